@@ -1,0 +1,1 @@
+"""Decides: plans an edit, checks it and keeps the record."""

@@ -1,0 +1,99 @@
+"""The entries of a trace. `ModelCall` is in tools.events, since backends emit it too."""
+
+from typing import Literal, Self
+
+from agent.planning.plan import Proposal, Step
+from agent.rubrics.requirements import Requirement
+from tools.audio.spans import Span
+from tools.audio.take import Take
+from tools.audio.timemap import Piece
+from tools.events import Event
+from tools.result import Check
+
+Status = Literal["verified", "unverified", "unsupported", "failed"]
+
+
+class ItemBegan(Event):
+    event: Literal["item_began"] = "item_began"
+    format: Literal[1] = 1
+    id: str
+    instructions: list[str]
+    paths: list[str]
+    seed: int
+
+
+class InputRead(Event):
+    event: Literal["input_read"] = "input_read"
+    name: str
+    sha256: str
+    rate_hz: int
+    channels: int
+    frames: int
+
+
+class RoundBegan(Event):
+    event: Literal["round_began"] = "round_began"
+    round: int
+    requirements: list[Requirement]
+
+
+class Rejected(Event):
+    """The reply before this was sent back."""
+
+    event: Literal["rejected"] = "rejected"
+    reason: str
+
+
+class ToolCall(Event):
+    """Audio is named by the hash of its samples. Without `output`, the step could not run and `summary` says why."""
+
+    event: Literal["tool_call"] = "tool_call"
+    step: Step
+    seed: int
+    inputs: list[str]
+    summary: str
+    checks: list[Check]
+    output: str | None = None
+    stored: str | None = None
+    rate_hz: int | None = None
+    footprint: tuple[Span, ...] = ()  # of all steps so far, in frames of the output
+    time_map: tuple[Piece, ...] = ()
+    cached: bool = False
+    seconds: float = 0
+
+    def with_output(self, take: Take, stored: str | None) -> Self:
+        audio = {"output": take.clip.sha256, "stored": stored, "rate_hz": take.clip.rate_hz}
+        return self.model_copy(update=audio | {"footprint": take.footprint, "time_map": take.pieces})
+
+
+class Attempted(Event):
+    event: Literal["attempted"] = "attempted"
+    round: int
+    attempt: int
+    patch: list[Proposal]
+    standings: dict[str, str]
+    faults: list[str]
+    rank: tuple[int, ...]
+    output: str
+
+
+class RoundEnded(Event):
+    event: Literal["round_ended"] = "round_ended"
+    round: int
+    chosen: int | None  # the attempt
+    reason: str
+
+
+class BudgetEnded(Event):
+    event: Literal["budget_ended"] = "budget_ended"
+    budget: str
+    limit: float
+
+
+class ItemEnded(Event):
+    event: Literal["item_ended"] = "item_ended"
+    status: Status
+    notes: list[str]
+    output: str | None = None
+    clipped_samples: int = 0
+    traceback: str | None = None

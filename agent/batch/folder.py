@@ -1,0 +1,105 @@
+"""A run's folder: where each file lies, and the results that it holds."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from agent.audit.events import Status
+from agent.batch.manifest import Item
+from agent.budget import Totals
+from agent.config import Config
+from agent.rubrics.attempts import Verdict
+from tools.errors import InputError
+from tools.storage import digest, write_text
+
+
+class ItemResult(BaseModel):
+    format: Literal[1] = 1
+    id: str
+    status: Status
+    seconds: float
+    changes: list[str] = []
+    notes: list[str] = []  # why it is not verified
+    requirements: list[Verdict] = []
+    totals: Totals = Totals()
+    fingerprint: str = ""
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    root: Path
+
+    def item(self, item_id: str) -> Path:
+        return self.root / "items" / item_id
+
+    def audio(self, item_id: str) -> Path:
+        return self.root / "audio" / f"{item_id}.wav"
+
+    def server_log(self, name: str) -> Path:
+        return self.root / "servers" / f"{name}.log"
+
+    def result(self, item_id: str) -> ItemResult | None:
+        """The result is written last, so an item that has one is whole."""
+        try:
+            result = ItemResult.model_validate_json((self.item(item_id) / "result.json").read_bytes())
+        except (OSError, ValidationError):
+            return None
+        return result if self.audio(item_id).exists() else None
+
+    def save(self, result: ItemResult) -> None:
+        write_text(self.item(result.id) / "result.json", result.model_dump_json(indent=1))
+
+    def is_done(self, item: Item, config: Config) -> bool:
+        result = self.result(item.id)
+        return bool(result and result.status != "failed" and result.fingerprint == fingerprint(item, config))
+
+    def refuse_to_overwrite(self, items: Sequence[Item]) -> None:
+        written = {self.audio(item.id).resolve() for item in items} | {self.item(item.id).resolve() for item in items}
+        for path in (path for item in items if not item.fault for path in item.paths):
+            if written & {path.resolve(), *path.resolve().parents}:
+                raise InputError(f"the input {path} lies where this run writes. Choose another --output-dir")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.root / ".lock").acquire(timeout=0)
+        except Timeout as error:
+            raise InputError(f"another run is writing to {self.root}") from error
+        except OSError as error:
+            raise InputError(f"{self.root} cannot be written to: {error.strerror}") from error
+        with lock:
+            yield
+
+    def write_submission(self, items: Sequence[Item]) -> None:
+        lines = [
+            json.dumps({"id": item.id, "audio_path": f"audio/{item.id}.wav"}, ensure_ascii=False) for item in items
+        ]
+        write_text(self.root / "submission.jsonl", "".join(f"{line}\n" for line in lines))
+        predictions = [{"id": item.id, "messages": self._conversation(item)} for item in items]
+        write_text(self.root / "predictions.json", json.dumps(predictions, indent=1))
+
+    def _conversation(self, item: Item) -> list[dict[str, object]]:
+        def parts(paths: Sequence[Path]) -> list[dict[str, str]]:
+            return [{"type": "audio", "audio_url": str(path.absolute())} for path in paths]
+
+        texts = ({"type": "text", "text": text} for text in item.instructions)
+        turns: list[dict[str, object]] = [{"role": "user", "content": [text, *parts(item.paths)]} for text in texts]
+        return [*turns, {"role": "assistant", "content": parts([self.audio(item.id)])}]
+
+
+def fingerprint(item: Item, config: Config) -> str:
+    """Of all that a result depends on and a user may change between runs."""
+    hashes = []
+    for path in item.paths:
+        with suppress(OSError, ValueError), path.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    settings = config.model_dump(mode="json", exclude={"cache": True, "name": True, "planner": {"base_url"}})
+    return digest(hashes, item.instructions, settings)

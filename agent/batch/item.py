@@ -1,0 +1,120 @@
+"""One item, from its files to its result."""
+
+import shutil
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from agent import loop
+from agent.audit.events import InputRead, ItemBegan, ItemEnded
+from agent.audit.trace import Trace
+from agent.batch.folder import ItemResult, RunFolder, fingerprint
+from agent.batch.manifest import Item
+from agent.budget import Meter
+from agent.config import Config
+from agent.planning.plan import Plan
+from agent.planning.planner import Planner
+from agent.render import Renderer
+from tools.audio import reading, writing
+from tools.audio.clip import Clip
+from tools.backends.client import Backends, Worker
+from tools.backends.replies import ReplyCache
+from tools.checks import exported_cleanly
+from tools.context import Context
+from tools.errors import AgentError, InputError
+from tools.storage import derive_seed, write_text
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every item of a run shares. It is sent to the item processes."""
+
+    config: Config
+    folder: RunFolder
+    planner: Callable[[Renderer], Planner]
+    workers: Mapping[str, Worker] = field(default_factory=dict)
+    cache: ReplyCache = field(default_factory=ReplyCache)
+    output: Path | None = None  # in the one-file form
+
+
+def process(item: Item, job: Job) -> ItemResult:
+    """Whatever goes wrong with the item, it ends with a result and an output."""
+    with suppress(FileNotFoundError):
+        (job.folder.item(item.id) / "result.json").unlink(missing_ok=True)
+        shutil.rmtree(job.folder.item(item.id))
+    meter, seed = Meter(job.config.budgets), derive_seed(job.config.seed, item.id)
+    with Trace(job.folder.item(item.id), meter) as trace:
+        trace.emit(
+            ItemBegan(id=item.id, instructions=list(item.instructions), paths=list(map(str, item.paths)), seed=seed)
+        )
+        try:
+            return _edit(item, job, trace, seed)
+        except AgentError as error:
+            return give_up(item, job, trace, str(error))
+        except Exception as error:
+            return give_up(item, job, trace, f"{type(error).__name__}: {error}", traceback.format_exc())
+
+
+def give_up(
+    item: Item, job: Job, trace: Trace, reason: str, details: str | None = None, read: bool = True
+) -> ItemResult:
+    """The input stands in for the output, or a second of silence for an input that cannot be read."""
+    clip = Clip(np.zeros((1, writing.SUBMISSION_RATE_HZ)), writing.SUBMISSION_RATE_HZ)
+    if item.paths and read:
+        with suppress(InputError, OSError, ValueError):
+            clip = reading.read(item.paths[0])
+    writing.write_submission(clip, job.folder.audio(item.id))
+    return _end(item, job, trace, Plan(), ItemEnded(status="failed", notes=[reason], traceback=details))
+
+
+def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
+    if item.fault:
+        raise InputError(item.fault)
+    paths = {f"audio{number}": path for number, path in enumerate(item.paths, 1)}
+    inputs = {name: reading.read(path) for name, path in paths.items()}
+    for name, clip in inputs.items():
+        trace.emit(
+            InputRead(name=name, sha256=clip.sha256, rate_hz=clip.rate_hz, channels=clip.channels, frames=clip.frames)
+        )
+    limit_s = reading.MAX_DURATION_S if job.output else writing.SUBMISSION_MAX_S
+    backends = Backends(job.workers, job.cache, trace.emit, trace.keep, job.config.seed)
+    renderer = Renderer(inputs, Context(job.config.defaults, backends, seed, limit_s), trace.meter)
+    outcome = loop.edit(item.instructions, job.planner(renderer), renderer)
+    if outcome.status == "failed":
+        return give_up(item, job, trace, "; ".join(outcome.doubts))
+    take = outcome.rendering.output
+    clipped = writing.write_submission(take.clip, job.folder.audio(item.id))
+    if job.output:
+        original = next((paths[p.origin.source] for p in take.pieces if p.origin.source in paths), item.paths[0])
+        clipped = writing.write_like(take.clip, job.output, original)
+    elif take.clip.duration_s > limit_s:
+        outcome.shortfalls.append(f"the output was cut to the submission's limit of {limit_s} s")
+    elif clipped and not (check := exported_cleanly(take.clip, list(inputs.values()))).passed:
+        outcome.shortfalls.append(check.evidence)
+    notes = [*outcome.declined, *outcome.doubts]
+    ended = ItemEnded(status=outcome.status, notes=notes, output=take.clip.sha256, clipped_samples=clipped)
+    return _end(item, job, trace, outcome.rendering.plan, ended, outcome)
+
+
+def _end(
+    item: Item, job: Job, trace: Trace, plan: Plan, ended: ItemEnded, outcome: loop.Outcome | None = None
+) -> ItemResult:
+    trace.emit(ended)
+    write_text(trace.folder / "plan.json", plan.model_dump_json(indent=1))
+    totals = trace.meter.final()
+    result = ItemResult(
+        id=item.id,
+        status=ended.status,
+        seconds=totals.seconds,
+        changes=[run.summary for run in outcome.rendering.runs if not run.error] if outcome else [],
+        notes=ended.notes + [f"{ended.clipped_samples} samples clipped on export"] * bool(ended.clipped_samples),
+        requirements=outcome.verdicts if outcome else [],
+        totals=totals,
+        fingerprint=fingerprint(item, job.config),
+    )
+    job.folder.save(result)
+    return result

@@ -1,0 +1,69 @@
+"""run_meta.json: what ran, with what, and what it cost."""
+
+import json
+import platform
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib import metadata
+from typing import Any
+
+from agent.batch.folder import ItemResult, RunFolder
+from agent.batch.item import Job
+from agent.batch.servers import ServedPlanner
+from agent.budget import Totals
+from agent.config import Config
+from agent.resources import shipped
+from tools.backends.chat import public_url
+from tools.storage import digest, write_text
+
+PACKAGES = [
+    *("audio-editing-agent", "av", "librosa", "numpy", "openai", "pedalboard", "pydantic", "pyloudnorm", "scipy"),
+    *("soundfile", "soxr", "torch", "torchaudio", "transformers", "vllm", "xllamacpp"),
+]
+
+
+def describe_models(job: Job, unavailable: dict[str, str]) -> dict[str, Any]:
+    models = {name: worker.model_dump(mode="json", exclude={"port"}) for name, worker in job.workers.items()}
+    if isinstance(job.planner, ServedPlanner):
+        endpoint = job.planner.endpoint
+        weights = endpoint.model.model_dump(mode="json") if endpoint.model else {"id": endpoint.name}
+        models["planner"] = weights | {
+            "base_url": public_url(endpoint.base_url),
+            "guidance": dict(job.planner.guidance),
+        }
+    return models | {name: {"unavailable": reason} for name, reason in unavailable.items()}
+
+
+def write(
+    folder: RunFolder, config: Config, models: dict[str, Any], results: Sequence[ItemResult], started: datetime
+) -> None:
+    settings, ended = config.model_dump(mode="json"), datetime.now(UTC)
+    settings["planner"]["base_url"] = config.planner.base_url and public_url(config.planner.base_url)
+    settings["planner"]["env"] = {k: "***" if "KEY" in k or "TOKEN" in k else v for k, v in config.planner.env.items()}
+    meta = {
+        "format": 1,
+        "started": started.isoformat(timespec="seconds"),
+        "ended": ended.isoformat(timespec="seconds"),
+        "seed": config.seed,
+        "config": settings,
+        "models": models,
+        "versions": _versions(),
+        "prompts": {path.name: digest(path.read_text("utf-8")) for path in sorted(shipped("prompts").glob("*.*"))},
+        "totals": {
+            "items": len(results),
+            "statuses": Counter(result.status for result in results),
+            "wall_seconds": (ended - started).total_seconds(),
+            **dict(sum((result.totals for result in results), Totals())),
+        },
+    }
+    write_text(folder.root / "run_meta.json", json.dumps(meta, indent=1))
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version(), "platform": platform.platform()}
+    for name in PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

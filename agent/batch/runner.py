@@ -1,0 +1,76 @@
+"""A whole run: start the servers, edit what is not done yet, and write the run's files."""
+
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from agent.audit import report
+from agent.batch import executor, meta
+from agent.batch.folder import ItemResult, RunFolder
+from agent.batch.item import Job
+from agent.batch.manifest import Item
+from agent.batch.servers import reply_cache, start_planner
+from agent.config import Config
+from tools.backends.launch import launch
+
+
+def notify(text: str) -> None:
+    tqdm.write(text, sys.stderr)
+
+
+def run(
+    items: Sequence[Item],
+    chosen: Sequence[Item],
+    config: Config,
+    folder: RunFolder,
+    *,
+    workers: int = 1,
+    again: bool = False,
+    output: Path | None = None,
+) -> list[ItemResult]:
+    """Edit the `chosen` items. The submission covers every one of `items` that has a result, also from earlier runs."""
+    started = datetime.now(UTC)
+    folder.refuse_to_overwrite(items)
+    with folder.locked(), ExitStack() as servers:
+        todo = [item for item in chosen if again or not folder.is_done(item, config)]
+        if len(todo) < len(chosen):
+            notify(f"{len(chosen) - len(todo)} of {len(chosen)} items are already done in {folder.root}.")
+        if not todo:
+            _write_files(items, config, folder, _earlier_models(folder), started)
+        else:
+            planner = start_planner(config, folder.server_log("planner"), servers, notify)
+            backends, unavailable = launch(config.backends, folder.server_log("planner").parent, servers, notify)
+            job = Job(config, folder, planner, backends, reply_cache(config), output)
+            try:
+                _edit(todo, job, workers)
+            finally:
+                _write_files(items, config, folder, meta.describe_models(job, unavailable), started)
+    return [result for item in chosen if (result := folder.result(item.id))]
+
+
+def _edit(items: Sequence[Item], job: Job, workers: int) -> None:
+    with closing(executor.run(items, job, workers)) as results:
+        for result in tqdm(results, "Editing", len(items), unit="item", smoothing=0.05, disable=bool(job.output)):
+            if result.status == "failed" and not job.output:
+                notify(f"{result.id} failed: {'; '.join(result.notes)}")
+
+
+def _write_files(
+    items: Sequence[Item], config: Config, folder: RunFolder, models: dict[str, Any], started: datetime
+) -> None:
+    finished = [(item, result) for item in items if (result := folder.result(item.id))]
+    folder.write_submission([item for item, _ in finished])
+    meta.write(folder, config, models, [result for _, result in finished], started)
+    report.write(folder, finished)
+
+
+def _earlier_models(folder: RunFolder) -> dict[str, Any]:
+    with suppress(OSError, ValueError, KeyError):
+        return dict(json.loads((folder.root / "run_meta.json").read_bytes())["models"])
+    return {}

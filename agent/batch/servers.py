@@ -1,0 +1,63 @@
+"""Bring up the planner and the backends that a config names."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from agent.config import Config, Guidance, PlannerSettings
+from agent.planning.asking import Asker, obeys_schemas
+from agent.planning.planner import LanguagePlanner, Planner
+from agent.render import Renderer
+from tools.backends.chat import Chat, Endpoint
+from tools.backends.llm_servers import Notify, external, serving
+from tools.backends.replies import ReplyCache
+from tools.errors import BackendError
+from tools.storage import cache_folder
+
+
+@dataclass
+class ServedPlanner:
+    """Makes an item's planner. All the items of one process share a connection."""
+
+    endpoint: Endpoint
+    settings: PlannerSettings
+    guidance: Guidance
+    cache: ReplyCache
+
+    @cached_property
+    def _chat(self) -> Chat:
+        return Chat(self.endpoint, "planner", self.cache)
+
+    def __call__(self, renderer: Renderer) -> Planner:
+        context, settings = renderer.context, self.settings
+        asker = Asker(
+            self._chat, renderer.meter, context.backends.emit, context.seed, settings.max_tokens, settings.retries
+        )
+        return LanguagePlanner(asker, self.guidance)
+
+
+def reply_cache(config: Config) -> ReplyCache:
+    return ReplyCache(cache_folder("replies") if config.cache else None)
+
+
+def start_planner(config: Config, log: Path, stack: ExitStack, notify: Notify) -> ServedPlanner:
+    settings = config.planner
+    endpoint, guidance = _first_that_starts(settings, log, stack, notify)
+    if not obeys_schemas(Chat(endpoint, "planner")):
+        notify("The planner's server ignores JSON schemas. Its replies are still validated, but more will be refused.")
+    return ServedPlanner(endpoint, settings, settings.guidance or guidance, reply_cache(config))
+
+
+def _first_that_starts(
+    settings: PlannerSettings, log: Path, stack: ExitStack, notify: Notify
+) -> tuple[Endpoint, Guidance]:
+    *preferred, last = settings.models
+    if settings.base_url:
+        return external(settings, settings.base_url), settings.models[0].guidance
+    for model in preferred:
+        try:
+            return stack.enter_context(serving(settings, model, log, notify)), model.guidance
+        except BackendError as error:
+            notify(f"{error}\nUsing the second choice.")
+    return stack.enter_context(serving(settings, last, log, notify)), last.guidance

@@ -1,0 +1,67 @@
+"""What an item has spent, against what it may."""
+
+import time
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel
+
+from agent.audit.events import BudgetEnded
+from agent.config import Budgets
+from tools.errors import AgentError
+from tools.events import Event, ModelCall
+
+
+class Totals(BaseModel):
+    seconds: float = 0
+    model_seconds: float = 0
+    attempts: int = 0
+    tool_calls: int = 0
+    model_calls: int = 0
+    cached_model_calls: int = 0
+    prompt_tokens: int = 0
+    output_tokens: int = 0
+    storage_bytes: int = 0
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(**{name: value + getattr(other, name) for name, value in self})
+
+
+class OverBudget(AgentError):
+    def __init__(self, budget: str, limit: float) -> None:
+        super().__init__(f"the budget of {limit:g} {budget.replace('_', ' ')} ran out")
+        self.event = BudgetEnded(budget=budget, limit=limit)
+
+
+@dataclass
+class Meter:
+    budgets: Budgets = field(default_factory=Budgets)
+    totals: Totals = field(default_factory=Totals)
+    started: float = field(default_factory=time.monotonic)
+
+    def seconds_left(self) -> float:
+        if (left := self.budgets.seconds - (time.monotonic() - self.started)) <= 0:
+            raise OverBudget("seconds", self.budgets.seconds)
+        return left
+
+    def spend_tool_call(self) -> None:
+        self.seconds_left()
+        if self.totals.tool_calls >= self.budgets.tool_calls:
+            raise OverBudget("tool_calls", self.budgets.tool_calls)
+        self.totals.tool_calls += 1
+
+    def spend_storage(self, size_bytes: int) -> None:
+        if self.totals.storage_bytes + size_bytes > self.budgets.storage_mb * 1e6:
+            raise OverBudget("storage_mb", self.budgets.storage_mb)
+        self.totals.storage_bytes += size_bytes
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, ModelCall):
+            self.totals.model_calls += 1
+            self.totals.cached_model_calls += event.cached
+            self.totals.model_seconds += event.seconds
+            if isinstance(event.reply, dict) and not event.cached:
+                self.totals.prompt_tokens += event.reply.get("prompt_tokens", 0)
+                self.totals.output_tokens += event.reply.get("output_tokens", 0)
+
+    def final(self) -> Totals:
+        return self.totals.model_copy(update={"seconds": time.monotonic() - self.started})

@@ -1,0 +1,71 @@
+"""What the commands share: the config's flags, and how a command ends."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from tools.errors import AgentError
+
+if TYPE_CHECKING:
+    from agent.config import Config
+
+# Each flag's place in the config.
+SETTINGS = {
+    "llm_base_url": "planner.base_url",
+    "llm_model": "planner.model_name",
+    "max_tool_calls": "budgets.tool_calls",
+    "max_attempts": "budgets.attempts",
+    "max_seconds": "budgets.seconds",
+    "max_storage_mb": "budgets.storage_mb",
+    "seed": "seed",
+    "cache": "cache",
+}
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def add_config_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("models and budgets")
+    add = group.add_argument
+    add("--config", default="auto", help="auto (the default), cpu, small, gpu, challenge, or a TOML file")
+    add("--llm-base-url", metavar="URL", default=os.environ.get("AGENT_LLM_BASE_URL"), help="a running planner")
+    add("--llm-model", metavar="NAME", default=os.environ.get("AGENT_LLM_MODEL"), help="its model (default: its first)")
+    add("--max-tool-calls", type=positive, metavar="N", help="for each item")
+    add("--max-attempts", type=positive, metavar="N", help="for each round; 1 turns repair off")
+    add("--max-seconds", type=float, metavar="S", help="for each item")
+    add("--max-storage-mb", type=float, metavar="MB", help="of intermediate audio, for each item")
+    add("--seed", type=int, help="from which every other seed is derived")
+    add("--no-cache", dest="cache", action="store_const", const=False, help="do not reuse or keep model replies")
+
+
+def load_config(args: argparse.Namespace, one_file: bool = False) -> "Config":
+    from agent import config
+
+    overrides: dict[str, Any] = {}
+    for flag, setting in SETTINGS.items():
+        if (value := getattr(args, flag, None)) not in (None, ""):
+            section, _, name = setting.rpartition(".")
+            (overrides.setdefault(section, {}) if section else overrides)[name] = value
+    loaded, why = config.load(args.config, overrides, one_file)
+    print(f"Config: {loaded.name}" + f", since {why}" * bool(why) + ".", file=sys.stderr)
+    return loaded
+
+
+def finish(command: Callable[[], int]) -> NoReturn:
+    """Exit with the command's status, with 2 if it could not go on, or with 130 if it was interrupted."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(command())
+    except (AgentError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)

@@ -1,0 +1,108 @@
+"""Settings: a TOML file, which may extend another."""
+
+import importlib.util
+import shutil
+import subprocess
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+
+from agent.resources import shipped
+from agent.validation import decoded, explain
+from tools.backends.launch import Binding
+from tools.backends.llm_servers import LanguageModel, Server
+from tools.backends.models import Settings
+from tools.context import Defaults
+from tools.errors import InputError
+
+
+class Guidance(Settings):
+    """How much help a model gets. A small one needs both."""
+
+    staged: bool = False  # one request for each step, with that tool's card alone
+    narrow: bool = False  # terse requests, and a schema that admits only the numbers that the instruction states
+
+
+class PlannerModel(LanguageModel):
+    guidance: Guidance = Guidance()
+
+
+class PlannerSettings(Server):
+    models: list[PlannerModel] = Field(min_length=1)  # in order of preference
+    guidance: Guidance | None = None  # overrides the model's
+    max_tokens: PositiveInt = 1024
+    retries: NonNegativeInt = 2
+
+
+class Budgets(Settings):
+    """For one item. Attempts are counted for each round."""
+
+    tool_calls: PositiveInt = 60
+    attempts: PositiveInt = 3
+    seconds: PositiveFloat = 900
+    storage_mb: PositiveFloat = 2000
+
+
+class Config(Settings):
+    format: Literal[1] = 1
+    name: str
+    seed: NonNegativeInt = 0
+    cache: bool = True
+    planner: PlannerSettings
+    backends: dict[str, list[Binding]] = {}
+    budgets: Budgets = Budgets()
+    defaults: Defaults = Defaults()
+    one_file: dict[str, Any] = {}  # defaults that differ in the one-file form
+
+
+def load(name: str, overrides: Mapping[str, Any] = {}, one_file: bool = False) -> tuple[Config, str]:
+    """The config of that name or path, and why it was chosen."""
+    why = ""
+    if name == "auto":
+        name, why = _automatic(served=bool(overrides.get("planner", {}).get("base_url")))
+        if overrides.get("planner", {}).get("base_url"):
+            overrides = _merged({"planner": {"guidance": {}}}, overrides)
+    values = _merged(_read(name, Path(), []), overrides) | {"name": Path(name).stem}
+    if one_file:
+        values = _merged(values, {"defaults": values.get("one_file", {})})
+    try:
+        return Config.model_validate(values), why
+    except ValidationError as error:
+        raise InputError(f"config {name}: {explain(error)}") from error
+
+
+def _automatic(served: bool) -> tuple[str, str]:
+    if served:
+        return "cpu", "a planner's server was given"
+    card = shutil.which("nvidia-smi") and b"GPU" in subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout
+    if not card:
+        return "cpu", "there is no NVIDIA card"
+    if not importlib.util.find_spec("vllm"):
+        return "cpu", "there is a card, but the vllm extra is not installed"
+    return "gpu", "there is a card, and vLLM is installed"
+
+
+def _read(name: str, beside: Path, seen: list[Path]) -> dict[str, Any]:
+    known = {path.stem: path for path in shipped("configs").glob("*.toml")}
+    path = known.get(name) or beside / Path(name).expanduser()
+    if not path.is_file():
+        raise InputError(f"config {name}: no such file, and not one of auto, {', '.join(sorted(known))}")
+    if path.resolve() in seen:
+        raise InputError(f"config {name} extends itself")
+    try:
+        values = tomllib.loads(decoded(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"config {name}: {error}") from error
+    parent = values.pop("extends", None if path.stem == "base" and name in known else "cpu")
+    return values if parent is None else _merged(_read(str(parent), path.parent, [*seen, path.resolve()]), values)
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merged(merged[key], value) if nested else value
+    return merged

@@ -1,0 +1,87 @@
+"""A tool's schema cut down to what one request can mean, for a model too small to keep to it unaided."""
+
+import re
+from dataclasses import dataclass
+
+from agent.planning import schemas
+from agent.planning.amounts import Amount, unit_of
+from agent.planning.brief import Brief
+from agent.planning.schemas import REFERENCE, Schema, obj, one_of
+from tools.registry import Card
+
+# The keys of a target or a place that go together.
+TIMES = [("start_s", "end_s"), ("start_s", "for_s"), ("start_s",), ("end_s",), ("first_s",), ("last_s",), ("portion",)]
+POINTS = [("at_s",), ("at",)]
+SERIES = ("times", "every_s")
+COPIED = ("like", "under", "add", "parts")  # arguments that name other audio, not a part of this
+
+
+@dataclass(frozen=True)
+class Narrower:
+    brief: Brief
+    text: str
+    amounts: list[Amount]
+    definitions: dict[str, Schema]
+
+    def field(self, name: str, schema: Schema) -> Schema | None:
+        """None if nothing in the request could fill it."""
+        if schema.get("type") == "array":
+            items = self.field(name, schema["items"])
+            return items and schema | {"items": items, "maxItems": min(schema.get("maxItems", 8), 8)}
+        if schema.get("$ref") == f"{REFERENCE}Target":
+            return self._target(other_audio=name in COPIED)
+        if schema.get("$ref") == f"{REFERENCE}Place":
+            return self._shapes("Place", [*POINTS, SERIES, SERIES[:1], SERIES[1:]], optional=SERIES)
+        if schema.get("type") in ("number", "integer"):
+            return self._number(name, whole=schema["type"] == "integer")
+        if name == "portion":
+            said = [
+                each for each in schema["enum"] if re.search(each.split()[1].replace("lf", "l[fv]"), self.text, re.I)
+            ]
+            return one_of(said) if said else None
+        if name in ("step", "steps", "input"):
+            known = self.brief.inputs if name == "input" else self.brief.step_ids
+            return one_of(known) if len(known) > (name == "input") else None
+        return schema
+
+    def _number(self, name: str, whole: bool) -> Schema | None:
+        unit, signed = unit_of(name), name in ("lufs", "peak_db")
+        values = [a.value for a in self.amounts if a.unit == unit and a.value]
+        values = values or [a.value for a in self.amounts if a.unit is None and unit in ("s", "factor", "semitones")]
+        values += [0] * (name == "start_s" and bool(values))
+        values = [-value for value in values] if signed else values
+        numbers = [int(v) if v == int(v) else v for v in dict.fromkeys(values) if v == int(v) or not whole]
+        return one_of(numbers) if numbers else None
+
+    def _target(self, other_audio: bool) -> Schema | None:
+        if other_audio:
+            return self._shapes("Target", [("input",)])
+        return self._shapes("Target", TIMES)
+
+    def _shapes(self, kind: str, shapes: list[tuple[str, ...]], optional: tuple[str, ...] = ()) -> Schema | None:
+        known = self.definitions[kind]["properties"]
+        keys = {key for shape in shapes for key in shape} | set(optional)
+        fields = {key: narrowed for key in known if key in keys and (narrowed := self.field(key, known[key]))}
+        options = [
+            obj({key: fields[key] for key in fields if key in shape or key in optional}, shape)
+            for shape in shapes
+            if all(key in fields for key in shape)
+        ]
+        return {"anyOf": options} if options else None
+
+
+def narrowed(card: Card, brief: Brief, text: str, amounts: list[Amount]) -> Schema:
+    """An argument is required when it alone can hold an amount that the request states."""
+    schema, definitions = schemas.arguments(card)
+    narrower = Narrower(brief, text, amounts, definitions)
+    fields = {name: narrower.field(name, each) for name, each in schema["properties"].items()}
+    kept = {name: each for name, each in fields.items() if each}
+    required = list(schema["required"])
+    for unit in {amount.unit for amount in amounts if amount.binding}:
+        holders = [n for n in kept if unit_of(n) == unit or (unit == "s" and "anyOf" in kept[n] and n not in COPIED)]
+        required += holders * (len(holders) == 1)
+    if lacking := {name: schema["properties"][name] for name in required if name not in kept}:
+        return obj({name: (kept | lacking)[name] for name in fields if name in kept | lacking}, required) | {
+            "$defs": definitions
+        }
+    return obj(kept, required)

@@ -1,0 +1,115 @@
+"""An edit is a program: a plan of steps, which later rounds patch."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from tools.audio.timemap import Anchor
+from tools.errors import ToolError
+from tools.registry import all_tools
+from tools.scene.target import Strict
+
+MAX_STEPS = 64
+CANNOT, UNDO, ADJUST = "cannot", "undo", "adjust"
+ADJUSTMENTS = {"less": 0.55, "more": 1.6}
+
+
+class Proposal(Strict):
+    """One entry of a patch: a new step, or a change to earlier ones."""
+
+    meets: str
+    tool: str
+    args: dict[str, Any] = {}
+    on: str | None = None
+    replaces: str | None = None
+
+
+class Step(Strict):
+    id: str
+    round: int = 1
+    tool: str
+    on: str = "audio1"
+    args: dict[str, Any] = {}
+    scale: Annotated[float, Field(gt=0, le=100)] = 1
+    meets: str = ""
+    anchors: dict[str, list[Anchor]] = {}
+
+    @property
+    def writes(self) -> str:
+        """The track that holds its result."""
+        tool = all_tools().get(self.tool)
+        return self.id if tool and tool.combines else self.on
+
+    def reads(self, track: str) -> bool:
+        return self.on == track or _names(self.args, track)
+
+
+class Plan(Strict):
+    format: Literal[1] = 1
+    steps: tuple[Step, ...] = ()
+    output: str = "audio1"  # the track that is delivered
+    ids_used: int = 0  # so that the id of an undone step never comes back
+
+    @field_validator("steps")
+    @classmethod
+    def _runnable(cls, steps: tuple[Step, ...]) -> tuple[Step, ...]:
+        if len({step.id for step in steps}) < len(steps) or len(steps) > MAX_STEPS:
+            raise ValueError(f"a plan has at most {MAX_STEPS} steps, each with an id of its own")
+        return steps
+
+    def step(self, step_id: str) -> Step:
+        if found := next((step for step in self.steps if step.id == step_id), None):
+            return found
+        raise ToolError(f'there is no step "{step_id}"; there is {", ".join(s.id for s in self.steps) or "none"}')
+
+    def patched(self, patch: Sequence[Proposal], round: int) -> "Plan":
+        plan = self
+        for proposal in patch:
+            plan = plan.model_copy(update={"ids_used": plan.ids_used + 1})._applied(proposal, round)
+        if len(plan.steps) > MAX_STEPS:
+            raise ToolError(f"a plan has at most {MAX_STEPS} steps")
+        return plan
+
+    def without(self, step_id: str) -> "Plan":
+        """Whatever worked on that step's result works on its input instead."""
+        gone = self.step(step_id)
+        steps = (s.model_copy(update={"on": gone.on}) if s.on == gone.id else s for s in self.steps if s is not gone)
+        return self.model_copy(
+            update={"steps": tuple(steps), "output": gone.on if self.output == gone.id else self.output}
+        )
+
+    def _applied(self, proposal: Proposal, round: int) -> "Plan":
+        if proposal.tool == UNDO:
+            plan = self
+            for step_id in dict.fromkeys(proposal.args.get("steps") or [step.id for step in self.steps]):
+                plan = plan.without(step_id)
+            return plan
+        if proposal.tool == ADJUST:
+            old = self.step(proposal.args["step"])
+            scale = min(100, old.scale * ADJUSTMENTS[proposal.args["effect"]])
+            return self._replacing(old, old.model_copy(update={"scale": scale, "meets": proposal.meets}))
+        fields: dict[str, Any] = {"round": round, **proposal.model_dump(include={"tool", "args", "meets"})}
+        if proposal.replaces:
+            old = self.step(proposal.replaces)
+            return self._replacing(old, Step(id=old.id, on=proposal.on or old.on, **fields))
+        return self._adding(Step(id=f"s{self.ids_used}", on=proposal.on or self.output, **fields))
+
+    def _replacing(self, old: Step, new: Step) -> "Plan":
+        steps = tuple(new if step is old else step for step in self.steps)
+        return self.model_copy(update={"steps": steps, "output": new.writes if old is self.steps[-1] else self.output})
+
+    def _adding(self, new: Step) -> "Plan":
+        """An edit of something that was already joined or mixed in goes before that, so it is heard in the result."""
+        if new.tool == CANNOT:
+            return self.model_copy(update={"steps": (*self.steps, new)})
+        users = (n for n, step in enumerate(self.steps) if step.writes == step.id and step.reads(new.on))
+        if new.writes == new.on != self.output and (at := next(users, None)) is not None:
+            return self.model_copy(update={"steps": (*self.steps[:at], new, *self.steps[at:])})
+        return self.model_copy(update={"steps": (*self.steps, new), "output": new.writes})
+
+
+def _names(value: Any, track: str) -> bool:
+    if isinstance(value, dict):
+        return value.get("input") == track or any(_names(each, track) for each in value.values())
+    return isinstance(value, list) and any(_names(each, track) for each in value)

@@ -1,0 +1,120 @@
+"""The planner's prompts."""
+
+import json
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from string import Template
+from typing import Any
+
+from agent.planning import schemas
+from agent.planning.brief import Brief
+from agent.resources import shipped
+from agent.rubrics.requirements import Requirement
+from tools.backends.chat import Prompt, said
+from tools.registry import Card, Tool
+from tools.storage import digest
+
+
+@cache
+def _text(name: str) -> str:
+    return (shipped("prompts") / name).read_text("utf-8").strip()
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _prompt(system: str, examples: Iterable[tuple[str, Any]], request: str) -> Prompt:
+    turns = [turn for asked, reply in examples for turn in (said("user", asked), said("assistant", compact(reply)))]
+    return Prompt([said("system", system), *turns], [said("user", request)])
+
+
+def _with_clips(request: str, arguments: Any) -> str:
+    clips = max((n for n in (2, 3) if f'"audio{n}"' in compact(arguments)), default=0)
+    return f"[{clips} clips]\n" * bool(clips) + request
+
+
+def _shared_examples(brief: Brief) -> list[tuple[str, list[list[str]]]]:
+    examples = [(each["request"], each["parts"]) for each in tomllib.loads(_text("examples.toml"))["examples"]]
+    return [(request, parts) for request, parts in examples if all(tool in brief.cards for tool, _ in parts)]
+
+
+def for_choosing(brief: Brief, terse: bool) -> Prompt:
+    examples = [(request, [tool for tool, _ in parts]) for request, parts in _shared_examples(brief)]
+    for name, card in brief.cards.items():
+        examples += [(_with_clips(*example), [name]) for example in list(card.examples.items())[: card.shown]]
+    # Shuffled in a fixed way: a small model leans towards whatever kind of example came last.
+    examples.sort(key=lambda example: digest(example[0]))
+    listing = "\n".join(f"{name}: {card.summary}" for name, card in brief.cards.items())
+    return _prompt(
+        Template(_text("choose.md")).substitute(tools=listing),
+        [(request, {"tools": tools}) for request, tools in examples],
+        _clips(brief) + _done(brief) + brief.instruction if terse else _state(brief, brief.instruction),
+    )
+
+
+def for_splitting(brief: Brief, tools: Sequence[str]) -> Prompt:
+    examples = [
+        (f"{request}\nTools: {', '.join(tool for tool, _ in parts)}", dict(zip(keys, texts, strict=True)))
+        for request, parts in _shared_examples(brief)
+        if len(parts) > 1
+        for keys, texts in [(schemas.numbered([tool for tool, _ in parts]), [text for _, text in parts])]
+    ]
+    return _prompt(_text("split.md"), examples, f"{brief.instruction}\nTools: {', '.join(tools)}")
+
+
+def for_arguments(brief: Brief, card: Card, text: str, terse: bool) -> Prompt:
+    system = Template(_text("arguments.md")).substitute(name=card.name, doc=f"{card.summary} {card.details}".strip())
+    examples = [(_with_clips(request, arguments), arguments) for request, arguments in card.examples.items()]
+    if isinstance(card, Tool) and len(brief.inputs) > 1 and '"audio2"' not in compact(list(card.examples.values())):
+        (first, one), (last, other) = examples[0], examples[-1]
+        examples += [(f"[2 clips]\nIn the second clip: {first}", {**one, "on": "audio2"})]
+        examples += [(f"[2 clips]\n{last} (audio1)", {**other, "on": "audio1"})]
+    header = _clips(brief) if isinstance(card, Tool) else _done(brief)
+    return _prompt(system, examples, header + text if terse else _state(brief, text))
+
+
+def for_patch(brief: Brief, requirements: Sequence[Requirement]) -> Prompt:
+    system = Template(_text("plan.md")).substitute(tools="\n".join(map(_entry, brief.cards.values())), targets="")
+    lines = [_state(brief, brief.instruction), "", "Requirements:"]
+    lines += [f"{each.id} ({each.tool}): {each.text}" for each in requirements]
+    return _prompt(system, [], "\n".join([*lines, f"Your steps are numbered from s{brief.before.plan.ids_used + 1}."]))
+
+
+def _clips(brief: Brief) -> str:
+    return f"[{len(brief.inputs)} clips]\n" * (len(brief.inputs) > 1)
+
+
+def _done(brief: Brief) -> str:
+    done = "; ".join(f"{run.step.id} {run.summary.split(':')[0]}" for run in brief.before.runs if not run.error)
+    return f"[Done: {done}]\n" * bool(done)
+
+
+def _state(brief: Brief, request: str) -> str:
+    originals, runs = brief.before.workspace.originals, [run for run in brief.before.runs if not run.error]
+    lines = [f"{name}: {take.clip.duration_s:.2f} s, {take.clip.channels} ch" for name, take in originals.items()]
+    lines += [f"Round {number} asked: {compact(text)}" for number, text in enumerate(brief.instructions[:-1], 1)]
+    for run in runs:
+        step = run.step
+        lines += [f"{step.id} (round {step.round}, on {step.on}) {step.tool} {compact(step.args)}: {run.summary}"]
+    lines += [f"The result so far lasts {brief.before.output.clip.duration_s:.2f} s."] * bool(runs)
+    return "\n".join([*lines, "", f"Instruction: {request}"])
+
+
+def _entry(card: Card) -> str:
+    schema, _ = schemas.arguments(card)
+    fields = [name + "?" * (name not in schema["required"]) + _kind(of) for name, of in schema["properties"].items()]
+    request, arguments = next(iter(card.examples.items()))
+    example = f"{compact(request.splitlines()[-1])} = {compact(arguments)}"
+    return " ".join(filter(None, [f"- {card.name}({', '.join(fields)}):", card.summary, card.details, example]))
+
+
+def _kind(schema: Mapping[str, Any]) -> str:
+    if "items" in schema:
+        return f"[]{_kind(schema['items'])}"
+    if "enum" in schema:
+        return ": " + "|".join(schema["enum"])
+    if "$ref" in schema:
+        return ": " + str(schema["$ref"]).removeprefix(schemas.REFERENCE).lower()
+    return ": bool" if schema.get("type") == "boolean" else ""

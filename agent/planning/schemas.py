@@ -1,0 +1,76 @@
+"""JSON schemas for the planner's replies, made from the registry."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from agent.planning.brief import Brief
+from tools.registry import Card, Tool
+
+Schema = dict[str, Any]
+MAX_REQUIREMENTS = 8
+MAX_PROPOSALS = 16
+REFERENCE = "#/$defs/"
+
+
+def obj(properties: Mapping[str, Schema], required: Iterable[str] | None = None) -> Schema:
+    needed = [key for key in properties if required is None or key in list(required)]
+    return {"type": "object", "properties": dict(properties), "required": needed, "additionalProperties": False}
+
+
+def array(items: Schema, most: int, least: int = 1) -> Schema:
+    return {"type": "array", "items": items, "minItems": least, "maxItems": most}
+
+
+def one_of(values: Iterable[Any]) -> Schema:
+    return {"enum": list(values)}
+
+
+def choice(tools: Sequence[str]) -> Schema:
+    return obj({"tools": array(one_of(tools), MAX_REQUIREMENTS)})
+
+
+def numbered(tools: Sequence[str]) -> list[str]:
+    """As keys, with a number on each that has come up before."""
+    return [f"{tool}_{count}" if (count := tools[: n + 1].count(tool)) > 1 else tool for n, tool in enumerate(tools)]
+
+
+def parts(keys: Sequence[str]) -> Schema:
+    return obj({key: {"type": "string"} for key in keys})
+
+
+def arguments(card: Card) -> tuple[Schema, dict[str, Schema]]:
+    """The card's arguments, and the definitions that they refer to. An optional one is left out, never null."""
+    schema = _plain(card.arguments.model_json_schema())
+    return obj(schema["properties"], schema.get("required", [])), schema.get("$defs", {})
+
+
+def patch(brief: Brief, requirement_ids: Sequence[str]) -> Schema:
+    """Any number of steps, each with any tool: the whole plan language."""
+    definitions: dict[str, Schema] = {}
+    steps = []
+    for name in brief.choices:
+        schema, more = arguments(card := brief.cards[name])
+        definitions |= more
+        fields = {"meets": one_of(requirement_ids), "tool": one_of([name]), **schema["properties"]}
+        if isinstance(card, Tool):
+            fields["on"] = {"type": "string"}
+            fields |= {"replaces": one_of(brief.step_ids)} if brief.step_ids else {}
+        steps.append(obj(fields, ["meets", "tool", *schema["required"]]))
+    return obj({"steps": array({"anyOf": steps}, MAX_PROPOSALS)}) | {"$defs": definitions}
+
+
+def _plain(schema: Any) -> Any:
+    """Without what costs tokens or trips a grammar engine: titles, defaults, nulls, and bounds on fractions."""
+    if isinstance(schema, list):
+        return [_plain(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if len(options := [each for each in schema.get("anyOf", []) if each != {"type": "null"}]) == 1:
+        return _plain(options[0])
+    if schema.get("type") == "number":
+        return {"type": "number"}
+    return {
+        key: {name: _plain(each) for name, each in value.items()} if key in ("properties", "$defs") else _plain(value)
+        for key, value in schema.items()
+        if key not in ("title", "default", "description")
+    }

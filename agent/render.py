@@ -1,0 +1,126 @@
+"""Run a plan on the original inputs."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from pydantic import ValidationError
+
+from agent.audit.events import ToolCall
+from agent.budget import Meter
+from agent.planning.plan import CANNOT, Plan, Step
+from agent.validation import explain
+from tools.audio.clip import Clip
+from tools.audio.take import Take
+from tools.checks import harmless
+from tools.context import Context
+from tools.edit import Edit
+from tools.errors import ToolError
+from tools.registry import offered
+from tools.result import Check
+from tools.scene.locator import Locator
+from tools.scene.workspace import Product, Workspace
+from tools.storage import derive_seed, digest
+
+LONG_S = 300  # of audio longer than this, only the footprint is stored
+
+
+@dataclass(frozen=True)
+class StepRun:
+    step: Step  # with its anchors filled in
+    summary: str
+    checks: list[Check]
+    product: Product | None = None
+
+    @property
+    def error(self) -> bool:
+        return self.product is None
+
+
+@dataclass(frozen=True)
+class Rendering:
+    plan: Plan  # as it ran: anchored, and without any step that could not run
+    runs: list[StepRun]
+    workspace: Workspace
+
+    @property
+    def output(self) -> Take:
+        return self.workspace.tracks[self.plan.output]
+
+
+@dataclass
+class Renderer:
+    """Steps that the last plan began with, too, are not run again."""
+
+    inputs: Mapping[str, Clip]
+    context: Context = field(default_factory=Context)
+    meter: Meter = field(default_factory=Meter)
+    _done: dict[str, tuple[StepRun, ToolCall]] = field(default_factory=dict)
+
+    def render(self, plan: Plan, before: Rendering | None = None) -> Rendering:
+        """`before` is what the newest round began with, which its clock times refer to."""
+        originals = {name: Take.of(clip, name) for name, clip in self.inputs.items()}
+        workspace = Workspace(originals, dict(originals), dict(before.workspace.tracks if before else originals))
+        runs: list[StepRun] = []
+        key, done, newest = "", {}, 1
+        for step_id in [step.id for step in plan.steps if step.tool != CANNOT]:
+            step = plan.step(step_id)
+            if step.round > newest and not before:
+                workspace.clocks, newest = dict(workspace.tracks), step.round
+            key = digest(key, step.model_dump(exclude={"anchors", "meets"}))
+            run, call = done[key] = self._done.get(key) or self._run(step, workspace)
+            self.context.backends.emit(
+                call.model_copy(update={"cached": True, "seconds": 0}) if key in self._done else call
+            )
+            runs.append(run := replace(run, step=run.step.model_copy(update={"meets": step.meets})))
+            if run.product:
+                workspace.products[step.id] = run.product
+                workspace.tracks[step.id] = workspace.tracks[step.writes] = run.product.take
+                plan = plan.model_copy(update={"steps": tuple(run.step if s is step else s for s in plan.steps)})
+            else:
+                plan = plan.without(step.id)
+        self._done = done
+        if plan.output not in workspace.tracks:
+            plan = plan.model_copy(update={"output": plan.steps[-1].writes if workspace.products else "audio1"})
+        return Rendering(plan, runs, workspace)
+
+    def _run(self, step: Step, workspace: Workspace) -> tuple[StepRun, ToolCall]:
+        self.meter.spend_tool_call()
+        started, seed = time.monotonic(), derive_seed(self.context.seed, step.id)
+        try:
+            run, inputs = self._edit(step, workspace, replace(self.context, seed=seed))
+        except (ToolError, ValidationError) as error:
+            reason = explain(error) if isinstance(error, ValidationError) else str(error)
+            run, inputs = (
+                StepRun(step, reason, [Check(name="ran", passed=False, evidence=f"{step.tool}: {reason}")]),
+                [],
+            )
+        call = ToolCall(step=run.step, seed=seed, inputs=inputs, summary=run.summary, checks=run.checks)
+        if run.product:
+            call = call.with_output(run.product.take, self._keep(run.product))
+        return run, call.model_copy(update={"seconds": time.monotonic() - started})
+
+    def _keep(self, product: Product) -> str | None:
+        clip = product.take.clip
+        if clip.duration_s > LONG_S:
+            clip = clip.gathered(product.changed) if product.changed else clip.silence(0)
+        return self.context.backends.keep(clip) if 0 < clip.duration_s <= LONG_S else None
+
+    def _edit(self, step: Step, workspace: Workspace, context: Context) -> tuple[StepRun, list[str]]:
+        if not (tool := offered(context.backends.workers).get(step.tool)):
+            raise ToolError("there is no such tool, or its backend is not available")
+        take, anchors = workspace.track(step.on), dict(step.anchors)
+        clock = workspace.clocks.get(step.on) or workspace.product(step.on).take
+        edit = Edit(step.id, Locator(workspace, step.on, take, clock, anchors), context, step.scale)
+        result = tool(edit, step.args)
+        output, sources = result.take.clip, {name: source.clip for name, source in edit.sources.items()}
+        changed = output.sha256 != take.clip.sha256
+        checks = [
+            Check(
+                name="changed", passed=changed, evidence=f"{step.tool} changed {'the audio' if changed else 'nothing'}"
+            ),
+            *(claim(output) for claim in result.claims),
+            *harmless(result.take, sources),
+        ]
+        run = StepRun(step.model_copy(update={"anchors": anchors}), result.summary, checks, edit.product(result))
+        return run, [clip.sha256 for clip in sources.values()]

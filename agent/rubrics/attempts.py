@@ -1,0 +1,122 @@
+"""Judge an attempt against the requirements, and rank it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from agent.planning import amounts
+from agent.planning.plan import ADJUST, CANNOT, UNDO, Proposal
+from agent.render import Rendering
+from agent.rubrics.requirements import NOTHING_ELSE, Requirement
+from tools.checks import HARMS
+from tools.result import Check
+
+Standing = Literal["met", "unproven", "failed", "declined", "not done"]
+
+
+class Verdict(BaseModel):
+    requirement: Requirement
+    standing: Standing
+    as_expected: bool = True  # by the tool that the requirement names
+    checks: list[Check] = []
+
+    @property
+    def carried_out(self) -> bool:
+        return self.standing in ("met", "unproven", "failed")
+
+    @property
+    def score(self) -> int:
+        """Another tool that passes only ties with the expected one failing, and then loses for being later."""
+        if not self.carried_out:
+            return int(self.standing == "declined")
+        return 2 + self.as_expected + (self.standing != "failed")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    patch: Sequence[Proposal]
+    rendering: Rendering
+    verdicts: Sequence[Verdict]
+    others: Sequence[Check]  # of the whole patch, and of earlier steps that it broke
+
+    @property
+    def edits(self) -> list[Verdict]:
+        """Each holds all the checks of its steps, those for harm too."""
+        return [verdict for verdict in self.verdicts if verdict.requirement.kind == "instruction following"]
+
+    @property
+    def rank(self) -> tuple[int, int, int]:
+        """What was carried out counts first, so dropping the hard step never wins."""
+        edits, harms = self.edits, sum(check.passed is False for check in self.others)
+        return sum(verdict.carried_out for verdict in edits), sum(verdict.score for verdict in edits), -harms
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """The faults that do not show in the checks of a step that ran."""
+        ran = [check for run in self.rendering.runs if not run.error for check in run.checks]
+        checks = [check for verdict in self.verdicts for check in verdict.checks if check not in ran]
+        return [check.evidence for check in [*checks, *self.others] if check.passed is False]
+
+    def faults(self, requirement_id: str | None = None) -> list[str]:
+        """The evidence for a repair: of one requirement, or of all."""
+        own = [
+            f"{verdict.requirement.id}: " * (not requirement_id) + check.evidence
+            for verdict in self.edits
+            for check in verdict.checks
+            if check.passed is False and requirement_id in (None, verdict.requirement.id)
+        ]
+        return own + [check.evidence for check in self.others if check.passed is False]
+
+
+def judge(
+    instruction: str,
+    requirements: Sequence[Requirement],
+    patch: Sequence[Proposal],
+    before: Rendering,
+    after: Rendering,
+) -> Attempt:
+    ids = {requirement.id for requirement in requirements}
+    known = {run.step.id: run.checks for run in before.runs}
+    others = [
+        check.model_copy(update={"evidence": f"earlier step {run.step.id}: {check.evidence}"})
+        for run in after.runs
+        for check in run.checks
+        if run.step.meets not in ids and check.passed is False and check not in known.get(run.step.id, [])
+    ]
+    # What was declined or undone may well have had a number in it.
+    if not any(proposal.tool in (CANNOT, UNDO) for proposal in patch):
+        earlier = [step.args for step in before.plan.steps]
+        left = amounts.unused(amounts.stated(instruction), [*earlier, *(proposal.args for proposal in patch)])
+        evidence = f"the instruction states {', '.join(map(str, left))}, which no step uses" if left else "all used"
+        others.append(Check(name="stated amounts", passed=not left, evidence=evidence))
+    harms = [check for run in after.runs if run.step.meets in ids for check in run.checks if check.name in HARMS]
+    rest = Verdict(requirement=NOTHING_ELSE, standing=_standing(harms), checks=harms)
+    return Attempt(patch, after, [*(_verdict(each, patch, before, after) for each in requirements), rest], others)
+
+
+def _verdict(requirement: Requirement, patch: Sequence[Proposal], before: Rendering, after: Rendering) -> Verdict:
+    own = [proposal for proposal in patch if proposal.meets == requirement.id]
+    runs = [run for run in after.runs if run.step.meets == requirement.id]
+    checks = [check for run in runs for check in run.checks]
+    tools = {proposal.tool for proposal in own}
+    if not own:
+        checks = [Check(name="covered", passed=False, evidence=f"no step does this: {requirement.text}")]
+    elif ADJUST in tools:
+        changed = before.output.clip.sha256 != after.output.clip.sha256
+        checks.append(
+            Check(name="adjusted", passed=changed, evidence="the audio " + ("changed" if changed else "is the same"))
+        )
+    if not own or any(run.error for run in runs):
+        return Verdict(requirement=requirement, standing="not done", checks=checks)
+    if CANNOT in tools and _standing(checks) != "failed":
+        return Verdict(requirement=requirement, standing="declined", checks=checks)
+    return Verdict(
+        requirement=requirement, standing=_standing(checks), as_expected=requirement.tool in tools, checks=checks
+    )
+
+
+def _standing(checks: Sequence[Check]) -> Standing:
+    outcomes = {check.passed for check in checks}
+    return "failed" if False in outcomes else "unproven" if None in outcomes else "met"

@@ -1,0 +1,97 @@
+"""Edit audio by instruction: the items of a manifest, or one file."""
+
+import argparse
+import sys
+from collections import Counter
+from itertools import count
+from pathlib import Path
+
+from agent import cli
+from agent.batch import manifest
+from tools.errors import InputError
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m agent.run", description=__doc__)
+    add = parser.add_argument_group("a manifest").add_argument
+    add("--input", "--meta", type=Path, metavar="FILE", help="JSON lines, or a JSON list")
+    add("--wav-root", type=Path, metavar="DIR", help="where its audio paths start (default: its own folder)")
+    add("--id", action="append", help="edit this item only, even if it is done; may be repeated")
+    add("--limit", type=cli.positive, metavar="N", help="edit the first N items only")
+    add("--workers", type=cli.positive, default=1, metavar="N", help="items at a time (default: 1)")
+    add = parser.add_argument_group("one file").add_argument
+    add("--audio", type=Path, action="extend", nargs="+", metavar="FILE", help="several are audio1, audio2, ...")
+    add("--instruction", action="append", metavar="TEXT", help="repeat it for further rounds")
+    add("--output", type=Path, metavar="FILE", help="default: NAME.edited.EXT beside the input")
+    parser.add_argument("--output-dir", type=Path, metavar="DIR", help="the run's folder (default: logs/NAME)")
+    cli.add_config_flags(parser)
+    return parser
+
+
+def _edit_manifest(args: argparse.Namespace) -> int:
+    items, faults = manifest.read(args.input, args.wav_root)
+    if unknown := set(args.id or []) - {item.id for item in items}:
+        raise InputError(f"{args.input} has no item {', '.join(sorted(unknown))}")
+    chosen = [item for item in items if not args.id or item.id in args.id][: args.limit]
+    for fault in [*faults, *(item.fault for item in chosen if item.fault)]:
+        print(fault, file=sys.stderr)
+    if all(item.fault for item in chosen):
+        raise InputError(f"{args.input} has no item that can be edited")
+    from agent.batch import runner
+    from agent.batch.folder import RunFolder
+
+    folder = RunFolder(args.output_dir or Path("logs", args.input.stem))
+    results = runner.run(items, chosen, cli.load_config(args), folder, workers=args.workers, again=bool(args.id))
+    if len(results) <= 10:
+        for result in results:
+            print(f"{result.id}: {result.status}", *result.changes, *result.notes, sep="\n  ")
+    counts = Counter(result.status for result in results)
+    tally = [f"{number} {status}" for status, number in counts.items()] + [f"{len(faults)} unusable lines"] * bool(
+        faults
+    )
+    print(f"{', '.join(tally)}. See {folder.root / 'report.html'}")
+    return int(bool(counts["failed"] or faults))
+
+
+def _edit_file(args: argparse.Namespace) -> int:
+    if (item := manifest.checked("edit", args.audio, args.instruction)).fault:
+        raise InputError(item.fault)
+    output = _output(args.output, args.audio)
+    from agent.batch import runner
+    from agent.batch.folder import RunFolder
+
+    folder = RunFolder(args.output_dir or Path("logs", output.name))
+    (result,) = runner.run([item], [item], cli.load_config(args, one_file=True), folder, again=True, output=output)
+    if result.status == "failed":
+        print(f"Failed, so nothing was written: {'; '.join(result.notes)}", file=sys.stderr)
+        return 1
+    print(f"Wrote {output} ({result.status})", *(result.changes or ["nothing was changed"]), *result.notes, sep="\n  ")
+    return 0
+
+
+def _output(named: Path | None, inputs: list[Path]) -> Path:
+    from tools.audio.writing import SUFFIXES
+
+    if named is None:
+        suffix = inputs[0].suffix if inputs[0].suffix.lower() in SUFFIXES else ".wav"
+        names = (inputs[0].with_name(f"{inputs[0].stem}.edited{f'-{n}' * (n > 1)}{suffix}") for n in count(1))
+        return next(name for name in names if not name.exists())
+    if named.exists() and any(named.samefile(path) for path in inputs):
+        raise InputError(f"{named} is an input, which is never overwritten. Choose another --output")
+    if named.suffix.lower() not in SUFFIXES or named.is_dir():
+        raise InputError(f"{named}: the output must be a file that ends in one of {', '.join(SUFFIXES)}")
+    return named
+
+
+def _main() -> int:
+    parser = _parser()
+    args = parser.parse_args()
+    if args.input and not (args.audio or args.instruction or args.output):
+        return _edit_manifest(args)
+    if not (args.audio and args.instruction) or args.input or args.id:
+        parser.error("give either --input, or --audio with --instruction")
+    return _edit_file(args)
+
+
+if __name__ == "__main__":
+    cli.finish(_main)

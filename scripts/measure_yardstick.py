@@ -1,0 +1,107 @@
+"""Build, edit and score the yardstick's tasks, pooled over seeds. docs/results.md has the commands."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from written_plans import Rounds, written_plan
+
+from agent import config
+from agent.batch import manifest
+from agent.batch.folder import RunFolder
+from agent.batch.item import Job, process
+from agent.batch.servers import reply_cache
+from agent.planning.brief import Brief
+from agent.planning.plan import Proposal
+from agent.rubrics.attempts import Attempt
+from agent.rubrics.requirements import Requirement
+from tools.backends.launch import launch
+
+
+@dataclass
+class WrittenPlanner:
+    rounds: Rounds
+
+    def requirements(self, brief: Brief) -> list[Requirement]:
+        steps = enumerate(self.rounds[brief.round - 1])
+        return [brief.requirement(number, tool, brief.instruction) for number, (tool, _) in steps]
+
+    def propose(self, brief: Brief, requirements: Sequence[Requirement], last: Attempt | None) -> list[Proposal]:
+        return [
+            Proposal(meets=each.id, tool=tool, on=args.get("on"), args={k: v for k, v in args.items() if k != "on"})
+            for each, (tool, args) in zip(requirements, self.rounds[brief.round - 1], strict=True)
+        ]
+
+
+def edit_with_written_plans(tasks: list[Any], phrasings: Path, path: Path, folder: RunFolder, name: str) -> None:
+    entries, seen = json.loads(phrasings.read_text("utf-8")), Counter[str]()
+    settings, items = config.load(name)[0], {item.id: item for item in manifest.read(path)[0]}
+    with ExitStack() as servers:
+        workers, _ = launch(settings.backends, folder.root / "servers", servers, print)
+        for task in tasks:
+            number = seen[task.family] % len(entries[task.family])
+            seen[task.family] += 1
+            planner = WrittenPlanner(written_plan(task.family, entries[task.family][number] | task.case.slots))
+            process(items[task.id], Job(settings, folder, lambda _, p=planner: p, workers, reply_cache(settings)))  # type: ignore[misc]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to agent.run.")
+    parser.add_argument("yardstick", type=Path, help="the folder that holds yardstick.py")
+    parser.add_argument("work", type=Path, help="a folder for the tasks and the run")
+    parser.add_argument("--only", nargs="+", help="groups or families")
+    parser.add_argument("--skip", nargs="+", default=[], help="families")
+    parser.add_argument("--seeds", nargs="+", default=["1", "2", "3"])
+    parser.add_argument("--phrasings", type=Path, help="other wordings")
+    parser.add_argument("--config", default="small")
+    parser.add_argument("--written", action="store_true", help="use the plans in written_plans.py, and no planner")
+    args, passed_on = parser.parse_known_args()
+    sys.path[0] = str(args.yardstick)
+    import yardstick
+
+    phrasings, tasks, lines = args.phrasings or args.yardstick / "phrasings.json", [], []
+    for seed in args.seeds:
+        audio = args.yardstick.parent / "audio"
+        drawn = argparse.Namespace(seed=seed, only=args.only, audio=audio, phrasings=phrasings, folder=args.work)
+        tasks += [task for task in yardstick.tasks(drawn) if task.family not in args.skip]
+        yardstick.build(drawn)
+        lines += (args.work / "test.jsonl").read_text("utf-8").splitlines(keepends=True)
+    ids, path, folder = {task.id for task in tasks}, args.work / "test.jsonl", RunFolder(args.work / "run")
+    path.write_text("".join(line for line in lines if json.loads(line)["id"] in ids), "utf-8")
+    if args.written:
+        edit_with_written_plans(tasks, phrasings, path, folder, args.config)
+    else:
+        flags = ["--input", str(path), "--output-dir", str(folder.root), "--config", args.config, *passed_on]
+        subprocess.run([sys.executable, "-m", "agent.run", *flags], check=False)
+    report(yardstick, tasks, folder)
+
+
+def report(yardstick: Any, tasks: list[Any], folder: RunFolder) -> None:
+    passes, statuses, seconds = defaultdict(list), Counter[tuple[str, bool]](), []
+    for task in tasks:
+        follow, keep = yardstick.judge(task, yardstick.output_of(task, str(folder.root)))
+        failed, result = [name for name, passed in (follow | keep).items() if not passed], folder.result(task.id)
+        assert result, f"{task.id} was not edited"
+        passes[task.group].append(not failed)
+        statuses[result.status, not failed] += 1
+        seconds.append(result.seconds)
+        if failed or result.status != "verified":
+            print(task.id, task.family, result.status, failed or "passes", task.rounds, result.changes, result.notes)
+    passes["all"] = [passed for group in passes.values() for passed in group]
+    for group, passed in passes.items():
+        print(f"{group:9} EMR {100 * statistics.mean(passed):5.1f}  ({sum(passed)} of {len(passed)})")
+    for status in sorted({status for status, _ in statuses}):
+        print(f"{status}: {statuses[status, True]} pass, {statuses[status, False]} do not")
+    print(f"median {statistics.median(seconds):.1f} s an item")
+
+
+if __name__ == "__main__":
+    main()

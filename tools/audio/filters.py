@@ -1,0 +1,23 @@
+"""Linear filters."""
+
+from typing import Any
+
+import numpy as np
+
+from tools.audio.clip import Clip
+
+
+def band_passed(clip: Clip, low_hz: float | None, high_hz: float | None, order: int = 6) -> Clip:
+    """A Butterworth band. An edge beyond the clip's bandwidth is left out."""
+    from scipy.signal import butter, sosfilt
+
+    edges = [(hz, kind) for hz, kind in ((low_hz, "highpass"), (high_hz, "lowpass")) if hz and hz < clip.rate_hz / 2]
+    if not edges:
+        return clip
+    sections = np.vstack([butter(order, hz, kind, fs=clip.rate_hz, output="sos") for hz, kind in edges])
+    return clip.holding(sosfilt(sections, clip.samples))
+
+
+def through(clip: Clip, plugin: Any) -> Clip:
+    """Through a pedalboard plugin, a channel at a time: given several, it guesses the layout from the shape."""
+    return clip.holding(np.stack([plugin(channel.copy(), clip.rate_hz, reset=True) for channel in clip.samples]))

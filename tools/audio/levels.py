@@ -1,0 +1,73 @@
+"""Gains, fades and the peak limiter."""
+
+import math
+
+import numpy as np
+
+from tools.audio.clip import Clip, Samples
+
+CEILING = 10 ** (-1 / 20)  # the decibel of headroom survives resampling and lossy encoders
+SILENCE_DB = -120.0
+
+
+def db_to_gain(db: float) -> float:
+    return float(10 ** (db / 20))
+
+
+def gain_to_db(gain: float) -> float:
+    return max(SILENCE_DB, 20 * math.log10(gain)) if gain > 0 else SILENCE_DB
+
+
+def level_db(clip: Clip) -> float:
+    """RMS level against full scale."""
+    energy = np.einsum("ij,ij->", clip.samples, clip.samples, dtype=np.float64)
+    return gain_to_db(math.sqrt(energy / max(1, clip.samples.size)))
+
+
+def amplified(clip: Clip, db: float) -> Clip:
+    return clip.holding(clip.samples * np.float32(db_to_gain(db)))
+
+
+def ramp(frames: int) -> Samples:
+    """A raised cosine from 0 to 1."""
+    return (0.5 - 0.5 * np.cos(np.pi * (np.arange(frames) + 0.5) / max(1, frames))).astype(np.float32)
+
+
+def window(frames: int, rise: int, fall: int) -> Samples:
+    rise, fall = min(rise, frames // 2), min(fall, frames // 2)
+    return np.concatenate([ramp(rise), np.ones(frames - rise - fall, np.float32), ramp(fall)[::-1]])
+
+
+def limited(clip: Clip, ceiling: float = CEILING, reach_s: float = 0.005) -> Clip:
+    """No peak above `ceiling`. Audio further than twice `reach_s` from such a peak is unchanged.
+
+    One gain serves all channels and looks both ways, so the stereo image and the timing stay as they were.
+    """
+    if clip.peak <= ceiling:
+        return clip
+    from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+    half = max(1, clip.to_frames(reach_s) // 2)
+    cut = 1 - ceiling / np.maximum(np.abs(clip.samples).max(0), ceiling, dtype=np.float64)
+    cut = uniform_filter1d(uniform_filter1d(maximum_filter1d(cut, 4 * half + 1), 2 * half + 1), 2 * half + 1)
+    return clip.holding(clip.samples * (1 - cut).astype(np.float32))
+
+
+def made_louder(clip: Clip, db: float) -> Clip:
+    """Louder by `db`. Where the limiter takes some back it is driven harder, by 12 dB at most."""
+    louder = amplified(clip, db)
+    if db <= 0 or louder.peak <= CEILING:
+        return louder
+    wanted_db, drive_db = level_db(louder), 0.0
+    for _ in range(8):
+        result = limited(amplified(louder, drive_db), reach_s=0.003)
+        missing_db = wanted_db - level_db(result)
+        if missing_db < 0.2 or drive_db == 12:
+            break
+        drive_db = min(12, drive_db + 1.5 * missing_db)
+    return result
+
+
+def matched(clip: Clip, like: Clip) -> Clip:
+    """At the level of `like`, with a boost of 20 dB at most, so that a stop band is not dragged up."""
+    return amplified(clip, min(20, level_db(like) - level_db(clip)))

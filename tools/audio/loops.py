@@ -1,0 +1,35 @@
+"""Long crossfades, and loops made of them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tools.audio import timemap
+from tools.audio.levels import limited, ramp, window
+from tools.audio.spans import Span, union
+from tools.audio.take import Take
+from tools.errors import ToolError
+
+LOOP_OVERLAP_S = 0.5
+
+
+def crossfaded(left: Take, right: Take, frames: int) -> Take:
+    """The two overlap by `frames`, at constant power."""
+    start = left.clip.frames - frames
+    tail, head, rise = left[Span(start, left.clip.frames)], right[Span(0, frames)], np.sqrt(ramp(frames))
+    blend = tail.clip.holding(tail.clip.samples * rise[::-1] + head.clip.samples * rise)
+    blend = limited(blend, max(0.9, tail.clip.peak, head.clip.peak))
+    samples = np.hstack([left.clip.samples[:, :start], blend.samples, right.clip.samples[:, frames:]])
+    footprint = union([*left.footprint, Span(start, start + frames), *(s.shifted(start) for s in right.footprint)])
+    return Take(left.clip.holding(samples), left.pieces + timemap.shifted(right.pieces, start), tuple(footprint))
+
+
+def looped(take: Take, frames: int, label: str) -> Take:
+    """Exactly `frames` long, with no seam to be heard and a soft ending."""
+    if frames > 1000 * take.clip.frames:
+        raise ToolError("the clip is too short to loop for that long")
+    overlap, loop = min(take.clip.to_frames(LOOP_OVERLAP_S), take.clip.frames // 4), take
+    while loop.clip.frames < frames:
+        loop = crossfaded(loop, loop.copied(f"{label}~{loop.clip.frames}"), overlap)
+    loop = loop[Span(0, frames)]
+    return replace(loop, clip=loop.clip.holding(loop.clip.samples * window(frames, 0, overlap)))

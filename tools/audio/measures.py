@@ -1,0 +1,107 @@
+"""What can be measured in a clip without a model."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tools.audio.clip import Clip, Samples
+from tools.audio.levels import SILENCE_DB, level_db
+from tools.audio.spans import Span, complement, intersection, runs, union
+
+HOP_S = 0.01
+
+
+class Loudness(NamedTuple):
+    value: float
+    unit: Literal["LUFS", "dB RMS"]
+
+
+def loudness(clip: Clip) -> Loudness:
+    """BS.1770 loudness where that is defined (400 ms, five channels at most, not silent), else the RMS level."""
+    import pyloudnorm
+
+    if clip.duration_s > 0.4 and clip.channels <= 5:
+        lufs = float(pyloudnorm.Meter(clip.rate_hz).integrated_loudness(clip.samples.T))
+        if math.isfinite(lufs):
+            return Loudness(lufs, "LUFS")
+    return Loudness(level_db(clip), "dB RMS")
+
+
+def envelope_db(clip: Clip, hop_s: float = HOP_S) -> Samples:
+    """The level of each hop in turn."""
+    hop = max(1, clip.to_frames(hop_s))
+    blocks = clip.fitted(max(1, -(-clip.frames // hop)) * hop).samples.reshape(clip.channels, -1, hop)
+    power = np.einsum("chf,chf->h", blocks, blocks) / (hop * clip.channels)
+    return np.asarray(10 * np.log10(np.maximum(power, 10 ** (SILENCE_DB / 10))))
+
+
+def active_level_db(clip: Clip) -> float:
+    """The level while something sounds, so that pauses do not count."""
+    levels = envelope_db(clip, 0.05)
+    return float(10 * np.log10(np.mean(10 ** (levels[levels > levels.max() - 25] / 10))))
+
+
+def sounding(clip: Clip, bridge_s: float = 0.2) -> list[Span]:
+    """Where there is more than the noise floor. A quiet tail counts for as long as it hangs on to something loud."""
+    levels, hop = envelope_db(clip), max(1, clip.to_frames(HOP_S))
+    active_db = active_level_db(clip)
+    if active_db < -90:
+        return []
+    floor_db = float(np.percentile(levels, 5))
+    quiet_db = float(np.clip(floor_db + 8, active_db - 45, active_db - 14))
+    loud = runs(levels > max(quiet_db, active_db - 32) + 4, hop)
+    audible = union(runs(levels > quiet_db, hop), clip.to_frames(0.05))
+    found = union((span for span in audible if intersection([span], loud)), clip.to_frames(bridge_s))
+    return intersection(found, [clip.whole])
+
+
+def silences(clip: Clip, shortest_s: float) -> list[Span]:
+    return [span for span in complement(sounding(clip), clip.frames) if span.frames >= clip.to_frames(shortest_s)]
+
+
+def spectrum(clip: Clip, window_s: float = 0.128) -> tuple[Samples, Samples]:
+    """Frequencies in Hz, and the mean power at each."""
+    from scipy.signal import welch
+
+    size = max(16, clip.to_frames(window_s))
+    hz, power = welch(clip.fitted(max(size, clip.frames)).samples, clip.rate_hz, nperseg=size, detrend=False)
+    return hz, power.mean(0)
+
+
+def band_db(clip: Clip, low_hz: float, high_hz: float) -> float:
+    hz, power = spectrum(clip)
+    return 10 * math.log10(float(power[(hz >= low_hz) & (hz <= high_hz)].sum() * hz[1]) + 10 ** (SILENCE_DB / 10))
+
+
+def likeness(one: Clip, other: Clip) -> float:
+    """The correlation of two waveforms of one length, from -1 to 1. Two silences are alike."""
+    a, b = (clip.samples.ravel().astype(np.float64) for clip in (one, other))
+    norm = float(np.linalg.norm(a) * np.linalg.norm(b))
+    return float(a @ b) / norm if norm else float(np.array_equal(a, b))
+
+
+def pitch_shift_semitones(before: Clip, after: Clip) -> float | None:
+    """How far the partials moved, whatever the change in length. None if too little is pitched to tell."""
+    from scipy.signal import correlate
+
+    steps, shares = 8, np.linspace(0, 1, 200)  # steps to a semitone; where in each clip to look
+    old, new = (_partials(clip, shares, steps) for clip in (before, after))
+    scores = sum(correlate(b, a) for a, b in zip(old, new, strict=True))
+    if np.max(scores) < 0.3 * np.linalg.norm(old) * np.linalg.norm(new) or not (old.any() and new.any()):
+        return None
+    return float(np.argmax(scores) - old.shape[1] + 1) / steps
+
+
+def _partials(clip: Clip, shares: Samples, steps: int) -> Samples:
+    """Spectral peaks on a musical scale from 55 Hz up, with the envelope taken out."""
+    from scipy.ndimage import uniform_filter1d
+
+    rate_hz, size = 16000, 1536
+    mono = clip.mono(rate_hz)
+    padded = np.pad(mono, size // 2)
+    blocks = padded[(shares * len(mono)).astype(int)[:, None] + np.arange(size)] * np.hanning(size)
+    magnitudes = np.abs(np.fft.rfft(blocks, 8192)) ** 0.5
+    bins = 55 * 2 ** (np.arange(80 * steps) / 12 / steps) * 8192 / rate_hz
+    scale = np.stack([np.interp(bins, np.arange(len(row)), row) for row in magnitudes])
+    return np.asarray(scale - uniform_filter1d(scale, 4 * steps + 1, axis=1))

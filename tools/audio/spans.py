@@ -1,0 +1,61 @@
+"""Stretches of a clip, in frames, and set operations on lists of them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+    @property
+    def frames(self) -> int:
+        return self.end - self.start
+
+    def shifted(self, frames: int) -> "Span":
+        return Span(self.start + frames, self.end + frames)
+
+    def widened(self, frames: int, limit: int) -> "Span":
+        return Span(max(0, self.start - frames), min(limit, self.end + frames))
+
+
+def union(spans: Iterable[Span], bridge: int = 0) -> list[Span]:
+    """Sorted, with those that touch or lie within `bridge` frames joined."""
+    merged: list[Span] = []
+    for span in sorted(span for span in spans if span.frames > 0):
+        if merged and span.start <= merged[-1].end + bridge:
+            merged[-1] = Span(merged[-1].start, max(merged[-1].end, span.end))
+        else:
+            merged.append(span)
+    return merged
+
+
+def intersection(spans: Iterable[Span], others: Iterable[Span]) -> list[Span]:
+    """The parts of each span that lie in `others`. Spans that touch stay apart, so they can still be counted."""
+    bounds = union(others)
+    parts = (Span(max(a.start, b.start), min(a.end, b.end)) for a in spans for b in bounds)
+    return [part for part in parts if part.frames > 0]
+
+
+def complement(spans: Iterable[Span], frames: int) -> list[Span]:
+    edges = [0, *(min(max(edge, 0), frames) for span in union(spans) for edge in span), frames]
+    return [Span(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if end > start]
+
+
+def hull(spans: Iterable[Span]) -> Span:
+    merged = union(spans)
+    return Span(merged[0].start, merged[-1].end)
+
+
+def runs(flags: NDArray[np.bool_], hop: int = 1) -> list[Span]:
+    """Where `flags` is true, each flag standing for `hop` frames."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)) * hop
+    return [Span(int(start), int(end)) for start, end in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def describe(spans: Iterable[Span], rate_hz: int, most: int = 6) -> str:
+    texts = [f"{span.start / rate_hz:.2f}-{span.end / rate_hz:.2f} s" for span in spans]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")

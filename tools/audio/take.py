@@ -1,0 +1,46 @@
+"""A clip that knows where it came from and which parts of it were touched."""
+
+from dataclasses import dataclass, replace
+
+from tools.audio import timemap
+from tools.audio.clip import Clip, Samples
+from tools.audio.spans import Span, intersection
+from tools.audio.timemap import Anchor, Piece, TimeMap
+
+
+@dataclass(frozen=True)
+class Take:
+    """Outside `footprint`, each sample is a bit-identical copy of the one that `pieces` points at."""
+
+    clip: Clip
+    pieces: TimeMap
+    footprint: tuple[Span, ...] = ()
+
+    @classmethod
+    def of(cls, clip: Clip, source: str) -> "Take":
+        return cls(clip, (Piece(Anchor(source, 0, clip.duration_s), clip.whole),) if clip.frames else ())
+
+    def __getitem__(self, span: Span) -> "Take":
+        footprint = tuple(part.shifted(-span.start) for part in intersection(self.footprint, [span]))
+        return Take(self.clip[span], timemap.sliced(self.pieces, span), footprint)
+
+    def touched(self) -> "Take":
+        return replace(self, footprint=(self.clip.whole,))
+
+    def holding(self, samples: Samples) -> "Take":
+        """Other samples for the same content, spread evenly if their number differs."""
+        return self._becoming(self.clip.holding(samples))
+
+    def converted(self, rate_hz: int, channels: int) -> "Take":
+        clip = self.clip.converted(rate_hz, channels)
+        return self if clip is self.clip else self._becoming(clip)
+
+    def backwards(self) -> "Take":
+        clip = self.clip.holding(self.clip.samples[:, ::-1])
+        return Take(clip, timemap.mirrored(self.pieces, clip.frames)).touched()
+
+    def copied(self, label: str) -> "Take":
+        return Take(self.clip, timemap.copied(self.pieces, f"/{label}")).touched()
+
+    def _becoming(self, clip: Clip) -> "Take":
+        return Take(clip, timemap.scaled(self.pieces, clip.frames / max(1, self.clip.frames))).touched()

@@ -1,0 +1,109 @@
+"""Where each stretch of an output came from."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from tools.audio.spans import Span, complement, intersection, union
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """A stretch of a source. `copy` tells apart the repeats of one stretch, and is empty for the first."""
+
+    source: str
+    start_s: float
+    end_s: float
+    copy: str = ""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """`origin` sounds evenly over `span` of the output."""
+
+    origin: Anchor
+    span: Span
+    backwards: bool = False
+
+    def source_s(self, frame: float) -> float:
+        share = (frame - self.span.start) / self.span.frames
+        return self.origin.start_s + (1 - share if self.backwards else share) * (
+            self.origin.end_s - self.origin.start_s
+        )
+
+    def frame_at(self, source_s: float) -> int:
+        share = (source_s - self.origin.start_s) / (self.origin.end_s - self.origin.start_s)
+        return self.span.start + round((1 - share if self.backwards else share) * self.span.frames)
+
+    def within(self, span: Span) -> "Piece":
+        start_s, end_s = sorted((self.source_s(span.start), self.source_s(span.end)))
+        return Piece(replace(self.origin, start_s=start_s, end_s=end_s), span, self.backwards)
+
+    def place(self, start_s: float, end_s: float) -> Span:
+        """Where that stretch of the source sounds. Empty if this piece does not hold it."""
+        start_s, end_s = max(start_s, self.origin.start_s), min(end_s, self.origin.end_s)
+        return Span(*sorted((self.frame_at(start_s), self.frame_at(end_s)))) if end_s > start_s else Span(0, 0)
+
+
+# Pieces may overlap, as in a mix. The bottom layer comes first.
+TimeMap = tuple[Piece, ...]
+
+
+def sliced(pieces: TimeMap, span: Span) -> TimeMap:
+    parts = (piece.within(part) for piece in pieces for part in intersection([piece.span], [span]))
+    return shifted(tuple(parts), -span.start)
+
+
+def shifted(pieces: TimeMap, frames: int) -> TimeMap:
+    return tuple(replace(piece, span=piece.span.shifted(frames)) for piece in pieces)
+
+
+def scaled(pieces: TimeMap, ratio: float) -> TimeMap:
+    parts = (replace(p, span=Span(round(p.span.start * ratio), round(p.span.end * ratio))) for p in pieces)
+    return tuple(part for part in parts if part.span.frames)
+
+
+def mirrored(pieces: TimeMap, frames: int) -> TimeMap:
+    return tuple(Piece(p.origin, Span(frames - p.span.end, frames - p.span.start), not p.backwards) for p in pieces)
+
+
+def copied(pieces: TimeMap, label: str) -> TimeMap:
+    return tuple(replace(piece, origin=replace(piece.origin, copy=piece.origin.copy + label)) for piece in pieces)
+
+
+def composed(outer: TimeMap, inner: Mapping[str, tuple[TimeMap, int]]) -> TimeMap:
+    """`outer`, with each source that has a map and a rate in `inner` traced back through it."""
+    pieces = []
+    for piece in outer:
+        if piece.origin.source not in inner:
+            pieces.append(piece)
+            continue
+        below, rate_hz = inner[piece.origin.source]
+        used = Span(round(piece.origin.start_s * rate_hz), round(piece.origin.end_s * rate_hz))
+        parts = sliced(below, used)
+        if piece.backwards:
+            parts = mirrored(parts, used.frames)
+        parts = scaled(parts, piece.span.frames / max(1, used.frames))
+        pieces += copied(shifted(parts, piece.span.start), piece.origin.copy)
+    return tuple(pieces)
+
+
+def anchors_of(pieces: TimeMap, span: Span) -> list[Anchor]:
+    """What sounds in `span`, taken from the lowest layer at each moment."""
+    anchors: list[Anchor] = []
+    left = [span]
+    for piece in pieces:
+        if parts := intersection(left, [piece.span]):
+            anchors += [piece.within(part).origin for part in parts]
+            left = intersection(left, complement([piece.span], span.end))
+    return anchors
+
+
+def spans_of(pieces: TimeMap, anchors: Iterable[Anchor]) -> list[Span]:
+    """Where those anchors sound now. Empty if they were all cut out."""
+    places = (
+        piece.place(anchor.start_s, anchor.end_s)
+        for anchor in anchors
+        for piece in pieces
+        if (piece.origin.source, piece.origin.copy) == (anchor.source, anchor.copy)
+    )
+    return union(places, bridge=2)  # stretched pieces round to the frame

@@ -1,0 +1,80 @@
+"""Call the backend that is bound to a capability."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+
+from tools.audio.clip import Clip
+from tools.backends import wire
+from tools.backends.models import Model
+from tools.backends.replies import ReplyCache
+from tools.backends.service import healthy, request
+from tools.errors import BackendError, ToolError
+from tools.events import ModelCall, Sink
+from tools.storage import derive_seed, digest
+
+RESTART_S = 20
+
+
+class Worker(BaseModel):
+    """A backend that is up."""
+
+    adapter: str
+    port: int
+    models: list[Model] = []
+    options: dict[str, Any] = {}
+    languages: list[str] = []
+    modes: list[str] = []
+    packages: dict[str, str] = {}
+    code: str = ""
+    timeout_s: float = 600
+
+
+@dataclass(frozen=True)
+class Backends:
+    workers: Mapping[str, Worker] = field(default_factory=dict)
+    cache: ReplyCache = field(default_factory=ReplyCache)
+    emit: Sink = lambda _: None
+    keep: Callable[[Clip], str] = lambda clip: clip.sha256  # stores a model's audio with the run, and names it
+    seed: int = 0
+
+    def call(self, capability: str, method: str, **arguments: Any) -> Any:
+        if not (worker := self.workers.get(capability)):
+            raise ToolError(f"no {capability} is available")
+        asked = {"method": method, "arguments": wire.plain(arguments, lambda clip: {"sha256": clip.sha256})}
+        seed, started = derive_seed(self.seed, asked), time.monotonic()
+        key = digest(worker.model_dump(mode="json", exclude={"port", "timeout_s"}), asked, seed)
+
+        def record(**outcome: Any) -> None:
+            name = ", ".join(model.id for model in worker.models) or worker.adapter
+            seconds = time.monotonic() - started
+            self.emit(ModelCall(role=capability, model=name, seed=seed, request=asked, seconds=seconds, **outcome))
+
+        try:
+            call = {"method": method, "seed": seed, "arguments": arguments}
+            data, cached = self.cache.get_or_ask(key, lambda: _post(capability, worker, wire.encode(call)))
+        except BackendError as error:
+            record(reply=None, error=str(error))
+            raise
+        reply = wire.decode(data)
+        record(reply=wire.plain(reply, lambda clip: {"sha256": self.keep(clip)}), cached=cached)
+        return reply
+
+
+def _post(capability: str, worker: Worker, body: bytes) -> bytes:
+    """Tried twice, since the worker may have died on someone else's request."""
+    for _ in range(2):
+        deadline = time.monotonic() + RESTART_S
+        while not healthy(worker.port) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        try:
+            status, reply = request(worker.port, "/call", body, timeout_s=10 * worker.timeout_s)
+        except OSError:
+            continue
+        if status != 200:
+            raise BackendError(f"the {capability} failed: {reply.decode(errors='replace')[:400]}")
+        return reply
+    raise BackendError(f"the {capability} died or hung on this request")

@@ -1,0 +1,75 @@
+"""Turn a Llama-architecture checkpoint with SmolLM's tokenizer into a GGUF file that llama.cpp loads."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import safe_open
+from tqdm import tqdm
+
+
+def convert(checkpoint: Path, destination: Path, quantisation: str) -> None:
+    config = _read(checkpoint / "config.json")
+    writer = gguf.GGUFWriter(destination, "llama")
+    _describe_model(writer, config)
+    _describe_tokenizer(writer, checkpoint, config)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
+    with safe_open(checkpoint / "model.safetensors", "pt") as tensors:
+        for name in tqdm(tensors.keys(), "Quantising the planner", unit="tensor"):
+            weights = tensors.get_tensor(name).float().numpy()
+            if count := heads.get(name.split(".")[-2]):
+                weights = _interleave_rotary_pairs(weights, count)
+            # The embedding doubles as the output layer, where 4 bits cost the most.
+            kind = "F32" if weights.ndim == 1 else "Q8_0" if "embed_tokens" in name else quantisation
+            stored = gguf.GGMLQuantizationType[kind]
+            writer.add_tensor(names.get_name(name, (".weight",)), gguf.quantize(weights, stored), raw_dtype=stored)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def _read(path: Path) -> Any:
+    return json.loads(path.read_text("utf-8"))
+
+
+def _interleave_rotary_pairs(weights: NDArray[np.float32], heads: int) -> NDArray[np.float32]:
+    """transformers rotates a head's two halves against each other; llama.cpp rotates neighbours."""
+    return weights.reshape(heads, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
+
+
+def _describe_model(writer: Any, config: dict[str, Any]) -> None:
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+
+
+def _describe_tokenizer(writer: Any, checkpoint: Path, config: dict[str, Any]) -> None:
+    tokenizer = _read(checkpoint / "tokenizer.json")
+    vocabulary = tokenizer["model"]["vocab"]
+    special = {token["content"] for token in tokenizer["added_tokens"]}
+    tokens = sorted(vocabulary, key=vocabulary.get)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens])
+    writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(_read(checkpoint / "tokenizer_config.json")["chat_template"])
+
+
+if __name__ == "__main__":
+    convert(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3])

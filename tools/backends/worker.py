@@ -1,0 +1,102 @@
+"""Serve one backend on loopback, one seeded request at a time: `python -m tools.backends.worker PORT SETTINGS`.
+
+It needs only numpy, soxr and the backend's own packages, so it also runs in an environment with other pins.
+"""
+
+import faulthandler
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import json
+import random
+import sys
+import threading
+import traceback
+from functools import cached_property
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import metadata
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tools.backends import wire
+
+
+class Backend:
+    """An adapter for one model. It is built on the first call, from its models' folders and its options.
+
+    Its public methods are those of the capability that it is bound to.
+    """
+
+    packages: ClassVar[tuple[str, ...]] = ()  # modules that must be installed
+    languages: ClassVar[tuple[str, ...]] = ()  # ISO 639-1; empty for any
+    modes: ClassVar[tuple[str, ...]] = ()
+
+
+class Host:
+    def __init__(self, adapter: str, folders: list[str], options: dict[str, Any], timeout_s: float) -> None:
+        module, _, name = adapter.partition(":")
+        self.adapter = getattr(importlib.import_module(module), name)
+        if missing := [package for package in self.adapter.packages if not importlib.util.find_spec(package)]:
+            sys.exit(f"not installed: {', '.join(missing)}")
+        self.folders, self.options, self.timeout_s = [Path(folder) for folder in folders], options, timeout_s
+        self.turn = threading.Lock()
+
+    @cached_property
+    def backend(self) -> Any:
+        return self.adapter(*self.folders, **self.options)
+
+    def describe(self) -> dict[str, Any]:
+        distributions = metadata.packages_distributions() if self.adapter.packages else {}
+        names = [name for package in self.adapter.packages for name in distributions.get(package, [])]
+        return {
+            "languages": self.adapter.languages,
+            "modes": self.adapter.modes,
+            "packages": {name: metadata.version(name) for name in names},
+            "code": hashlib.sha256(Path(inspect.getfile(self.adapter)).read_bytes()).hexdigest(),
+        }
+
+    def call(self, method: str, seed: int, arguments: dict[str, Any]) -> Any:
+        if method.startswith("_"):
+            raise AttributeError(method)
+        with self.turn:
+            # A hung model ends the process, even from inside native code, and the guard starts another.
+            faulthandler.dump_traceback_later(self.timeout_s, exit=True)
+            try:
+                function = getattr(self.backend, method)
+                random.seed(seed)
+                np.random.seed(seed)
+                if torch := sys.modules.get("torch"):
+                    torch.manual_seed(seed)
+                return function(**arguments)
+            finally:
+                faulthandler.cancel_dump_traceback_later()
+
+
+def serve(port: int, host: Host) -> None:
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            self.answer(200, json.dumps(host.describe() if self.path == "/about" else {}).encode())
+
+        def do_POST(self) -> None:
+            try:
+                call = wire.decode(self.rfile.read(int(self.headers["Content-Length"])))
+                status, body = 200, wire.encode(host.call(**call))
+            except Exception as error:
+                traceback.print_exc()
+                status, body = 500, f"{type(error).__name__}: {error}".encode()
+            self.answer(status, body)
+
+        def answer(self, status: int, body: bytes) -> None:
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever()
+
+
+if __name__ == "__main__":
+    serve(int(sys.argv[1]), Host(**json.loads(sys.argv[2])))

@@ -1,0 +1,124 @@
+"""A tool's view of its step, and the one path by which an effect reaches a target."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from tools.audio import splice, timemap
+from tools.audio.ambience import ambience
+from tools.audio.clip import Clip
+from tools.audio.spans import Span, describe, intersection, union
+from tools.audio.splice import Effect
+from tools.audio.take import Take
+from tools.context import Context
+from tools.errors import ToolError
+from tools.result import Check, Result
+from tools.scene.locator import Locator
+from tools.scene.target import Place, Target
+from tools.scene.workspace import Product
+
+Strength = Literal["slight", "strong"]
+STRENGTHS = {"slight": 0.55, None: 1.0, "strong": 1.6}
+INPUT = "@input"
+
+# Given the audio of a target before and after, says whether the effect took place.
+Comparison = Callable[[Clip, Clip], Check]
+
+
+class Edit:
+    """Time maps in here point at the step's own inputs; `product` traces them back to the originals."""
+
+    def __init__(self, step_id: str, locator: Locator, context: Context, scale: float = 1) -> None:
+        self.step_id, self.locator, self.context, self.scale = step_id, locator, context, scale
+        self.defaults = context.defaults
+        self.clip = locator.take.clip
+        self.take = Take.of(self.clip, INPUT)
+        self.sources = {INPUT: locator.take}
+
+    def spans(self, target: Target | None) -> list[Span]:
+        return self.locator.spans(target)
+
+    def points(self, place: Place, spacing_frames: int = 0) -> list[int]:
+        return self.locator.points(place, spacing_frames)
+
+    def material(self, target: Target, beside_input: bool = True) -> Take:
+        """At its own rate and channels. Audio that the output will hold twice is marked as a copy."""
+        found = self.locator.material(target)
+        name = f"@{len(self.sources)}"
+        take = Take.of(found.clip, name)
+        held = [source for key, source in self.sources.items() if beside_input or key != INPUT]
+        twice = any(timemap.spans_of(source.pieces, (piece.origin for piece in found.pieces)) for source in held)
+        self.sources[name] = found
+        return take.copied(f"{self.step_id}{name}") if twice else take
+
+    def made(self, clip: Clip, number: int = 0) -> Take:
+        """Audio that this step brings into being."""
+        return Take.of(clip, f"{self.step_id}#{number}").touched()
+
+    def ambience(self, near: Span, frames: int) -> Clip:
+        return ambience(self.clip, near, frames, self.context.seed + near.start)
+
+    def amount(self, stated: float | None, default: float, strength: Strength | None) -> float:
+        """What was stated, else the default at that strength, as later rounds adjusted it."""
+        return self.scale * (default * STRENGTHS[strength] if stated is None else stated)
+
+    def where(self, spans: Sequence[Span]) -> str:
+        return "the whole audio" if list(spans) == [self.clip.whole] else describe(spans, self.clip.rate_hz)
+
+    def allow(self, frames: float) -> None:
+        """Refuse an output past the limit before any memory is spent on it."""
+        duration_s, limit_s = frames / self.clip.rate_hz, self.context.max_output_s
+        if duration_s > max(limit_s, self.clip.duration_s):
+            raise ToolError(f"the result would last {duration_s:.0f} s; the limit is {limit_s:.0f} s")
+
+    def lengthened(self, frames: int) -> Take:
+        """The input, followed by silence up to that length."""
+        if frames <= self.clip.frames:
+            return self.take
+        self.allow(frames)
+        return splice.join([self.take, self.made(self.clip.silence(frames - self.clip.frames))])
+
+    def process(
+        self,
+        spans: Sequence[Span],
+        effect: Effect,
+        comparison: Comparison,
+        summary: str,
+        tail_s: float = 0,
+        fade_s: float = splice.FADE_S,
+        lag_s: float = 0,
+    ) -> Result:
+        """Apply an effect that keeps the length. A tail may ring past the end only if the timeline is free.
+
+        The comparison is given the spans without their fades, and `lag_s` of what follows each.
+        """
+        spans = union(spans)
+        if tail_s:
+            end = 0 if self.defaults.keep_timeline else spans[-1].end + self.clip.to_frames(tail_s)
+            take = splice.rung(self.lengthened(end), spans, effect, tail_s)
+        else:
+            take = splice.overwritten(self.take, [(span, effect(self.clip[span])) for span in spans], fade_s)
+        fade = self.clip.to_frames(fade_s)
+        cores = [Span(s.start + fade, s.end - fade) if s.frames > 4 * fade else s for s in spans]
+        cores = union(Span(s.start, min(s.end + self.clip.to_frames(lag_s), self.clip.frames)) for s in cores)
+
+        def claim(output: Clip) -> Check:
+            return comparison(self.clip.gathered(cores), output.gathered(cores))
+
+        return Result(take, f"{summary}: {self.where(spans)}", [claim], spans)
+
+    def product(self, result: Result) -> Product:
+        changed = result.take.footprint if result.changed is None else tuple(result.changed)
+        removed, added = (stem and self._traced(stem) for stem in (result.removed, result.added))
+        return Product(self._traced(result.take), changed, removed, added)
+
+    def _traced(self, take: Take) -> Take:
+        inner = {name: (source.pieces, source.clip.rate_hz) for name, source in self.sources.items()}
+        earlier = [
+            piece.place(span.start / source.clip.rate_hz, span.end / source.clip.rate_hz)
+            for piece in take.pieces
+            if (source := self.sources.get(piece.origin.source))
+            for span in source.footprint
+        ]
+        footprint = intersection(union([*take.footprint, *earlier]), [take.clip.whole])
+        return replace(take, pieces=timemap.composed(take.pieces, inner), footprint=tuple(footprint))

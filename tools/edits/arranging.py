@@ -1,0 +1,113 @@
+"""Put the parts of one recording in another order."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Annotated
+
+from pydantic import Field
+
+from tools import claims
+from tools.audio import splice
+from tools.audio.spans import Span, complement, hull, intersection, union
+from tools.edit import Edit
+from tools.errors import ToolError
+from tools.registry import tool
+from tools.result import Result
+from tools.scene.target import Place, Target
+
+
+@tool(
+    {
+        "Take the closing 2 seconds and put them at the front": {"target": {"last_s": 2}, "to": {"at": "start"}},
+        "Shift the bit from 1 to 4 s so it comes at 9 s": {"target": {"start_s": 1, "end_s": 4}, "to": {"at_s": 9}},
+        "Send the opening 5 s to the back": {"target": {"first_s": 5}, "to": {"at": "end"}},
+    }
+)
+def move(edit: Edit, target: Target, to: Place) -> Result:
+    """Move a part to another place."""
+    spans, point = union(edit.spans(target)), edit.points(to)[0]
+    if any(span.start < point < span.end for span in spans):
+        raise ToolError("a part cannot be moved into itself")
+    rest = complement(spans, edit.clip.frames)
+    order = [*intersection(rest, [Span(0, point)]), *spans, *intersection(rest, [Span(point, edit.clip.frames)])]
+    return _reordered(edit, order, spans, f"moved: {edit.where(spans)} to {point / edit.clip.rate_hz:.2f} s")
+
+
+@tool(
+    {
+        "Exchange the two halves": {"one": {"portion": "first half"}, "other": {"portion": "second half"}},
+        "Switch 0-2 s with 7-9 s": {"one": {"start_s": 0, "end_s": 2}, "other": {"start_s": 7, "end_s": 9}},
+        "The first 4 s and the last 4 s should trade places": {"one": {"first_s": 4}, "other": {"last_s": 4}},
+    }
+)
+def swap(edit: Edit, one: Target, other: Target) -> Result:
+    """Swap two parts with each other."""
+    ones, others = union(edit.spans(one)), union(edit.spans(other))
+    pairs = list(zip(ones, others, strict=True)) if len(ones) == len(others) else [(hull(ones), hull(others))]
+    partner = dict(pairs) | {second: first for first, second in pairs}
+    if len(union(partner, bridge=-1)) < 2 * len(pairs):
+        raise ToolError(f"the parts overlap: {edit.where(ones)} and {edit.where(others)}")
+    order = [partner.get(span, span) for span in sorted([*partner, *complement(partner, edit.clip.frames)])]
+    return _reordered(edit, order, list(partner), f"swapped: {edit.where(ones)} with {edit.where(others)}")
+
+
+@tool(
+    {
+        "Loop the whole thing so it plays 4 times": {"times": 4},
+        "Play 2 s to 5 s once more": {"target": {"start_s": 2, "end_s": 5}},
+        "Repeat the last 3 seconds another 2 times": {"extra_times": 2, "target": {"last_s": 3}},
+        "Keep looping until it lasts 40 s": {"until_s": 40},
+        "Copy the first 2 s to the end": {"target": {"first_s": 2}, "place": {"at": "end"}},
+    }
+)
+def repeat(
+    edit: Edit,
+    times: Annotated[int, Field(ge=1, le=1000)] | None = None,
+    extra_times: Annotated[int, Field(ge=0, le=1000)] | None = None,
+    until_s: Annotated[float, Field(gt=0, le=86400)] | None = None,
+    target: Target | None = None,
+    place: Place | None = None,
+) -> Result:
+    """Repeat, loop or duplicate.
+
+    times counts all plays, extra_times only the copies; the default is one copy. Copies follow what they repeat,
+    unless place is given.
+    """
+    spans, changes = edit.spans(target), []
+    extra = extra_times if extra_times is not None else (times or 2) - 1
+    for number, span in enumerate(spans):
+        wanted = (edit.clip.to_frames(until_s) - edit.clip.frames) // len(spans) if until_s else extra * span.frames
+        edit.allow(edit.clip.frames + wanted * len(spans))
+        if wanted > 1000 * span.frames:
+            raise ToolError("that would take more than 1000 copies")
+        if wanted > 0:
+            copies = [edit.take[span].copied(f"{edit.step_id}.{number}.{n}") for n in range(-(-wanted // span.frames))]
+            point = edit.points(place)[0] if place else span.end
+            changes.append((Span(point, point), splice.join(copies)[Span(0, wanted)]))
+    take, places = splice.replaced(edit.take, changes)
+    take = splice.tapered(take, *(any(edge in span for span in places) for edge in take.clip.whole))
+    length = claims.lasts((edit.clip.frames + sum(span.frames for span in places)) / edit.clip.rate_hz)
+    firsts = [(at.start, edit.clip[span][Span(0, at.frames)]) for at, span in zip(places, spans, strict=False)]
+    return Result(take, f"repeated: {edit.where(spans)}", [length, claims.holds(firsts)], places)
+
+
+@tool(
+    {
+        "Make it run back to front": {},
+        "Reverse 5 s to 8 s": {"target": {"start_s": 5, "end_s": 8}},
+        "Flip the first half in time": {"target": {"portion": "first half"}},
+    }
+)
+def reverse(edit: Edit, target: Target | None = None) -> Result:
+    """Play backwards."""
+    spans = edit.spans(target)
+    take, _ = splice.replaced(edit.take, [(span, edit.take[span].backwards()) for span in spans])
+    mirrors = [(span.start, edit.clip.holding(edit.clip[span].samples[:, ::-1])) for span in spans]
+    return Result(take, f"reversed: {edit.where(spans)}", [claims.holds(mirrors)], spans)
+
+
+def _reordered(edit: Edit, order: Sequence[Span], moved: Sequence[Span], summary: str) -> Result:
+    take = splice.kept(edit.take, order)
+    starts = accumulate((span.frames for span in order), initial=0)
+    changed = [Span(at, at + span.frames) for at, span in zip(starts, order, strict=False) if span in moved]
+    return Result(take, summary, claims.in_turn([edit.clip[span] for span in order]), changed)

@@ -1,0 +1,161 @@
+"""Make one recording out of several."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from tools import claims
+from tools.audio import measures, splice
+from tools.audio.clip import Clip
+from tools.audio.levels import amplified, level_db
+from tools.audio.loops import crossfaded, looped
+from tools.audio.spans import Span, union
+from tools.audio.take import Take
+from tools.edit import Edit
+from tools.errors import ToolError
+from tools.registry import tool
+from tools.result import Check, Claim, Result
+from tools.scene.target import Place, Target
+
+Material = Annotated[list[Target], Field(min_length=1, max_length=32)]
+ONE, TWO, THREE = ({"input": f"audio{n}"} for n in (1, 2, 3))
+
+
+@tool(
+    {
+        "Splice the recordings together end to end": {"parts": [ONE, TWO]},
+        "Start with the second file and follow it with the first": {"parts": [TWO, ONE]},
+        "audio1 should come after audio2": {"parts": [TWO, ONE]},
+        "Tack clip 2 onto the end of clip 1, with a smooth transition": {"parts": [ONE, TWO], "smooth": True},
+        "Sequence them as 2, 3, 1": {"parts": [TWO, THREE, ONE]},
+        "Prepend audio2 to audio1 with a 1 s gap": {"parts": [TWO, ONE], "gap_s": 1},
+        "The first recording goes ahead of the second": {"parts": [ONE, TWO]},
+        "Stick the first track behind the second one": {"parts": [TWO, ONE]},
+    },
+    combines=True,
+    shown=3,
+)
+def concatenate(
+    edit: Edit,
+    parts: Material,
+    smooth: bool = False,
+    crossfade_s: Annotated[float, Field(ge=0, le=60)] | None = None,
+    gap_s: Annotated[float, Field(ge=0, le=600)] = 0,
+) -> Result:
+    """Join or append clips one after another.
+
+    List the parts in the order in which they are heard. smooth crossfades them.
+    """
+    takes = [edit.material(part, beside_input=False) for part in parts]
+    rate_hz, channels = max(t.clip.rate_hz for t in takes), max(t.clip.channels for t in takes)
+    edit.allow((sum(take.clip.duration_s for take in takes) + gap_s * (len(takes) - 1)) * edit.clip.rate_hz)
+    takes = [take.converted(rate_hz, channels) for take in takes]
+    overlap_s = 0 if gap_s else crossfade_s if crossfade_s is not None else 0.4 * smooth
+    overlap = min(round(overlap_s * rate_hz), *(take.clip.frames // 2 for take in takes))
+    gap, joined, starts = takes[0].clip.silence(round(gap_s * rate_hz)), takes[0], [0]
+    for number, take in enumerate(takes[1:]):
+        starts.append(joined.clip.frames + gap.frames - overlap)
+        joined = crossfaded(joined, take, overlap) if overlap else splice.join([joined, edit.made(gap, number), take])
+    order = claims.holds([(at, t.clip) for at, t in zip(starts, takes, strict=True)], overlap / rate_hz + splice.FADE_S)
+    length = claims.lasts((starts[-1] + takes[-1].clip.frames) / rate_hz)
+    summary = "joined " + ", ".join(f"{_name(p)} at {at / rate_hz:.2f} s" for p, at in zip(parts, starts, strict=True))
+    return Result(joined, summary, [length, order])
+
+
+@tool(
+    {
+        "Lay the second clip over the first, starting 7 s in": {"add": [TWO], "place": {"at_s": 7}, "on": "audio1"},
+        "Blend the two so they play together": {"add": [TWO], "on": "audio1"},
+        "Put audio1 softly behind audio2 as a backing": {"add": [ONE], "background": True, "on": "audio2"},
+        "Drop the first recording onto the second at 0:05": {"add": [ONE], "place": {"at_s": 5}, "on": "audio2"},
+        "With clip 2 as the base, bring in clip 1 at 9 s": {"add": [ONE], "place": {"at_s": 9}, "on": "audio2"},
+        "In audio1, have audio2 sound 3 times, every 2 s": {
+            "add": [TWO],
+            "place": {"times": 3, "every_s": 2},
+            "on": "audio1",
+        },
+    },
+    combines=True,
+    shown=3,
+)
+def mix(
+    edit: Edit,
+    add: Material,
+    place: Place = Place(),  # noqa: B008 (frozen)
+    background: bool = False,
+    db: Annotated[float, Field(ge=-60, le=30)] = 0,
+) -> Result:
+    """Overlay one clip on top of another, so that they sound together.
+
+    add is what is laid over; on is the base. background makes it quiet and loops it to the end. db changes its level.
+    """
+    layers: list[tuple[int, Take]] = []
+    for target in add:
+        take, gain_db = edit.material(target).converted(edit.clip.rate_hz, edit.clip.channels), db
+        points = edit.points(place, take.clip.frames)
+        if background:
+            if points[0] >= edit.clip.frames:
+                raise ToolError("a background cannot start at the end")
+            above_db = measures.active_level_db(take.clip) - measures.active_level_db(edit.clip)
+            gain_db -= above_db + edit.defaults.background_db
+            take, points = looped(take, edit.clip.frames - points[0], edit.step_id), points[:1]
+        if len(layers) + len(points) > 1000:
+            raise ToolError("that would take more than 1000 copies")
+        take = splice.tapered(take.holding(amplified(take.clip, gain_db + 20 * np.log10(edit.scale)).samples))
+        layers += [(point, take.copied(f"{edit.step_id}.{n}") if n else take) for n, point in enumerate(points)]
+    return laid_over(edit, layers, f"mixed in {', '.join(map(_name, add))}")
+
+
+@tool(
+    {
+        "Interrupt the first clip at 4 s with the second, then carry on": {
+            "add": [TWO],
+            "place": {"at_s": 4},
+            "on": "audio1",
+        },
+        "Splice audio1 into the middle of audio2": {"add": [ONE], "place": {"at": "middle"}, "on": "audio2"},
+        "Insert clip 2 at the very beginning of clip 1": {"add": [TWO], "place": {"at": "start"}, "on": "audio1"},
+    },
+    combines=True,
+)
+def insert(edit: Edit, add: Material, place: Place) -> Result:
+    """Insert one clip into another, pushing the rest later.
+
+    add is what goes in; on is the clip that receives it.
+    """
+    new = splice.join([edit.material(target).converted(edit.clip.rate_hz, edit.clip.channels) for target in add])
+    points = [point for point in edit.points(place) if point <= edit.clip.frames]
+    edit.allow(frames := edit.clip.frames + len(points) * new.clip.frames)
+    changes = [(Span(at, at), new.copied(f"{edit.step_id}.{n}") if n else new) for n, at in enumerate(points)]
+    take, places = splice.replaced(edit.take, changes)
+    held = [claims.lasts(frames / edit.clip.rate_hz), claims.holds([(span.start, new.clip) for span in places])]
+    return Result(take, f"inserted {', '.join(map(_name, add))}: {edit.where(places)}", held, places, added=new)
+
+
+def laid_over(edit: Edit, layers: Sequence[tuple[int, Take]], summary: str) -> Result:
+    spans = [Span(start, start + layer.clip.frames) for start, layer in layers]
+    base = edit.lengthened(max(span.end for span in spans))
+    take = splice.overlaid(base, layers)
+    return Result(
+        take, f"{summary}: {edit.where(spans)}", [_heard(base.clip, layers)], union(spans), added=layers[0][1]
+    )
+
+
+def _heard(base: Clip, layers: Sequence[tuple[int, Take]]) -> Claim:
+    def claim(output: Clip) -> Check:
+        for start, layer in layers:
+            span = Span(start, start + layer.clip.frames)
+            new = output.holding(output[span].fitted(span.frames).samples - base[span].samples)
+            buried_db = level_db(base[span]) - level_db(layer.clip)
+            if measures.likeness(new, layer.clip) < 0.15 or buried_db > 30:
+                evidence = f"what was added at {start / base.rate_hz:.2f} s cannot be heard"
+                return Check(name="added", passed=False, evidence=evidence)
+        return Check(name="added", passed=True, evidence="each layer is in its place")
+
+    return claim
+
+
+def _name(target: Target) -> str:
+    return target.input or target.step or "a part"

@@ -1,0 +1,136 @@
+"""Take time out, or put it in."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import Field
+
+from tools import claims
+from tools.audio import measures, splice
+from tools.audio.clip import Clip
+from tools.audio.levels import level_db
+from tools.audio.spans import Span, complement, intersection, union
+from tools.edit import Edit
+from tools.errors import ToolError
+from tools.registry import tool
+from tools.result import Check, Result
+from tools.scene.target import Place, Target
+
+
+@tool(
+    {
+        "I just want the section from 4 to 9 s": {"keep": {"start_s": 4, "end_s": 9}},
+        "Shorten it to its first 7 seconds": {"keep": {"first_s": 7}},
+        "Trim off the final 2 seconds": {"drop": {"last_s": 2}},
+        "Crop to 0:20-0:45": {"keep": {"start_s": 20, "end_s": 45}},
+        "Chop away everything after 11 s": {"drop": {"start_s": 11}},
+        "Give me only the latter half": {"keep": {"portion": "second half"}},
+        "Discard all but the last 4 seconds": {"keep": {"last_s": 4}},
+        "Trim 1.5 s from the beginning": {"drop": {"first_s": 1.5}},
+    },
+    shown=3,
+)
+def trim(edit: Edit, keep: Target | None = None, drop: Target | None = None) -> Result:
+    """Keep only a stretch of time (crop, excerpt).
+
+    Name the part to keep, or the part to drop.
+    """
+    if not keep and not drop:
+        raise ToolError("trim needs keep or drop")
+    kept = intersection(union(edit.spans(keep)), complement(edit.spans(drop) if drop else [], edit.clip.frames))
+    result = _keeping(edit, kept, f"trimmed: kept {edit.where(kept)}")
+    return replace(result, changed=[result.take.clip.whole])
+
+
+@tool(
+    {
+        "Delete 1 s to 2.5 s": {"target": {"start_s": 1, "end_s": 2.5}},
+        "Get rid of the opening 4 seconds": {"target": {"first_s": 4}},
+        "Take out the closing 6 s": {"target": {"last_s": 6}},
+        "Remove 2 seconds starting at 0:15": {"target": {"start_s": 15, "for_s": 2}},
+        "Drop everything before 8 s": {"target": {"end_s": 8}},
+        "Lose the first half": {"target": {"portion": "first half"}},
+    },
+    shown=2,
+)
+def cut(edit: Edit, target: Target) -> Result:
+    """Delete a stretch of time and close the gap."""
+    spans = union(edit.spans(target))
+    return _keeping(edit, complement(spans, edit.clip.frames), f"cut out: {edit.where(spans)}")
+
+
+@tool(
+    {
+        "Get rid of the dead air": {},
+        "Tighten any gap longer than 2 seconds": {"longer_than_s": 2},
+        "Strip the silence at the start and the end only": {"ends_only": True},
+        "Shorten the breaks in the second half": {"target": {"portion": "second half"}},
+        "Take out the parts where nothing is heard": {},
+    },
+    shown=2,
+)
+def remove_silence(
+    edit: Edit,
+    longer_than_s: Annotated[float, Field(ge=0.05, le=600)] = 0.4,
+    ends_only: bool = False,
+    target: Target | None = None,
+) -> Result:
+    """Remove silent parts, pauses and gaps."""
+    frames, margin = edit.clip.frames, edit.clip.to_frames(min(0.1, longer_than_s / 3))
+    gaps = [g for g in measures.silences(edit.clip, longer_than_s) if not ends_only or not g.start or g.end == frames]
+    # A margin stays on the side of each sound, so word edges survive and a pause is still a pause.
+    inner = [Span(gap.start + margin * (gap.start > 0), gap.end - margin * (gap.end < frames)) for gap in gaps]
+    gone = intersection(inner, edit.spans(target))
+    summary = f"removed silence: {edit.where(gone)}" if gone else "found no silence to remove"
+    result = _keeping(edit, complement(gone, frames), summary)
+
+    def claim(output: Clip) -> Check:
+        share = 10 ** ((level_db(output) - level_db(edit.clip)) / 10) * output.frames / frames
+        left = [] if target or ends_only else measures.silences(output, longer_than_s + 0.3)
+        evidence = f"{share:.1%} of the energy and {len(left)} long silences remain"
+        return Check(name="silence", passed=share > 0.97 and not left, evidence=evidence)
+
+    return replace(result, claims=[*result.claims, claim])
+
+
+@tool(
+    {
+        "Insert 3 seconds of silence at 5 s": {"length_s": 3, "place": {"at_s": 5}},
+        "Pad the end with half a second of nothing": {"length_s": 0.5, "place": {"at": "end"}},
+        "Put a break at the 8 second mark": {"place": {"at_s": 8}},
+        "Delay the start by 2 s": {"length_s": 2, "place": {"at": "start"}},
+    }
+)
+def pause(
+    edit: Edit,
+    length_s: Annotated[float, Field(ge=0.001, le=3600)] | None = None,
+    place: Place = Place(at="end"),  # noqa: B008 (frozen)
+    room_tone: bool = False,
+) -> Result:
+    """Insert a new gap, making it longer.
+
+    It is silent, or with room_tone holds the ambience around it.
+    """
+    frames = max(1, edit.clip.to_frames(edit.amount(length_s, edit.defaults.pause_s, None)))
+    points = [Span(point, point) for point in edit.points(place) if point <= edit.clip.frames]
+    edit.allow(edit.clip.frames + frames * len(points))
+    fills = [edit.ambience(point, frames) if room_tone else edit.clip.silence(frames) for point in points]
+    take, places = splice.replaced(edit.take, [(p, edit.made(fills[n], n)) for n, p in enumerate(points)])
+
+    def claim(output: Clip) -> Check:
+        loudest_db = max(level_db(output[Span(s.start + s.frames // 4, s.end - s.frames // 4)]) for s in places)
+        passed = loudest_db < max(-90, measures.active_level_db(edit.clip) - 10)
+        return Check(name="pause", passed=passed, evidence=f"the pause is at {loudest_db:.0f} dB")
+
+    length = claims.lasts((edit.clip.frames + frames * len(points)) / edit.clip.rate_hz)
+    return Result(take, f"inserted a pause: {edit.where(places)}", [length, claim], places)
+
+
+def _keeping(edit: Edit, kept: Sequence[Span], summary: str) -> Result:
+    if not kept:
+        raise ToolError("that would leave no audio at all")
+    gone = complement(kept, edit.clip.frames)
+    take = splice.kept(edit.take, kept)
+    removed = splice.isolated(edit.take, gone) if gone else None
+    return Result(take, summary, claims.in_turn([edit.clip[span] for span in kept]), removed=removed)

@@ -1,0 +1,143 @@
+"""Where the sound seems to be."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from tools import claims
+from tools.audio import splice
+from tools.audio.clip import Clip, Samples
+from tools.audio.filters import band_passed
+from tools.audio.levels import amplified, level_db, matched
+from tools.audio.measures import likeness
+from tools.audio.spans import Span, union
+from tools.edit import Edit, Strength
+from tools.errors import ToolError
+from tools.registry import tool
+from tools.result import Check, Result
+from tools.scene.target import Target
+
+Space = Literal["room", "hall", "church", "cave"]
+# The time to fall by 60 dB, the delay of the first reflection, and the reverberation's level against the dry sound.
+SPACES: dict[Space, tuple[float, float, float]] = {
+    "room": (0.8, 0.008, -5),
+    "hall": (2.4, 0.025, -3),
+    "church": (3.6, 0.035, -2),
+    "cave": (4.2, 0.06, -1),
+}
+
+
+@tool(
+    {
+        "Put it in a big auditorium": {"space": "hall"},
+        "Like it was recorded in a cathedral": {"space": "church"},
+        "A hint of small-room ambience": {"space": "room", "strength": "slight"},
+        "Add reverberation to the last 4 s": {"space": "hall", "target": {"last_s": 4}},
+        "Drench it, as in a huge tunnel": {"space": "cave", "strength": "strong"},
+    },
+    shown=2,
+)
+def reverb(edit: Edit, space: Space = "hall", strength: Strength | None = None, target: Target | None = None) -> Result:
+    """Add reverb: a room, hall, church or cave."""
+    from scipy.signal import oaconvolve
+
+    decay_s, delay_s, wet_db = SPACES[space]
+    wet_db += 20 * np.log10(edit.amount(None, 1, strength))
+    response = _response(edit.clip, decay_s, delay_s, edit.context.seed)
+
+    def effect(clip: Clip) -> Clip:
+        wet = clip.holding(oaconvolve(clip.samples, response, axes=1)[:, : clip.frames])
+        return clip.holding(clip.samples + amplified(matched(wet, clip), wet_db).samples)
+
+    def compare(before: Clip, after: Clip) -> Check:
+        return claims.differs(before, after, "reverb", min(-20, wet_db - 6))
+
+    return edit.process(edit.spans(target), effect, compare, f"{space} reverb", tail_s=decay_s * 0.8)
+
+
+def _response(like: Clip, decay_s: float, delay_s: float, seed: int) -> Samples:
+    """Decaying noise whose highs die first. Unlike comb filters, it does not ring metallically."""
+    time_s = np.arange(like.to_frames(decay_s)) / like.rate_hz
+    noise = like.holding(np.random.default_rng(seed).standard_normal((like.channels, len(time_s))))
+    lows, highs = band_passed(noise, 100, 2500, order=2), band_passed(noise, 2500, 9000, order=2)
+    tail = lows.samples * 10 ** (-3 * time_s / decay_s) + 0.7 * highs.samples * 10 ** (-6 * time_s / decay_s)
+    return np.pad(tail / np.linalg.norm(tail), ((0, 0), (like.to_frames(delay_s), 0))).astype(np.float32)
+
+
+@tool(
+    {
+        "Have it bounce back like in a canyon": {"strength": "strong"},
+        "Add a 250 ms delay effect": {"delay_s": 0.25},
+        "Echo the final 2 seconds": {"target": {"last_s": 2}},
+    }
+)
+def echo(
+    edit: Edit,
+    delay_s: Annotated[float, Field(ge=0.01, le=10)] = 0.3,
+    strength: Strength | None = None,
+    target: Target | None = None,
+) -> Result:
+    """Add an echo (delay effect)."""
+    feedback, delay = min(0.75, edit.amount(None, 0.45, strength)), edit.clip.to_frames(delay_s)
+    repeats = max(1, round(np.log(0.02) / np.log(feedback)))
+
+    def effect(clip: Clip) -> Clip:
+        samples = clip.samples.copy()
+        for number in range(1, repeats + 1):
+            samples[:, number * delay :] += feedback**number * clip.samples[:, : -number * delay]
+        return clip.holding(samples)
+
+    def compare(before: Clip, after: Clip) -> Check:
+        if before.frames <= 2 * delay or level_db(before) < -90:
+            return Check(name="echo", passed=None, evidence="the target is too short or silent to measure")
+        new = after.holding(after.samples - before.samples * (_gain(before, after) if after.peak > 0.85 else 1))
+        alike = likeness(before[Span(0, before.frames - delay)], new[Span(delay, new.frames)])
+        return Check(name="echo", passed=alike > 0.3, evidence=f"the new part matches the delayed audio by {alike:.2f}")
+
+    summary, tail_s = f"echo every {delay_s:g} s", (repeats + 1) * delay_s
+    return edit.process(edit.spans(target), effect, compare, summary, tail_s=tail_s, lag_s=delay_s)
+
+
+def _gain(before: Clip, after: Clip) -> float:
+    """How much of the dry sound the limiter left."""
+    return min(1.0, likeness(before, after) * 10 ** ((level_db(after) - level_db(before)) / 20))
+
+
+Side = Literal["left", "centre", "right"]
+POSITIONS = {"left": -1.0, "centre": 0.0, "right": 1.0}
+
+
+@tool(
+    {
+        "Put it in the left ear": {"to": "left"},
+        "Sweep from the right side over to the left": {"start": "right", "to": "left"},
+        "Nudge the first 5 s slightly right": {"to": "right", "strength": "slight", "target": {"first_s": 5}},
+    }
+)
+def pan(
+    edit: Edit, to: Side, start: Side | None = None, strength: Strength | None = None, target: Target | None = None
+) -> Result:
+    """Pan to the left or right.
+
+    With start, it travels from there.
+    """
+    if edit.clip.channels > 2:
+        raise ToolError("only mono and stereo audio can be panned")
+    width, spans = min(1, edit.amount(None, 1, strength)), union(edit.spans(target))
+    stereo = edit.take.converted(edit.clip.rate_hz, 2)
+
+    def effect(clip: Clip) -> Clip:
+        angles = (1 + width * np.linspace(POSITIONS[start or to], POSITIONS[to], clip.frames)) * np.pi / 4
+        return clip.holding(clip.mono() * np.sqrt(2) * np.stack([np.cos(angles), np.sin(angles)]))
+
+    def claim(output: Clip) -> Check:
+        heard = output.converted(output.rate_hz, 2).gathered(spans)
+        heard = heard[Span(heard.frames * 2 // 3 if start else 0, heard.frames)]
+        left_db, right_db = (level_db(heard.holding(channel[None])) for channel in heard.samples)
+        lean_db = right_db - left_db
+        passed = abs(lean_db) < (6 if start else 1) if to == "centre" else lean_db * POSITIONS[to] > 2
+        return Check(name="balance", passed=passed, evidence=f"the right is {lean_db:+.0f} dB against the left")
+
+    take = splice.overwritten(stereo, [(span, effect(stereo.clip[span])) for span in spans])
+    return Result(take, f"panned {to}: {edit.where(spans)}", [claim], spans)

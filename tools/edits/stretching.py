@@ -1,0 +1,150 @@
+"""Speed and pitch, each without the other."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from tools import claims
+from tools.audio import splice
+from tools.audio.clip import Clip
+from tools.audio.spans import Span, union
+from tools.audio.stretch import stretched
+from tools.audio.take import Take
+from tools.edit import STRENGTHS, Edit, Strength
+from tools.errors import ToolError
+from tools.registry import tool
+from tools.result import Check, Result
+from tools.scene.target import Target
+
+FASTEST = 10
+
+
+@tool(
+    {
+        "Pick up the pace": {"change": "faster"},
+        "Play it at 0.6x": {"change": "slower", "factor": 0.6},
+        "They talk too quickly in the first 5 seconds": {"change": "slower", "target": {"first_s": 5}},
+        "Raise the tempo by 15%": {"change": "faster", "percent": 15},
+        "It drags a little": {"change": "faster", "strength": "slight"},
+        "Drop to 70% of its speed": {"change": "slower", "to_percent": 70},
+        "Double time from 4 s to 9 s": {"change": "faster", "factor": 2, "target": {"start_s": 4, "end_s": 9}},
+        "Reduce the rate a lot": {"change": "slower", "strength": "strong"},
+    },
+    shown=3,
+)
+def speed(
+    edit: Edit,
+    change: Literal["faster", "slower"],
+    factor: Annotated[float, Field(gt=0, le=FASTEST)] | None = None,
+    percent: Annotated[float, Field(ge=0, le=900)] | None = None,
+    to_percent: Annotated[float, Field(gt=0, le=1000)] | None = None,
+    strength: Strength | None = None,
+    target: Target | None = None,
+    around: Literal["shift", "keep"] = "shift",
+) -> Result:
+    """Make faster or slower (tempo, pace).
+
+    The amount is factor, percent (by), to_percent or strength. What follows shifts, unless around is keep.
+    """
+    faster = change == "faster"
+    if percent is not None:
+        factor = 1 + percent / 100 if faster else 1 - percent / 100
+    elif to_percent is not None:
+        factor = to_percent / 100
+    elif factor is None:
+        factor = edit.defaults.speed_factor ** (STRENGTHS[strength] * (1 if faster else -1))
+    elif factor > 1 and not faster:  # "twice as slow"
+        factor = 1 / factor
+    return _at_speed(edit, union(edit.spans(target)), max(factor, 0) ** edit.scale, around)
+
+
+@tool(
+    {
+        "Retime audio2 so it lasts as long as audio1": {"like": {"input": "audio1"}, "on": "audio2"},
+        "Stretch it to exactly 20 seconds": {"length_s": 20},
+        "Speed up the first clip until its length equals the second's": {"like": {"input": "audio2"}, "on": "audio1"},
+        "Squeeze 2-8 s into 3 s": {"length_s": 3, "target": {"start_s": 2, "end_s": 8}},
+    },
+    shown=3,
+)
+def fit_duration(
+    edit: Edit,
+    length_s: Annotated[float, Field(gt=0, le=86400)] | None = None,
+    like: Target | None = None,
+    target: Target | None = None,
+) -> Result:
+    """Change the speed to reach a given duration, or to match another clip's length.
+
+    like is the clip whose length is copied; on is the clip that changes.
+    """
+    if not (length_s := edit.material(like).clip.duration_s if like else length_s):
+        raise ToolError("fit_duration needs length_s or like")
+    spans = union(edit.spans(target))
+    return _at_speed(edit, spans, sum(span.frames for span in spans) / edit.clip.rate_hz / length_s, "shift")
+
+
+def _at_speed(edit: Edit, spans: list[Span], factor: float, around: str) -> Result:
+    if not 1 / FASTEST <= factor <= FASTEST:
+        raise ToolError(f"a speed of {factor:.3g}x is outside {1 / FASTEST:g}x to {FASTEST}x")
+    lengths = {span: max(1, round(span.frames / factor)) for span in spans}
+    shifted_frames = edit.clip.frames + sum(frames - span.frames for span, frames in lengths.items())
+    edit.allow(shifted_frames)
+    new = {span: edit.take[span].holding(stretched(edit.clip[span], n).samples) for span, n in lengths.items()}
+    if all(span.frames == frames for span, frames in lengths.items()):
+        take, places = edit.take, spans
+    elif around == "shift":
+        take, places = splice.replaced(edit.take, list(new.items()))
+    else:
+        take, places = _in_place(edit, new)
+
+    def same_pitch(output: Clip) -> Check:
+        return claims.pitch_moved(edit.clip.gathered(spans), output.gathered(places), 0)
+
+    frames = shifted_frames if around == "shift" else max(edit.clip.frames, places[-1].end)
+    summary = f"speed {factor:.3g}x: {edit.where(spans)}"
+    return Result(take, summary, [claims.lasts(frames / edit.clip.rate_hz), same_pitch], places)
+
+
+def _in_place(edit: Edit, new: dict[Span, Take]) -> tuple[Take, list[Span]]:
+    """Each part starts where it did. Ambience fills what a shorter one leaves; a longer one overlaps what follows."""
+    places = [Span(span.start, span.start + take.clip.frames) for span, take in new.items()]
+    beds = [(span, edit.made(edit.ambience(span, span.frames), n + 1)) for n, span in enumerate(new)]
+    emptied, _ = splice.replaced(edit.lengthened(places[-1].end), beds)
+    return splice.overlaid(emptied, [(span.start, splice.tapered(take)) for span, take in new.items()]), places
+
+
+@tool(
+    {
+        "Transpose it down 5 semitones": {"change": "lower", "semitones": 5},
+        "Make it sound higher": {"change": "higher"},
+        "Take the last 6 s up an octave": {"change": "higher", "octaves": 1, "target": {"last_s": 6}},
+        "A slightly deeper tone please": {"change": "lower", "strength": "slight"},
+        "Shift the key up a whole step": {"change": "higher", "semitones": 2},
+        "Squeaky like a chipmunk": {"change": "higher", "strength": "strong", "formants": "moved"},
+        "Detune by -7 half steps": {"change": "lower", "semitones": 7},
+    },
+    shown=2,
+)
+def pitch(
+    edit: Edit,
+    change: Literal["higher", "lower"],
+    semitones: Annotated[float, Field(ge=-36, le=36)] | None = None,
+    octaves: Annotated[float, Field(ge=0, le=3)] | None = None,
+    strength: Strength | None = None,
+    formants: Literal["kept", "moved"] = "kept",
+    target: Target | None = None,
+) -> Result:
+    """Make the pitch or key higher or lower (semitones, octaves).
+
+    Moving the formants also changes how large the source sounds.
+    """
+    stated = semitones and abs(semitones) if octaves is None else 12 * octaves
+    size = edit.amount(stated, edit.defaults.pitch_semitones, strength)
+    size = min(36, size if stated is not None else max(1, round(size)))  # whole semitones keep music in tune
+    shift = size if change == "higher" else -size
+    return edit.process(
+        edit.spans(target),
+        lambda clip: stretched(clip, clip.frames, shift, formants == "kept"),
+        lambda before, after: claims.pitch_moved(before, after, shift),
+        f"pitch {shift:+g} semitones",
+    )

@@ -1,0 +1,183 @@
+"""The colour of the sound."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from tools import claims
+from tools.audio.clip import Clip
+from tools.audio.filters import band_passed, through
+from tools.audio.levels import amplified, db_to_gain, level_db, matched
+from tools.audio.measures import active_level_db, band_db
+from tools.edit import Edit, Strength
+from tools.errors import ToolError
+from tools.registry import tool
+from tools.result import Check, Result
+from tools.scene.target import Target
+
+Band = Literal["bass", "mids", "treble"]
+CORNERS_HZ = {"bass": 250, "mids": 1200, "treble": 3000}
+
+
+@tool(
+    {
+        "Give it more low end": {"change": "boost", "band": "bass"},
+        "It's too harsh, take the highs down 5 dB": {"change": "reduce", "band": "treble", "db": 5},
+        "Filter out everything below 120 Hz": {"change": "remove", "band": "bass", "frequency_hz": 120},
+        "Apply a low-pass at 2 kHz": {"change": "remove", "band": "treble", "frequency_hz": 2000},
+        "A bit brighter": {"change": "boost", "band": "treble", "strength": "slight"},
+        "High-pass it": {"change": "remove", "band": "bass"},
+        "Dip 900 Hz in the first 4 s": {
+            "change": "reduce",
+            "band": "mids",
+            "frequency_hz": 900,
+            "target": {"first_s": 4},
+        },
+    }
+)
+def equalise(
+    edit: Edit,
+    change: Literal["boost", "reduce", "remove"],
+    band: Band,
+    frequency_hz: Annotated[float, Field(ge=20, le=20000)] | None = None,
+    db: Annotated[float, Field(ge=-40, le=40)] | None = None,
+    strength: Strength | None = None,
+    target: Target | None = None,
+) -> Result:
+    """Change the bass, mids or treble (EQ, filter).
+
+    frequency_hz is where the bass ends, where the treble begins, or the centre of the mids.
+    """
+    import pedalboard
+
+    hz, top_hz = frequency_hz or min(CORNERS_HZ[band], edit.clip.rate_hz / 4), edit.clip.rate_hz / 2
+    if hz >= 0.95 * top_hz:
+        raise ToolError(f"the audio holds nothing above {top_hz:g} Hz")
+    size_db = 30 if change == "remove" else min(40, edit.amount(db and abs(db), edit.defaults.tone_db, strength))
+    gain_db = size_db if change == "boost" else -size_db
+
+    def effect(clip: Clip) -> Clip:
+        if not gain_db:
+            return clip
+        if change == "remove" and band != "mids":
+            return band_passed(clip, hz if band == "bass" else None, hz if band == "treble" else None)
+        shapes = {
+            "bass": pedalboard.LowShelfFilter,
+            "mids": pedalboard.PeakFilter,
+            "treble": pedalboard.HighShelfFilter,
+        }
+        return through(clip, shapes[band](hz, gain_db))
+
+    inside = {
+        "bass": (0, hz * 0.7),
+        "mids": (hz * 0.85, hz * 1.15),
+        "treble": (min(hz * 1.4, (hz + top_hz) / 2), top_hz),
+    }
+
+    def compare(before: Clip, after: Clip) -> Check:
+        if (was_db := band_db(before, *inside[band])) < max(-100, level_db(before) - 70):
+            return Check(name="tone", passed=None, evidence=f"the target has no {band}")
+        moved_db = band_db(after, *inside[band]) - was_db
+        passed = bool(moved_db * np.sign(gain_db) >= min(6, size_db / 3))
+        return Check(name="tone", passed=passed, evidence=f"the {band} moved by {moved_db:+.1f} dB of {gain_db:+.1f}")
+
+    return edit.process(edit.spans(target), effect, compare, f"{band} {gain_db:+.0f} dB at {hz:g} Hz")
+
+
+@tool(
+    {
+        "Make it gritty and overdriven": {},
+        "Heavy fuzz from 3 s to 7 s": {"strength": "strong", "target": {"start_s": 3, "end_s": 7}},
+        "Add a touch of saturation": {"strength": "slight"},
+    }
+)
+def distort(edit: Edit, strength: Strength | None = None, target: Target | None = None) -> Result:
+    """Add distortion or overdrive."""
+    drive_db = edit.amount(None, 14, strength)
+    return edit.process(
+        edit.spans(target),
+        lambda clip: matched(_saturated(clip, drive_db), clip),
+        lambda before, after: claims.differs(before, after, "distortion", -20),
+        "distorted",
+    )
+
+
+def _saturated(clip: Clip, drive_db: float) -> Clip:
+    """The drive is counted from the clip's own level, so a quiet recording distorts as much as a loud one."""
+    driven = amplified(clip, drive_db - active_level_db(clip))
+    return matched(clip.holding(np.arctan(driven.samples)), clip)
+
+
+@dataclass(frozen=True)
+class Look:
+    low_hz: float | None
+    high_hz: float | None
+    drive_db: float | None = None
+    peak_hz: float | None = None  # a horn's resonance
+    wobble: tuple[float, float] | None = None  # rate in Hz, depth in seconds
+    crackle_db: float | None = None
+    ring_hz: float | None = None
+
+
+LookName = Literal["telephone", "radio", "megaphone", "underwater", "muffled", "gramophone", "robot"]
+LOOKS: dict[LookName, Look] = {
+    "telephone": Look(330, 3300, drive_db=-10),
+    "radio": Look(300, 4000, drive_db=-3, peak_hz=1800, crackle_db=-32),
+    "megaphone": Look(550, 3600, drive_db=5, peak_hz=2000),
+    "underwater": Look(None, 600, peak_hz=350, wobble=(3.5, 0.0012)),
+    "muffled": Look(None, 800),
+    "gramophone": Look(320, 3300, drive_db=-4, peak_hz=1100, wobble=(1.3, 0.0007), crackle_db=-22),
+    "robot": Look(None, None, ring_hz=55),
+}
+
+
+@tool(
+    {
+        "As if heard on a call": {"style": "telephone"},
+        "Give it a vintage record feel": {"style": "gramophone"},
+        "Like a PA announcement for the first 6 s": {"style": "megaphone", "target": {"first_s": 6}},
+        "Turn the speaker into an android": {"style": "robot"},
+        "Like it's coming through a wall": {"style": "muffled"},
+        "An old AM broadcast": {"style": "radio"},
+        "Submerge the second half": {"style": "underwater", "target": {"portion": "second half"}},
+        "Make it an old landline": {"style": "telephone"},
+    },
+    shown=2,
+)
+def sound_like(edit: Edit, style: LookName, target: Target | None = None) -> Result:
+    """Sound like a telephone, radio, megaphone, gramophone or robot, or underwater or muffled."""
+    look = LOOKS[style]
+
+    def compare(before: Clip, after: Clip) -> Check:
+        if not look.high_hz or level_db(before) < -90 or look.high_hz * 1.5 > before.rate_hz / 2:
+            return claims.differs(before, after, style, -10)
+        above = (look.high_hz * 1.5, before.rate_hz / 2)
+        was_db, now_db = (band_db(clip, *above) - level_db(clip) for clip in (before, after))
+        evidence = f"the highs are at {now_db:.0f} dB, from {was_db:.0f}"
+        return Check(name=style, passed=now_db <= max(was_db - 10, -45), evidence=evidence)
+
+    return edit.process(edit.spans(target), lambda c: _styled(c, look, edit.context.seed), compare, f"{style} sound")
+
+
+def _styled(dry: Clip, look: Look, seed: int) -> Clip:
+    import pedalboard
+
+    clip, frames = band_passed(dry, look.low_hz, None, order=2), np.arange(dry.frames)
+    if look.peak_hz and look.peak_hz < clip.rate_hz / 2:
+        clip = through(clip, pedalboard.PeakFilter(look.peak_hz, 8, 1.5))
+    if look.drive_db is not None:
+        clip = _saturated(clip, look.drive_db)
+    if look.wobble:
+        rate_hz, depth_s = look.wobble
+        moments = frames + depth_s * clip.rate_hz * np.sin(2 * np.pi * rate_hz * frames / clip.rate_hz)
+        clip = clip.holding(np.stack([np.interp(moments, frames, channel) for channel in clip.samples]))
+    if look.crackle_db is not None:
+        random = np.random.default_rng(seed)
+        noise = random.standard_normal(clip.frames) * (0.6 + 25 * (random.random(clip.frames) < 25 / clip.rate_hz))
+        clip = clip.holding(clip.samples + noise * db_to_gain(active_level_db(clip) + look.crackle_db))
+    if look.ring_hz:
+        clip = clip.holding(clip.samples * np.cos(2 * np.pi * look.ring_hz * frames / clip.rate_hz))
+        clip = through(clip, pedalboard.Delay(0.009, feedback=0.6, mix=0.5))
+    return matched(band_passed(clip, look.low_hz, look.high_hz), dry)

@@ -1,0 +1,216 @@
+"""Level: volume, fades, loudness and dynamics."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from tools.audio import measures
+from tools.audio.clip import Clip
+from tools.audio.filters import through
+from tools.audio.levels import amplified, gain_to_db, level_db, limited, made_louder, matched
+from tools.audio.spans import Span, intersection, union
+from tools.audio.splice import FADE_S, overwritten
+from tools.edit import Edit, Strength
+from tools.errors import ToolError
+from tools.registry import tool
+from tools.result import Check, Result
+from tools.scene.target import Target
+
+DUCKING_S = 0.15
+PLAINLY_DB = 3
+
+
+@tool(
+    {
+        "Turn it down 4 dB between 1 and 7 seconds": {
+            "change": "quieter",
+            "db": 4,
+            "target": {"start_s": 1, "end_s": 7},
+        },
+        "I can barely hear this": {"change": "louder"},
+        "Silence the final 2 seconds": {"change": "mute", "target": {"last_s": 2}},
+        "Boost the opening 5 s a little": {"change": "louder", "strength": "slight", "target": {"first_s": 5}},
+        "It's way too loud in the latter half": {
+            "change": "quieter",
+            "strength": "strong",
+            "target": {"portion": "second half"},
+        },
+        "Halve the level from 0:12 on": {"change": "quieter", "factor": 0.5, "target": {"start_s": 12}},
+        "Let it swell more and more over time": {"change": "louder", "gradual": True},
+        "Raise the gain by 30%": {"change": "louder", "percent": 30},
+        "Blank out 2.5s-3s": {"change": "mute", "target": {"start_s": 2.5, "end_s": 3}},
+        "Attenuate the recording": {"change": "quieter"},
+    },
+    shown=5,
+)
+def volume(
+    edit: Edit,
+    change: Literal["louder", "quieter", "mute"],
+    db: Annotated[float, Field(ge=-80, le=80)] | None = None,
+    percent: Annotated[float, Field(ge=0, le=2000)] | None = None,
+    factor: Annotated[float, Field(gt=0, le=100)] | None = None,
+    strength: Strength | None = None,
+    gradual: bool = False,
+    target: Target | None = None,
+    under: Target | None = None,
+) -> Result:
+    """Make louder, quieter or silent (mute).
+
+    The amount is db, percent (by), factor (times) or strength. gradual ramps up to it. under ducks: the change
+    applies only while that other audio sounds.
+    """
+    spans, sign = edit.spans(target), 1 if change == "louder" else -1
+    if under:
+        other = edit.material(under).clip.converted(edit.clip.rate_hz, 1) if under.input else edit.clip
+        active = measures.sounding(other, 0.5) if under.input else edit.spans(under)
+        lead = edit.clip.to_frames(DUCKING_S)
+        if not (spans := intersection(union(span.widened(lead, edit.clip.frames) for span in active), spans)):
+            raise ToolError("what `under` names never sounds during the target")
+    if percent is not None:
+        factor = max(0, 1 + sign * percent / 100)
+    if factor is not None:
+        db = gain_to_db(factor)
+        sign = -1 if factor < 1 else sign  # "half" is quieter whatever else was said
+    gain_db = -np.inf if change == "mute" else sign * edit.amount(db and abs(db), edit.defaults.volume_db, strength)
+
+    def effect(clip: Clip) -> Clip:
+        if not gradual:
+            return made_louder(clip, gain_db)
+        curve = (10 ** (np.linspace(0, max(gain_db, -80), clip.frames) / 20)).astype(np.float32)
+        return clip.holding(clip.samples * curve)
+
+    def compare(before: Clip, after: Clip) -> Check:
+        if level_db(before) < -90:
+            return Check(name="level", passed=None, evidence="the target is silent")
+        if gradual:
+            last = Span(before.frames * 3 // 4, before.frames)
+            before, after = before[last], after[last]
+        moved_db, wanted_db = level_db(after) - level_db(before), max(gain_db, -30)
+        if change == "mute" or gradual or db is None or gain_db < -30:
+            passed = moved_db * sign >= (20 if change == "mute" else min(PLAINLY_DB, abs(wanted_db) / 2))
+        else:
+            passed = abs(moved_db - wanted_db) <= 1
+        return Check(name="level", passed=passed, evidence=f"the level moved by {moved_db:+.1f} dB of {gain_db:+.1f}")
+
+    summary = "muted" if change == "mute" else f"volume {gain_db:+.1f} dB{' gradually' * gradual}"
+    return edit.process(spans, effect, compare, summary, fade_s=DUCKING_S if under else FADE_S)
+
+
+@tool(
+    {
+        "Let the ending die away": {"direction": "out"},
+        "Ease it in from silence during the first 4 s": {"direction": "in", "length_s": 4},
+        "Fade both ends, 1 second each": {"direction": "both", "length_s": 1},
+        "Fade to nothing across the closing 5 seconds": {"direction": "out", "length_s": 5},
+        "The start is too abrupt, bring it up gently": {"direction": "in"},
+        "Fade down from 6 s to 9 s": {"direction": "out", "target": {"start_s": 6, "end_s": 9}},
+    },
+    shown=2,
+)
+def fade(
+    edit: Edit,
+    direction: Literal["in", "out", "both"],
+    length_s: Annotated[float, Field(gt=0, le=3600)] | None = None,
+    target: Target | None = None,
+) -> Result:
+    """Fade in at the start or fade out at the end.
+
+    Without length_s, the fade takes the whole target.
+    """
+    rises, falls = [], []
+    for span in edit.spans(target):
+        room = span.frames // (2 if direction == "both" else 1)
+        default_s = room / edit.clip.rate_hz if target else min(edit.defaults.fade_s, edit.clip.duration_s / 3)
+        frames = max(1, min(room, edit.clip.to_frames(edit.amount(length_s, default_s, None))))
+        rises += [Span(span.start, span.start + frames)] * (direction != "out")
+        falls += [Span(span.end - frames, span.end)] * (direction != "in")
+
+    def curve(frames: int) -> Clip:
+        return edit.clip.holding(np.linspace(0, 1, frames, dtype=np.float32)[None] ** 1.5)
+
+    changes = [(span, curve(span.frames).samples) for span in rises]
+    changes += [(span, curve(span.frames).samples[:, ::-1]) for span in falls]
+    take = overwritten(edit.take, [(span, edit.clip.holding(edit.clip[span].samples * gain)) for span, gain in changes])
+    edges = [Span(s.start + s.frames // 20, s.start + s.frames // 5 + 1) for s in rises]
+    edges += [Span(s.end - s.frames // 5 - 1, s.end - s.frames // 20) for s in falls]
+
+    def claim(output: Clip) -> Check:
+        levels = [(level_db(edit.clip[edge]), level_db(output[edge])) for edge in edges]
+        passed = all(after <= max(before - 10, -90) for before, after in levels)
+        evidence = ", ".join(f"the edge fell by {before - after:.0f} dB" for before, after in levels[:4])
+        return Check(name="fade", passed=passed, evidence=evidence)
+
+    return Result(take, f"faded {direction.replace('both', 'in and out')}: {edit.where(union(rises + falls))}", [claim])
+
+
+@tool(
+    {
+        "Bring it to a standard loudness": {},
+        "Normalize to -23 LUFS": {"lufs": -23},
+        "Peak-normalise at -3 dB": {"peak_db": -3},
+        "Match its level to the second clip": {"like": {"input": "audio2"}, "on": "audio1"},
+    }
+)
+def normalise(
+    edit: Edit,
+    lufs: Annotated[float, Field(ge=-70, le=0)] | None = None,
+    peak_db: Annotated[float, Field(ge=-70, le=0)] | None = None,
+    like: Target | None = None,
+    target: Target | None = None,
+) -> Result:
+    """Set to a standard loudness (LUFS), or as loud as other audio."""
+    if peak_db is not None:
+        wanted = peak_db
+    elif like:
+        wanted = measures.loudness(edit.material(like).clip).value
+    else:
+        wanted = edit.defaults.loudness_lufs if lufs is None else lufs
+
+    def measure(clip: Clip) -> tuple[float, str]:
+        return (gain_to_db(clip.peak), "dB peak") if peak_db is not None else measures.loudness(clip)
+
+    spans = union(edit.spans(target))
+    now, unit = measure(edit.clip.gathered(spans))
+    silent = now < -90
+    gain_db = 0 if silent else wanted - now
+
+    def compare(_: Clip, after: Clip) -> Check:
+        value, unit = measure(after)
+        evidence = "the target is silent" if silent else f"it is at {value:.1f} {unit}, and should be at {wanted:.1f}"
+        return Check(name="loudness", passed=None if silent else abs(value - wanted) <= 1, evidence=evidence)
+
+    def effect(clip: Clip) -> Clip:
+        return made_louder(clip, gain_db) if peak_db is None else amplified(clip, gain_db)
+
+    return edit.process(spans, effect, compare, f"normalised from {now:.1f} to {wanted:.1f} {unit}")
+
+
+@tool(
+    {
+        "Even out the loud and soft passages": {},
+        "Squash the dynamic range hard": {"strength": "strong"},
+        "Light compression on the first 8 seconds": {"strength": "slight", "target": {"first_s": 8}},
+    }
+)
+def compress(edit: Edit, strength: Strength | None = None, target: Target | None = None) -> Result:
+    """Compress the dynamic range, so that the level is even."""
+    import pedalboard
+
+    amount = edit.amount(None, 1, strength)
+
+    def effect(clip: Clip) -> Clip:
+        threshold_db = measures.active_level_db(clip) - 10 * amount
+        compressor = pedalboard.Compressor(threshold_db, 1 + 3 * amount, attack_ms=2, release_ms=120)
+        # One gain for all channels, read off what the compressor does to their envelope.
+        envelope = clip.holding(np.abs(clip.samples).max(0, keepdims=True) + 1e-9)
+        squeezed = clip.holding(clip.samples * (through(envelope, compressor).samples / envelope.samples))
+        return limited(matched(squeezed, clip), max(clip.peak, 1e-6))
+
+    def compare(before: Clip, after: Clip) -> Check:
+        old, new = (measures.envelope_db(clip, 0.1) for clip in (before, after))
+        active = old > old.max() - 25
+        was, now = float(old[active].std()), float(new[active].std())
+        return Check(name="dynamics", passed=now < 0.9 * was, evidence=f"levels spread by {now:.1f} dB, from {was:.1f}")
+
+    return edit.process(edit.spans(target), effect, compare, "compressed")

@@ -1,0 +1,85 @@
+"""A tool is one typed, documented function. Its schema, validation and documentation come from that."""
+
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, TypeVar, get_type_hints
+
+from pydantic import BaseModel, create_model
+
+from tools.edit import Edit
+from tools.result import Result
+from tools.scene.target import Strict
+
+Function = TypeVar("Function", bound=Callable[..., Result])
+Examples = Mapping[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Card:
+    """All that the planner is told about something it can choose."""
+
+    name: str
+    doc: str
+    arguments: type[BaseModel]
+    examples: Examples  # requests with their arguments
+    shown: int = field(default=1, kw_only=True)  # how many of those are also shown when tools are chosen
+
+    @property
+    def summary(self) -> str:
+        return self.doc.splitlines()[0]
+
+    @property
+    def details(self) -> str:
+        return " ".join(self.doc.split("\n", 1)[-1].split()) if "\n" in self.doc else ""
+
+
+@dataclass(frozen=True)
+class Tool(Card):
+    function: Callable[..., Result]
+    needs: tuple[str, ...]  # capabilities
+    combines: bool  # its result is a new piece of audio, not an edit of one input
+
+    def __call__(self, edit: Edit, arguments: Mapping[str, Any]) -> Result:
+        return self.function(edit, **dict(self.arguments.model_validate(arguments)))
+
+
+_TOOLS: dict[str, Tool] = {}
+
+
+def tool(
+    examples: Examples, needs: tuple[str, ...] = (), combines: bool = False, shown: int = 1
+) -> Callable[[Function], Function]:
+    """Register a function of an `Edit` and typed arguments. Its docstring is written for the planner."""
+
+    def register(function: Function) -> Function:
+        hints, name = get_type_hints(function, include_extras=True), function.__name__
+        fields: dict[str, Any] = {
+            each.name: (hints[each.name], ... if each.default is each.empty else each.default)
+            for each in list(inspect.signature(function).parameters.values())[1:]
+        }
+        arguments = create_model(name, __base__=Strict, **fields)
+        if name in _TOOLS or not function.__doc__ or not examples:
+            raise TypeError(f"tool {name} needs a name of its own, a docstring and an example")
+        _TOOLS[name] = Tool(
+            name, inspect.cleandoc(function.__doc__), arguments, examples, function, needs, combines, shown=shown
+        )
+        return function
+
+    return register
+
+
+@cache
+def all_tools() -> Mapping[str, Tool]:
+    import tools.edits
+
+    for module in pkgutil.iter_modules(tools.edits.__path__):
+        importlib.import_module(f"tools.edits.{module.name}")
+    return dict(sorted(_TOOLS.items()))
+
+
+def offered(capabilities: Collection[str]) -> dict[str, Tool]:
+    return {name: each for name, each in all_tools().items() if all(need in capabilities for need in each.needs)}

@@ -1,0 +1,34 @@
+"""What a tool returns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from tools.audio.clip import Clip
+from tools.audio.spans import Span
+from tools.audio.take import Take
+
+
+class Check(BaseModel):
+    """`passed` is None when the check could not be run."""
+
+    name: str
+    passed: bool | None
+    evidence: str
+
+
+# Something that must hold afterwards. It is handed the output, and measures that afresh.
+Claim = Callable[[Clip], Check]
+
+
+@dataclass(frozen=True)
+class Result:
+    """`take` carries the audio, its footprint and its time map."""
+
+    take: Take
+    summary: str
+    claims: Sequence[Claim]
+    changed: Sequence[Span] | None = None  # what later steps may point at, where that is not the footprint
+    removed: Take | None = None
+    added: Take | None = None

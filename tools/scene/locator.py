@@ -1,0 +1,174 @@
+"""Turn targets into spans, material and points."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tools.audio import splice, timemap
+from tools.audio.spans import Span, complement, describe, hull, intersection, union
+from tools.audio.take import Take
+from tools.audio.timemap import Anchor
+from tools.errors import ToolError
+from tools.scene.target import Place, Portion, Target
+from tools.scene.workspace import Workspace
+
+PORTIONS: dict[Portion, tuple[float, float]] = {
+    "first half": (0, 1 / 2),
+    "second half": (1 / 2, 1),
+    "first third": (0, 1 / 3),
+    "middle third": (1 / 3, 2 / 3),
+    "last third": (2 / 3, 1),
+    "first quarter": (0, 1 / 4),
+    "last quarter": (3 / 4, 1),
+}
+TIME_KEYS = {"input", "step", "part", "start_s", "end_s", "for_s", "first_s", "last_s", "portion"}
+
+
+@dataclass(frozen=True)
+class Locator:
+    """Finds things in `take`. Each time is read off a clock once, and kept in `anchors` from then on."""
+
+    workspace: Workspace
+    track: str
+    take: Take
+    clock: Take
+    anchors: dict[str, list[Anchor]]
+
+    def spans(self, target: Target | None) -> list[Span]:
+        """In order, one for each occurrence, and never none."""
+        if target is None:
+            return [self.take.clip.whole]
+        found = self._timed(target)
+        if target.any_of:
+            found = intersection(_apart(span for each in target.any_of for span in self.spans(each)), found)
+        if target.after:
+            found = intersection(found, [Span(self.spans(target.after)[0].end, self.take.clip.frames)])
+        if target.before:
+            found = intersection(found, [Span(0, self.spans(target.before)[-1].start)])
+        if target.during:
+            found = intersection(found, self.spans(target.during))
+        if target.nth:
+            found = self._counted(found, target.nth)
+        if target.without:
+            found = intersection(found, complement(self.spans(target.without), self.take.clip.frames))
+        if not found:
+            raise ToolError(f"nothing in the {self.take.clip.duration_s:.2f} s of audio matches {_text(target)}")
+        return found
+
+    def material(self, target: Target) -> Take:
+        """The audio itself, from whichever input or step the target names."""
+        track = target.input or self.track
+        if target.step:
+            take = clock = self._part(target.step, target.part or "changed")
+        elif target.part == "original":
+            take = clock = self.workspace.original(track)
+        elif target.input:
+            take = self.workspace.track(track)
+            clock = self.workspace.clocks.get(track, take)
+        else:
+            take, clock = self.take, self.clock
+        within = Locator(self.workspace, f"{target.step or track}.{target.part or ''}", take, clock, self.anchors)
+        spans = within.spans(target.model_copy(update={"input": None, "step": None, "part": None}))
+        return take if spans == [take.clip.whole] else splice.kept(take, spans)
+
+    def points(self, place: Place, spacing_frames: int = 0) -> list[int]:
+        """In frames, in order. A series without `every_s` is `spacing_frames` apart."""
+        frames = self.take.clip.frames
+        if place.before:
+            starts = [span.start for span in self.spans(place.before)]
+        elif place.after:
+            starts = [span.end for span in self.spans(place.after)]
+        elif place.at_s:
+            starts = [self._moment(place.at_s)]
+        else:
+            starts = [{"start": 0, "middle": frames // 2, "end": frames}[place.at or "start"]]
+        gap = self.take.clip.to_frames(place.every_s) if place.every_s else spacing_frames
+        times = place.times or (max(1, -(-(frames - starts[0]) // gap)) if place.every_s else 1)
+        return sorted(start + n * gap for start in starts for n in range(times))
+
+    def _moment(self, at_s: float) -> int:
+        key = f"{self.track} at {at_s:g} s"
+        if key not in self.anchors and 0 <= at_s - self.clock.clip.duration_s + 0.001 < 0.1:
+            self.anchors[key] = []  # the very end, as people round it
+        if self.anchors.get(key) == []:
+            return self.take.clip.frames
+        return self._timed(Target(start_s=at_s, for_s=0.002))[0].start
+
+    def _timed(self, target: Target) -> list[Span]:
+        named = target.step or (target.input and target.input != self.track.split(".")[0])
+        if not target.timed and not named:
+            return [self.take.clip.whole]
+        key = f"{self.track} {target.model_dump_json(include=TIME_KEYS, exclude_none=True)}"
+        # What a step changed is asked afresh, since that step may have been revised.
+        anchors = self.anchors.get(key) or self._anchored(target)
+        if not target.step:
+            self.anchors[key] = anchors
+        spans = timemap.spans_of(self.take.pieces, anchors)
+        if not spans:
+            raise ToolError(f"the audio that {_text(target)} pointed at is no longer there")
+        return self._bridged(spans) if target.timed else spans
+
+    def _anchored(self, target: Target) -> list[Anchor]:
+        if target.step:
+            product = self.workspace.product(target.step)
+            clock = product.take
+            whole = target.part == "result" or (target.timed and not target.part)
+            spans = [clock.clip.whole] if whole else list(product.changed)
+        else:
+            if target.part == "original":
+                clock = self.workspace.original(target.input or self.track)
+            elif target.input:
+                clock = self.workspace.clocks.get(target.input) or self.workspace.track(target.input)
+            else:
+                clock = self.clock
+            spans = [clock.clip.whole]
+        if target.timed and spans:
+            spans = [_clock_span(target, hull(spans), clock.clip.rate_hz)]
+        return [anchor for span in spans for anchor in timemap.anchors_of(clock.pieces, span)]
+
+    def _bridged(self, spans: list[Span]) -> list[Span]:
+        """A pause or a repeat that was put into the middle of a stretch of time belongs to it."""
+        new = [p.span for p in self.take.pieces if p.origin.copy or p.origin.source not in self.workspace.originals]
+        gaps = intersection(complement(spans, self.take.clip.frames), [hull(spans)])
+        return union([*spans, *(gap for gap in gaps if intersection([gap], new) == [gap])])
+
+    def _counted(self, found: list[Span], nth: list[int]) -> list[Span]:
+        if missing := [n for n in nth if abs(n) > len(found)]:
+            there = describe(found, self.take.clip.rate_hz) or "none"
+            raise ToolError(f"there is no number {missing[0]}; found {len(found)}: {there}")
+        return sorted({found[n - (n > 0)] for n in nth})
+
+    def _part(self, step: str, part: str) -> Take:
+        product = self.workspace.product(step)
+        if part == "result":
+            return product.take
+        if part == "changed" and product.changed:
+            return splice.kept(product.take, product.changed)
+        if stem := {"removed": product.removed, "added": product.added}.get(part):
+            return stem
+        raise ToolError(f"step {step} has no {part} part")
+
+
+def _clock_span(target: Target, within: Span, rate_hz: int) -> Span:
+    duration_s = within.frames / rate_hz
+    if target.portion:
+        start_s, end_s = (share * duration_s for share in PORTIONS[target.portion])
+    elif target.first_s is not None:
+        start_s, end_s = 0, target.first_s
+    elif target.last_s is not None:
+        start_s, end_s = max(0, duration_s - target.last_s), duration_s
+    else:
+        start_s = target.start_s or 0
+        end_s = target.end_s or (duration_s if target.for_s is None else start_s + target.for_s)
+    span = Span(round(start_s * rate_hz), round(min(end_s, duration_s) * rate_hz))
+    if span.frames <= 0:
+        raise ToolError(f"there is no audio from {start_s:g} s to {end_s:g} s: it lasts {duration_s:.2f} s")
+    return span.shifted(within.start)
+
+
+def _apart(spans: Iterable[Span]) -> list[Span]:
+    """Overlapping spans joined, and those that only touch left to be counted one by one."""
+    return union(spans, bridge=-1)
+
+
+def _text(target: Target) -> str:
+    return target.model_dump_json(exclude_none=True)

@@ -1,0 +1,81 @@
+"""How a step names a part of the audio, or a point in it."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Seconds = Annotated[float, Field(ge=0, le=86400)]
+
+Portion = Literal[
+    "first half",
+    "second half",
+    "first third",
+    "middle third",
+    "last third",
+    "first quarter",
+    "last quarter",
+]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Target(Strict):
+    """Each key narrows the choice, so an empty target is the whole audio."""
+
+    input: str | None = None
+    step: str | None = None
+    part: Literal["changed", "result", "removed", "added", "original"] | None = None
+    start_s: Seconds | None = None
+    end_s: Seconds | None = None
+    for_s: Seconds | None = None
+    first_s: Seconds | None = None
+    last_s: Seconds | None = None
+    portion: Portion | None = None
+    any_of: list["Target"] | None = None
+    before: "Target | None" = None
+    after: "Target | None" = None
+    during: "Target | None" = None
+    nth: list[int] | None = None
+    without: "Target | None" = None
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        clock = (self.start_s, self.end_s, self.for_s) != (None, None, None)
+        if clock + sum(way is not None for way in (self.first_s, self.last_s, self.portion)) > 1:
+            raise ValueError("give one of: start_s with end_s or for_s, first_s, last_s, portion")
+        if self.end_s is not None and self.for_s is not None:
+            raise ValueError("give end_s or for_s, not both")
+        if self.end_s is not None and self.end_s <= (self.start_s or 0):
+            raise ValueError("end_s must be later than start_s")
+        if self.input and self.step:
+            raise ValueError("give input or step, not both")
+        if self.part not in (None, "original") and not self.step:
+            raise ValueError(f'part "{self.part}" needs a step')
+        if 0 in (self.nth or []):
+            raise ValueError("nth counts from 1, or back from -1")
+        return self
+
+    @property
+    def timed(self) -> bool:
+        return any(
+            v is not None for v in (self.start_s, self.end_s, self.for_s, self.first_s, self.last_s, self.portion)
+        )
+
+
+class Place(Strict):
+    """A point, or one for each thing that `before` or `after` finds. `times` and `every_s` make a series of each."""
+
+    at_s: Seconds | None = None
+    at: Literal["start", "middle", "end"] | None = None
+    before: Target | None = None
+    after: Target | None = None
+    times: Annotated[int, Field(ge=1, le=200)] | None = None
+    every_s: Annotated[float, Field(ge=0.01, le=3600)] | None = None
+
+    @model_validator(mode="after")
+    def _one_point(self) -> Self:
+        if sum(way is not None for way in (self.at_s, self.at, self.before, self.after)) > 1:
+            raise ValueError("give one of: at_s, at, before, after")
+        return self

@@ -1,0 +1,42 @@
+"""The audio that a step can point at."""
+
+from dataclasses import dataclass, field
+
+from tools.audio.spans import Span
+from tools.audio.take import Take
+from tools.errors import ToolError
+
+
+@dataclass(frozen=True)
+class Product:
+    """What a step left behind, traced back to the original inputs. `changed` lies in `take`."""
+
+    take: Take
+    changed: tuple[Span, ...]
+    removed: Take | None = None
+    added: Take | None = None
+
+
+@dataclass
+class Workspace:
+    """A track is an input, or the result of a step, under that name and with every later edit of it."""
+
+    originals: dict[str, Take]
+    tracks: dict[str, Take]
+    clocks: dict[str, Take]  # the tracks as they stood when the round began
+    products: dict[str, Product] = field(default_factory=dict)
+
+    def track(self, name: str) -> Take:
+        if name not in self.tracks:
+            raise ToolError(f'there is no audio called "{name}"; there is {", ".join(self.tracks)}')
+        return self.tracks[name]
+
+    def original(self, name: str) -> Take:
+        if name not in self.originals:
+            raise ToolError(f'"{name}" is not an input; the inputs are {", ".join(self.originals)}')
+        return self.originals[name]
+
+    def product(self, step: str) -> Product:
+        if step not in self.products:
+            raise ToolError(f'there is no earlier step "{step}"; there is {", ".join(self.products) or "none"}')
+        return self.products[step]
