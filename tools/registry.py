@@ -4,7 +4,7 @@ import importlib
 import inspect
 import pkgutil
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar, get_type_hints
 
@@ -26,7 +26,6 @@ class Card:
     doc: str
     arguments: type[BaseModel]
     examples: Examples  # requests with their arguments
-    shown: int = field(default=1, kw_only=True)  # how many of those are also shown when tools are chosen
 
     @property
     def summary(self) -> str:
@@ -50,9 +49,7 @@ class Tool(Card):
 _TOOLS: dict[str, Tool] = {}
 
 
-def tool(
-    examples: Examples, needs: tuple[str, ...] = (), combines: bool = False, shown: int = 1
-) -> Callable[[Function], Function]:
+def tool(examples: Examples, needs: tuple[str, ...] = (), combines: bool = False) -> Callable[[Function], Function]:
     """Register a function of an `Edit` and typed arguments. Its docstring is written for the planner."""
 
     def register(function: Function) -> Function:
@@ -64,9 +61,7 @@ def tool(
         arguments = create_model(name, __base__=Strict, **fields)
         if name in _TOOLS or not function.__doc__ or not examples:
             raise TypeError(f"tool {name} needs a name of its own, a docstring and an example")
-        _TOOLS[name] = Tool(
-            name, inspect.cleandoc(function.__doc__), arguments, examples, function, needs, combines, shown=shown
-        )
+        _TOOLS[name] = Tool(name, inspect.cleandoc(function.__doc__), arguments, examples, function, needs, combines)
         return function
 
     return register

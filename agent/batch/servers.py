@@ -44,7 +44,7 @@ def reply_cache(config: Config) -> ReplyCache:
 def start_planner(config: Config, log: Path, stack: ExitStack, notify: Notify) -> ServedPlanner:
     settings = config.planner
     endpoint, guidance = _first_that_starts(settings, log, stack, notify)
-    if not obeys_schemas(Chat(endpoint, "planner")):
+    if not endpoint.prefixes and not obeys_schemas(Chat(endpoint, "planner")):  # the embedded server is known to
         notify("The planner's server ignores JSON schemas. Its replies are still validated, but more will be refused.")
     return ServedPlanner(endpoint, settings, settings.guidance or guidance, reply_cache(config))
 

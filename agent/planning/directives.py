@@ -34,9 +34,9 @@ DIRECTIVES = {
             "[Done: s1 reversed; s2 echo]\nScrap all of that": {"steps": ["s1", "s2"]},
             "[Done: s1 speed 2x; s2 bass +10 dB]\nKeep the extra bass, normal tempo again": {"steps": ["s1"]},
             "[Done: s1 distorted; s2 faded out]\nTake back the last change": {"steps": ["s2"]},
+            "[Done: s1 pitch +5 semitones; s2 speed 1.1x]\nUndo the pitch edit": {"steps": ["s1"]},
             "[Done: s1 volume +3 dB; s2 telephone sound]\nLeave the level, cancel the phone effect": {"steps": ["s2"]},
         },
-        shown=2,
     ),
     ADJUST: Card(
         ADJUST,
@@ -51,10 +51,11 @@ DIRECTIVES = {
     ),
     CANNOT: Card(
         CANNOT,
-        "No tool does this.\n\nSay in a few words what would be needed.",
+        "No tool does this, such as removing or adding a named sound, word or voice.\n\nSay in a few words what would be needed.",
         Cannot,
         {
-            "Write a summary of it": {"reason": "No tool writes text."},
+            "Get rid of the coughing": {"reason": "No tool finds or removes a named sound."},
+            "Add some birdsong": {"reason": "No tool makes new sounds."},
             "Turn it into a reggae version": {"reason": "No tool changes the style of music."},
         },
     ),

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from agent.planning import schemas
-from agent.planning.amounts import Amount, unit_of
+from agent.planning.amounts import Amount, stated, unit_of
 from agent.planning.brief import Brief
 from agent.planning.schemas import REFERENCE, Schema, obj, one_of
 from tools.registry import Card
@@ -70,18 +70,18 @@ class Narrower:
         return {"anyOf": options} if options else None
 
 
-def narrowed(card: Card, brief: Brief, text: str, amounts: list[Amount]) -> Schema:
-    """An argument is required when it alone can hold an amount that the request states."""
+def narrowed(card: Card, brief: Brief, text: str) -> Schema | None:
+    """None if the request gives the tool nothing to work with.
+
+    An argument is required when it alone can hold an amount that the request states.
+    """
     schema, definitions = schemas.arguments(card)
-    narrower = Narrower(brief, text, amounts, definitions)
-    fields = {name: narrower.field(name, each) for name, each in schema["properties"].items()}
-    kept = {name: each for name, each in fields.items() if each}
+    narrower = Narrower(brief, text, amounts := stated(text), definitions)
+    kept = {name: field for name, each in schema["properties"].items() if (field := narrower.field(name, each))}
     required = list(schema["required"])
+    if not kept.keys() >= set(required) or not (kept or {} in card.examples.values()):
+        return None
     for unit in {amount.unit for amount in amounts if amount.binding}:
         holders = [n for n in kept if unit_of(n) == unit or (unit == "s" and "anyOf" in kept[n] and n not in COPIED)]
         required += holders * (len(holders) == 1)
-    if lacking := {name: schema["properties"][name] for name in required if name not in kept}:
-        return obj({name: (kept | lacking)[name] for name in fields if name in kept | lacking}, required) | {
-            "$defs": definitions
-        }
     return obj(kept, required)

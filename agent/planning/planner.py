@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, Literal, Protocol, get_args
 
 from pydantic import BaseModel, Field, TypeAdapter
 
 from agent.config import Guidance
 from agent.planning import amounts, prompts, schemas
-from agent.planning.asking import Asker
+from agent.planning.asking import Asker, NoValidReply
 from agent.planning.brief import Brief
 from agent.planning.narrowing import narrowed
-from agent.planning.plan import Proposal
+from agent.planning.plan import CANNOT, UNDO, Proposal
 from agent.planning.prompts import compact
 from agent.rubrics.attempts import Attempt
 from agent.rubrics.requirements import Requirement
@@ -31,6 +31,14 @@ class Choice(BaseModel):
     tools: list[str] = Field(min_length=1, max_length=schemas.MAX_REQUIREMENTS)
 
 
+Wish = Literal["undo", "keep", "new"]
+WISHES = get_args(Wish)
+
+
+class Revisit(BaseModel):
+    wish: Wish
+
+
 class Patch(BaseModel):
     steps: list[dict[str, Any]] = Field(min_length=1, max_length=schemas.MAX_PROPOSALS)
 
@@ -47,7 +55,9 @@ class LanguagePlanner:
     def requirements(self, brief: Brief) -> list[Requirement]:
         tools = self._choose(brief)
         texts = self._split(brief, tools) if len(tools) > 1 else [brief.instruction]
-        edits = dict.fromkeys(zip(tools, texts, strict=True))
+        edits = list(dict.fromkeys(zip(tools, texts, strict=True)))
+        if self.guidance.narrow:
+            edits = [edit for tool, text in edits if (edit := self._revisited(brief, tool, text))] or edits
         return [brief.requirement(number, tool, text) for number, (tool, text) in enumerate(edits)]
 
     def propose(self, brief: Brief, requirements: Sequence[Requirement], last: Attempt | None) -> list[Proposal]:
@@ -56,16 +66,16 @@ class LanguagePlanner:
         return self._all_steps(brief, requirements, last)
 
     def _choose(self, brief: Brief) -> list[str]:
-        choices = brief.choices
-        if self.guidance.narrow and len(brief.inputs) == 1:  # a narrowed schema has only other inputs to combine with
-            choices = [name for name in choices if not (name in brief.tools and brief.tools[name].combines)]
+        choices = offered_for(brief, self.guidance.narrow)
 
         def parse(reply: Any) -> list[str]:
             tools = Choice.model_validate(reply).tools
             _require_known("tool", tools, choices)
             return tools
 
-        return self.asker.ask(prompts.for_choosing(brief, self.guidance.narrow), schemas.choice(choices), parse)
+        return self.asker.ask(
+            prompts.for_choosing(brief, choices, self.guidance.narrow), schemas.choice(choices), parse
+        )
 
     def _split(self, brief: Brief, tools: list[str]) -> list[str]:
         keys = schemas.numbered(tools)
@@ -73,9 +83,27 @@ class LanguagePlanner:
         def parse(reply: Any) -> list[str]:
             if set(parts := PARTS.validate_python(reply)) != set(keys):
                 raise ToolError(f"give one text for each of {', '.join(keys)}")
+            kept = {(amount.value, amount.unit) for text in parts.values() for amount in amounts.stated(text)}
+            if lost := [a for a in amounts.stated(brief.instruction) if a.binding and (a.value, a.unit) not in kept]:
+                raise ToolError(f"{lost[0]} was left out")
             return [parts[key] for key in keys]
 
-        return self.asker.ask(prompts.for_splitting(brief, tools), schemas.parts(keys), parse)
+        try:
+            return self.asker.ask(prompts.for_splitting(brief, tools), schemas.parts(keys), parse)
+        except NoValidReply:
+            return [brief.instruction] * len(tools)  # the user's own words lose nothing
+
+    def _revisited(self, brief: Brief, tool: str, text: str) -> tuple[str, str] | None:
+        """A small model answers "back to the old speed" with speed, not undo. So a tool chosen again is questioned."""
+        earlier = [run for run in brief.before.runs if run.step.tool == tool and not run.error]
+        if not earlier:
+            return tool, text
+        prompt, schema = (
+            prompts.for_revisiting(earlier[-1].summary, text),
+            schemas.obj({"wish": schemas.one_of(WISHES)}),
+        )
+        wish = self.asker.ask(prompt, schema, Revisit.model_validate).wish
+        return {"undo": (UNDO, f"Undo the {tool} edit"), "keep": None, "new": (tool, text)}[wish]
 
     def _all_steps(self, brief: Brief, requirements: Sequence[Requirement], last: Attempt | None) -> list[Proposal]:
         ids, prompt = [requirement.id for requirement in requirements], prompts.for_patch(brief, requirements)
@@ -94,11 +122,12 @@ class LanguagePlanner:
 
     def _one_step(self, brief: Brief, requirement: Requirement, last: Attempt | None) -> Proposal:
         card = brief.cards[requirement.tool]
-        if self.guidance.narrow:
-            schema = narrowed(card, brief, requirement.text, amounts.stated(requirement.text))
-        else:
+        if not self.guidance.narrow:
             schema, definitions = schemas.arguments(card)
             schema |= {"$defs": definitions}
+        elif not (schema := narrowed(card, brief, requirement.text) or {}):
+            reason = f"{card.name} needs a time or an amount, which the request does not give."
+            return Proposal(meets=requirement.id, tool=CANNOT, args={"reason": reason})
         if isinstance(card, Tool) and len(brief.inputs) > 1 and "parts" not in schema["properties"]:
             schema["properties"]["on"] = schemas.one_of(brief.inputs)
             schema["required"] += ["on"] * (brief.round == 1 and "on" in next(iter(card.examples.values())))
@@ -114,6 +143,10 @@ class LanguagePlanner:
             return proposal
 
         return self.asker.ask(prompt, schema, parse) if schema["properties"] else parse({})
+
+
+def offered_for(brief: Brief, narrow: bool) -> list[str]:
+    return [name for name in brief.choices if not narrow or narrowed(brief.cards[name], brief, brief.instruction)]
 
 
 def _require_known(what: str, names: Sequence[str], known: Sequence[str]) -> None:

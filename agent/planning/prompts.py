@@ -9,11 +9,14 @@ from typing import Any
 
 from agent.planning import schemas
 from agent.planning.brief import Brief
+from agent.planning.likeness import nearest
 from agent.resources import shipped
 from agent.rubrics.requirements import Requirement
-from tools.backends.chat import Prompt, said
+from tools.backends.chat import Message, Prompt, said
 from tools.registry import Card, Tool
 from tools.storage import digest
+
+EXAMPLES_ALIKE = 4
 
 
 @cache
@@ -25,9 +28,12 @@ def compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+def _turns(examples: Iterable[tuple[str, Any]]) -> list[Message]:
+    return [turn for asked, reply in examples for turn in (said("user", asked), said("assistant", compact(reply)))]
+
+
 def _prompt(system: str, examples: Iterable[tuple[str, Any]], request: str) -> Prompt:
-    turns = [turn for asked, reply in examples for turn in (said("user", asked), said("assistant", compact(reply)))]
-    return Prompt([said("system", system), *turns], [said("user", request)])
+    return Prompt([said("system", system), *_turns(examples)], [said("user", request)])
 
 
 def _with_clips(request: str, arguments: Any) -> str:
@@ -40,18 +46,25 @@ def _shared_examples(brief: Brief) -> list[tuple[str, list[list[str]]]]:
     return [(request, parts) for request, parts in examples if all(tool in brief.cards for tool, _ in parts)]
 
 
-def for_choosing(brief: Brief, terse: bool) -> Prompt:
-    examples = [(request, [tool for tool, _ in parts]) for request, parts in _shared_examples(brief)]
-    for name, card in brief.cards.items():
-        examples += [(_with_clips(*example), [name]) for example in list(card.examples.items())[: card.shown]]
+def for_choosing(brief: Brief, choices: Sequence[str], terse: bool) -> Prompt:
+    """A terse request has no state, which only distracts a small model, and comes after the examples most like it."""
+    shared = [(request, [tool for tool, _ in parts]) for request, parts in _shared_examples(brief)]
+    own = {name: [request.splitlines()[-1] for request in card.examples] for name, card in brief.cards.items()}
     # Shuffled in a fixed way: a small model leans towards whatever kind of example came last.
-    examples.sort(key=lambda example: digest(example[0]))
+    fixed = sorted([*shared, *((requests[0], [name]) for name, requests in own.items())], key=digest)
     listing = "\n".join(f"{name}: {card.summary}" for name, card in brief.cards.items())
-    return _prompt(
+    prompt = _prompt(
         Template(_text("choose.md")).substitute(tools=listing),
-        [(request, {"tools": tools}) for request, tools in examples],
-        _clips(brief) + _done(brief) + brief.instruction if terse else _state(brief, brief.instruction),
+        [(request, {"tools": tools}) for request, tools in fixed],
+        brief.instruction if terse else _state(brief, brief.instruction),
     )
+    if not terse:
+        return prompt
+    wordings = [*own.items(), *tomllib.loads(_text("wordings.toml")).items()]
+    known = [*shared, *((request, names.split()) for names, requests in wordings for request in requests)]
+    known = [(request, tools) for request, tools in known if set(tools) <= set(choices)]
+    alike = [known[n] for n in nearest(brief.instruction, [request for request, _ in known], EXAMPLES_ALIKE)]
+    return Prompt(prompt.fixed, [*_turns((text, {"tools": tools}) for text, tools in alike), *prompt.variable])
 
 
 def for_splitting(brief: Brief, tools: Sequence[str]) -> Prompt:
@@ -62,6 +75,11 @@ def for_splitting(brief: Brief, tools: Sequence[str]) -> Prompt:
         for keys, texts in [(schemas.numbered([tool for tool, _ in parts]), [text for _, text in parts])]
     ]
     return _prompt(_text("split.md"), examples, f"{brief.instruction}\nTools: {', '.join(tools)}")
+
+
+def for_revisiting(summary: str, text: str) -> Prompt:
+    examples = [(each["request"], {"wish": each["wish"]}) for each in tomllib.loads(_text("examples.toml"))["revisits"]]
+    return _prompt(_text("revisit.md"), examples, f"Edit: {summary.split(':')[0]}\n{text}")
 
 
 def for_arguments(brief: Brief, card: Card, text: str, terse: bool) -> Prompt:
@@ -76,7 +94,7 @@ def for_arguments(brief: Brief, card: Card, text: str, terse: bool) -> Prompt:
 
 
 def for_patch(brief: Brief, requirements: Sequence[Requirement]) -> Prompt:
-    system = Template(_text("plan.md")).substitute(tools="\n".join(map(_entry, brief.cards.values())), targets="")
+    system = Template(_text("plan.md")).substitute(tools="\n".join(map(_entry, brief.cards.values())))
     lines = [_state(brief, brief.instruction), "", "Requirements:"]
     lines += [f"{each.id} ({each.tool}): {each.text}" for each in requirements]
     return _prompt(system, [], "\n".join([*lines, f"Your steps are numbered from s{brief.before.plan.ids_used + 1}."]))
@@ -102,12 +120,16 @@ def _state(brief: Brief, request: str) -> str:
     return "\n".join([*lines, "", f"Instruction: {request}"])
 
 
-def _entry(card: Card) -> str:
+def signature(card: Card) -> str:
     schema, _ = schemas.arguments(card)
     fields = [name + "?" * (name not in schema["required"]) + _kind(of) for name, of in schema["properties"].items()]
+    return f"{card.name}({', '.join(fields)})"
+
+
+def _entry(card: Card) -> str:
     request, arguments = next(iter(card.examples.items()))
     example = f"{compact(request.splitlines()[-1])} = {compact(arguments)}"
-    return " ".join(filter(None, [f"- {card.name}({', '.join(fields)}):", card.summary, card.details, example]))
+    return " ".join(filter(None, [f"- {signature(card)}:", card.summary, card.details, example]))
 
 
 def _kind(schema: Mapping[str, Any]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -34,12 +34,17 @@ class Verdict(BaseModel):
         return 2 + self.as_expected + (self.standing != "failed")
 
 
+class Fault(NamedTuple):
+    evidence: str
+    requirement_ids: set[str]  # whose steps could mend it
+
+
 @dataclass(frozen=True)
 class Attempt:
     patch: Sequence[Proposal]
     rendering: Rendering
     verdicts: Sequence[Verdict]
-    others: Sequence[Check]  # of the whole patch, and of earlier steps that it broke
+    others: Sequence[Fault]  # amounts that it leaves unused, and earlier steps that it broke
 
     @property
     def edits(self) -> list[Verdict]:
@@ -48,16 +53,16 @@ class Attempt:
 
     @property
     def rank(self) -> tuple[int, int, int]:
-        """What was carried out counts first, so dropping the hard step never wins."""
-        edits, harms = self.edits, sum(check.passed is False for check in self.others)
-        return sum(verdict.carried_out for verdict in edits), sum(verdict.score for verdict in edits), -harms
+        """Passing checks counts last, so dropping the hard step or asking less of it never wins."""
+        edits, faults = self.edits, len(self.others)
+        return sum(verdict.carried_out for verdict in edits), -faults, sum(verdict.score for verdict in edits)
 
     @property
     def shortfalls(self) -> list[str]:
         """The faults that do not show in the checks of a step that ran."""
         ran = [check for run in self.rendering.runs if not run.error for check in run.checks]
         checks = [check for verdict in self.verdicts for check in verdict.checks if check not in ran]
-        return [check.evidence for check in [*checks, *self.others] if check.passed is False]
+        return [check.evidence for check in checks if check.passed is False] + [fault.evidence for fault in self.others]
 
     def faults(self, requirement_id: str | None = None) -> list[str]:
         """The evidence for a repair: of one requirement, or of all."""
@@ -67,7 +72,7 @@ class Attempt:
             for check in verdict.checks
             if check.passed is False and requirement_id in (None, verdict.requirement.id)
         ]
-        return own + [check.evidence for check in self.others if check.passed is False]
+        return own + [fault.evidence for fault in self.others if requirement_id in (None, *fault.requirement_ids)]
 
 
 def judge(
@@ -80,7 +85,7 @@ def judge(
     ids = {requirement.id for requirement in requirements}
     known = {run.step.id: run.checks for run in before.runs}
     others = [
-        check.model_copy(update={"evidence": f"earlier step {run.step.id}: {check.evidence}"})
+        Fault(f"earlier step {run.step.id}: {check.evidence}", ids)
         for run in after.runs
         for check in run.checks
         if run.step.meets not in ids and check.passed is False and check not in known.get(run.step.id, [])
@@ -89,8 +94,10 @@ def judge(
     if not any(proposal.tool in (CANNOT, UNDO) for proposal in patch):
         earlier = [step.args for step in before.plan.steps]
         left = amounts.unused(amounts.stated(instruction), [*earlier, *(proposal.args for proposal in patch)])
-        evidence = f"the instruction states {', '.join(map(str, left))}, which no step uses" if left else "all used"
-        others.append(Check(name="stated amounts", passed=not left, evidence=evidence))
+        for amount in left:
+            evidence = f"the instruction states {amount}, which no step uses"
+            owners = {each.id for each in requirements if amount in amounts.stated(each.text)}
+            others.append(Fault(evidence, owners or ids))
     harms = [check for run in after.runs if run.step.meets in ids for check in run.checks if check.name in HARMS]
     rest = Verdict(requirement=NOTHING_ELSE, standing=_standing(harms), checks=harms)
     return Attempt(patch, after, [*(_verdict(each, patch, before, after) for each in requirements), rest], others)

@@ -93,6 +93,7 @@ class Reply(BaseModel):
     finish_reason: str | None = None
     reasoning: str | None = None
     prompt_tokens: int = 0
+    cached_tokens: int = 0  # of the prompt
     output_tokens: int = 0
 
 
@@ -163,6 +164,7 @@ class Chat:
                 finish_reason=choice.finish_reason,
                 reasoning=extra.get("reasoning") or extra.get("reasoning_content"),
                 prompt_tokens=getattr(usage, "prompt_tokens", None) or 0,
+                cached_tokens=getattr(getattr(usage, "prompt_tokens_details", None), "cached_tokens", None) or 0,
                 output_tokens=getattr(usage, "completion_tokens", None) or 0,
             )
         except openai.OpenAIError as error:

@@ -35,7 +35,6 @@ ONE, TWO, THREE = ({"input": f"audio{n}"} for n in (1, 2, 3))
         "Stick the first track behind the second one": {"parts": [TWO, ONE]},
     },
     combines=True,
-    shown=3,
 )
 def concatenate(
     edit: Edit,
@@ -78,7 +77,6 @@ def concatenate(
         },
     },
     combines=True,
-    shown=3,
 )
 def mix(
     edit: Edit,

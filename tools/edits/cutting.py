@@ -29,7 +29,6 @@ from tools.scene.target import Place, Target
         "Discard all but the last 4 seconds": {"keep": {"last_s": 4}},
         "Trim 1.5 s from the beginning": {"drop": {"first_s": 1.5}},
     },
-    shown=3,
 )
 def trim(edit: Edit, keep: Target | None = None, drop: Target | None = None) -> Result:
     """Keep only a stretch of time (crop, excerpt).
@@ -52,7 +51,6 @@ def trim(edit: Edit, keep: Target | None = None, drop: Target | None = None) -> 
         "Drop everything before 8 s": {"target": {"end_s": 8}},
         "Lose the first half": {"target": {"portion": "first half"}},
     },
-    shown=2,
 )
 def cut(edit: Edit, target: Target) -> Result:
     """Delete a stretch of time and close the gap."""
@@ -68,7 +66,6 @@ def cut(edit: Edit, target: Target) -> Result:
         "Shorten the breaks in the second half": {"target": {"portion": "second half"}},
         "Take out the parts where nothing is heard": {},
     },
-    shown=2,
 )
 def remove_silence(
     edit: Edit,

@@ -36,7 +36,6 @@ SPACES: dict[Space, tuple[float, float, float]] = {
         "Add reverberation to the last 4 s": {"space": "hall", "target": {"last_s": 4}},
         "Drench it, as in a huge tunnel": {"space": "cave", "strength": "strong"},
     },
-    shown=2,
 )
 def reverb(edit: Edit, space: Space = "hall", strength: Strength | None = None, target: Target | None = None) -> Result:
     """Add reverb: a room, hall, church or cave."""
@@ -89,7 +88,7 @@ def echo(
         return clip.holding(samples)
 
     def compare(before: Clip, after: Clip) -> Check:
-        if before.frames <= 2 * delay or level_db(before) < -90:
+        if before.frames <= delay or level_db(before) < -90:
             return Check(name="echo", passed=None, evidence="the target is too short or silent to measure")
         new = after.holding(after.samples - before.samples * (_gain(before, after) if after.peak > 0.85 else 1))
         alike = likeness(before[Span(0, before.frames - delay)], new[Span(delay, new.frames)])
@@ -111,7 +110,7 @@ POSITIONS = {"left": -1.0, "centre": 0.0, "right": 1.0}
 @tool(
     {
         "Put it in the left ear": {"to": "left"},
-        "Sweep from the right side over to the left": {"start": "right", "to": "left"},
+        "Sweep from the right side over to the left": {"to": "left", "start": "right"},
         "Nudge the first 5 s slightly right": {"to": "right", "strength": "slight", "target": {"first_s": 5}},
     }
 )

@@ -30,7 +30,6 @@ FASTEST = 10
         "Double time from 4 s to 9 s": {"change": "faster", "factor": 2, "target": {"start_s": 4, "end_s": 9}},
         "Reduce the rate a lot": {"change": "slower", "strength": "strong"},
     },
-    shown=3,
 )
 def speed(
     edit: Edit,
@@ -65,7 +64,6 @@ def speed(
         "Speed up the first clip until its length equals the second's": {"like": {"input": "audio2"}, "on": "audio1"},
         "Squeeze 2-8 s into 3 s": {"length_s": 3, "target": {"start_s": 2, "end_s": 8}},
     },
-    shown=3,
 )
 def fit_duration(
     edit: Edit,
@@ -116,14 +114,13 @@ def _in_place(edit: Edit, new: dict[Span, Take]) -> tuple[Take, list[Span]]:
 @tool(
     {
         "Transpose it down 5 semitones": {"change": "lower", "semitones": 5},
-        "Make it sound higher": {"change": "higher"},
+        "A slightly deeper sound please": {"change": "lower", "strength": "slight"},
         "Take the last 6 s up an octave": {"change": "higher", "octaves": 1, "target": {"last_s": 6}},
-        "A slightly deeper tone please": {"change": "lower", "strength": "slight"},
+        "Make it sound higher": {"change": "higher"},
         "Shift the key up a whole step": {"change": "higher", "semitones": 2},
         "Squeaky like a chipmunk": {"change": "higher", "strength": "strong", "formants": "moved"},
         "Detune by -7 half steps": {"change": "lower", "semitones": 7},
     },
-    shown=2,
 )
 def pitch(
     edit: Edit,

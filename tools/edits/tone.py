@@ -144,7 +144,6 @@ LOOKS: dict[LookName, Look] = {
         "Submerge the second half": {"style": "underwater", "target": {"portion": "second half"}},
         "Make it an old landline": {"style": "telephone"},
     },
-    shown=2,
 )
 def sound_like(edit: Edit, style: LookName, target: Target | None = None) -> Result:
     """Sound like a telephone, radio, megaphone, gramophone or robot, or underwater or muffled."""

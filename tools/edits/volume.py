@@ -1,5 +1,6 @@
 """Level: volume, fades, loudness and dynamics."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ from tools.audio.clip import Clip
 from tools.audio.filters import through
 from tools.audio.levels import amplified, gain_to_db, level_db, limited, made_louder, matched
 from tools.audio.spans import Span, intersection, union
-from tools.audio.splice import FADE_S, overwritten
+from tools.audio.splice import FADE_S, isolated, overwritten
 from tools.edit import Edit, Strength
 from tools.errors import ToolError
 from tools.registry import tool
@@ -29,24 +30,22 @@ PLAINLY_DB = 3
             "target": {"start_s": 1, "end_s": 7},
         },
         "I can barely hear this": {"change": "louder"},
-        "Silence the final 2 seconds": {"change": "mute", "target": {"last_s": 2}},
         "Boost the opening 5 s a little": {"change": "louder", "strength": "slight", "target": {"first_s": 5}},
+        "Amplify everything after 0:12": {"change": "louder", "target": {"start_s": 12}},
         "It's way too loud in the latter half": {
             "change": "quieter",
             "strength": "strong",
             "target": {"portion": "second half"},
         },
-        "Halve the level from 0:12 on": {"change": "quieter", "factor": 0.5, "target": {"start_s": 12}},
+        "Halve the level in the final 2 seconds": {"change": "quieter", "factor": 0.5, "target": {"last_s": 2}},
         "Let it swell more and more over time": {"change": "louder", "gradual": True},
         "Raise the gain by 30%": {"change": "louder", "percent": 30},
-        "Blank out 2.5s-3s": {"change": "mute", "target": {"start_s": 2.5, "end_s": 3}},
         "Attenuate the recording": {"change": "quieter"},
     },
-    shown=5,
 )
 def volume(
     edit: Edit,
-    change: Literal["louder", "quieter", "mute"],
+    change: Literal["louder", "quieter"],
     db: Annotated[float, Field(ge=-80, le=80)] | None = None,
     percent: Annotated[float, Field(ge=0, le=2000)] | None = None,
     factor: Annotated[float, Field(gt=0, le=100)] | None = None,
@@ -55,7 +54,7 @@ def volume(
     target: Target | None = None,
     under: Target | None = None,
 ) -> Result:
-    """Make louder, quieter or silent (mute).
+    """Make louder or quieter (dB, gain).
 
     The amount is db, percent (by), factor (times) or strength. gradual ramps up to it. under ducks: the change
     applies only while that other audio sounds.
@@ -72,29 +71,47 @@ def volume(
     if factor is not None:
         db = gain_to_db(factor)
         sign = -1 if factor < 1 else sign  # "half" is quieter whatever else was said
-    gain_db = -np.inf if change == "mute" else sign * edit.amount(db and abs(db), edit.defaults.volume_db, strength)
+    gain_db = sign * min(120, edit.amount(db and abs(db), edit.defaults.volume_db, strength))
 
     def effect(clip: Clip) -> Clip:
         if not gradual:
             return made_louder(clip, gain_db)
-        curve = (10 ** (np.linspace(0, max(gain_db, -80), clip.frames) / 20)).astype(np.float32)
-        return clip.holding(clip.samples * curve)
+        return clip.holding(clip.samples * 10 ** (np.linspace(0, gain_db, clip.frames, dtype=np.float32) / 20))
 
     def compare(before: Clip, after: Clip) -> Check:
         if level_db(before) < -90:
             return Check(name="level", passed=None, evidence="the target is silent")
-        if gradual:
-            last = Span(before.frames * 3 // 4, before.frames)
-            before, after = before[last], after[last]
-        moved_db, wanted_db = level_db(after) - level_db(before), max(gain_db, -30)
-        if change == "mute" or gradual or db is None or gain_db < -30:
-            passed = moved_db * sign >= (20 if change == "mute" else min(PLAINLY_DB, abs(wanted_db) / 2))
+        heard = Span(before.frames * 3 // 4 * gradual, before.frames)
+        moved_db = level_db(after[heard]) - level_db(before[heard])
+        if gradual or db is None or gain_db < -30:
+            passed = moved_db * sign >= min(PLAINLY_DB, abs(gain_db) / 2)
         else:
-            passed = abs(moved_db - wanted_db) <= 1
+            passed = abs(moved_db - gain_db) <= 1
         return Check(name="level", passed=passed, evidence=f"the level moved by {moved_db:+.1f} dB of {gain_db:+.1f}")
 
-    summary = "muted" if change == "mute" else f"volume {gain_db:+.1f} dB{' gradually' * gradual}"
+    summary = f"volume {gain_db:+.1f} dB{' gradually' * gradual}"
     return edit.process(spans, effect, compare, summary, fade_s=DUCKING_S if under else FADE_S)
+
+
+@tool(
+    {
+        "Silence 2.5s-3s": {"target": {"start_s": 2.5, "end_s": 3}},
+        "Blank out the final 2 seconds": {"target": {"last_s": 2}},
+        "No sound during the first half": {"target": {"portion": "first half"}},
+        "Mute it from 7 s onwards": {"target": {"start_s": 7}},
+        "Replace the opening 4 s with silence": {"target": {"first_s": 4}},
+    }
+)
+def mute(edit: Edit, target: Target | None = None) -> Result:
+    """Make a stretch silent, keeping its length."""
+
+    def compare(before: Clip, after: Clip) -> Check:
+        passed = level_db(after) <= max(level_db(before) - 20, -90)
+        return Check(name="muted", passed=passed, evidence=f"the target is at {level_db(after):.0f} dB")
+
+    spans = edit.spans(target)
+    result = edit.process(spans, lambda clip: clip.silence(clip.frames), compare, "muted")
+    return replace(result, removed=isolated(edit.take, spans))
 
 
 @tool(
@@ -106,7 +123,6 @@ def volume(
         "The start is too abrupt, bring it up gently": {"direction": "in"},
         "Fade down from 6 s to 9 s": {"direction": "out", "target": {"start_s": 6, "end_s": 9}},
     },
-    shown=2,
 )
 def fade(
     edit: Edit,

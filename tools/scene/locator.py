@@ -32,6 +32,7 @@ class Locator:
     take: Take
     clock: Take
     anchors: dict[str, list[Anchor]]
+    scope: str = ""  # keeps the anchors of material apart from those of the step's own input
 
     def spans(self, target: Target | None) -> list[Span]:
         """In order, one for each occurrence, and never none."""
@@ -66,7 +67,8 @@ class Locator:
             clock = self.workspace.clocks.get(track, take)
         else:
             take, clock = self.take, self.clock
-        within = Locator(self.workspace, f"{target.step or track}.{target.part or ''}", take, clock, self.anchors)
+        scope = "".join(f"{name} " for name in (target.input, target.step, target.part) if name)
+        within = Locator(self.workspace, track, take, clock, self.anchors, scope)
         spans = within.spans(target.model_copy(update={"input": None, "step": None, "part": None}))
         return take if spans == [take.clip.whole] else splice.kept(take, spans)
 
@@ -86,7 +88,7 @@ class Locator:
         return sorted(start + n * gap for start in starts for n in range(times))
 
     def _moment(self, at_s: float) -> int:
-        key = f"{self.track} at {at_s:g} s"
+        key = f"{self.scope}at {at_s:g} s"
         if key not in self.anchors and 0 <= at_s - self.clock.clip.duration_s + 0.001 < 0.1:
             self.anchors[key] = []  # the very end, as people round it
         if self.anchors.get(key) == []:
@@ -94,10 +96,10 @@ class Locator:
         return self._timed(Target(start_s=at_s, for_s=0.002))[0].start
 
     def _timed(self, target: Target) -> list[Span]:
-        named = target.step or (target.input and target.input != self.track.split(".")[0])
+        named = target.step or (target.input and target.input != self.track)
         if not target.timed and not named:
             return [self.take.clip.whole]
-        key = f"{self.track} {target.model_dump_json(include=TIME_KEYS, exclude_none=True)}"
+        key = self.scope + target.model_dump_json(include=TIME_KEYS, exclude_none=True)
         # What a step changed is asked afresh, since that step may have been revised.
         anchors = self.anchors.get(key) or self._anchored(target)
         if not target.step:

@@ -1,0 +1,26 @@
+"""Print docs/tools.md from the registry."""
+
+import json
+
+from agent.planning.directives import DIRECTIVES
+from agent.planning.prompts import signature
+from tools.registry import Card, all_tools
+
+INTRODUCTION = """# Tools
+
+`python scripts/document_tools.py > docs/tools.md` writes this page from the tools' own signatures and docstrings. An
+argument with `?` is optional. [Plans](plans.md) explains targets and places, and [Configuration](configuration.md) has
+the default amounts.
+"""
+
+
+def section(card: Card) -> str:
+    request, arguments = next(iter(card.examples.items()))
+    needs = f" Needs a {' and a '.join(names)}." if (names := getattr(card, "needs", ())) else ""
+    text = f"{card.summary} {card.details}".strip() + needs
+    example = f"{request.splitlines()[-1]}: `{json.dumps(arguments)}`"
+    return f"\n## {card.name}\n\n`{signature(card)}`\n\n{text}\n\n> {example}\n"
+
+
+if __name__ == "__main__":
+    print(INTRODUCTION, *map(section, {**all_tools(), **DIRECTIVES}.values()), sep="", end="")

@@ -1,0 +1,52 @@
+"""A plan for each yardstick family, made from the task's parameters. They tell the tools' faults from the planner's."""
+
+from typing import Any
+
+Rounds = list[list[tuple[str, dict[str, Any]]]]
+
+
+def written_plan(family: str, task: dict[str, Any]) -> Rounds:
+    middle = (task.get("low", 0) + task.get("high", 0)) / 2
+    span = {"start_s": task.get("start"), "end_s": task.get("end")}
+    level = {"change": "louder" if middle > 0 else "quieter", "db": abs(middle)}
+
+    def speed(factor: float) -> tuple[str, dict[str, Any]]:
+        return "speed", {"change": "faster" if factor > 1 else "slower", "factor": factor}
+
+    def pitch(semitones: float) -> tuple[str, dict[str, Any]]:
+        return "pitch", {"change": "higher" if semitones > 0 else "lower", "semitones": abs(round(semitones))}
+
+    match family:
+        case "speed":
+            return [[speed(middle)]]
+        case "pitch":
+            return [[pitch(middle)]]
+        case "span_level":
+            return [[("volume", level | {"target": span})]]
+        case "louder_at_full_scale":
+            return [[("volume", {"change": "louder"})]]
+        case "trim":
+            return [[("trim", {"keep": span})]]
+        case "fade":
+            return [[("fade", {"direction": task["side"]})]]
+        case "reverse" | "reverb":
+            return [[(family, {})]]
+        case "telephone":
+            return [[("sound_like", {"style": "telephone"})]]
+        case "drop_silence":
+            return [[("remove_silence", {})]]
+        case "join":
+            return [[("concatenate", {"parts": [{"input": f"audio{n}"} for n in task["order"]]})]]
+        case "overlay":
+            layer = {"add": [{"input": f"audio{3 - task['base']}"}], "place": {"at_s": task["at"]}}
+            return [[("mix", layer | {"on": f"audio{task['base']}"})]]
+        case "match_length":
+            return [[("fit_duration", {"like": {"input": "audio2"}})]]
+        case "undo_all":
+            return [[speed(1.5), ("reverb", {})], [("undo", {"steps": ["s1", "s2"]})]]
+        case "undo_part":
+            both = [speed(task["speed"] if task["speed"] != 1 else 1.3), pitch(task["semitones"] or 2)]
+            return [both, [("undo", {"steps": ["s1" if task["semitones"] else "s2"]})]]
+        case "build_on_last":
+            return [[("trim", {"keep": span})], [("volume", level)]]
+    raise SystemExit(f"there is no written plan for {family}")

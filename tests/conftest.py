@@ -1,0 +1,73 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("signals")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_environment(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("AGENT_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
+    for name in ("AGENT_LLM_BASE_URL", "AGENT_LLM_MODEL", "AGENT_LLM_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+
+
+class ScriptedServer(ThreadingHTTPServer):
+    """An OpenAI-compatible server on loopback that gives the replies it was told to, in turn.
+
+    A dict is sent as JSON and a string as it is; a tuple is the text and the finish reason; an int is an HTTP status.
+    """
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.replies, self.requests, self.obeys = [], [], True
+
+    def plans(self, *steps):
+        """The replies for a round with one step, or for its repairs."""
+        self.replies += [{"tools": [steps[0]["tool"]]}, *({"steps": [{"meets": "r1a", **each}]} for each in steps)]
+
+    def reply_to(self, request):
+        if "ready" in request["response_format"]["json_schema"]["schema"]["properties"]:
+            return {"ready": "yes"} if self.obeys else "Hello there!"
+        self.requests.append(request)
+        reply = self.replies.pop(0) if self.replies else 400
+        return reply(request) if callable(reply) else reply
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send(200, {"object": "list", "data": [{"id": "scripted", "object": "model"}]})
+
+    def do_POST(self):
+        reply = self.server.reply_to(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        if isinstance(reply, int):
+            return self.send(reply, {"error": {"message": f"refused {self.headers['Authorization']}"}})
+        text, reason = reply if isinstance(reply, tuple) else (reply, "stop")
+        message = {"role": "assistant", "content": json.dumps(text) if isinstance(text, dict) else text}
+        choice = {"index": 0, "message": message | {"tool_calls": []}, "finish_reason": reason}
+        return self.send(200, {"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 5}})
+
+    def send(self, status, body):
+        data = json.dumps(body).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def llm():
+    with ScriptedServer() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()

@@ -1,0 +1,71 @@
+"""Ways to run the agent: one item in this process, or the command in another."""
+
+import json
+import subprocess
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import soundfile
+
+from agent import config
+from agent.audit import trace
+from agent.batch import manifest
+from agent.batch.folder import ItemResult, RunFolder
+from agent.batch.item import Job, process
+from agent.batch.servers import start_planner
+from tools.audio.clip import Clip
+from tools.audio.reading import read
+
+ROOT = Path(__file__).parent.parent
+
+
+def save(clip, path, subtype="PCM_16"):
+    soundfile.write(path, clip.samples.T, clip.rate_hz, subtype)
+    return path
+
+
+@dataclass
+class Edited:
+    result: ItemResult
+    output: Clip
+    events: list
+    plan: dict
+
+    def of(self, kind):
+        return [event for event in self.events if event.event == kind]
+
+
+def run_item(llm, folder, clips, *instructions, workers=None, notify=print, **settings):
+    clips = clips if isinstance(clips, list) else [clips]
+    paths = [save(clip, folder / f"in{n}.wav") for n, clip in enumerate(clips)]
+    settings["planner"] = settings.get("planner", {}) | {"base_url": llm.url}
+    loaded, run = config.load("auto", settings)[0], RunFolder(folder / "run")
+    with ExitStack() as stack:
+        job = Job(loaded, run, start_planner(loaded, folder / "log", stack, notify), workers or {})
+        result = process(manifest.checked("a", paths, list(instructions)), job)
+    plan = json.loads((run.item("a") / "plan.json").read_text())
+    return Edited(result, read(run.audio("a")), trace.read(run.item("a")), plan)
+
+
+def write_manifest(folder, *records):
+    (folder / "test.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    return folder / "test.jsonl"
+
+
+def without_backends(folder, extra=""):
+    """A config that binds no audio model, and lets the planner give whole patches."""
+    text = f'extends = "base"\n{extra}\n[[planner.models]]\nid = "unused"\n'
+    (folder / "plain.toml").write_text(text)
+    return str(folder / "plain.toml")
+
+
+def command(*arguments, python=sys.executable):
+    return [str(python), "-m", "agent.run", *map(str, arguments)]
+
+
+def agent(folder, *arguments, python=sys.executable, timeout=600):
+    return subprocess.run(
+        command(*arguments, python=python), cwd=folder, capture_output=True, text=True, timeout=timeout
+    )

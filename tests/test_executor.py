@@ -1,0 +1,49 @@
+import os
+import sys
+import time
+
+from harness import save
+from signals import noise, step
+
+from agent import config
+from agent.audit import trace
+from agent.batch import executor, manifest
+from agent.batch.folder import RunFolder
+from agent.batch.item import Job
+from tools.audio.reading import read
+
+
+class Unreliable:
+    """A planner that does what the instruction says, to its own process."""
+
+    def __init__(self, _renderer):
+        pass
+
+    def requirements(self, brief):
+        {"crash": os.abort, "hang": lambda: time.sleep(600)}.get(brief.instruction, lambda: None)()
+        return [brief.requirement(0, "speed", brief.instruction)]
+
+    def propose(self, brief, requirements, last):
+        assert "torch" not in sys.modules
+        return [step("speed", change="faster")]
+
+
+def run(folder, instructions, workers, **settings):
+    path = save(noise(), folder / "a.wav")
+    items = [manifest.checked(f"item{n}", [path], [text]) for n, text in enumerate(instructions)]
+    job = Job(config.load("small", settings)[0], RunFolder(folder), Unreliable)
+    return {result.id: result for result in executor.run(items, job, workers)}
+
+
+def test_a_native_crash_costs_one_item(tmp_path):
+    results = run(tmp_path, ["fine", "crash", "fine", "fine"], workers=2)
+    assert [results[f"item{n}"].status for n in range(4)] == ["verified", "failed", "verified", "verified"]
+    assert "died" in results["item1"].notes[0]
+    assert read(tmp_path / "audio/item1.wav").sha256 == read(tmp_path / "a.wav").sha256
+    assert trace.read(tmp_path / "items/item1")[-1].status == "failed"
+
+
+def test_a_hung_item_is_killed(tmp_path, monkeypatch):
+    monkeypatch.setattr(executor, "GRACE_S", 0)
+    results = run(tmp_path, ["hang"], workers=1, budgets={"seconds": 3})
+    assert "stopped after the budget of 3 seconds" in results["item0"].notes[0]

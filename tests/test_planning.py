@@ -1,0 +1,78 @@
+import jsonschema
+import pytest
+from signals import noise, rounds, step
+
+from agent.planning import amounts, prompts, schemas
+from agent.planning.brief import Brief
+from agent.planning.narrowing import narrowed
+from tools.registry import all_tools
+
+BRIEF = Brief(("one", "two"), rounds([noise(0.1)] * 3, [step("reverse"), step("distort")]), all_tools())
+EXAMPLES = [(card, *example) for card in BRIEF.cards.values() for example in card.examples.items()]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("mute [8.9s:12.5s]", "8.9 s, 12.5 s"),
+        ("from 0:05 to 1:12.5", "5 s, 72.5 s"),
+        ("between two and twenty-one seconds", "2 s, 21 s"),
+        ("at 1 minute 30 seconds, for 250ms", "90 s, 0.25 s"),
+        ("one and a half seconds, then half a second", "1.5 s, 0.5 s"),
+        ("-6dB at 1.5 kHz", "6 db, 1500 hz"),
+        ("x1.5, or 25 per cent", "1.5 factor, 25 percent"),
+        ("three half steps or two whole tones", "3 semitones, 4 semitones"),
+        ("put audio2 after clip 1 and the second one", ""),
+        ('replace "5 seconds" in the mp3', ""),
+    ],
+)
+def test_stated_amounts_are_read_with_their_units(text, expected):
+    assert ", ".join(str(amount) for amount in amounts.stated(text) if amount.binding) == expected
+
+
+def test_a_loose_amount_may_be_used_but_need_not_be():
+    assert amounts.stated("at the fifth second") == [amounts.Amount(4, "s", False), amounts.Amount(5, "s", False)]
+    assert amounts.stated("the second half") == []
+
+
+def test_an_amount_may_be_restated_but_not_left_out():
+    wanted = amounts.stated("25% faster from 2 s for 3 s")
+    assert not amounts.unused(wanted, [{"factor": 1.25, "target": {"start_s": 2, "end_s": 5}}])
+    assert list(map(str, amounts.unused(wanted, [{"factor": 2, "target": {"start_s": 2}}]))) == ["25 percent", "3 s"]
+
+
+def test_every_example_is_valid_for_its_tool_and_in_the_whole_schema():
+    whole = jsonschema.Draft202012Validator(schemas.patch(BRIEF, ["r2a"]))
+    for card, request, arguments in EXAMPLES:
+        card.arguments.model_validate({key: value for key, value in arguments.items() if key != "on"})
+        whole.validate({"steps": [{"meets": "r2a", "tool": card.name, **arguments}]})
+        assert not amounts.unused(amounts.stated(request.splitlines()[-1]), arguments), request
+
+
+def test_a_narrowed_schema_admits_each_example_with_its_keys_in_that_order():
+    for card, request, arguments in EXAMPLES:
+        schema = narrowed(card, BRIEF, request.splitlines()[-1])
+        arguments = {key: value for key, value in arguments.items() if key != "on"}
+        assert jsonschema.Draft202012Validator(schema).is_valid(arguments), request
+        assert list(arguments) == [key for key in schema["properties"] if key in arguments], request
+
+
+def test_a_narrowed_schema_admits_no_number_that_was_not_said_and_requires_those_that_were():
+    text = "softer by 4 dB from 1 to 7 s"
+    valid = jsonschema.Draft202012Validator(narrowed(BRIEF.cards["volume"], BRIEF, text)).is_valid
+    right = {"change": "quieter", "db": 4, "target": {"start_s": 1, "end_s": 7}}
+    assert valid(right)
+    for wrong in (right | {"db": 7}, right | {"percent": 4}, {"change": "quieter", "db": 4}):
+        assert not valid(wrong)
+
+
+def test_a_tool_that_needs_a_time_has_no_narrowed_schema_where_none_is_stated():
+    assert [name for name in ("cut", "trim", "mute", "reverse") if narrowed(BRIEF.cards[name], BRIEF, "no dog")] == [
+        "reverse"
+    ]
+
+
+def test_the_fixed_part_of_a_prompt_is_the_same_for_every_item():
+    other = Brief(("something else",), rounds(noise(0.2)), all_tools())
+    assert prompts.for_choosing(BRIEF, BRIEF.choices, True).fixed == prompts.for_choosing(other, ["echo"], False).fixed
+    assert prompts.for_patch(BRIEF, []).fixed == prompts.for_patch(other, []).fixed

@@ -1,0 +1,82 @@
+import os
+import site
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from signals import noise
+
+from tools.backends.client import Backends
+from tools.backends.launch import Binding, launch
+from tools.backends.replies import ReplyCache
+from tools.backends.service import healthy
+from tools.errors import BackendError
+
+GAIN = Binding(adapter="adapters:Gain", options={"factor": 0.5}, timeout_s=1)
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    with ExitStack() as stack:
+        yield lambda *choices, notify=print: launch({"gain": list(choices)}, tmp_path, stack, notify)
+
+
+def test_audio_travels_exactly_and_replies_are_traced_and_cached(start, tmp_path):
+    clip, events = noise(rate=48000, channels=2), []
+    backends = Backends(start(GAIN)[0], ReplyCache(tmp_path / "cache"), events.append)
+    first, second = (backends.call("gain", "apply", clip=clip) for _ in range(2))
+    assert np.array_equal(first["clips"][0].samples, clip.samples / 2)
+    assert first["pid"] != os.getpid()
+    assert [event.cached for event in events] == [False, True]
+    assert events[1].request["arguments"] == {"clip": {"sha256": clip.sha256}}
+    assert events[1].reply["clips"] == [{"sha256": second["clips"][0].sha256}]
+    assert backends.workers["gain"].languages == ["en"]
+    assert backends.workers["gain"].packages == {"numpy": np.__version__}
+
+
+def test_requests_are_seeded_and_served_one_at_a_time(start):
+    backends = Backends(start(GAIN)[0])
+    with ThreadPoolExecutor(4) as pool:
+        draws = list(pool.map(lambda label: backends.call("gain", "draw", label=label), "abab"))
+    assert draws[0] == draws[2] != draws[1] == draws[3]
+    assert not any(overlapped for _, overlapped in draws)
+    assert replace(backends, seed=1).call("gain", "draw", label="a") != draws[0]
+
+
+@pytest.mark.parametrize(("how", "message"), [("raise", "ZeroDivisionError"), ("crash", "died"), ("hang", "hung")])
+def test_a_worker_that_fails_costs_one_call(start, how, message):
+    backends = Backends(start(GAIN)[0])
+    with pytest.raises(BackendError, match=message):
+        backends.call("gain", "misbehave", how=how)
+    assert backends.call("gain", "apply", clip=noise())["clips"][0].frames == 32000
+
+
+def test_the_second_choice_is_used_with_a_notice(start):
+    notices = []
+    workers, unavailable = start(Binding(adapter="adapters:Uninstalled"), GAIN, notify=notices.append)
+    assert (workers["gain"].adapter, unavailable) == ("adapters:Gain", {})
+    assert "not installed: a_package_that_is_not_there" in notices[0]
+
+
+def test_a_worker_runs_in_an_environment_that_has_only_numpy_and_soxr(start, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    (packages,) = (tmp_path / "env").glob("lib/*/site-packages")
+    for pattern in ("numpy*", "soxr*"):
+        for path in Path(site.getsitepackages()[0]).glob(pattern):
+            (packages / path.name).symlink_to(path)
+    workers, _ = start(GAIN.model_copy(update={"python": str(tmp_path / "env/bin/python")}))
+    assert Backends(workers).call("gain", "where") == str(tmp_path / "env")
+
+
+def test_a_worker_stops_with_the_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    with ExitStack() as stack:
+        port = launch({"gain": [GAIN]}, tmp_path, stack, print)[0]["gain"].port
+        assert healthy(port)
+    assert not healthy(port)
