@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 
 from agent.audit.events import Attempted, RoundBegan, RoundEnded, Status
 from agent.budget import OverBudget
-from agent.planning.asking import NoValidReply
 from agent.planning.brief import Brief
 from agent.planning.plan import CANNOT, Plan
 from agent.planning.planner import Planner
 from agent.render import Renderer, Rendering
 from agent.rubrics.attempts import Attempt, Verdict, judge
 from agent.rubrics.requirements import NOTHING_ELSE
-from tools.errors import ToolError
+from tools.errors import AgentError, BackendError
 from tools.registry import offered
 
 
@@ -21,6 +20,7 @@ class Outcome:
     rendering: Rendering
     verdicts: list[Verdict] = field(default_factory=list)
     shortfalls: list[str] = field(default_factory=list)  # what went wrong outside the steps that are delivered
+    cut_short: bool = False  # by a model that could not be reached, so another try may do better
 
     @property
     def doubts(self) -> list[str]:
@@ -45,9 +45,11 @@ def edit(instructions: Sequence[str], planner: Planner, renderer: Renderer) -> O
     outcome, tools = Outcome(renderer.render(Plan())), offered(renderer.context.backends.workers)
     for number in range(1, len(instructions) + 1):
         brief = Brief(tuple(instructions[:number]), outcome.rendering, tools)
-        best, reason = _round(brief, planner, renderer)
+        best, ending = _round(brief, planner, renderer)
+        if isinstance(ending, BackendError):
+            outcome.cut_short = True
         if best is None:
-            outcome.shortfalls.append(f"round {number} was not carried out: {reason}")
+            outcome.shortfalls.append(f"round {number} was not carried out: {ending}")
             continue
         outcome.rendering = best.rendering
         outcome.verdicts += best.verdicts
@@ -55,36 +57,35 @@ def edit(instructions: Sequence[str], planner: Planner, renderer: Renderer) -> O
     return outcome
 
 
-def _round(brief: Brief, planner: Planner, renderer: Renderer) -> tuple[Attempt | None, str]:
+def _round(brief: Brief, planner: Planner, renderer: Renderer) -> tuple[Attempt | None, AgentError | str]:
     """The best attempt, of which the earlier wins a tie, and why there were no more."""
     emit, meter = renderer.context.backends.emit, renderer.meter
     attempts: list[Attempt] = []
     best: Attempt | None = None
+    ending: AgentError | str = "no check failed"
     try:
         requirements = planner.requirements(brief)
         emit(RoundBegan(round=brief.round, requirements=[*requirements, NOTHING_ELSE]))
         while best is None or best.faults():
             if len(attempts) == meter.budgets.attempts:
                 raise OverBudget("attempts", meter.budgets.attempts)
-            patch = planner.propose(brief, requirements, attempts[-1] if attempts and attempts[-1].faults() else best)
+            patch = planner.propose(brief, requirements, next((each for each in attempts[::-1] if each.faults()), None))
             if any(patch == attempt.patch for attempt in attempts):
-                reason = "the planner had nothing new to try"
+                ending = "the planner had nothing new to try"
                 break
-            rendering = renderer.render(brief.before.plan.patched(patch, brief.round), brief.before)
+            rendering = renderer.render(brief.before.plan.patched(patch, brief.round))
             attempts.append(attempt := judge(brief.instruction, requirements, patch, brief.before, rendering))
             meter.totals.attempts += 1
             emit(_record(brief.round, len(attempts), attempt))
             best = max(attempts, key=lambda each: each.rank)
-        else:
-            reason = "no check failed"
     except OverBudget as error:
         emit(error.event)
-        reason = str(error)
-    except (NoValidReply, ToolError) as error:
-        reason = str(error)
+        ending = error
+    except AgentError as error:
+        ending = error
     chosen = next((number for number, attempt in enumerate(attempts, 1) if attempt is best), None)
-    emit(RoundEnded(round=brief.round, chosen=chosen, reason=reason))
-    return best, reason
+    emit(RoundEnded(round=brief.round, chosen=chosen, reason=str(ending)))
+    return best, ending
 
 
 def _record(round: int, number: int, attempt: Attempt) -> Attempted:

@@ -57,16 +57,15 @@ class Renderer:
     meter: Meter = field(default_factory=Meter)
     _done: dict[str, tuple[StepRun, ToolCall]] = field(default_factory=dict)
 
-    def render(self, plan: Plan, before: Rendering | None = None) -> Rendering:
-        """`before` is what the newest round began with, which its clock times refer to."""
+    def render(self, plan: Plan) -> Rendering:
         originals = {name: Take.of(clip, name) for name, clip in self.inputs.items()}
-        workspace = Workspace(originals, dict(originals), dict(before.workspace.tracks if before else originals))
+        workspace = Workspace(originals, dict(originals), dict(originals))
         runs: list[StepRun] = []
-        key, done, newest = "", {}, 1
+        key, done, round = "", {}, 1
         for step_id in [step.id for step in plan.steps if step.tool != CANNOT]:
             step = plan.step(step_id)
-            if step.round > newest and not before:
-                workspace.clocks, newest = dict(workspace.tracks), step.round
+            if step.round != round:
+                workspace.clocks, round = dict(workspace.tracks), step.round
             key = digest(key, step.model_dump(exclude={"anchors", "meets"}))
             run, call = done[key] = self._done.get(key) or self._run(step, workspace)
             self.context.backends.emit(

@@ -24,6 +24,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--instruction", action="append", metavar="TEXT", help="repeat it for further rounds")
     add("--output", type=Path, metavar="FILE", help="default: NAME.edited.EXT beside the input")
     parser.add_argument("--output-dir", type=Path, metavar="DIR", help="the run's folder (default: logs/NAME)")
+    parser.add_argument("--sound-library", type=Path, metavar="DIR", help="accepted, but no tool uses one yet")
     cli.add_config_flags(parser)
     return parser
 
@@ -60,7 +61,7 @@ def _edit_file(args: argparse.Namespace) -> int:
     from agent.batch import runner
     from agent.batch.folder import RunFolder
 
-    folder = RunFolder(args.output_dir or Path("logs", output.name))
+    folder = RunFolder(args.output_dir or Path("logs", f"{output.name}.run"))
     (result,) = runner.run([item], [item], cli.load_config(args, one_file=True), folder, again=True, output=output)
     if result.status == "failed":
         print(f"Failed, so nothing was written: {'; '.join(result.notes)}", file=sys.stderr)
@@ -86,6 +87,8 @@ def _output(named: Path | None, inputs: list[Path]) -> Path:
 def _main() -> int:
     parser = _parser()
     args = parser.parse_args()
+    if args.sound_library:
+        print("No tool adds new sounds yet, so --sound-library has no effect.", file=sys.stderr)
     if args.input and not (args.audio or args.instruction or args.output):
         return _edit_manifest(args)
     if not (args.audio and args.instruction) or args.input or args.id:

@@ -70,7 +70,7 @@ def rounds(inputs, *patches, **options):
     renderer = Renderer({f"audio{n}": clip for n, clip in enumerate(inputs, 1)}, **options)
     rendering = renderer.render(Plan())
     for number, patch in enumerate(patches, 1):
-        rendering = renderer.render(rendering.plan.patched(patch, number), rendering)
+        rendering = renderer.render(rendering.plan.patched(patch, number))
     return rendering
 
 

@@ -91,6 +91,8 @@ def test_an_input_is_never_overwritten(tmp_path, run):
     save(noise(), tmp_path / "audio/a.wav")
     done = run("--input", write_manifest(tmp_path, record("a", "audio/a.wav")), "--output-dir", ".")
     assert (done.returncode, "lies where this run writes" in done.stderr) == (2, True)
+    done = run("--input", write_manifest(tmp_path, record("a")), "--output-dir", ".")
+    assert (done.returncode, "no run made it" in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(

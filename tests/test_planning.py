@@ -22,6 +22,7 @@ EXAMPLES = [(card, *example) for card in BRIEF.cards.values() for example in car
         ("-6dB at 1.5 kHz", "6 db, 1500 hz"),
         ("x1.5, or 25 per cent", "1.5 factor, 25 percent"),
         ("three half steps or two whole tones", "3 semitones, 4 semitones"),
+        ("from 1,5 to 2,5 seconds, like a 1950s radio or an 80s phone", "1.5 s, 2.5 s"),
         ("put audio2 after clip 1 and the second one", ""),
         ('replace "5 seconds" in the mp3', ""),
     ],
@@ -31,7 +32,7 @@ def test_stated_amounts_are_read_with_their_units(text, expected):
 
 
 def test_a_loose_amount_may_be_used_but_need_not_be():
-    assert amounts.stated("at the fifth second") == [amounts.Amount(4, "s", False), amounts.Amount(5, "s", False)]
+    assert amounts.stated("at the fifth second") == [amounts.Amount(5, "s", binding=False)]
     assert amounts.stated("the second half") == []
 
 
@@ -64,6 +65,25 @@ def test_a_narrowed_schema_admits_no_number_that_was_not_said_and_requires_those
     assert valid(right)
     for wrong in (right | {"db": 7}, right | {"percent": 4}, {"change": "quieter", "db": 4}):
         assert not valid(wrong)
+
+
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        ("the opening 2 s", [["first_s"]]),
+        ("2 s off the end", [["last_s"]]),
+        ("seconds 2 to 6", [["start_s", "end_s"]]),
+        ("after 0:02", [["start_s"], ["end_s"]]),
+    ],
+)
+def test_a_time_fits_only_the_keys_that_its_wording_allows(text, keys):
+    target = narrowed(BRIEF.cards["cut"], BRIEF, text)["properties"]["target"]
+    assert [option["required"] for option in target["anyOf"]] == keys
+
+
+def test_only_an_instruction_with_several_clauses_has_room_for_several_edits():
+    assert amounts.clauses("Mute it between 2.5 and 3 s.") == 1
+    assert amounts.clauses("Mute it and flip it") == amounts.clauses("Mute it. Flip it.") == 2
 
 
 def test_a_tool_that_needs_a_time_has_no_narrowed_schema_where_none_is_stated():

@@ -37,10 +37,10 @@ def test_adjusting_changes_a_number_instead_of_adding_a_step():
 
 
 def test_a_step_can_be_replaced_in_place():
-    again = step("mute", replaces="s1", target={"first_s": 1})
+    again = step("mute", replaces="s1", target={"start_s": 0, "end_s": 1})
     rendering = rounds(CLIP, [mute(4, 5), step("reverse")], [again])
     assert [each.id for each in rendering.plan.steps] == ["s1", "s2"]
-    assert muted_seconds(rendering) == [0]  # the first second as it was heard, which is after the reversal
+    assert muted_seconds(rendering) == [7]
 
 
 def test_times_in_one_round_mean_the_audio_as_the_round_began():
@@ -98,3 +98,32 @@ def test_an_edit_of_an_input_that_was_mixed_in_is_heard_in_the_mix():
 def test_undoing_a_step_that_is_not_there_names_those_that_are():
     with pytest.raises(ToolError, match="there is s1"):
         rounds(CLIP, [step("reverse")], [step("undo", steps=["s7"])])
+
+
+def test_a_cut_that_is_undone_and_made_again_is_counted_from_the_restored_audio():
+    cut = step("cut", target={"end_s": 3})
+    output = rounds(CLIP, [step("cut", target={"end_s": 2})], [step("undo", steps=["s1"]), cut]).output.clip
+    assert np.array_equal(part(output, 0.01), part(CLIP, 3.01))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [(step("repeat"), 15), (step("reverse"), 7), (step("cut", target={"last_s": 2}), 5)]
+)
+def test_the_last_second_is_that_of_the_audio_as_the_step_receives_it(first, second):
+    assert muted_seconds(rounds(CLIP, [first, step("mute", target={"last_s": 1})])) == [second]
+
+
+def test_a_point_at_the_edge_of_a_cut_is_still_there():
+    rendering = rounds(CLIP, [step("cut", target={"start_s": 2, "end_s": 4}), step("pause", place={"at_s": 2})])
+    assert muted_seconds(rendering) == [2]
+
+
+def test_a_mix_onto_an_input_that_was_joined_keeps_the_join():
+    join = step("concatenate", parts=[{"input": "audio1"}, {"input": "audio2"}])
+    rendering = rounds([CLIP, noise(3), noise(1)], [join, step("mix", on="audio1", add=[{"input": "audio3"}])])
+    assert (rendering.output.clip.duration_s, rendering.plan.unheard()) == (11, [])
+
+
+def test_undoing_an_edit_of_another_input_delivers_what_was_there_before():
+    rendering = rounds([CLIP, noise(3)], [mute(0, 1)], [step("reverse", on="audio2")], [step("undo", steps=["s2"])])
+    assert (rendering.output.clip.duration_s, muted_seconds(rendering)) == (8, [0])

@@ -31,6 +31,7 @@ def notes(clip):
         ("swap", {"one": {"portion": "first half"}, "other": {"portion": "second half"}}, [3, 4, 1, 2]),
         ("repeat", {"times": 3, "target": {"first_s": 1}}, [1, 1, 1, 2, 3, 4]),
         ("repeat", {"target": {"first_s": 1}, "place": {"at": "end"}}, [1, 2, 3, 4, 1]),
+        ("repeat", {"target": {"first_s": 1}, "place": {"at_s": 2, "times": 2, "every_s": 1}}, [1, 2, 1, 3, 1, 4]),
         ("repeat", {"until_s": 6}, [1, 2, 3, 4, 1, 2]),
         ("reverse", {}, [4, 3, 2, 1]),
         ("reverse", {"target": {"start_s": 1, "end_s": 3}}, [1, 3, 2, 4]),
@@ -55,6 +56,7 @@ def test_the_parts_end_up_in_order(tool, args, expected):
         ("repeat", {"times": 10**6}, "less than or equal to 1000"),
         ("repeat", {"until_s": 80000}, "the limit is 7200 s"),
         ("speed", {"change": "slower", "percent": 100}, "outside"),
+        ("concatenate", {"parts": [{}, {}], "crossfade_s": 5}, "4.00 s at most"),
         ("mix", {"add": [{"input": "audio7"}]}, "there is audio1"),
     ],
 )

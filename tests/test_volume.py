@@ -73,7 +73,7 @@ def test_normalising_reaches_a_loudness_a_peak_or_another_clip():
         return pyloudnorm.Meter(16000).integrated_loudness(clip.samples.T)
 
     assert lufs(edited(voice(peak=0.05), "normalise", lufs=-23)) == pytest.approx(-23, abs=0.2)
-    assert edited(voice(), "normalise", peak_db=-6).peak == pytest.approx(0.501, abs=0.002)
+    assert edited(voice(), "normalise", peak_db=-0.1).peak == pytest.approx(0.989, abs=0.002)
     assert lufs(edited([voice(), noise()], "normalise", like={"input": "audio2"})) == pytest.approx(
         lufs(noise()), abs=0.2
     )

@@ -29,3 +29,4 @@ class Context:
     backends: Backends = field(default_factory=Backends)
     seed: int = 0
     max_output_s: float = 7200
+    mono_export: bool = False

@@ -7,6 +7,7 @@ from typing import Literal
 from tools.audio import splice, timemap
 from tools.audio.ambience import ambience
 from tools.audio.clip import Clip
+from tools.audio.levels import CEILING
 from tools.audio.spans import Span, describe, intersection, union
 from tools.audio.splice import Effect
 from tools.audio.take import Take
@@ -87,6 +88,7 @@ class Edit:
         tail_s: float = 0,
         fade_s: float = splice.FADE_S,
         lag_s: float = 0,
+        ceiling: float = CEILING,
     ) -> Result:
         """Apply an effect that keeps the length. A tail may ring past the end only if the timeline is free.
 
@@ -97,7 +99,7 @@ class Edit:
             end = 0 if self.defaults.keep_timeline else spans[-1].end + self.clip.to_frames(tail_s)
             take = splice.rung(self.lengthened(end), spans, effect, tail_s)
         else:
-            take = splice.overwritten(self.take, [(span, effect(self.clip[span])) for span in spans], fade_s)
+            take = splice.overwritten(self.take, [(span, effect(self.clip[span])) for span in spans], fade_s, ceiling)
         fade = self.clip.to_frames(fade_s)
         cores = [Span(s.start + fade, s.end - fade) if s.frames > 4 * fade else s for s in spans]
         cores = union(Span(s.start, min(s.end + self.clip.to_frames(lag_s), self.clip.frames)) for s in cores)

@@ -62,9 +62,11 @@ class RunFolder:
 
     def refuse_to_overwrite(self, items: Sequence[Item]) -> None:
         written = {self.audio(item.id).resolve() for item in items} | {self.item(item.id).resolve() for item in items}
-        for path in (path for item in items if not item.fault for path in item.paths):
-            if written & {path.resolve(), *path.resolve().parents}:
+        for path in (path.resolve() for item in items for path in item.paths if "\0" not in str(path)):
+            if written & {path, *path.parents}:
                 raise InputError(f"the input {path} lies where this run writes. Choose another --output-dir")
+        if not (self.root / "run_meta.json").exists() and (there := sorted(filter(Path.exists, written))):
+            raise InputError(f"{there[0]} would be overwritten, and no run made it. Choose another --output-dir")
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -82,7 +82,9 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
         )
     limit_s = reading.MAX_DURATION_S if job.output else writing.SUBMISSION_MAX_S
     backends = Backends(job.workers, job.cache, trace.emit, trace.keep, job.config.seed)
-    renderer = Renderer(inputs, Context(job.config.defaults, backends, seed, limit_s), trace.meter)
+    renderer = Renderer(
+        inputs, Context(job.config.defaults, backends, seed, limit_s, mono_export=not job.output), trace.meter
+    )
     outcome = loop.edit(item.instructions, job.planner(renderer), renderer)
     if outcome.status == "failed":
         return give_up(item, job, trace, "; ".join(outcome.doubts))
@@ -114,7 +116,7 @@ def _end(
         notes=ended.notes + [f"{ended.clipped_samples} samples clipped on export"] * bool(ended.clipped_samples),
         requirements=outcome.verdicts if outcome else [],
         totals=totals,
-        fingerprint=fingerprint(item, job.config),
+        fingerprint="" if outcome and outcome.cut_short else fingerprint(item, job.config),
     )
     job.folder.save(result)
     return result

@@ -97,13 +97,15 @@ def _id(record: Any) -> str:
 
 
 def _item(item_id: str, record: dict[str, Any], root: Path) -> Item:
+    names: list[str] = []
     try:
         if "messages" in record:
             names, instructions = _from_messages(record["messages"])
         else:
-            names, instructions = _texts(record, "audio"), _texts(record, "instruction")
+            names = _texts(record, "audio")
+            instructions = _texts(record, "instruction")
     except InputError as error:
-        return Item(item_id, (), (), str(error))
+        return Item(item_id, tuple(_located(name, root).absolute() for name in names), (), str(error))
     return checked(item_id, [_located(name, root) for name in names], instructions)
 
 

@@ -47,10 +47,12 @@ def run(
             planner = start_planner(config, folder.server_log("planner"), servers, notify)
             backends, unavailable = launch(config.backends, folder.server_log("planner").parent, servers, notify)
             job = Job(config, folder, planner, backends, reply_cache(config), output)
+            models = meta.describe_models(job, unavailable)
+            meta.write(folder, config, models, [], started)  # marks the folder as a run's, should this one be killed
             try:
                 _edit(todo, job, workers)
             finally:
-                _write_files(items, config, folder, meta.describe_models(job, unavailable), started)
+                _write_files(items, config, folder, models, started)
     return [result for item in chosen if (result := folder.result(item.id))]
 
 

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from text_to_num import alpha2digit
 
 Unit = Literal["s", "db", "percent", "factor", "semitones", "octaves", "hz", "lufs"]
+
+# What kind of time it is: counted from an end, one side of a range, a point on the clock, or a duration.
+Role = Literal["first", "last", "from", "to", "moment", "length"]
 
 SUFFIXES: list[tuple[str, Unit, float]] = [
     (r"ms|milliseconds?", "s", 0.001),
@@ -40,12 +43,24 @@ HINTS: list[tuple[str, Unit, float]] = [
     (r"(?:perfect|a) 4th", "semitones", 5),
     (r"(?:perfect|a) 5th", "semitones", 7),
 ]
+DEGREES = {
+    "slight": r"bit|little|tad|touch|hint|notch|somewhat|(?:slight|subtl|gent|light|mild|faint|marginal)\w*",
+    "strong": r"much|lot|way|very|far|really|hard|big|(?:heav|strong|huge|significant|extreme|dramatic|massiv)\w*",
+}
+# The words before a time, or after it, that tell its role.
+ROLES: list[tuple[Role, str, str]] = [
+    ("first", r"1st|opening|initial|leading", r"(?:from|off|of) the (?:very )?(?:start|beginning|front)"),
+    ("last", r"last|final|closing|trailing", r"(?:from|off|of) the (?:very )?(?:end|back|tail)"),
+    ("moment", r"at|from|after|before|past|seconds?", r"mark|in\b|into|onwards?"),
+    ("length", r"an?|for|over|lasting|by|every", r"of|long|each"),
+]
 QUANTITY = re.compile(
     r"(?<![\w.])(?P<number>\d+(?::\d\d)+(?:\.\d+)?|\d*\.\d+|\d+)(?P<ordinal>(?:st|nd|rd|th)\b)?"
     rf"(?:[ -]?(?:more |extra )?(?P<suffix>{'|'.join(pattern for pattern, _, _ in SUFFIXES)})(?![a-z]))?"
 )
 RANGE = re.compile(r"\s*(?:[-~:,\u2013\u2014]|to|and|until|through)\s*(?:the )?")
 NAMES = re.compile(r"\b(?:audio|clip|track|file|input|round|recording|speaker|step|number)[ _#]*\d+\b(?![.:]\d| ?s\b)")
+DECADES = re.compile(r"\b(?:19|20)\d0'?s\b|(?:'|\ban? )[5-9]0'?s\b(?! ?(?:pause|gap|fade|clip|silence))")
 QUOTED = re.compile(r'"[^"]*"|“[^”]*”|(?<!\w)\'[^\']*\'(?!\w)')
 
 
@@ -54,15 +69,29 @@ class Amount:
     value: float
     unit: Unit | None
     binding: bool = True  # whether a right plan has to use it
+    role: Role | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"{self.value:g} {self.unit}"
 
 
 def stated(instruction: str) -> list[Amount]:
-    text = _in_digits(QUOTED.sub(" ", instruction.lower()))
+    text = _in_digits(QUOTED.sub(" ", DECADES.sub(" ", instruction.lower())))
     hints = [Amount(value, unit, False) for pattern, unit, value in HINTS if re.search(rf"\b(?:{pattern})\b", text)]
-    return list(dict.fromkeys([*_quantities(NAMES.sub(" ", text)), *hints]))
+    return [*_quantities(NAMES.sub(" name ", text)), *hints]
+
+
+def clauses(instruction: str) -> int:
+    """At most how many edits its grammar has room for."""
+    text = re.sub(r"\bbetween\b(.{1,30}?)\band\b", r"\1", QUOTED.sub(" ", instruction.lower()).strip())
+    if not text.isascii():
+        return 99
+    return 1 + len(re.findall(r"\b(?:and|then|also|plus|but|while|with|as well as|\w+ing)\b|[,;&+\n]|[.!?] ", text))
+
+
+def degrees(instruction: str) -> list[str]:
+    """The strengths that its words could stand for."""
+    return [degree for degree, words in DEGREES.items() if re.search(rf"\b(?:{words})\b", instruction, re.I)]
 
 
 def _in_digits(text: str) -> str:
@@ -75,6 +104,7 @@ def _in_digits(text: str) -> str:
     text = re.sub(r"(\d+) and a half", lambda found: f"{found[1]}.5", text)
     text = re.sub(r"(\d+) ?min\w*,? (?:and )?(\d+) ?s(?:ec\w*)?\b", lambda found: f"{found[1]}:{found[2]:0>2}", text)
     text = re.sub(r"\b(\d+),(\d{3})\b", r"\1\2", text)
+    text = re.sub(r"(?<![\d,.])(\d+),(\d\d?)\b(?![,.]\d)", r"\1.\2", text)
     text = re.sub(r"\bx ?(\d+(?:\.\d+)?)\b", r"\1x", text.replace("second second", "2nd second"))
     return re.sub(r"\bhalf(?: an?|-| )\s?(second|minute|octave)", r"0.5 \1", text)
 
@@ -86,18 +116,29 @@ def _quantities(text: str) -> list[Amount]:
     for found in reversed(list(QUANTITY.finditer(text))):
         parts = found["number"].split(":")
         value = sum(float(part) * 60**power for power, part in enumerate(reversed(parts)))
+        opens_range, next_unit = bool(amounts and RANGE.fullmatch(text, found.end(), next_start)), unit
         if len(parts) > 1:
             unit, size = "s", 1
         elif found["suffix"]:
             unit, size = next((u, s) for pattern, u, s in SUFFIXES if re.fullmatch(pattern, found["suffix"]))
-        elif not RANGE.fullmatch(text, found.end(), next_start):  # in "2 to 5 s" the unit serves both
+        elif not opens_range:  # in "2 to 5 s" the unit serves both
             unit, size = None, 1
-        next_start = found.start()
+        next_start, value = found.start(), round(value * size, 6)
+        role = _role(text[: found.start()], text[found.end() :])
+        if opens_range and unit in ("s", None) and next_unit in (unit, None) and value < amounts[-1].value:
+            role, amounts[-1] = "from", replace(amounts[-1], unit=unit, role="to")
         if not found["ordinal"]:
-            amounts.append(Amount(round(value * size, 6), unit, binding=bool(unit and value)))
-        elif unit == "s":  # "the 3rd second" is the one that ends at 3 s, or loosely the moment itself
-            amounts += [Amount(value * size, unit, False), Amount((value - 1) * size, unit, False)]
+            amounts.append(Amount(value, unit, bool(unit and value), role))
+        elif unit == "s":  # "the 3rd second" may be that moment, or the second that ends there
+            amounts.append(Amount(value, unit, False, role))
     return amounts[::-1]
+
+
+def _role(before: str, after: str) -> Role | None:
+    for role, preceding, following in ROLES:
+        if re.search(rf"\b(?:{preceding}) (?:the )?$", before) or re.match(rf" (?:{following})\b", after):
+            return role
+    return None
 
 
 def unit_of(field: str) -> Unit | None:
@@ -115,7 +156,10 @@ def unused(amounts: list[Amount], arguments: Any) -> list[Amount]:
         if unit == "factor":
             used += [("percent", 100 * value), ("percent", abs(100 * value - 100)), (unit, 1 / (value or 1))]
             used += [(unit, value + 1), (unit, value - 1)]  # plays, or repeats
-        used += [("semitones", 12 * value)] * (unit == "octaves") + [("octaves", value / 12)] * (unit == "semitones")
+        elif unit == "octaves":
+            used.append(("semitones", 12 * value))
+        elif unit == "semitones":
+            used.append(("octaves", value / 12))
     return [a for a in amounts if a.binding and not any(u == a.unit and abs(v - a.value) < 1e-3 for u, v in used)]
 
 

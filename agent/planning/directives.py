@@ -51,7 +51,7 @@ DIRECTIVES = {
     ),
     CANNOT: Card(
         CANNOT,
-        "No tool does this, such as removing or adding a named sound, word or voice.\n\nSay in a few words what would be needed.",
+        "No tool does this, such as removing or adding a named sound, word or voice.\n\nSay briefly what is missing.",
         Cannot,
         {
             "Get rid of the coughing": {"reason": "No tool finds or removes a named sound."},

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from agent.planning import schemas
-from agent.planning.amounts import Amount, stated, unit_of
+from agent.planning.amounts import Amount, Role, degrees, stated, unit_of
 from agent.planning.brief import Brief
 from agent.planning.schemas import REFERENCE, Schema, obj, one_of
 from tools.registry import Card
@@ -12,6 +12,15 @@ from tools.registry import Card
 # The keys of a target or a place that go together.
 TIMES = [("start_s", "end_s"), ("start_s", "for_s"), ("start_s",), ("end_s",), ("first_s",), ("last_s",), ("portion",)]
 POINTS = [("at_s",), ("at",)]
+# The kinds of stated time that each key can hold. Any other key in seconds holds a duration.
+HOLDS: dict[str, tuple[Role, ...]] = {
+    "start_s": ("from", "moment"),
+    "end_s": ("to", "moment"),
+    "first_s": ("first", "length"),
+    "last_s": ("last", "length"),
+    "at_s": ("from", "moment", "first"),
+}
+DURATIONS: tuple[Role, ...] = ("length", "first", "last")
 SERIES = ("times", "every_s")
 COPIED = ("like", "under", "add", "parts")  # arguments that name other audio, not a part of this
 
@@ -34,6 +43,8 @@ class Narrower:
             return self._shapes("Place", [*POINTS, SERIES, SERIES[:1], SERIES[1:]], optional=SERIES)
         if schema.get("type") in ("number", "integer"):
             return self._number(name, whole=schema["type"] == "integer")
+        if name == "strength":
+            return one_of(said) if (said := degrees(self.text)) else None
         if name == "portion":
             said = [
                 each for each in schema["enum"] if re.search(each.split()[1].replace("lf", "l[fv]"), self.text, re.I)
@@ -46,9 +57,11 @@ class Narrower:
 
     def _number(self, name: str, whole: bool) -> Schema | None:
         unit, signed = unit_of(name), name in ("lufs", "peak_db")
-        values = [a.value for a in self.amounts if a.unit == unit and a.value]
-        values = values or [a.value for a in self.amounts if a.unit is None and unit in ("s", "factor", "semitones")]
-        values += [0] * (name == "start_s" and bool(values))
+        fitting = [a for a in self.amounts if a.unit == unit]
+        fitting = fitting or [a for a in self.amounts if a.unit is None and unit in ("s", "factor", "semitones")]
+        roles = HOLDS.get(name, DURATIONS if unit == "s" else ("length",))
+        fitting = [a for a in fitting if a.role in (None, *roles) or a.unit not in ("s", None)]
+        values = [a.value for a in fitting if a.value or name in ("start_s", "at_s")]
         values = [-value for value in values] if signed else values
         numbers = [int(v) if v == int(v) else v for v in dict.fromkeys(values) if v == int(v) or not whole]
         return one_of(numbers) if numbers else None
@@ -56,7 +69,10 @@ class Narrower:
     def _target(self, other_audio: bool) -> Schema | None:
         if other_audio:
             return self._shapes("Target", [("input",)])
-        return self._shapes("Target", TIMES)
+        roles = {amount.role for amount in self.amounts if amount.unit in ("s", None)}
+        if roles == {"from", "to"}:
+            return self._shapes("Target", TIMES[:1])
+        return self._shapes("Target", TIMES if len(self.amounts) > 1 else TIMES[2:])
 
     def _shapes(self, kind: str, shapes: list[tuple[str, ...]], optional: tuple[str, ...] = ()) -> Schema | None:
         known = self.definitions[kind]["properties"]

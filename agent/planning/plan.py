@@ -41,8 +41,10 @@ class Step(Strict):
         tool = all_tools().get(self.tool)
         return self.id if tool and tool.combines else self.on
 
-    def reads(self, track: str) -> bool:
-        return self.on == track or _names(self.args, track)
+    @property
+    def reads(self) -> set[str]:
+        """The tracks and steps that it works on or points at."""
+        return {self.on, *_names(self.args)}
 
 
 class Plan(Strict):
@@ -74,10 +76,21 @@ class Plan(Strict):
     def without(self, step_id: str) -> "Plan":
         """Whatever worked on that step's result works on its input instead."""
         gone = self.step(step_id)
-        steps = (s.model_copy(update={"on": gone.on}) if s.on == gone.id else s for s in self.steps if s is not gone)
-        return self.model_copy(
-            update={"steps": tuple(steps), "output": gone.on if self.output == gone.id else self.output}
-        )
+        steps = [s.model_copy(update={"on": gone.on}) if s.on == gone.id else s for s in self.steps if s is not gone]
+        edits, output = [step for step in steps if step.tool != CANNOT], self.output
+        if gone.tool != CANNOT and gone.writes == output:
+            output = edits[-1].writes if edits else gone.on
+        return self.model_copy(update={"steps": tuple(steps), "output": output})
+
+    def unheard(self) -> list[Step]:
+        """The steps that the delivered audio owes nothing to."""
+        needed, unheard = {self.output}, []
+        for step in reversed(self.steps):
+            if needed & {step.id, step.writes}:
+                needed |= step.reads
+            elif step.tool != CANNOT:
+                unheard.append(step)
+        return unheard
 
     def _applied(self, proposal: Proposal, round: int) -> "Plan":
         if proposal.tool == UNDO:
@@ -89,27 +102,32 @@ class Plan(Strict):
             old = self.step(proposal.args["step"])
             scale = min(100, old.scale * ADJUSTMENTS[proposal.args["effect"]])
             return self._replacing(old, old.model_copy(update={"scale": scale, "meets": proposal.meets}))
-        fields: dict[str, Any] = {"round": round, **proposal.model_dump(include={"tool", "args", "meets"})}
-        if proposal.replaces:
+        fields = proposal.model_dump(include={"tool", "args", "meets"})
+        if proposal.replaces:  # it stays in its round, so its times mean what the old step's did
             old = self.step(proposal.replaces)
-            return self._replacing(old, Step(id=old.id, on=proposal.on or old.on, **fields))
-        return self._adding(Step(id=f"s{self.ids_used}", on=proposal.on or self.output, **fields))
+            return self._replacing(old, Step(id=old.id, round=old.round, on=proposal.on or old.on, **fields))
+        return self._adding(Step(id=f"s{self.ids_used}", round=round, on=proposal.on or self.output, **fields))
 
     def _replacing(self, old: Step, new: Step) -> "Plan":
         steps = tuple(new if step is old else step for step in self.steps)
         return self.model_copy(update={"steps": steps, "output": new.writes if old is self.steps[-1] else self.output})
 
     def _adding(self, new: Step) -> "Plan":
-        """An edit of something that was already joined or mixed in goes before that, so it is heard in the result."""
+        """A step on something that was already joined or mixed in must still be heard in the result.
+
+        An edit of it goes before the join. A further join or mix takes the result as its base.
+        """
         if new.tool == CANNOT:
             return self.model_copy(update={"steps": (*self.steps, new)})
-        users = (n for n, step in enumerate(self.steps) if step.writes == step.id and step.reads(new.on))
-        if new.writes == new.on != self.output and (at := next(users, None)) is not None:
-            return self.model_copy(update={"steps": (*self.steps[:at], new, *self.steps[at:])})
+        joins = [n for n, step in enumerate(self.steps) if step.writes == step.id and new.on in step.reads]
+        if joins and new.on != self.output:
+            if new.writes == new.on:
+                return self.model_copy(update={"steps": (*self.steps[: joins[0]], new, *self.steps[joins[0] :])})
+            new = new.model_copy(update={"on": self.output})
         return self.model_copy(update={"steps": (*self.steps, new), "output": new.writes})
 
 
-def _names(value: Any, track: str) -> bool:
+def _names(value: Any) -> set[str]:
     if isinstance(value, dict):
-        return value.get("input") == track or any(_names(each, track) for each in value.values())
-    return isinstance(value, list) and any(_names(each, track) for each in value)
+        return {str(value[key]) for key in ("input", "step") if key in value} | _names(list(value.values()))
+    return {name for each in value for name in _names(each)} if isinstance(value, list) else set()

@@ -57,6 +57,10 @@ class LanguagePlanner:
         texts = self._split(brief, tools) if len(tools) > 1 else [brief.instruction]
         edits = list(dict.fromkeys(zip(tools, texts, strict=True)))
         if self.guidance.narrow:
+            # One plain clause is one edit, however many tools were chosen for it.
+            edits = [
+                e for n, e in enumerate(edits) if amounts.clauses(e[1]) > 1 or e[1] not in dict(edits[:n]).values()
+            ]
             edits = [edit for tool, text in edits if (edit := self._revisited(brief, tool, text))] or edits
         return [brief.requirement(number, tool, text) for number, (tool, text) in enumerate(edits)]
 
@@ -67,6 +71,7 @@ class LanguagePlanner:
 
     def _choose(self, brief: Brief) -> list[str]:
         choices = offered_for(brief, self.guidance.narrow)
+        most = amounts.clauses(brief.instruction) if self.guidance.narrow else schemas.MAX_REQUIREMENTS
 
         def parse(reply: Any) -> list[str]:
             tools = Choice.model_validate(reply).tools
@@ -74,7 +79,7 @@ class LanguagePlanner:
             return tools
 
         return self.asker.ask(
-            prompts.for_choosing(brief, choices, self.guidance.narrow), schemas.choice(choices), parse
+            prompts.for_choosing(brief, choices, self.guidance.narrow), schemas.choice(choices, most), parse
         )
 
     def _split(self, brief: Brief, tools: list[str]) -> list[str]:

@@ -25,8 +25,8 @@ def one_of(values: Iterable[Any]) -> Schema:
     return {"enum": list(values)}
 
 
-def choice(tools: Sequence[str]) -> Schema:
-    return obj({"tools": array(one_of(tools), MAX_REQUIREMENTS)})
+def choice(tools: Sequence[str], most: int) -> Schema:
+    return obj({"tools": array(one_of(tools), min(most, MAX_REQUIREMENTS))})
 
 
 def numbered(tools: Sequence[str]) -> list[str]:

@@ -110,11 +110,14 @@ def _verdict(requirement: Requirement, patch: Sequence[Proposal], before: Render
     tools = {proposal.tool for proposal in own}
     if not own:
         checks = [Check(name="covered", passed=False, evidence=f"no step does this: {requirement.text}")]
-    elif ADJUST in tools:
-        changed = before.output.clip.sha256 != after.output.clip.sha256
-        checks.append(
-            Check(name="adjusted", passed=changed, evidence="the audio " + ("changed" if changed else "is the same"))
-        )
+    for step_id in (proposal.args["step"] for proposal in own if proposal.tool == ADJUST):
+        old, new = (each.workspace.products.get(step_id) for each in (before, after))
+        changed = bool(old and new and old.take.clip.sha256 != new.take.clip.sha256)
+        evidence = f"step {step_id} {'changed' if changed else 'has no amount that can be adjusted'}"
+        checks.append(Check(name="adjusted", passed=changed, evidence=evidence))
+    for step in (step for step in after.plan.unheard() if step.meets == requirement.id):
+        evidence = f"{step.tool} on {step.on} is not part of the audio that is delivered"
+        checks.append(Check(name="delivered", passed=False, evidence=evidence))
     if not own or any(run.error for run in runs):
         return Verdict(requirement=requirement, standing="not done", checks=checks)
     if CANNOT in tools and _standing(checks) != "failed":

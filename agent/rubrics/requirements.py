@@ -9,7 +9,7 @@ class Requirement(BaseModel):
     id: str
     text: str
     kind: Literal["instruction following", "consistency"] = "instruction following"
-    tool: str | None = None  # the one that is expected to meet it
+    tool: str = ""  # the one that is expected to meet it
 
 
 NOTHING_ELSE = Requirement(

@@ -82,14 +82,16 @@ def replaced(take: Take, changes: Sequence[tuple[Span, Take]]) -> tuple[Take, li
     return join([*parts, take[Span(read, take.clip.frames)]]), places
 
 
-def overwritten(take: Take, changes: Sequence[tuple[Span, Clip]], fade_s: float = FADE_S) -> Take:
+def overwritten(
+    take: Take, changes: Sequence[tuple[Span, Clip]], fade_s: float = FADE_S, ceiling: float = CEILING
+) -> Take:
     """Each span crossfades into a clip of the same length. The fades lie inside the span."""
     samples = take.clip.samples.copy()
     fade = take.clip.to_frames(fade_s)
     for span, new in changes:
         old = take.clip[span]
         share = window(span.frames, fade * (span.start > 0), fade * (span.end < take.clip.frames))
-        samples[:, span.start : span.end] += (_within_headroom(new, old).samples - old.samples) * share
+        samples[:, span.start : span.end] += (_within_headroom(new, old, ceiling).samples - old.samples) * share
     return Take(take.clip.holding(samples), take.pieces, tuple(union([*take.footprint, *(s for s, _ in changes)])))
 
 
@@ -123,6 +125,6 @@ def rung(take: Take, spans: Sequence[Span], effect: Effect, tail_s: float) -> Ta
     return overlaid(take, layers)
 
 
-def _within_headroom(new: Clip, old: Clip) -> Clip:
+def _within_headroom(new: Clip, old: Clip, ceiling: float) -> Clip:
     """Audio that was already hot may stay so; only an edit that raises the peak is limited."""
-    return limited(new) if new.peak > max(CEILING, old.peak) else new
+    return limited(new, ceiling) if new.peak > max(ceiling, old.peak) else new

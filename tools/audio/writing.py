@@ -128,7 +128,8 @@ def _write_ffmpeg(clip: Clip, path: Path, encoder: str, bit_rate: int | None, su
         if encoder == "alac":
             stream.format = "s16p" if subtype == "ALAC_16" else "s32p"
         else:
-            stream.bit_rate = min(bit_rate or 128_000 * clip.channels, 250_000 * clip.channels)
+            most = 320_000 if encoder == "libmp3lame" else 250_000 * clip.channels
+            stream.bit_rate = min(bit_rate or 128_000 * clip.channels, most)
         for start in range(0, clip.frames, BLOCK_FRAMES):
             block = np.ascontiguousarray(clip.samples[:, start : start + BLOCK_FRAMES], np.float32)
             frame = av.AudioFrame.from_ndarray(block, "fltp", layout)

@@ -124,7 +124,9 @@ class Chat:
             request["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         model, started = self.endpoint.model, time.monotonic()
         # Behind someone else's server the weights can change under one name, so its replies are never reused.
-        key = model and digest(model.model_dump(mode="json"), request, self.endpoint.extra_body, temperature and seed)
+        key = (
+            digest(model.model_dump_json(), request, self.endpoint.extra_body, temperature and seed) if model else None
+        )
 
         def record(reply: Reply | None, cached: bool = False, error: str | None = None) -> None:
             outcome: dict[str, Any] = {"reply": reply and reply.model_dump(), "cached": cached, "error": error}

@@ -1,5 +1,6 @@
 """Start a server that speaks the OpenAI API: the embedded llama.cpp, or vLLM."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -67,9 +68,11 @@ def serving(server: Server, model: LanguageModel, log: Path, notify: Notify) -> 
         return
     if server.kind == "vllm":
         _require_vllm(server)
-    folder, prefixes = fetch(model), None
+    folder, prefixes, env = fetch(model), None, server.env
     if server.kind == "vllm":
         command = vllm_command(server, model.id, folder)
+        # vLLM compiles kernels with programs that pip puts beside its Python.
+        env = {"PATH": os.pathsep.join([str(Path(command[0]).parent), os.environ.get("PATH", "")])} | env
         notify(f"Starting {model.id} in vLLM, which takes some minutes (log: {log}).")
     else:
         file = _gguf(model, folder)
@@ -79,14 +82,14 @@ def serving(server: Server, model: LanguageModel, log: Path, notify: Notify) -> 
         command += [f"--port={port}", f"--context-tokens={server.context_tokens}", f"--prefixes={kept}"]
         first = "" if any(kept.glob("*.bin")) else " The first edits take minutes, while it reads its prompts once."
         notify(f"Starting {model.id} in llama.cpp.{first}")
-    with Service(model.id, command, port, log, restarts=2 * (server.kind == "embedded"), env=server.env) as service:
+    with Service(model.id, command, port, log, restarts=2 * (server.kind == "embedded"), env=env) as service:
         service.wait_until_ready(server.start_timeout_s)
         yield replace(server.endpoint(base_url, model.id, resolved(model, folder)), prefixes=prefixes)
 
 
 def vllm_command(server: Server, name: str, folder: Path) -> list[str]:
     return [
-        *(server.python or sys.executable, "-m", "vllm.entrypoints.openai.api_server"),
+        *(server.python or sys.executable, "-m", "vllm.entrypoints.launchers.api_server.entry"),
         *("--host", HOST, "--port", str(server.port), "--model", str(folder), "--served-model-name", name),
         *("--max-model-len", str(server.context_tokens)),
         # Otherwise a constrained reply can trail off into whitespace until the token limit.

@@ -75,19 +75,21 @@ def repeat(
     """
     spans, changes = edit.spans(target), []
     extra = extra_times if extra_times is not None else (times or 2) - 1
-    for number, span in enumerate(spans):
-        wanted = (edit.clip.to_frames(until_s) - edit.clip.frames) // len(spans) if until_s else extra * span.frames
-        edit.allow(edit.clip.frames + wanted * len(spans))
-        if wanted > 1000 * span.frames:
+    copies = sorted((at, span) for span in spans for at in (edit.points(place) if place else [span.end]))
+    if copies[-1][0] > edit.clip.frames:
+        raise ToolError(f"a place lies beyond the end: the audio lasts {edit.clip.duration_s:.2f} s")
+    for number, (point, span) in enumerate(copies):
+        wanted = (edit.clip.to_frames(until_s) - edit.clip.frames) // len(copies) if until_s else extra * span.frames
+        edit.allow(edit.clip.frames + wanted * len(copies))
+        if wanted * len(copies) > 1000 * span.frames:
             raise ToolError("that would take more than 1000 copies")
         if wanted > 0:
-            copies = [edit.take[span].copied(f"{edit.step_id}.{number}.{n}") for n in range(-(-wanted // span.frames))]
-            point = edit.points(place)[0] if place else span.end
-            changes.append((Span(point, point), splice.join(copies)[Span(0, wanted)]))
+            loop = [edit.take[span].copied(f"{edit.step_id}.{number}.{n}") for n in range(-(-wanted // span.frames))]
+            changes.append((Span(point, point), splice.join(loop)[Span(0, wanted)]))
     take, places = splice.replaced(edit.take, changes)
     take = splice.tapered(take, *(any(edge in span for span in places) for edge in take.clip.whole))
     length = claims.lasts((edit.clip.frames + sum(span.frames for span in places)) / edit.clip.rate_hz)
-    firsts = [(at.start, edit.clip[span][Span(0, at.frames)]) for at, span in zip(places, spans, strict=False)]
+    firsts = [(at.start, edit.clip[span][Span(0, at.frames)]) for at, (_, span) in zip(places, copies, strict=False)]
     return Result(take, f"repeated: {edit.where(spans)}", [length, claims.holds(firsts)], places)
 
 

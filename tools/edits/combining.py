@@ -52,7 +52,11 @@ def concatenate(
     edit.allow((sum(take.clip.duration_s for take in takes) + gap_s * (len(takes) - 1)) * edit.clip.rate_hz)
     takes = [take.converted(rate_hz, channels) for take in takes]
     overlap_s = 0 if gap_s else crossfade_s if crossfade_s is not None else 0.4 * smooth
-    overlap = min(round(overlap_s * rate_hz), *(take.clip.frames // 2 for take in takes))
+    # A part in the middle is overlapped from both ends.
+    room = min(take.clip.frames // (2 if 0 < n < len(takes) - 1 else 1) for n, take in enumerate(takes))
+    if crossfade_s and round(overlap_s * rate_hz) > room:
+        raise ToolError(f"the parts have room for a crossfade of {room / rate_hz:.2f} s at most")
+    overlap = round(overlap_s * rate_hz) if crossfade_s else min(round(overlap_s * rate_hz), room // 2)
     gap, joined, starts = takes[0].clip.silence(round(gap_s * rate_hz)), takes[0], [0]
     for number, take in enumerate(takes[1:]):
         starts.append(joined.clip.frames + gap.frames - overlap)
@@ -96,8 +100,8 @@ def mix(
         if background:
             if points[0] >= edit.clip.frames:
                 raise ToolError("a background cannot start at the end")
-            above_db = measures.active_level_db(take.clip) - measures.active_level_db(edit.clip)
-            gain_db -= above_db + edit.defaults.background_db
+            if (base_db := measures.active_level_db(edit.clip)) > -90:
+                gain_db += base_db - measures.active_level_db(take.clip) - edit.defaults.background_db
             take, points = looped(take, edit.clip.frames - points[0], edit.step_id), points[:1]
         if len(layers) + len(points) > 1000:
             raise ToolError("that would take more than 1000 copies")
@@ -146,7 +150,7 @@ def _heard(base: Clip, layers: Sequence[tuple[int, Take]]) -> Claim:
         for start, layer in layers:
             span = Span(start, start + layer.clip.frames)
             new = output.holding(output[span].fitted(span.frames).samples - base[span].samples)
-            buried_db = level_db(base[span]) - level_db(layer.clip)
+            buried_db = max(level_db(base[span]), -60) - level_db(layer.clip)
             if measures.likeness(new, layer.clip) < 0.15 or buried_db > 30:
                 evidence = f"what was added at {start / base.rate_hz:.2f} s cannot be heard"
                 return Check(name="added", passed=False, evidence=evidence)

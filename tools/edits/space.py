@@ -66,7 +66,7 @@ def _response(like: Clip, decay_s: float, delay_s: float, seed: int) -> Samples:
 
 @tool(
     {
-        "Have it bounce back like in a canyon": {"strength": "strong"},
+        "Have it bounce back like in a canyon": {},
         "Add a 250 ms delay effect": {"delay_s": 0.25},
         "Echo the final 2 seconds": {"target": {"last_s": 2}},
     }
@@ -131,6 +131,8 @@ def pan(
         return clip.holding(clip.mono() * np.sqrt(2) * np.stack([np.cos(angles), np.sin(angles)]))
 
     def claim(output: Clip) -> Check:
+        if edit.context.mono_export:
+            return Check(name="balance", passed=None, evidence="the submission is mono, so panning cannot be heard")
         heard = output.converted(output.rate_hz, 2).gathered(spans)
         heard = heard[Span(heard.frames * 2 // 3 if start else 0, heard.frames)]
         left_db, right_db = (level_db(heard.holding(channel[None])) for channel in heard.samples)

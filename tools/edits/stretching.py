@@ -118,7 +118,7 @@ def _in_place(edit: Edit, new: dict[Span, Take]) -> tuple[Take, list[Span]]:
         "Take the last 6 s up an octave": {"change": "higher", "octaves": 1, "target": {"last_s": 6}},
         "Make it sound higher": {"change": "higher"},
         "Shift the key up a whole step": {"change": "higher", "semitones": 2},
-        "Squeaky like a chipmunk": {"change": "higher", "strength": "strong", "formants": "moved"},
+        "Very squeaky, like a chipmunk": {"change": "higher", "strength": "strong", "formants": "moved"},
         "Detune by -7 half steps": {"change": "lower", "semitones": 7},
     },
 )

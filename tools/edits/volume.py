@@ -9,7 +9,7 @@ from pydantic import Field
 from tools.audio import measures
 from tools.audio.clip import Clip
 from tools.audio.filters import through
-from tools.audio.levels import amplified, gain_to_db, level_db, limited, made_louder, matched
+from tools.audio.levels import CEILING, amplified, gain_to_db, level_db, limited, made_louder, matched
 from tools.audio.spans import Span, intersection, union
 from tools.audio.splice import FADE_S, isolated, overwritten
 from tools.edit import Edit, Strength
@@ -199,7 +199,8 @@ def normalise(
     def effect(clip: Clip) -> Clip:
         return made_louder(clip, gain_db) if peak_db is None else amplified(clip, gain_db)
 
-    return edit.process(spans, effect, compare, f"normalised from {now:.1f} to {wanted:.1f} {unit}")
+    summary = f"normalised from {now:.1f} to {wanted:.1f} {unit}"
+    return edit.process(spans, effect, compare, summary, ceiling=CEILING if peak_db is None else 1)
 
 
 @tool(

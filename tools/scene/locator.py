@@ -20,6 +20,7 @@ PORTIONS: dict[Portion, tuple[float, float]] = {
     "first quarter": (0, 1 / 4),
     "last quarter": (3 / 4, 1),
 }
+MOMENT_S = 0.002
 TIME_KEYS = {"input", "step", "part", "start_s", "end_s", "for_s", "first_s", "last_s", "portion"}
 
 
@@ -93,12 +94,20 @@ class Locator:
             self.anchors[key] = []  # the very end, as people round it
         if self.anchors.get(key) == []:
             return self.take.clip.frames
-        return self._timed(Target(start_s=at_s, for_s=0.002))[0].start
+        try:
+            return self._timed(Target(start_s=at_s, for_s=MOMENT_S))[0].start
+        except ToolError:
+            if at_s > self.clock.clip.duration_s:
+                raise
+            # What followed the point was cut, but what led up to it may still be there.
+            return self._timed(Target(start_s=max(0, at_s - MOMENT_S), end_s=at_s))[-1].end
 
     def _timed(self, target: Target) -> list[Span]:
         named = target.step or (target.input and target.input != self.track)
         if not target.timed and not named:
             return [self.take.clip.whole]
+        if not named and not target.part and (target.first_s, target.last_s) != (None, None):
+            return [_clock_span(target, self.take.clip.whole, self.take.clip.rate_hz)]  # an end is wherever it is now
         key = self.scope + target.model_dump_json(include=TIME_KEYS, exclude_none=True)
         # What a step changed is asked afresh, since that step may have been revised.
         anchors = self.anchors.get(key) or self._anchored(target)
