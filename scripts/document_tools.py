@@ -18,7 +18,7 @@ def section(card: Card) -> str:
     request, arguments = next(iter(card.examples.items()))
     needs = f" Needs a {' and a '.join(names)}." if (names := getattr(card, "needs", ())) else ""
     text = f"{card.summary} {card.details}".strip() + needs
-    example = f"{request.splitlines()[-1]}: `{json.dumps(arguments)}`"
+    example = f"{request}: `{json.dumps(arguments)}`"
     return f"\n## {card.name}\n\n`{signature(card)}`\n\n{text}\n\n> {example}\n"
 
 

@@ -149,7 +149,7 @@ def test_a_small_model_that_chooses_a_tool_again_is_asked_whether_it_means_undo(
         {"change": "faster"},
         {"tools": ["speed"]},
         {"wish": "undo"},
-        {"steps": ["s1"]},
+        {"steps": ["speed"]},
     ]
     guidance = {"staged": True, "narrow": True}
     item = run_item(llm, tmp_path, CLIP, "Faster", "Slower again, as before", planner={"guidance": guidance})

@@ -5,9 +5,15 @@ from signals import noise, rounds, step
 from agent.planning import amounts, prompts, schemas
 from agent.planning.brief import Brief
 from agent.planning.narrowing import narrowed
+from agent.planning.references import named
 from tools.registry import all_tools
 
-BRIEF = Brief(("one", "two"), rounds([noise(0.1)] * 3, [step("reverse"), step("distort")]), all_tools())
+DONE = [
+    *map(step, ["reverse", "distort", "reverb"]),
+    *(step("volume", change="louder"), step("speed", change="faster"), step("pitch", change="lower")),
+    *(step("fade", direction="in"), step("sound_like", style="robot")),
+]
+BRIEF = Brief(("one", "two"), rounds([noise(0.1)] * 3, DONE), all_tools())
 EXAMPLES = [(card, *example) for card in BRIEF.cards.values() for example in card.examples.items()]
 
 
@@ -47,12 +53,12 @@ def test_every_example_is_valid_for_its_tool_and_in_the_whole_schema():
     for card, request, arguments in EXAMPLES:
         card.arguments.model_validate({key: value for key, value in arguments.items() if key != "on"})
         whole.validate({"steps": [{"meets": "r2a", "tool": card.name, **arguments}]})
-        assert not amounts.unused(amounts.stated(request.splitlines()[-1]), arguments), request
+        assert not amounts.unused(amounts.stated(request), arguments), request
 
 
 def test_a_narrowed_schema_admits_each_example_with_its_keys_in_that_order():
     for card, request, arguments in EXAMPLES:
-        schema = narrowed(card, BRIEF, request.splitlines()[-1])
+        schema = narrowed(card, BRIEF, request)
         arguments = {key: value for key, value in arguments.items() if key != "on"}
         assert jsonschema.Draft202012Validator(schema).is_valid(arguments), request
         assert list(arguments) == [key for key in schema["properties"] if key in arguments], request
@@ -73,12 +79,20 @@ def test_a_narrowed_schema_admits_no_number_that_was_not_said_and_requires_those
         ("the opening 2 s", [["first_s"]]),
         ("2 s off the end", [["last_s"]]),
         ("seconds 2 to 6", [["start_s", "end_s"]]),
-        ("after 0:02", [["start_s"], ["end_s"]]),
+        ("after 0:02", [["start_s"]]),
+        ("up to the 2 s mark", [["end_s"]]),
+        ("at 2 s", [["start_s"], ["end_s"]]),
     ],
 )
 def test_a_time_fits_only_the_keys_that_its_wording_allows(text, keys):
     target = narrowed(BRIEF.cards["cut"], BRIEF, text)["properties"]["target"]
     assert [option["required"] for option in target["anyOf"]] == keys
+
+
+def test_inputs_are_called_by_name_and_times_are_left_alone():
+    text = "Put the second audio clip before the first, and Clip 2 at the second second of the first half"
+    assert named(text, 2) == "Put audio2 before audio1, and audio2 at the second second of the first half"
+    assert named(text, 1) == text
 
 
 def test_only_an_instruction_with_several_clauses_has_room_for_several_edits():

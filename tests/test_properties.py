@@ -128,7 +128,6 @@ def test_a_saved_plan_renders_the_same_samples(form, patches):
         steps("trim", keep={"any_of": [{"end_s": 0.5}, {"start_s": 0.5}]}),
         steps("move", target={"first_s": 0.5}, to={"at_s": 0.5}),
         steps("fit_duration", length_s=1.2),
-        steps("concatenate", parts=[{}]),
     ),
 )
 def test_a_neutral_setting_returns_the_input(form, rms, neutral):

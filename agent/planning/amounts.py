@@ -9,8 +9,8 @@ from text_to_num import alpha2digit
 
 Unit = Literal["s", "db", "percent", "factor", "semitones", "octaves", "hz", "lufs"]
 
-# What kind of time it is: counted from an end, one side of a range, a point on the clock, or a duration.
-Role = Literal["first", "last", "from", "to", "moment", "length"]
+# A time is counted from an end, one side of a closed or an open range, a point, or a duration.
+Role = Literal["first", "last", "from", "to", "since", "until", "moment", "length"]
 
 SUFFIXES: list[tuple[str, Unit, float]] = [
     (r"ms|milliseconds?", "s", 0.001),
@@ -51,7 +51,9 @@ DEGREES = {
 ROLES: list[tuple[Role, str, str]] = [
     ("first", r"1st|opening|initial|leading", r"(?:from|off|of) the (?:very )?(?:start|beginning|front)"),
     ("last", r"last|final|closing|trailing", r"(?:from|off|of) the (?:very )?(?:end|back|tail)"),
-    ("moment", r"at|from|after|before|past|seconds?", r"mark|in\b|into|onwards?"),
+    ("since", r"(?:from|after|past|beyond)(?: second)?", r"onwards?"),
+    ("until", r"(?:before|until|till|up to)(?: second)?", r"(?!)"),
+    ("moment", r"at|seconds?", r"mark|in|into"),
     ("length", r"an?|for|over|lasting|by|every", r"of|long|each"),
 ]
 QUANTITY = re.compile(

@@ -1,12 +1,15 @@
 """What the planner can choose besides tools: they patch the plan, or say something about the request."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agent.planning.plan import ADJUST, CANNOT, UNDO
+from agent.planning.plan import ADJUST, CANNOT, UNDO, Step
 from tools.registry import Card
 from tools.scene.target import Strict
+
+ALL, LAST = "all", "last"
 
 
 class Undo(Strict):
@@ -22,20 +25,37 @@ class Cannot(Strict):
     reason: Annotated[str, Field(max_length=200)]
 
 
+def with_ids(tool: str, arguments: dict[str, Any], steps: Sequence[Step]) -> dict[str, Any]:
+    """A tool's name stands for the latest step that used it, and `last` for the steps of the latest round."""
+    edits = [step for step in steps if step.tool != CANNOT]
+    latest_round = max((step.round for step in edits), default=0)
+    meanings = {step.tool: [step.id] for step in edits} | {ALL: [step.id for step in edits]}
+    meanings[LAST] = [step.id for step in edits if step.round == latest_round]
+    if tool == ADJUST:
+        return arguments | {"step": meanings.get(arguments["step"], [arguments["step"]])[-1]}
+    if tool == UNDO:
+        return {"steps": [step_id for name in arguments["steps"] for step_id in meanings.get(name, [name])]}
+    return arguments
+
+
 DIRECTIVES = {
     UNDO: Card(
         UNDO,
-        "Undo an earlier edit: restore, revert, back to the original.\n\nList the steps to take back, and no others.",
+        "Undo an earlier edit: restore, revert, back to the original.\n\n"
+        "List the steps to take back, and none that should stay: by id, by their tool's name, last or all.",
         Undo,
         {
-            "[Done: s1 volume +9 dB]\nPut it back the way it was": {"steps": ["s1"]},
-            "[Done: s1 hall reverb; s2 speed 0.8x]\nLose the reverb but stay slow": {"steps": ["s1"]},
-            "[Done: s1 pitch -2 semitones; s2 volume -6 dB]\nReturn to the original loudness": {"steps": ["s2"]},
-            "[Done: s1 reversed; s2 echo]\nScrap all of that": {"steps": ["s1", "s2"]},
-            "[Done: s1 speed 2x; s2 bass +10 dB]\nKeep the extra bass, normal tempo again": {"steps": ["s1"]},
-            "[Done: s1 distorted; s2 faded out]\nTake back the last change": {"steps": ["s2"]},
-            "[Done: s1 pitch +5 semitones; s2 speed 1.1x]\nUndo the pitch edit": {"steps": ["s1"]},
-            "[Done: s1 volume +3 dB; s2 telephone sound]\nLeave the level, cancel the phone effect": {"steps": ["s2"]},
+            "Put the level back the way it was": {"steps": ["volume"]},
+            "Lose the reverb but stay slow": {"steps": ["reverb"]},
+            "Keep it low, but return to the original loudness": {"steps": ["volume"]},
+            "Scrap all of that": {"steps": [ALL]},
+            "Keep the extra bass, normal tempo again": {"steps": ["speed"]},
+            "Take that back": {"steps": [LAST]},
+            "The key was better before, though the level can stay": {"steps": ["pitch"]},
+            "Go back to the original recording": {"steps": [ALL]},
+            "Stay fast, but put the pitch back": {"steps": ["pitch"]},
+            "Keep the pitch as it is now, and reset the speed": {"steps": ["speed"]},
+            "Leave the level, cancel the phone effect": {"steps": ["sound_like"]},
         },
     ),
     ADJUST: Card(
@@ -43,10 +63,10 @@ DIRECTIVES = {
         "An earlier edit was too much or not enough.\n\nSay whether that step should have less or more effect.",
         Adjust,
         {
-            "[Done: s1 speed 1.35x]\nNot quite that much": {"step": "s1", "effect": "less"},
-            "[Done: s1 volume -9 dB]\nEven quieter": {"step": "s1", "effect": "more"},
-            "[Done: s1 pitch +4 semitones; s2 echo]\nThat's too high": {"step": "s1", "effect": "less"},
-            "[Done: s1 faded in; s2 hall reverb]\nI want more of the hall": {"step": "s2", "effect": "more"},
+            "Not quite that much": {"step": LAST, "effect": "less"},
+            "Even quieter": {"step": "volume", "effect": "more"},
+            "That's too high": {"step": "pitch", "effect": "less"},
+            "I want more of the hall": {"step": "reverb", "effect": "more"},
         },
     ),
     CANNOT: Card(

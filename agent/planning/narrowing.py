@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from agent.planning import schemas
 from agent.planning.amounts import Amount, Role, degrees, stated, unit_of
 from agent.planning.brief import Brief
+from agent.planning.directives import ALL, LAST
 from agent.planning.schemas import REFERENCE, Schema, obj, one_of
 from tools.registry import Card
 
@@ -14,13 +15,13 @@ TIMES = [("start_s", "end_s"), ("start_s", "for_s"), ("start_s",), ("end_s",), (
 POINTS = [("at_s",), ("at",)]
 # The kinds of stated time that each key can hold. Any other key in seconds holds a duration.
 HOLDS: dict[str, tuple[Role, ...]] = {
-    "start_s": ("from", "moment"),
-    "end_s": ("to", "moment"),
-    "first_s": ("first", "length"),
-    "last_s": ("last", "length"),
-    "at_s": ("from", "moment", "first"),
+    "start_s": ("from", "since", "moment"),
+    "end_s": ("to", "until", "moment"),
+    "first_s": ("first",),
+    "last_s": ("last",),
+    "at_s": ("from", "since", "until", "moment", "first"),
 }
-DURATIONS: tuple[Role, ...] = ("length", "first", "last")
+DURATIONS: tuple[Role, ...] = ("length", "first", "last", "until")
 SERIES = ("times", "every_s")
 COPIED = ("like", "under", "add", "parts")  # arguments that name other audio, not a part of this
 
@@ -31,6 +32,7 @@ class Narrower:
     text: str
     amounts: list[Amount]
     definitions: dict[str, Schema]
+    has_duration: bool  # whether the tool has an argument of its own for "3 seconds of"
 
     def field(self, name: str, schema: Schema) -> Schema | None:
         """None if nothing in the request could fill it."""
@@ -50,9 +52,11 @@ class Narrower:
                 each for each in schema["enum"] if re.search(each.split()[1].replace("lf", "l[fv]"), self.text, re.I)
             ]
             return one_of(said) if said else None
-        if name in ("step", "steps", "input"):
-            known = self.brief.inputs if name == "input" else self.brief.step_ids
-            return one_of(known) if len(known) > (name == "input") else None
+        if name == "input":
+            return one_of(self.brief.inputs) if len(self.brief.inputs) > 1 else None
+        if name in ("step", "steps"):  # by their tools' names, which need no looking up
+            names = list(dict.fromkeys(self.brief.before.plan.step(each).tool for each in self.brief.step_ids))
+            return one_of([*names, LAST, *[ALL] * (name == "steps")]) if names else None
         return schema
 
     def _number(self, name: str, whole: bool) -> Schema | None:
@@ -60,6 +64,8 @@ class Narrower:
         fitting = [a for a in self.amounts if a.unit == unit]
         fitting = fitting or [a for a in self.amounts if a.unit is None and unit in ("s", "factor", "semitones")]
         roles = HOLDS.get(name, DURATIONS if unit == "s" else ("length",))
+        if name in ("first_s", "last_s") and not self.has_duration:
+            roles += ("length",)
         fitting = [a for a in fitting if a.role in (None, *roles) or a.unit not in ("s", None)]
         values = [a.value for a in fitting if a.value or name in ("start_s", "at_s")]
         values = [-value for value in values] if signed else values
@@ -92,12 +98,13 @@ def narrowed(card: Card, brief: Brief, text: str) -> Schema | None:
     An argument is required when it alone can hold an amount that the request states.
     """
     schema, definitions = schemas.arguments(card)
-    narrower = Narrower(brief, text, amounts := stated(text), definitions)
+    amounts = stated(text)
+    narrower = Narrower(brief, text, amounts, definitions, any(unit_of(name) == "s" for name in schema["properties"]))
     kept = {name: field for name, each in schema["properties"].items() if (field := narrower.field(name, each))}
     required = list(schema["required"])
     if not kept.keys() >= set(required) or not (kept or {} in card.examples.values()):
         return None
-    for unit in {amount.unit for amount in amounts if amount.binding}:
+    for unit in {amount.unit for amount in amounts if amount.binding or (amount.unit and amount.role)}:
         holders = [n for n in kept if unit_of(n) == unit or (unit == "s" and "anyOf" in kept[n] and n not in COPIED)]
         required += holders * (len(holders) == 1)
     return obj(kept, required)

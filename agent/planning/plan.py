@@ -95,7 +95,7 @@ class Plan(Strict):
     def _applied(self, proposal: Proposal, round: int) -> "Plan":
         if proposal.tool == UNDO:
             plan = self
-            for step_id in dict.fromkeys(proposal.args.get("steps") or [step.id for step in self.steps]):
+            for step_id in dict.fromkeys(proposal.args["steps"]):
                 plan = plan.without(step_id)
             return plan
         if proposal.tool == ADJUST:

@@ -10,6 +10,7 @@ from agent.config import Guidance
 from agent.planning import amounts, prompts, schemas
 from agent.planning.asking import Asker, NoValidReply
 from agent.planning.brief import Brief
+from agent.planning.directives import with_ids
 from agent.planning.narrowing import narrowed
 from agent.planning.plan import CANNOT, UNDO, Proposal
 from agent.planning.prompts import compact
@@ -168,7 +169,6 @@ def _proposal(brief: Brief, step: dict[str, Any]) -> Proposal:
     proposal = Proposal.model_validate(own)
     _require_known("tool", [proposal.tool], brief.choices)
     given = {key: value for key, value in step.items() if key not in own and value is not None}
-    arguments = brief.cards[proposal.tool].arguments.model_validate(given)
-    return proposal.model_copy(
-        update={"args": arguments.model_dump(mode="json", exclude_unset=True, exclude_none=True)}
-    )
+    valid = brief.cards[proposal.tool].arguments.model_validate(given)
+    arguments = valid.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    return proposal.model_copy(update={"args": with_ids(proposal.tool, arguments, brief.before.plan.steps)})

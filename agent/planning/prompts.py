@@ -10,6 +10,7 @@ from typing import Any
 from agent.planning import schemas
 from agent.planning.brief import Brief
 from agent.planning.likeness import nearest
+from agent.planning.references import named
 from agent.resources import shipped
 from agent.rubrics.requirements import Requirement
 from tools.backends.chat import Message, Prompt, said
@@ -36,11 +37,6 @@ def _prompt(system: str, examples: Iterable[tuple[str, Any]], request: str) -> P
     return Prompt([said("system", system), *_turns(examples)], [said("user", request)])
 
 
-def _with_clips(request: str, arguments: Any) -> str:
-    clips = max((n for n in (2, 3) if f'"audio{n}"' in compact(arguments)), default=0)
-    return f"[{clips} clips]\n" * bool(clips) + request
-
-
 def _shared_examples(brief: Brief) -> list[tuple[str, list[list[str]]]]:
     examples = [(each["request"], each["parts"]) for each in tomllib.loads(_text("examples.toml"))["examples"]]
     return [(request, parts) for request, parts in examples if all(tool in brief.cards for tool, _ in parts)]
@@ -49,7 +45,7 @@ def _shared_examples(brief: Brief) -> list[tuple[str, list[list[str]]]]:
 def for_choosing(brief: Brief, choices: Sequence[str], terse: bool) -> Prompt:
     """A terse request has no state, which only distracts a small model, and comes after the examples most like it."""
     shared = [(request, [tool for tool, _ in parts]) for request, parts in _shared_examples(brief)]
-    own = {name: [request.splitlines()[-1] for request in card.examples] for name, card in brief.cards.items()}
+    own = {name: list(card.examples) for name, card in brief.cards.items()}
     # Shuffled in a fixed way: a small model leans towards whatever kind of example came last.
     fixed = sorted([*shared, *((requests[0], [name]) for name, requests in own.items())], key=digest)
     listing = "\n".join(f"{name}: {card.summary}" for name, card in brief.cards.items())
@@ -84,13 +80,14 @@ def for_revisiting(summary: str, text: str) -> Prompt:
 
 def for_arguments(brief: Brief, card: Card, text: str, terse: bool) -> Prompt:
     system = Template(_text("arguments.md")).substitute(name=card.name, doc=f"{card.summary} {card.details}".strip())
-    examples = [(_with_clips(request, arguments), arguments) for request, arguments in card.examples.items()]
-    if isinstance(card, Tool) and len(brief.inputs) > 1 and '"audio2"' not in compact(list(card.examples.values())):
+    examples = list(card.examples.items())
+    if isinstance(card, Tool) and len(brief.inputs) > 1 and '"audio2"' not in compact(examples):
         (first, one), (last, other) = examples[0], examples[-1]
-        examples += [(f"[2 clips]\nIn the second clip: {first}", {**one, "on": "audio2"})]
-        examples += [(f"[2 clips]\n{last} (audio1)", {**other, "on": "audio1"})]
-    header = _clips(brief) if isinstance(card, Tool) else _done(brief)
-    return _prompt(system, examples, header + text if terse else _state(brief, text))
+        examples += [(f"In audio2: {first}", {**one, "on": "audio2"}), (f"{last} (audio1)", {**other, "on": "audio1"})]
+    if not terse:
+        return _prompt(system, examples, _state(brief, text))
+    examples = [(named(request, 3) if "audio2" in compact(reply) else request, reply) for request, reply in examples]
+    return _prompt(system, examples, named(text, len(brief.inputs)))
 
 
 def for_patch(brief: Brief, requirements: Sequence[Requirement]) -> Prompt:
@@ -98,15 +95,6 @@ def for_patch(brief: Brief, requirements: Sequence[Requirement]) -> Prompt:
     lines = [_state(brief, brief.instruction), "", "Requirements:"]
     lines += [f"{each.id} ({each.tool}): {each.text}" for each in requirements]
     return _prompt(system, [], "\n".join([*lines, f"Your steps are numbered from s{brief.before.plan.ids_used + 1}."]))
-
-
-def _clips(brief: Brief) -> str:
-    return f"[{len(brief.inputs)} clips]\n" * (len(brief.inputs) > 1)
-
-
-def _done(brief: Brief) -> str:
-    done = "; ".join(f"{run.step.id} {run.summary.split(':')[0]}" for run in brief.before.runs if not run.error)
-    return f"[Done: {done}]\n" * bool(done)
 
 
 def _state(brief: Brief, request: str) -> str:
@@ -128,7 +116,7 @@ def signature(card: Card) -> str:
 
 def _entry(card: Card) -> str:
     request, arguments = next(iter(card.examples.items()))
-    example = f"{compact(request.splitlines()[-1])} = {compact(arguments)}"
+    example = f"{compact(request)} = {compact(arguments)}"
     return " ".join(filter(None, [f"- {signature(card)}:", card.summary, card.details, example]))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -27,6 +27,8 @@ from tools.scene.target import Place, Target
         "Chop away everything after 11 s": {"drop": {"start_s": 11}},
         "Give me only the latter half": {"keep": {"portion": "second half"}},
         "Discard all but the last 4 seconds": {"keep": {"last_s": 4}},
+        "Trim the opening 6 s": {"drop": {"first_s": 6}},
+        "Trim it to 12 seconds": {"keep": {"first_s": 12}},
         "Trim 1.5 s from the beginning": {"drop": {"first_s": 1.5}},
     },
 )
@@ -60,20 +62,22 @@ def cut(edit: Edit, target: Target) -> Result:
 
 @tool(
     {
-        "Get rid of the dead air": {},
-        "Tighten any gap longer than 2 seconds": {"longer_than_s": 2},
-        "Strip the silence at the start and the end only": {"ends_only": True},
-        "Shorten the breaks in the second half": {"target": {"portion": "second half"}},
-        "Take out the parts where nothing is heard": {},
+        "Get rid of the dead air": {"where": "everywhere"},
+        "Strip the silence at the start and the end only": {"where": "ends"},
+        "Tighten any gap longer than 2 seconds": {"where": "everywhere", "longer_than_s": 2},
+        "Shorten the breaks in the second half": {"where": "everywhere", "target": {"portion": "second half"}},
+        "Drop the leading and trailing silence": {"where": "ends"},
+        "Take out the parts where nothing is heard": {"where": "everywhere"},
     },
 )
 def remove_silence(
     edit: Edit,
+    where: Literal["everywhere", "ends"] = "everywhere",
     longer_than_s: Annotated[float, Field(ge=0.05, le=600)] = 0.4,
-    ends_only: bool = False,
     target: Target | None = None,
 ) -> Result:
     """Remove silent parts, pauses and gaps."""
+    ends_only = where == "ends"
     frames, margin = edit.clip.frames, edit.clip.to_frames(min(0.1, longer_than_s / 3))
     gaps = [g for g in measures.silences(edit.clip, longer_than_s) if not ends_only or not g.start or g.end == frames]
     # A margin stays on the side of each sound, so word edges survive and a pause is still a pause.
