@@ -5,7 +5,7 @@ from signals import noise, rounds, step
 from agent.planning import amounts, prompts, schemas
 from agent.planning.brief import Brief
 from agent.planning.narrowing import narrowed
-from agent.planning.references import named
+from agent.planning.wording import clauses, named
 from tools.registry import all_tools
 
 DONE = [
@@ -96,8 +96,8 @@ def test_inputs_are_called_by_name_and_times_are_left_alone():
 
 
 def test_only_an_instruction_with_several_clauses_has_room_for_several_edits():
-    assert amounts.clauses("Mute it between 2.5 and 3 s.") == 1
-    assert amounts.clauses("Mute it and flip it") == amounts.clauses("Mute it. Flip it.") == 2
+    assert clauses("Mute it between 2.5 and 3 s.") == 1
+    assert clauses("Mute it and flip it") == clauses("Mute it. Flip it.") == 2
 
 
 def test_a_tool_that_needs_a_time_has_no_narrowed_schema_where_none_is_stated():

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from text_to_num import alpha2digit
 
+from agent.planning.wording import QUOTED
+
 Unit = Literal["s", "db", "percent", "factor", "semitones", "octaves", "hz", "lufs"]
 
 # A time is counted from an end, one side of a closed or an open range, a point, or a duration.
@@ -43,10 +45,6 @@ HINTS: list[tuple[str, Unit, float]] = [
     (r"(?:perfect|a) 4th", "semitones", 5),
     (r"(?:perfect|a) 5th", "semitones", 7),
 ]
-DEGREES = {
-    "slight": r"bit|little|tad|touch|hint|notch|somewhat|(?:slight|subtl|gent|light|mild|faint|marginal)\w*",
-    "strong": r"much|lot|way|very|far|really|hard|big|(?:heav|strong|huge|significant|extreme|dramatic|massiv)\w*",
-}
 # The words before a time, or after it, that tell its role.
 ROLES: list[tuple[Role, str, str]] = [
     ("first", r"1st|opening|initial|leading", r"(?:from|off|of) the (?:very )?(?:start|beginning|front)"),
@@ -63,7 +61,6 @@ QUANTITY = re.compile(
 RANGE = re.compile(r"\s*(?:[-~:,\u2013\u2014]|to|and|until|through)\s*(?:the )?")
 NAMES = re.compile(r"\b(?:audio|clip|track|file|input|round|recording|speaker|step|number)[ _#]*\d+\b(?![.:]\d| ?s\b)")
 DECADES = re.compile(r"\b(?:19|20)\d0'?s\b|(?:'|\ban? )[5-9]0'?s\b(?! ?(?:pause|gap|fade|clip|silence))")
-QUOTED = re.compile(r'"[^"]*"|“[^”]*”|(?<!\w)\'[^\']*\'(?!\w)')
 
 
 @dataclass(frozen=True)
@@ -81,19 +78,6 @@ def stated(instruction: str) -> list[Amount]:
     text = _in_digits(QUOTED.sub(" ", DECADES.sub(" ", instruction.lower())))
     hints = [Amount(value, unit, False) for pattern, unit, value in HINTS if re.search(rf"\b(?:{pattern})\b", text)]
     return [*_quantities(NAMES.sub(" name ", text)), *hints]
-
-
-def clauses(instruction: str) -> int:
-    """At most how many edits its grammar has room for."""
-    text = re.sub(r"\bbetween\b(.{1,30}?)\band\b", r"\1", QUOTED.sub(" ", instruction.lower()).strip())
-    if not text.isascii():
-        return 99
-    return 1 + len(re.findall(r"\b(?:and|then|also|plus|but|while|with|as well as|\w+ing)\b|[,;&+\n]|[.!?] ", text))
-
-
-def degrees(instruction: str) -> list[str]:
-    """The strengths that its words could stand for."""
-    return [degree for degree, words in DEGREES.items() if re.search(rf"\b(?:{words})\b", instruction, re.I)]
 
 
 def _in_digits(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -63,6 +63,11 @@ class Asker:
                 reply.text.strip()[:600], f"That is not valid: {fault}. Reply again, with JSON only."
             )
         raise NoValidReply(f"the planner gave no valid reply in {self.retries + 1} tries: {fault}")
+
+
+def require_known(what: str, names: Sequence[str], known: Sequence[str]) -> None:
+    if unknown := [name for name in names if name not in known]:
+        raise ToolError(f"there is no {what} {unknown[0]}; choose from {', '.join(known)}")
 
 
 def _json(reply: Reply) -> Any:

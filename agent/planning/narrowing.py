@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass
 
 from agent.planning import schemas
-from agent.planning.amounts import Amount, Role, degrees, stated, unit_of
+from agent.planning.amounts import Amount, Role, stated, unit_of
 from agent.planning.brief import Brief
 from agent.planning.directives import ALL, LAST
 from agent.planning.schemas import REFERENCE, Schema, obj, one_of
+from agent.planning.wording import degrees
 from tools.registry import Card
 
 # The keys of a target or a place that go together.

@@ -10,7 +10,7 @@ from typing import Any
 from agent.planning import schemas
 from agent.planning.brief import Brief
 from agent.planning.likeness import nearest
-from agent.planning.references import named
+from agent.planning.wording import named
 from agent.resources import shipped
 from agent.rubrics.requirements import Requirement
 from tools.backends.chat import Message, Prompt, said

@@ -1,0 +1,85 @@
+"""The planner's first job: which edits an instruction asks for, and with which tools."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NamedTuple, get_args
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from agent.planning import amounts, prompts, schemas
+from agent.planning.asking import Asker, NoValidReply, require_known
+from agent.planning.brief import Brief
+from agent.planning.narrowing import narrowed
+from agent.planning.plan import UNDO
+from agent.planning.wording import clauses
+from tools.errors import ToolError
+
+Wish = Literal["undo", "keep", "new"]
+PARTS = TypeAdapter(dict[str, Annotated[str, Field(min_length=1)]])
+
+
+class Choice(BaseModel):
+    tools: list[str] = Field(min_length=1, max_length=schemas.MAX_REQUIREMENTS)
+
+
+class Revisit(BaseModel):
+    wish: Wish
+
+
+class Ask(NamedTuple):
+    tool: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Chooser:
+    asker: Asker
+    brief: Brief
+    narrow: bool
+
+    def asks(self) -> list[Ask]:
+        tools = self._choose()
+        texts = self._split(tools) if len(tools) > 1 else [self.brief.instruction]
+        asks = list(dict.fromkeys(map(Ask, tools, texts)))
+        if not self.narrow:
+            return asks
+        # One plain clause is one edit, however many tools were chosen for it.
+        first = {ask.text: ask for ask in reversed(asks)}
+        asks = [ask for ask in asks if ask == first[ask.text] or clauses(ask.text) > 1]
+        return [revisited for ask in asks if (revisited := self._revisited(ask))] or asks
+
+    def _choose(self) -> list[str]:
+        brief, choices, most = self.brief, self.brief.choices, schemas.MAX_REQUIREMENTS
+        if self.narrow:
+            choices = [name for name in choices if narrowed(brief.cards[name], brief, brief.instruction)]
+            most = clauses(brief.instruction)
+
+        def parse(reply: Any) -> list[str]:
+            require_known("tool", tools := Choice.model_validate(reply).tools, choices)
+            return tools
+
+        return self.asker.ask(prompts.for_choosing(brief, choices, self.narrow), schemas.choice(choices, most), parse)
+
+    def _split(self, tools: list[str]) -> list[str]:
+        keys, instruction = schemas.numbered(tools), self.brief.instruction
+
+        def parse(reply: Any) -> list[str]:
+            if set(parts := PARTS.validate_python(reply)) != set(keys):
+                raise ToolError(f"give one text for each of {', '.join(keys)}")
+            kept = {(amount.value, amount.unit) for text in parts.values() for amount in amounts.stated(text)}
+            if lost := [a for a in amounts.stated(instruction) if a.binding and (a.value, a.unit) not in kept]:
+                raise ToolError(f"{lost[0]} was left out")
+            return [parts[key] for key in keys]
+
+        try:
+            return self.asker.ask(prompts.for_splitting(self.brief, tools), schemas.parts(keys), parse)
+        except NoValidReply:
+            return [instruction] * len(tools)  # the user's own words lose nothing
+
+    def _revisited(self, ask: Ask) -> Ask | None:
+        """A small model answers "back to the old speed" with speed, not undo. So a tool chosen again is questioned."""
+        earlier = [run.summary for run in self.brief.before.runs if run.step.tool == ask.tool and not run.error]
+        if not earlier:
+            return ask
+        schema = schemas.obj({"wish": schemas.one_of(get_args(Wish))})
+        wish = self.asker.ask(prompts.for_revisiting(earlier[-1], ask.text), schema, Revisit.model_validate).wish
+        return {"undo": Ask(UNDO, f"Undo the {ask.tool} edit"), "keep": None, "new": ask}[wish]

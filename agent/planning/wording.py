@@ -1,0 +1,43 @@
+"""What can be read off an instruction's wording to narrow a small model's choices. Numbers are in amounts.py."""
+
+import re
+
+QUOTED = re.compile(r'"[^"]*"|“[^”]*”|(?<!\w)\'[^\']*\'(?!\w)')
+DEGREES = {
+    "slight": r"bit|little|tad|touch|hint|notch|somewhat|(?:slight|subtl|gent|light|mild|faint|marginal)\w*",
+    "strong": r"much|lot|way|very|far|really|hard|big|(?:heav|strong|huge|significant|extreme|dramatic|massiv)\w*",
+}
+RANKS = {"first": 1, "1st": 1, "former": 1, "second": 2, "2nd": 2, "latter": 2, "third": 3, "3rd": 3, "fourth": 4}
+NUMBERS = {"one": 1, "two": 2, "three": 3, "four": 4}
+NOUN = r"(?:audio(?: (?:clip|file|track|segment))?|clip|file|recording|track|input)"
+REFERENCE = re.compile(
+    rf"\b{NOUN} ?#?(?P<number>\d|{'|'.join(NUMBERS)})\b(?![.:]\d| (?:s|secs?|seconds?|db|times)\b)"
+    # With no noun, "the second" is a clip only where no other noun can follow.
+    rf"|(?:\bthe )?\b(?P<rank>{'|'.join(RANKS)}) (?:{NOUN}|one)\b"
+    rf"|\bthe (?P<bare>{'|'.join(RANKS)})(?=\s*(?:$|[.,;!?']|(?:and|then|at|on|to|in|into|with|after|before|so)\b))",
+    re.IGNORECASE,
+)
+
+
+def named(text: str, inputs: int) -> str:
+    """With the inputs called by their names, which a small model has only to copy."""
+
+    def name(found: re.Match[str]) -> str:
+        word = (found["number"] or found["rank"] or found["bare"]).lower()
+        number = int(word) if word.isdecimal() else (RANKS | NUMBERS)[word]
+        return f"audio{number}" if 0 < number <= inputs else found[0]
+
+    return REFERENCE.sub(name, text) if inputs > 1 else text
+
+
+def clauses(instruction: str) -> int:
+    """At most how many edits its grammar has room for."""
+    text = re.sub(r"\bbetween\b(.{1,30}?)\band\b", r"\1", QUOTED.sub(" ", instruction.lower()).strip())
+    if not text.isascii():  # another language may join clauses in other ways
+        return 99
+    return 1 + len(re.findall(r"\b(?:and|then|also|plus|but|while|with|as well as|\w+ing)\b|[,;&+\n]|[.!?] ", text))
+
+
+def degrees(instruction: str) -> list[str]:
+    """The strengths that its words could stand for."""
+    return [degree for degree, words in DEGREES.items() if re.search(rf"\b(?:{words})\b", instruction, re.I)]
