@@ -1,6 +1,7 @@
 """What the commands share: the config's flags, and how a command ends."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -60,6 +61,8 @@ def load_config(args: argparse.Namespace, one_file: bool = False) -> "Config":
 
 def finish(command: Callable[[], int]) -> NoReturn:
     """Exit with the command's status, with 2 if it could not go on, or with 130 if it was interrupted."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(command())

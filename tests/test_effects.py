@@ -99,7 +99,7 @@ def test_an_echo_repeats_the_target_and_spares_what_came_before():
 def test_panning_makes_mono_stereo_and_can_travel():
     left, right = edited(noise(), "pan", to="left").samples
     assert db(left) > db(right) + 60
-    sweep = edited(noise(), "pan", start="left", to="right")
+    sweep = edited(noise(), "pan", to="right", sweep=True)
     early, late = part(sweep, 0, 0.2), part(sweep, 1.8)
     assert db(early[0]) - db(early[1]) > 15 < db(late[1]) - db(late[0])
 
@@ -131,3 +131,19 @@ def test_each_tool_claims_something_that_its_output_meets_and_the_untouched_inpu
     result = tool(Edit("s1", Locator(workspace, on, take, take, {}), Context()), arguments)
     assert all(claim(result.take.clip).passed for claim in result.claims)
     assert not all(claim(take.clip).passed for claim in result.claims)
+
+
+@pytest.mark.parametrize(
+    "clip",
+    [noise(1 / 16000), noise(0.004, 48000, 2), noise(1, rms=0), noise(0.5, 8000, 6), noise(0.5, rms=2)],
+    ids=["one sample", "4 ms", "silence", "8 kHz surround", "far over full scale"],
+)
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_odd_audio_gets_a_sound_result_or_a_refusal_from_every_tool(clip):
+    for name, tool in offered([]).items():
+        for arguments in tool.examples.values():
+            rendering = rounds([clip] * 3, [step(name, **arguments)])
+            (run,), output = rendering.runs, rendering.output.clip
+            assert run.summary
+            assert output.frames > 0, name
+            assert np.isfinite(output.samples).all(), name

@@ -44,9 +44,11 @@ def test_however_it_was_saved_it_reads_alike(read, tmp_path, text, encoding):
 
 def test_a_record_with_turns_gives_rounds_and_each_file_once_and_nothing_else(read, tmp_path):
     audio = [{"type": "audio", "audio_url": "wav/a.wav"}, {"type": "audio", "audio": "wav/b.wav"}]
-    turns = [{"role": "user", "content": [{"type": "text", "text": text}, *audio]} for text in ("one ", "two")]
+    turns = [
+        {"role": "user", "content": [{"type": "text", "text": text}, *audio]} for text in ("one ", "round\u00a0two")
+    ]
     (item,), _ = read(json.dumps({"id": "a", "messages": turns, "rubrics": ["secret"], "tags": ["secret"]}))
-    assert item == manifest.Item("a", (tmp_path / "wav/a.wav", tmp_path / "wav/b.wav"), ("one", "two"))
+    assert item == manifest.Item("a", (tmp_path / "wav/a.wav", tmp_path / "wav/b.wav"), ("one", "round two"))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from signals import noise, rounds, step
 
 from agent.planning import amounts, prompts, schemas
 from agent.planning.brief import Brief
-from agent.planning.narrowing import narrowed
+from agent.planning.narrowing import narrowed, spelled_out
 from agent.planning.wording import clauses, named
 from tools.registry import all_tools
 
@@ -29,6 +29,7 @@ EXAMPLES = [(card, *example) for card in BRIEF.cards.values() for example in car
         ("x1.5, or 25 per cent", "1.5 factor, 25 percent"),
         ("three half steps or two whole tones", "3 semitones, 4 semitones"),
         ("from 1,5 to 2,5 seconds, like a 1950s radio or an 80s phone", "1.5 s, 2.5 s"),
+        ("\uff12\uff10\uff05 faster", "20 percent"),
         ("put audio2 after clip 1 and the second one", ""),
         ('replace "5 seconds" in the mp3', ""),
     ],
@@ -59,7 +60,7 @@ def test_every_example_is_valid_for_its_tool_and_in_the_whole_schema():
 def test_a_narrowed_schema_admits_each_example_with_its_keys_in_that_order():
     for card, request, arguments in EXAMPLES:
         schema = narrowed(card, BRIEF, request)
-        arguments = {key: value for key, value in arguments.items() if key != "on"}
+        arguments = {key: value for key, value in spelled_out(card, arguments).items() if key != "on"}
         assert jsonschema.Draft202012Validator(schema).is_valid(arguments), request
         assert list(arguments) == [key for key in schema["properties"] if key in arguments], request
 
@@ -67,9 +68,9 @@ def test_a_narrowed_schema_admits_each_example_with_its_keys_in_that_order():
 def test_a_narrowed_schema_admits_no_number_that_was_not_said_and_requires_those_that_were():
     text = "softer by 4 dB from 1 to 7 s"
     valid = jsonschema.Draft202012Validator(narrowed(BRIEF.cards["volume"], BRIEF, text)).is_valid
-    right = {"change": "quieter", "db": 4, "target": {"start_s": 1, "end_s": 7}}
+    right = {"change": "quieter", "db": 4, "gradual": False, "target": {"start_s": 1, "end_s": 7}}
     assert valid(right)
-    for wrong in (right | {"db": 7}, right | {"percent": 4}, {"change": "quieter", "db": 4}):
+    for wrong in (right | {"db": 7}, right | {"percent": 4}, {"change": "quieter", "db": 4, "gradual": False}):
         assert not valid(wrong)
 
 
@@ -87,6 +88,12 @@ def test_a_narrowed_schema_admits_no_number_that_was_not_said_and_requires_those
 def test_a_time_fits_only_the_keys_that_its_wording_allows(text, keys):
     target = narrowed(BRIEF.cards["cut"], BRIEF, text)["properties"]["target"]
     assert [option["required"] for option in target["anyOf"]] == keys
+
+
+def test_a_narrowed_schema_leaves_no_option_for_a_model_to_invent():
+    for name in ("speed", "pitch", "volume", "pan", "echo", "remove_silence"):
+        schema = narrowed(BRIEF.cards[name], BRIEF, "do that")
+        assert schema["required"] == list(schema["properties"]), name
 
 
 def test_inputs_are_called_by_name_and_times_are_left_alone():

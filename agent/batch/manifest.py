@@ -48,7 +48,7 @@ def read(path: Path, audio_root: Path | None = None) -> tuple[list[Item], list[s
 
 
 def checked(item_id: str, paths: list[Path], instructions: list[str]) -> Item:
-    instructions = [text.encode(errors="replace").decode().strip() for text in instructions]
+    instructions = [" ".join(text.encode(errors="replace").decode().split()) for text in instructions]
     if not paths:
         fault = "there is no audio"
     elif missing := [path for path in paths if not os.path.isfile(path)]:  # noqa: PTH113 (never raises)

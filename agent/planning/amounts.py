@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+from unicodedata import normalize
 
 from text_to_num import alpha2digit
 
@@ -75,7 +76,7 @@ class Amount:
 
 
 def stated(instruction: str) -> list[Amount]:
-    text = _in_digits(QUOTED.sub(" ", DECADES.sub(" ", instruction.lower())))
+    text = _in_digits(QUOTED.sub(" ", DECADES.sub(" ", normalize("NFKC", instruction).lower())))
     hints = [Amount(value, unit, False) for pattern, unit, value in HINTS if re.search(rf"\b(?:{pattern})\b", text)]
     return [*_quantities(NAMES.sub(" name ", text)), *hints]
 

@@ -1,7 +1,9 @@
 """A tool's schema cut down to what one request can mean, for a model too small to keep to it unaided."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from agent.planning import schemas
 from agent.planning.amounts import Amount, Role, stated, unit_of
@@ -93,6 +95,25 @@ class Narrower:
         return {"anyOf": options} if options else None
 
 
+def switches(card: Card) -> dict[str, Any]:
+    """The optional choices that no number or word of a request can settle, with their defaults.
+
+    A small model that expects to go on writing fills in whichever is left. So it must always state these, and its
+    examples state them too.
+    """
+    fields = card.arguments.model_fields
+    return {name: field.default for name, field in fields.items() if isinstance(field.default, bool | str)}
+
+
+def spelled_out(card: Card, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    full = {name: default for name, default in switches(card).items() if _exemplified(card, name)} | dict(arguments)
+    return {name: full[name] for name in [*card.arguments.model_fields, "on"] if name in full}
+
+
+def _exemplified(card: Card, name: str) -> bool:
+    return any(name in arguments for arguments in card.examples.values())
+
+
 def narrowed(card: Card, brief: Brief, text: str) -> Schema | None:
     """None if the request gives the tool nothing to work with.
 
@@ -102,7 +123,10 @@ def narrowed(card: Card, brief: Brief, text: str) -> Schema | None:
     amounts = stated(text)
     narrower = Narrower(brief, text, amounts, definitions, any(unit_of(name) == "s" for name in schema["properties"]))
     kept = {name: field for name, each in schema["properties"].items() if (field := narrower.field(name, each))}
-    required = list(schema["required"])
+    for name in [*switches(card), *COPIED]:
+        if not _exemplified(card, name):
+            kept.pop(name, None)
+    required = [*schema["required"], *(name for name in switches(card) if name in kept)]
     if not kept.keys() >= set(required) or not (kept or {} in card.examples.values()):
         return None
     for unit in {amount.unit for amount in amounts if amount.binding or (amount.unit and amount.role)}:

@@ -10,6 +10,7 @@ from typing import Any
 from agent.planning import schemas
 from agent.planning.brief import Brief
 from agent.planning.likeness import nearest
+from agent.planning.narrowing import spelled_out
 from agent.planning.wording import named
 from agent.resources import shipped
 from agent.rubrics.requirements import Requirement
@@ -86,6 +87,7 @@ def for_arguments(brief: Brief, card: Card, text: str, terse: bool) -> Prompt:
         examples += [(f"In audio2: {first}", {**one, "on": "audio2"}), (f"{last} (audio1)", {**other, "on": "audio1"})]
     if not terse:
         return _prompt(system, examples, _state(brief, text))
+    examples = [(request, spelled_out(card, reply)) for request, reply in examples]
     examples = [(named(request, 3) if "audio2" in compact(reply) else request, reply) for request, reply in examples]
     return _prompt(system, examples, named(text, len(brief.inputs)))
 

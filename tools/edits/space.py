@@ -110,16 +110,16 @@ POSITIONS = {"left": -1.0, "centre": 0.0, "right": 1.0}
 @tool(
     {
         "Put it in the left ear": {"to": "left"},
-        "Sweep from the right side over to the left": {"to": "left", "start": "right"},
+        "Sweep from the right side over to the left": {"to": "left", "sweep": True},
         "Nudge the first 5 s slightly right": {"to": "right", "strength": "slight", "target": {"first_s": 5}},
     }
 )
 def pan(
-    edit: Edit, to: Side, start: Side | None = None, strength: Strength | None = None, target: Target | None = None
+    edit: Edit, to: Side, sweep: bool = False, strength: Strength | None = None, target: Target | None = None
 ) -> Result:
     """Pan to the left or right.
 
-    With start, it travels from there.
+    With sweep, it travels there from the other side.
     """
     if edit.clip.channels > 2:
         raise ToolError("only mono and stereo audio can be panned")
@@ -127,17 +127,21 @@ def pan(
     stereo = edit.take.converted(edit.clip.rate_hz, 2)
 
     def effect(clip: Clip) -> Clip:
-        angles = (1 + width * np.linspace(POSITIONS[start or to], POSITIONS[to], clip.frames)) * np.pi / 4
+        angles = (
+            (1 + width * np.linspace((-POSITIONS[to] or -1) if sweep else POSITIONS[to], POSITIONS[to], clip.frames))
+            * np.pi
+            / 4
+        )
         return clip.holding(clip.mono() * np.sqrt(2) * np.stack([np.cos(angles), np.sin(angles)]))
 
     def claim(output: Clip) -> Check:
         if edit.context.mono_export:
             return Check(name="balance", passed=None, evidence="the submission is mono, so panning cannot be heard")
         heard = output.converted(output.rate_hz, 2).gathered(spans)
-        heard = heard[Span(heard.frames * 2 // 3 if start else 0, heard.frames)]
+        heard = heard[Span(heard.frames * 2 // 3 if sweep else 0, heard.frames)]
         left_db, right_db = (level_db(heard.holding(channel[None])) for channel in heard.samples)
         lean_db = right_db - left_db
-        passed = abs(lean_db) < (6 if start else 1) if to == "centre" else lean_db * POSITIONS[to] > 2
+        passed = abs(lean_db) < (6 if sweep else 1) if to == "centre" else lean_db * POSITIONS[to] > 2
         return Check(name="balance", passed=passed, evidence=f"the right is {lean_db:+.0f} dB against the left")
 
     take = splice.overwritten(stereo, [(span, effect(stereo.clip[span])) for span in spans])
