@@ -156,6 +156,13 @@ def test_a_small_model_that_chooses_a_tool_again_is_asked_whether_it_means_undo(
     assert (item.result.status, item.output.sha256) == ("verified", read(tmp_path / "in0.wav").sha256)
 
 
+def test_a_tool_that_a_small_model_chose_for_what_should_stay_is_dropped(llm, tmp_path):
+    llm.replies += [{"tools": ["reverse", "pitch"]}, {"reverse": "Flip it", "pitch": "same key"}]
+    llm.replies += [{"wish": "change"}, {"wish": "keep"}]
+    item = run_item(llm, tmp_path, CLIP, "Flip it, same key", planner={"guidance": {"staged": True, "narrow": True}})
+    assert (item.result.status, item.result.changes) == ("verified", ["reversed: the whole audio"])
+
+
 def test_a_step_that_is_not_valid_keeps_the_whole_patch_from_running(llm, tmp_path):
     llm.replies += [*TWO_EDITS, *[{"steps": [FLIP, BOOST | {"db": "lots"}]}] * 3]
     item = run_item(llm, tmp_path, CLIP, "Flip it and add 12 dB")

@@ -82,6 +82,8 @@ def test_a_narrowed_schema_admits_no_number_that_was_not_said_and_requires_those
         ("seconds 2 to 6", [["start_s", "end_s"]]),
         ("after 0:02", [["start_s"]]),
         ("up to the 2 s mark", [["end_s"]]),
+        ("at 2 s, for 3 s", [["start_s", "for_s"]]),
+        ("the first 2 s and the last 3 s", [["any_of"]]),
         ("at 2 s", [["start_s"], ["end_s"]]),
     ],
 )

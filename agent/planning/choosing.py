@@ -1,7 +1,7 @@
 """The planner's first job: which edits an instruction asks for, and with which tools."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple, get_args
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, Field, TypeAdapter
 
@@ -11,9 +11,9 @@ from agent.planning.brief import Brief
 from agent.planning.narrowing import narrowed
 from agent.planning.plan import UNDO
 from agent.planning.wording import clauses
+from tools.backends.chat import Prompt
 from tools.errors import ToolError
 
-Wish = Literal["undo", "keep", "new"]
 PARTS = TypeAdapter(dict[str, Annotated[str, Field(min_length=1)]])
 
 
@@ -21,8 +21,8 @@ class Choice(BaseModel):
     tools: list[str] = Field(min_length=1, max_length=schemas.MAX_REQUIREMENTS)
 
 
-class Revisit(BaseModel):
-    wish: Wish
+class Wish(BaseModel):
+    wish: str
 
 
 class Ask(NamedTuple):
@@ -45,6 +45,8 @@ class Chooser:
         # One plain clause is one edit, however many tools were chosen for it.
         first = {ask.text: ask for ask in reversed(asks)}
         asks = [ask for ask in asks if ask == first[ask.text] or clauses(ask.text) > 1]
+        if len(asks) > 1:
+            asks = [ask for ask in asks if not self._only_keeps(ask)] or asks
         return [revisited for ask in asks if (revisited := self._revisited(ask))] or asks
 
     def _choose(self) -> list[str]:
@@ -75,11 +77,23 @@ class Chooser:
         except NoValidReply:
             return [instruction] * len(tools)  # the user's own words lose nothing
 
+    def _only_keeps(self, ask: Ask) -> bool:
+        """A small model also chooses a tool for "and the key stays"."""
+        if any(amount.binding for amount in amounts.stated(ask.text)):
+            return False
+        return self._wish(prompts.for_aside(ask.text), ["change", "keep"]) == "keep"
+
+    def _wish(self, prompt: Prompt, wishes: list[str]) -> str:
+        def parse(reply: Any) -> str:
+            require_known("wish", [wish := Wish.model_validate(reply).wish], wishes)
+            return wish
+
+        return self.asker.ask(prompt, schemas.obj({"wish": schemas.one_of(wishes)}), parse)
+
     def _revisited(self, ask: Ask) -> Ask | None:
         """A small model answers "back to the old speed" with speed, not undo. So a tool chosen again is questioned."""
         earlier = [run.summary for run in self.brief.before.runs if run.step.tool == ask.tool and not run.error]
         if not earlier:
             return ask
-        schema = schemas.obj({"wish": schemas.one_of(get_args(Wish))})
-        wish = self.asker.ask(prompts.for_revisiting(earlier[-1], ask.text), schema, Revisit.model_validate).wish
-        return {"undo": Ask(UNDO, f"Undo the {ask.tool} edit"), "keep": None, "new": ask}[wish]
+        meanings = {"undo": Ask(UNDO, f"Undo the {ask.tool} edit"), "keep": None, "new": ask}
+        return meanings[self._wish(prompts.for_revisiting(earlier[-1], ask.text), list(meanings))]

@@ -55,6 +55,7 @@ DIRECTIVES = {
             "Go back to the original recording": {"steps": [ALL]},
             "Stay fast, but put the pitch back": {"steps": ["pitch"]},
             "Keep the pitch as it is now, and reset the speed": {"steps": ["speed"]},
+            "Undo your previous step": {"steps": [LAST]},
             "Leave the level, cancel the phone effect": {"steps": ["sound_like"]},
         },
     ),

@@ -36,6 +36,7 @@ class Narrower:
     amounts: list[Amount]
     definitions: dict[str, Schema]
     has_duration: bool  # whether the tool has an argument of its own for "3 seconds of"
+    one_target: bool
 
     def field(self, name: str, schema: Schema) -> Schema | None:
         """None if nothing in the request could fill it."""
@@ -81,6 +82,11 @@ class Narrower:
         roles = {amount.role for amount in self.amounts if amount.unit in ("s", None)}
         if roles == {"from", "to"}:
             return self._shapes("Target", TIMES[:1])
+        if roles in ({"moment", "length"}, {"since", "length"}) and not self.has_duration:
+            return self._shapes("Target", TIMES[1:2])
+        if roles == {"first", "last"} and self.one_target:
+            ends = [{f"{a.role}_s": a.value} for a in self.amounts if a.unit == "s"]
+            return {"anyOf": [obj({"any_of": one_of([ends])})]}
         return self._shapes("Target", TIMES if len(self.amounts) > 1 else TIMES[2:])
 
     def _shapes(self, kind: str, shapes: list[tuple[str, ...]], optional: tuple[str, ...] = ()) -> Schema | None:
@@ -121,14 +127,18 @@ def narrowed(card: Card, brief: Brief, text: str) -> Schema | None:
     """
     schema, definitions = schemas.arguments(card)
     amounts = stated(text)
-    narrower = Narrower(brief, text, amounts, definitions, any(unit_of(name) == "s" for name in schema["properties"]))
+    has_duration = any(unit_of(name) == "s" for name in schema["properties"])
+    one_target = sum("$ref" in schema["properties"][name] for name in schema["required"]) < 2
+    narrower = Narrower(brief, text, amounts, definitions, has_duration, one_target)
     kept = {name: field for name, each in schema["properties"].items() if (field := narrower.field(name, each))}
     for name in [*switches(card), *COPIED]:
         if not _exemplified(card, name):
             kept.pop(name, None)
     required = [*schema["required"], *(name for name in switches(card) if name in kept)]
-    if not kept.keys() >= set(required) or not (kept or {} in card.examples.values()):
+    needs_something = {} not in card.examples.values()
+    if not kept.keys() >= set(required) or (needs_something and not kept):
         return None
+    required += list(kept) * (needs_something and len(kept) == 1)
     for unit in {amount.unit for amount in amounts if amount.binding or (amount.unit and amount.role)}:
         holders = [n for n in kept if unit_of(n) == unit or (unit == "s" and "anyOf" in kept[n] and n not in COPIED)]
         required += holders * (len(holders) == 1)

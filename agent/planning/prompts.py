@@ -79,6 +79,11 @@ def for_revisiting(summary: str, text: str) -> Prompt:
     return _prompt(_text("revisit.md"), examples, f"Edit: {summary.split(':')[0]}\n{text}")
 
 
+def for_aside(text: str) -> Prompt:
+    examples = [(request, {"wish": wish}) for request, wish in tomllib.loads(_text("examples.toml"))["asides"].items()]
+    return _prompt(_text("aside.md"), examples, text)
+
+
 def for_arguments(brief: Brief, card: Card, text: str, terse: bool) -> Prompt:
     system = Template(_text("arguments.md")).substitute(name=card.name, doc=f"{card.summary} {card.details}".strip())
     examples = list(card.examples.items())
