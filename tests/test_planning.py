@@ -98,6 +98,12 @@ def test_a_narrowed_schema_leaves_no_option_for_a_model_to_invent():
         assert schema["required"] == list(schema["properties"]), name
 
 
+def test_several_rounds_can_be_undone_at_once_only_if_the_wording_allows():
+    third = Brief(("one", "two", "three"), BRIEF.before, BRIEF.tools)
+    undo = {text: narrowed(third.cards["undo"], third, text) for text in ("scrap that", "scrap everything")}
+    assert ["all" in schema["properties"]["steps"]["items"]["enum"] for schema in undo.values()] == [False, True]
+
+
 def test_inputs_are_called_by_name_and_times_are_left_alone():
     text = "Put the second audio clip before the first, and Clip 2 at the second second of the first half"
     assert named(text, 2) == "Put audio2 before audio1, and audio2 at the second second of the first half"

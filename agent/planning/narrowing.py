@@ -10,7 +10,7 @@ from agent.planning.amounts import Amount, Role, stated, unit_of
 from agent.planning.brief import Brief
 from agent.planning.directives import ALL, LAST
 from agent.planning.schemas import REFERENCE, Schema, obj, one_of
-from agent.planning.wording import degrees
+from agent.planning.wording import EVERYTHING, degrees
 from tools.registry import Card
 
 # The keys of a target or a place that go together.
@@ -60,7 +60,9 @@ class Narrower:
             return one_of(self.brief.inputs) if len(self.brief.inputs) > 1 else None
         if name in ("step", "steps"):  # by their tools' names, which need no looking up
             names = list(dict.fromkeys(self.brief.before.plan.step(each).tool for each in self.brief.step_ids))
-            return one_of([*names, LAST, *[ALL] * (name == "steps")]) if names else None
+            # A small model says "all" for "the previous edit", which matters once there are several rounds to lose.
+            everything = name == "steps" and (self.brief.round == 2 or bool(EVERYTHING.search(self.text)))
+            return one_of([*names, LAST, *[ALL] * everything]) if names else None
         return schema
 
     def _number(self, name: str, whole: bool) -> Schema | None:

@@ -7,6 +7,7 @@ DEGREES = {
     "slight": r"bit|little|tad|touch|hint|notch|somewhat|(?:slight|subtl|gent|light|mild|faint|marginal)\w*",
     "strong": r"much|lot|way|very|far|really|hard|big|(?:heav|strong|huge|significant|extreme|dramatic|massiv)\w*",
 }
+EVERYTHING = re.compile(r"\b(?:all|both|every\w*|original\w*|start|beginning|scratch)\b", re.IGNORECASE)
 RANKS = {"first": 1, "1st": 1, "former": 1, "second": 2, "2nd": 2, "latter": 2, "third": 3, "3rd": 3, "fourth": 4}
 NUMBERS = {"one": 1, "two": 2, "three": 3, "four": 4}
 NOUN = r"(?:audio(?: (?:clip|file|track|segment))?|clip|file|recording|track|input)"
