@@ -19,13 +19,26 @@ from tools.context import Defaults
 from tools.errors import InputError
 
 
-class Guidance(Settings):
-    """How much help a model gets. A small one needs the first two."""
+def _setting(default: Any) -> Any:
+    """At its default it is left out of a config's dump, so that runs from before it existed still resume."""
+    return Field(default, exclude_if=lambda value: value == default)
 
-    staged: bool = False  # one request for each step, with that tool's card alone
-    narrow: bool = False  # terse requests, and a schema that admits only the numbers that the instruction states
-    scene_first: bool = False  # the transcript, speakers and sounds are sent unasked
+
+class Guidance(Settings):
+    """How much a model is shown and asked. Every model takes the same path, and the defaults suit a large one."""
+
+    staged: bool = False  # These three are accepted from older configs, and do nothing.
+    narrow: bool = False
+    scene_first: bool = False
     heard_rubrics: bool = True  # it drafts questions for the captioner, where that is an audio LLM
+    full_manual: bool = _setting(True)  # each tool's details, every key of a target, and all that an attempt did
+    scene_s: NonNegativeFloat = _setting(300)  # of a longer input, the parts are found only when they are named
+    scene_words: PositiveInt = _setting(1000)  # of an input's transcript; those nearest to the request are shown
+    inspections: NonNegativeInt = _setting(3)  # replies in a row that may only inspect
+    plan_sees_rubric: bool = _setting(False)
+    review: bool = _setting(True)  # it reviews an attempt that passed, and may correct the rubric
+    thinking_tokens: NonNegativeInt = _setting(0)  # for each revision and review
+    system_suffix: str = _setting("")  # ends each system prompt, for a chat template that takes its options there
 
 
 class PlannerModel(LanguageModel):

@@ -1,23 +1,23 @@
-"""The whole control flow for one item: plan, render, check, revise."""
+"""The whole control flow for one item: expect, plan, compare, revise."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
-from agent.audit.events import Attempted, RoundBegan, RoundEnded, Status
+from agent.audit.events import Attempted, RoundBegan, RoundEnded, RubricCorrected, Status
 from agent.budget import OverBudget
 from agent.planning.brief import Brief
-from agent.planning.plan import CANNOT, UNDO, Plan
-from agent.planning.planner import Drafter, Planner
+from agent.planning.plan import CANNOT, Plan, Proposal
+from agent.planning.planner import Correction, Planner
 from agent.render import Renderer, Rendering
 from agent.rubrics import repairs
 from agent.rubrics.attempts import Attempt, Verdict, judge
+from agent.rubrics.comparison import Comparison
 from agent.rubrics.heard import Panel
-from agent.rubrics.requirements import NOTHING_ELSE, Requirement
+from agent.rubrics.lines import Rubric
+from agent.rubrics.requirements import NOTHING_ELSE, requirements
 from tools.errors import AgentError, BackendError
 from tools.inspection import inspections
 from tools.registry import offered
-from tools.result import Check
 
 
 @dataclass
@@ -26,6 +26,7 @@ class Outcome:
     verdicts: list[Verdict] = field(default_factory=list)
     shortfalls: list[str] = field(default_factory=list)  # what went wrong outside the steps that are delivered
     cut_short: bool = False  # by a model that could not be reached or had, so another try may do better
+    rubrics: list[Rubric] = field(default_factory=list)  # of each round that got one
 
     @property
     def doubts(self) -> list[str]:
@@ -35,14 +36,21 @@ class Outcome:
 
     @property
     def declined(self) -> list[str]:
-        return [f"cannot: {step.args.get('reason')}" for step in self.rendering.plan.steps if step.tool == CANNOT]
+        reasons = [f"cannot: {step.args.get('reason')}" for step in self.rendering.plan.steps if step.tool == CANNOT]
+        return reasons + [rubric.refusal for rubric in self.rubrics if rubric.refusal]
+
+    @property
+    def asks_no_edit(self) -> bool:
+        return bool(self.rubrics) and not any(rubric.lines for rubric in self.rubrics)
 
     @property
     def status(self) -> Status:
-        if not self.doubts:
-            return "unsupported" if self.declined else "verified"
-        edits = [verdict for verdict in self.verdicts if verdict.requirement.kind == "instruction following"]
-        return "unverified" if any(verdict.carried_out for verdict in edits) else "failed"
+        if self.doubts:
+            edits = [verdict for verdict in self.verdicts if verdict.requirement.kind == "instruction following"]
+            return "unverified" if any(verdict.carried_out for verdict in edits) else "failed"
+        if self.declined:
+            return "unsupported"
+        return "answered" if self.asks_no_edit else "verified"
 
 
 def edit(instructions: Sequence[str], planner: Planner, renderer: Renderer) -> Outcome:
@@ -55,71 +63,124 @@ def edit(instructions: Sequence[str], planner: Planner, renderer: Renderer) -> O
 
 def advance(outcome: Outcome, instructions: Sequence[str], planner: Planner, renderer: Renderer) -> Outcome:
     """One round, for the last of the instructions. `outcome` is what the others left."""
-    best, ending = _round(briefing(outcome.rendering, instructions, renderer), planner, renderer)
+    round = Round(briefing(outcome.rendering, instructions, planner, renderer), planner, renderer)
+    ending = round.run()
+    best, rubrics = round.best, [*outcome.rubrics, *([round.rubric] if round.rubric else [])]
     cut_short = outcome.cut_short or isinstance(ending, BackendError) or bool(best and best.rendering.lacking)
     if best is None:
-        shortfall = f"round {len(instructions)} was not carried out: {ending}"
-        return replace(outcome, shortfalls=[*outcome.shortfalls, shortfall], cut_short=cut_short)
-    verdicts, shortfalls = [*outcome.verdicts, *best.verdicts], [*outcome.shortfalls, *best.shortfalls]
-    return Outcome(best.rendering, verdicts, shortfalls, cut_short)
+        failures = (
+            [f"round {len(instructions)} was not carried out: {ending}"] if isinstance(ending, AgentError) else []
+        )
+        return replace(outcome, shortfalls=[*outcome.shortfalls, *failures], cut_short=cut_short, rubrics=rubrics)
+    shortfalls = [*outcome.shortfalls, *best.shortfalls, *round.doubts]
+    return Outcome(best.rendering, [*outcome.verdicts, *best.verdicts], shortfalls, cut_short, rubrics)
 
 
-def briefing(before: Rendering, instructions: Sequence[str], renderer: Renderer) -> Brief:
-    workers, answer = renderer.context.backends.workers, partial(renderer.inspect, before)
+def briefing(before: Rendering, instructions: Sequence[str], planner: Planner, renderer: Renderer) -> Brief:
+    context, workers = renderer.context, renderer.context.backends.workers
     heard = [f"caption of {name}: {text}" for name, text in renderer.captions.items()]
-    return Brief(tuple(instructions), before, offered(workers), inspections(workers), answer, heard)
+    tools, looks = offered(workers), inspections(workers)
+    return Brief(tuple(instructions), before, tools, context, planner.guidance, looks, renderer.inspect, heard)
 
 
-def _round(brief: Brief, planner: Planner, renderer: Renderer) -> tuple[Attempt | None, AgentError | str]:
-    """The best attempt, of which the earlier wins a tie, and why there were no more."""
-    emit, meter = renderer.context.backends.emit, renderer.meter
-    attempts: list[Attempt] = []
-    best: Attempt | None = None
-    ending: AgentError | str = "no check failed"
-    try:
-        requirements = planner.requirements(brief)
-        emit(RoundBegan(round=brief.round, requirements=[*requirements, NOTHING_ELSE]))
-        panel = _panel(brief, planner, requirements, renderer)
-        while best is None or best.faults():
-            if len(attempts) == meter.budgets.attempts:
-                raise OverBudget("attempts", meter.budgets.attempts)
-            last = next((each for each in attempts[::-1] if each.faults()), None)
-            patch = (last and repairs.dictated(last, attempts)) or planner.propose(brief, requirements, last)
-            if any(patch == attempt.patch for attempt in attempts):
-                ending = "the planner had nothing new to try"
-                break
-            rendering = renderer.render(brief.before.plan.patched(patch, brief.round))
-            earlier = [proposal for attempt in attempts for proposal in attempt.patch]
-            attempt = judge(brief.instruction, requirements, patch, brief.before, rendering, earlier)
-            attempts.append(attempt := replace(attempt, opinions=_opinions(panel, attempt)))
-            meter.totals.attempts += 1
-            emit(_record(brief.round, len(attempts), attempt))
-            best = max(attempts, key=lambda each: each.rank)
-    except OverBudget as error:
-        emit(error.event)
-        ending = error
-    except AgentError as error:
-        ending = error
-    chosen = next((number for number, attempt in enumerate(attempts, 1) if attempt is best), None)
-    emit(RoundEnded(round=brief.round, chosen=chosen, reason=str(ending)))
-    return best, ending
+class Round:
+    def __init__(self, brief: Brief, planner: Planner, renderer: Renderer) -> None:
+        self._brief, self._planner, self._renderer = brief, planner, renderer
+        self._emit, self._meter = renderer.context.backends.emit, renderer.meter
+        self._attempts: list[Attempt] = []
+        self._panel: Panel | None = None
+        self._correction: Correction | None = None
+        self.rubric: Rubric | None = None
 
+    @property
+    def best(self) -> Attempt | None:
+        """The earlier wins a tie."""
+        return max(self._attempts, key=lambda attempt: attempt.rank, default=None)
 
-def _panel(brief: Brief, planner: Planner, requirements: Sequence[Requirement], renderer: Renderer) -> Panel | None:
-    """With the rubrics that the planner drafts, wherever there is an audio LLM to answer them."""
-    if not renderer.context.backends.captioner or not isinstance(planner, Drafter):
-        return None
-    base = renderer.inputs.get(brief.before.plan.output) or renderer.inputs["audio1"]
-    panel = Panel(renderer.context, list(renderer.inputs.values()), base)
-    undoes, before = any(each.tool == UNDO for each in requirements), brief.before.output.clip
-    return panel.screened(planner.rubrics(brief, requirements), undoes, before if brief.round > 1 else None)
+    @property
+    def doubts(self) -> list[str]:
+        """A rubric that was rewritten after the result was known proves nothing about it."""
+        if self._correction:
+            return [f"The request was read anew after the first attempt: {self._correction.reason}"]
+        return []
 
+    def run(self) -> AgentError | str:
+        """It returns why there were no more attempts."""
+        ending: AgentError | str
+        try:
+            ending = self._attempt_until_right()
+        except AgentError as error:
+            if isinstance(error, OverBudget):
+                self._emit(error.event)
+            ending = error
+        chosen = next((number for number, each in enumerate(self._attempts, 1) if each is self.best), None)
+        self._emit(RoundEnded(round=self._brief.round, chosen=chosen, reason=str(ending)))
+        return ending
 
-def _opinions(panel: Panel | None, attempt: Attempt) -> list[tuple[str, Check]]:
-    """A part that was declined is known not to be done, so nobody need listen for it."""
-    declined = [verdict.requirement.id for verdict in attempt.verdicts if verdict.standing == "declined"]
-    asked = panel and replace(panel, rubrics=[each for each in panel.rubrics if each.about not in declined])
-    return asked.opinions(attempt.rendering.output) if asked else []
+    def _attempt_until_right(self) -> str:
+        rubric = self._expect()
+        if not rubric.lines:
+            return "no edit was asked for"
+        self._attempt(self._planner.plan(self._brief, rubric))
+        while self.best and self.best.faults():
+            if len(self._attempts) >= self._meter.budgets.attempts:
+                raise OverBudget("attempts", self._meter.budgets.attempts)
+            last = next(each for each in reversed(self._attempts) if each.faults())
+            may_correct = self._planner.guidance.review and not self._correction
+            revision = repairs.dictated(last, self._attempts) or self._planner.revise(self._brief, last, may_correct)
+            if isinstance(revision, Correction):
+                self._correct(revision)
+            elif any(revision == attempt.patch for attempt in self._attempts):
+                return "the planner had nothing new to try"
+            else:
+                self._attempt(revision)
+        return "no check failed"
+
+    def _expect(self) -> Rubric:
+        brief = self._brief
+        self.rubric = rubric = self._planner.expect(brief)
+        lines = requirements(rubric) if rubric.lines else []
+        told = {"meaning": rubric.meaning, "answer": rubric.answer or rubric.refusal, "scene": brief.scene}
+        self._emit(RoundBegan(round=brief.round, requirements=lines, **told))
+        self._panel = self._listeners(rubric)
+        return rubric
+
+    def _listeners(self, rubric: Rubric) -> Panel | None:
+        """With the questions that the planner drafts, wherever there is an audio LLM to answer them."""
+        brief, inputs = self._brief, self._renderer.inputs
+        if not (rubric.lines and brief.context.backends.captioner and self._planner.guidance.heard_rubrics):
+            return None
+        panel = Panel(brief.context, list(inputs.values()), inputs.get(brief.before.plan.output) or inputs["audio1"])
+        undoes, so_far = any(line.steps for line in rubric.lines), brief.before.output.clip
+        return panel.screened(self._planner.questions(brief, rubric), undoes, so_far if brief.round > 1 else None)
+
+    def _attempt(self, patch: Sequence[Proposal]) -> None:
+        rendering = self._renderer.render(self._brief.before.plan.patched(patch, self._brief.round))
+        attempt = self._compare(patch, rendering)
+        if self._planner.guidance.review and attempt.acted and not attempt.faults():
+            opinion = NOTHING_ELSE.id, self._planner.review(self._brief, attempt)
+            attempt = replace(attempt, opinions=[*attempt.opinions, opinion])
+        self._attempts.append(attempt)
+        self._meter.totals.attempts += 1
+        self._emit(_record(self._brief.round, len(self._attempts), attempt))
+
+    def _compare(self, patch: Sequence[Proposal], rendering: Rendering) -> Attempt:
+        assert self.rubric
+        compared = Comparison(self.rubric, self._brief.round, self._brief.before, rendering, self._brief.context)
+        attempt = judge(patch, compared, self._brief.parts(compared.tracks))
+        if not self._panel:
+            return attempt
+        # A part that was declined is known not to be done, so nobody need listen for it.
+        declined = [each.requirement.id for each in attempt.verdicts if each.standing == "declined"]
+        panel = replace(self._panel, questions=[each for each in self._panel.questions if each.about not in declined])
+        return replace(attempt, opinions=panel.opinions(rendering.output))
+
+    def _correct(self, correction: Correction) -> None:
+        self._correction, self.rubric = correction, correction.rubric
+        told = {"meaning": self.rubric.meaning, "reason": correction.reason}
+        self._emit(RubricCorrected(round=self._brief.round, requirements=requirements(self.rubric), **told))
+        self._panel = self._listeners(self.rubric)
+        self._attempts = [self._compare(each.patch, each.rendering) for each in self._attempts]
 
 
 def _record(round: int, number: int, attempt: Attempt) -> Attempted:

@@ -119,9 +119,14 @@ class Renderer:
         self.context.backends.emit(Inspected(tool=name, on=track, args=arguments, answer=answer, seconds=seconds))
         return answer
 
+    @property
+    def _captions_heard(self) -> bool:
+        """Without an audio LLM, a caption would only repeat the scene."""
+        return self.captioning and bool(self.context.backends.captioner)
+
     @cached_property
     def captions(self) -> dict[str, str]:
-        inputs = self.inputs if self.captioning else {}
+        inputs = self.inputs if self._captions_heard else {}
         return {name: Captioner(self.context).describe(clip, name) for name, clip in inputs.items()}
 
     def _run(self, step: Step, workspace: Workspace) -> tuple[StepRun, ToolCall]:
@@ -168,7 +173,7 @@ class Renderer:
             ]
         step, captions = (
             step.model_copy(update={"anchors": anchors}),
-            _captions(edit, result.take) if self.captioning else None,
+            _captions(edit, result.take) if self._captions_heard else None,
         )
         run = StepRun(step, result.summary, checks, edit.product(result), captions, options=frozenset(context.options))
         return run, [clip.sha256 for clip in sources.values()]

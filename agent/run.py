@@ -71,7 +71,7 @@ def _edit_manifest(args: argparse.Namespace) -> int:
         return _examine(args, chosen, args.input.stem, None)
     if not args.ray_address:
         forking.prepare(not args.plan, min(args.workers, len(chosen)))
-    from agent.batch import runner
+    from agent.batch import runner, telling
     from agent.batch.folder import RunFolder
 
     folder, plan = RunFolder(root, f"shard-{args.shard_id}" * (args.num_shards > 1)), _plan(args)
@@ -86,7 +86,7 @@ def _edit_manifest(args: argparse.Namespace) -> int:
     )
     if len(results) <= 10:
         for result in results:
-            print(f"{result.id}: {result.status}", *result.changes, *result.notes, sep="\n  ")
+            print(f"{result.id}: {result.status}", *telling.lines(result), sep="\n  ")
     return _sum_up([result.status for result in results] + ["unusable lines"] * len(faults), root)
 
 
@@ -123,17 +123,15 @@ def _edit_file(args: argparse.Namespace) -> int:
     if args.debug or args.dry_run:
         return _examine(args, [item], output.name, output)
     forking.prepare(not args.plan)
-    from agent.batch import runner
+    from agent.batch import runner, telling
     from agent.batch.folder import RunFolder
 
     folder = RunFolder(args.output_dir or Path("logs", output.name + (".plan" if args.plan else ".run")))
     plan, config = _plan(args), cli.load_config(args, one_file=True)
     (result,) = runner.run([item], [item], config, folder, again=True, output=output, plan=plan)
-    if result.status == "failed":
-        print(f"Failed, so nothing was written: {'; '.join(result.notes)}", file=sys.stderr)
-        return 1
-    print(f"Wrote {output} ({result.status})", *(result.changes or ["nothing was changed"]), *result.notes, sep="\n  ")
-    return 0
+    done = telling.has_edit(result) or result.status == "answered"
+    print(telling.for_file(result, output), file=sys.stdout if done else sys.stderr)
+    return int(not done)
 
 
 def _examine(args: argparse.Namespace, items: list[manifest.Item], name: str, output: Path | None) -> int:

@@ -1,4 +1,4 @@
-"""Choose tools for a file of instructions, with the full registry on offer, and compare them with its `kinds`."""
+"""Plan a file of instructions, with the full registry on offer, and compare the tools chosen with its `kinds`."""
 
 import argparse
 import json
@@ -15,22 +15,27 @@ from pydantic import BaseModel, Field, ValidationError
 
 from agent import cli
 from agent.batch.runner import notify
-from agent.batch.servers import ServedPlanner, reply_cache, start_planner, start_workers
+from agent.batch.servers import ServedPlanner, start_planner
 from agent.planning.asking import NoValidReply
 from agent.planning.brief import Brief
-from agent.planning.plan import ADJUST, CANNOT, UNDO, Plan, Step
+from agent.planning.plan import CANNOT, UNDO, Plan
 from agent.render import Renderer, Rendering, StepRun
 from agent.validation import decoded, explain
 from tools.audio.clip import Clip
-from tools.backends.capabilities import TEXT_MATCHER
-from tools.backends.client import Backends
-from tools.context import Context
+from tools.audio.take import Take
 from tools.errors import InputError
 from tools.registry import all_tools
 from tools.scene.workspace import Product
 
 KINDS: Mapping[str, list[str]] = tomllib.loads(Path(__file__).with_name("kinds.toml").read_text("utf-8"))
 HALVES = {"all": slice(None), "tuning": slice(0, None, 2), "held-out": slice(1, None, 2)}
+
+
+class Unheard(Brief):
+    """The instructions come without audio, so there is nothing to list."""
+
+    def is_listed(self, take: Take) -> bool:
+        return False
 
 
 class Line(BaseModel):
@@ -58,24 +63,22 @@ def is_right(kinds: Sequence[str], rounds: Sequence[Sequence[str]]) -> bool:
     return all(chosen & tools for tools in allowed) and judged <= set().union(*allowed)
 
 
-def chosen_for(line: Line, planner: ServedPlanner, backends: Backends) -> list[list[str]]:
+def chosen_for(line: Line, served: ServedPlanner) -> list[list[str]]:
     """There is no audio, so each step is taken to have worked. The agent would know how many inputs there are."""
     clip = Clip(np.zeros((1, 15 * 100)), 100)
-    inputs = {f"audio{n + 1}": clip for n in range(3 if line.complexity == "multi-audio" else 1)}
-    renderer = Renderer(inputs, Context(backends=backends))
-    done, rounds = renderer.render(Plan()), []
+    renderer = Renderer({f"audio{n + 1}": clip for n in range(3 if line.complexity == "multi-audio" else 1)})
+    planner, done, rounds = served(renderer), renderer.render(Plan()), []
     for number in range(1, len(line.rounds) + 1):
+        brief = Unheard(tuple(line.rounds[:number]), done, all_tools(), guidance=planner.guidance)
         try:
-            asked = planner(renderer).requirements(Brief(tuple(line.rounds[:number]), done, all_tools()))
+            rubric = planner.expect(brief)
+            patch = planner.plan(brief, rubric) if rubric.lines else []
         except NoValidReply:
-            asked = []
-        rounds.append([each.tool for each in asked])
-        runs = done.runs + [
-            StepRun(Step(id=f"s{each.id}", round=number, tool=each.tool), each.text, [], Product(done.output, ()))
-            for each in asked
-            if each.tool not in (UNDO, ADJUST, CANNOT)
-        ]
-        done = Rendering(Plan(steps=tuple(run.step for run in runs)), runs, done.workspace)
+            patch = []
+        rounds.append([each.tool for each in patch])
+        plan = done.plan.patched(patch, number)
+        runs = [StepRun(step, "", [], Product(done.output, ())) for step in plan.steps if step.tool != CANNOT]
+        done = Rendering(plan.model_copy(update={"output": "audio1"}), runs, done.workspace)
     return rounds
 
 
@@ -91,15 +94,13 @@ def main() -> int:
     if not (lines := read(args.file)[HALVES[args.half]][: args.limit]):
         raise InputError(f"{args.file} has no instructions")
     config, right = cli.load_config(args), dict[str, list[bool]]()
-    matcher = {name: own for name, own in config.backends.items() if name == TEXT_MATCHER}
     with ExitStack() as stack:
         logs = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         planner = start_planner(config, logs / "planner.log", stack, notify)
-        workers = start_workers(config.model_copy(update={"backends": matcher}), logs, stack, notify)[0]
-        backends, started = Backends(workers, reply_cache(config)), time.monotonic()
+        started = time.monotonic()
         pool = ThreadPoolExecutor(args.workers)
         stack.callback(pool.shutdown, cancel_futures=True)
-        for line, rounds in zip(lines, pool.map(lambda each: chosen_for(each, planner, backends), lines), strict=True):
+        for line, rounds in zip(lines, pool.map(lambda each: chosen_for(each, planner), lines), strict=True):
             right.setdefault(line.complexity, []).append(passed := is_right(line.kinds, rounds))
             if not passed and not args.quiet:
                 print(json.dumps({**dict(line), "chosen": rounds}, ensure_ascii=False), flush=True)

@@ -14,37 +14,34 @@ from typing import Any
 
 from written_plans import Rounds, written_plan
 
-from agent import config
+from agent import config, saved
 from agent.batch import manifest
 from agent.batch.folder import ItemResult, RunFolder
 from agent.batch.item import Job, process
 from agent.batch.servers import reply_cache
-from agent.planning.brief import Brief
-from agent.planning.plan import Proposal
-from agent.rubrics.attempts import Attempt
-from agent.rubrics.requirements import Requirement
+from agent.loop import Outcome
+from agent.planning.plan import Plan, Proposal
+from agent.render import Renderer
 from tools import library
 from tools.backends.launch import launch
 
 SPEAKING = ("replace_word", "add_speech", "change_voice")  # families that are shown beside the groups
+HARD = ("scene", "hide_words", "arrange", "chain")
 
 
 @dataclass
-class WrittenPlanner:
+class WrittenPlan:
     rounds: Rounds
 
-    def for_item(self, _: object) -> "WrittenPlanner":
-        return self
-
-    def requirements(self, brief: Brief) -> list[Requirement]:
-        steps = enumerate(self.rounds[brief.round - 1])
-        return [brief.requirement(number, tool, brief.instruction) for number, (tool, _) in steps]
-
-    def propose(self, brief: Brief, requirements: Sequence[Requirement], last: Attempt | None) -> list[Proposal]:
-        return [
-            Proposal(meets=each.id, tool=tool, on=args.get("on"), args={k: v for k, v in args.items() if k != "on"})
-            for each, (tool, args) in zip(requirements, self.rounds[brief.round - 1], strict=True)
-        ]
+    def __call__(self, instructions: Sequence[str], renderer: Renderer) -> Outcome:
+        rendering = renderer.render(Plan())
+        for number, steps in enumerate(self.rounds, 1):
+            patch = [
+                Proposal(meets="", tool=tool, on=args.get("on"), args={k: v for k, v in args.items() if k != "on"})
+                for tool, args in steps
+            ]
+            rendering = renderer.render(rendering.plan.patched(patch, number))
+        return saved.outcome(rendering)
 
 
 def edit_with_written_plans(
@@ -58,10 +55,9 @@ def edit_with_written_plans(
         for task in tasks:
             number = seen[task.family] % len(entries[task.family])
             seen[task.family] += 1
-            planner = WrittenPlanner(written_plan(task.family, entries[task.family][number] | task.case.slots))
-            process(
-                items[task.id], Job(settings, folder, planner.for_item, workers, reply_cache(settings), library=found)
-            )
+            plan = WrittenPlan(written_plan(task.family, entries[task.family][number] | task.case.slots))
+            job = Job(settings, folder, None, workers, reply_cache(settings), library=found, editor=plan)
+            process(items[task.id], job)
 
 
 def main() -> None:
@@ -69,7 +65,7 @@ def main() -> None:
     parser.add_argument("yardstick", type=Path, help="the folder that holds yardstick.py")
     parser.add_argument("work", type=Path, help="a folder for the tasks and the run")
     parser.add_argument("--only", nargs="+", help="groups or families")
-    parser.add_argument("--skip", nargs="+", default=[], help="families")
+    parser.add_argument("--skip", nargs="+", default=[], help="groups or families")
     parser.add_argument("--seeds", nargs="+", default=["1", "2", "3"])
     parser.add_argument("--phrasings", type=Path, help="other wordings")
     parser.add_argument("--config", default="small")
@@ -82,7 +78,7 @@ def main() -> None:
     for seed in args.seeds:
         audio = args.yardstick.parent / "audio"
         drawn = argparse.Namespace(seed=seed, only=args.only, audio=audio, phrasings=phrasings, folder=args.work)
-        tasks += [task for task in yardstick.tasks(drawn) if task.family not in args.skip]
+        tasks += [task for task in yardstick.tasks(drawn) if not {task.family, task.group} & set(args.skip)]
         yardstick.build(drawn)
         lines += (args.work / "test.jsonl").read_text("utf-8").splitlines(keepends=True)
     ids, path, folder = {task.id for task in tasks}, args.work / "test.jsonl", RunFolder(args.work / "run")
@@ -103,8 +99,8 @@ def main() -> None:
         edit(once, [*flags, "--max-attempts=1", *(f"--id={task.id}" for task in repaired)])
     before = passes | {task.id: not failed_rubrics(yardstick, task, once) for task in repaired}
     fixed, broken = (sum(a[key] > b[key] for key in passes) for a, b in ((passes, before), (before, passes)))
-    print(f"without repair: EMR {share(list(before.values()))}")
-    print(f"repair was tried on {len(repaired)}, fixed {fixed} and broke {broken}")
+    print(f"without revision: EMR {share(list(before.values()))}")
+    print(f"revision was tried on {len(repaired)}, fixed {fixed} and broke {broken}")
 
 
 def edit(folder: RunFolder, flags: list[str]) -> None:
@@ -130,12 +126,15 @@ def report(yardstick: Any, tasks: list[Any], folder: RunFolder) -> dict[str, boo
     passes, results = {}, {task.id: result_of(task, folder) for task in tasks}
     for task in tasks:
         failed, result = failed_rubrics(yardstick, task, folder), results[task.id]
+        failed += ["must not be verified"] * (task.group == "absent" and result.status == "verified")
         passes[task.id] = not failed
         if failed or result.status != "verified":
             print(task.id, task.family, result.status, failed or "passes", task.rounds, result.changes, result.notes)
     for name in [*dict.fromkeys(task.group for task in tasks), *SPEAKING]:
         if own := [passes[task.id] for task in tasks if name in (task.group, task.family)]:
             print(f"{name:12} EMR {share(own)}")
+    if unlayered := [passes[task.id] for task in tasks if task.group != "layers" and task.family in HARD]:
+        print(f"{'not layers':12} EMR {share(unlayered)}")
     print(f"{'all':12} EMR {share(list(passes.values()))}")
     verified = {key: result.status == "verified" for key, result in results.items()}
     print(f"verified that pass:    {share([passes[key] for key in passes if verified[key]])}")

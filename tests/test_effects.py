@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from agent.planning.aims import listens
 from signals import band_db, chain, db, edited, noise, part, rounds, step, strongest_hz, tone, voice
 
-from agent.planning.aims import listens
 from agent.planning.plan import Plan
 from agent.render import Renderer
 from tools.audio.clip import Clip

@@ -10,12 +10,12 @@ from types import SimpleNamespace
 import fakes
 import pytest
 import soundfile
+from agent.rubrics.drafts import Rubric
 from conftest import serving
 from fakes import ToneSpeech, placed, present, summed
 from harness import run_item
 from signals import chain, db, rounds, step, tone
 
-from agent.rubrics.drafts import Rubric
 from agent.rubrics.heard import Panel
 from tools.audio.clip import Clip
 from tools.audio.take import Take

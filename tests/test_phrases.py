@@ -1,6 +1,6 @@
 import pytest
-
 from agent.planning.mentions import mentioned
+
 from tools.text import phrases
 from tools.text.spelling import spoken, tokens
 

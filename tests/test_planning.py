@@ -1,13 +1,13 @@
 import jsonschema
 import pytest
+from agent.planning.narrowing import narrowed, spelled_out
+from agent.planning.wording import clauses, named
 from signals import noise, rounds, step
+from tools.text.retrieval import Index
 
 from agent.planning import amounts, prompts, schemas, splitting
 from agent.planning.brief import Brief
-from agent.planning.narrowing import narrowed, spelled_out
-from agent.planning.wording import clauses, named
 from tools.registry import all_tools
-from tools.text.retrieval import Index
 
 DONE = [
     *map(step, ["reverse", "distort", "reverb"]),

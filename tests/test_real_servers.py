@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import jsonschema
 import psutil
 import pytest
+from agent.planning.narrowing import narrowed
 from harness import ROOT, agent, command, save, write_manifest
 from signals import noise, rounds, step
 
@@ -17,7 +18,6 @@ from agent.audit import trace
 from agent.batch.servers import start_planner
 from agent.planning import schemas
 from agent.planning.brief import Brief
-from agent.planning.narrowing import narrowed
 from tools.backends.chat import Chat, Prompt, said
 from tools.backends.service import free_port
 from tools.registry import all_tools

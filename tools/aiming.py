@@ -149,5 +149,5 @@ def _recognised(edit: Edit, stem: Clip, target: Target) -> list[Claim]:
         evidence = f"the stem is {share_db:.0f} dB against the mix"
         return [lambda _: Check(name="is it", passed=share_db > -30, evidence=evidence)]
     alike = edit.context.scene(stem.gathered(edit.spans(target))).likeness(sound)
-    evidence = f"what was separated is like {quoted(sound)} by {alike:.2f}"
+    evidence = f"what was separated {'is' if alike >= RECOGNISED else 'could not be'} recognised as {quoted(sound)}"
     return [lambda _: Check(name="is it", passed=alike >= RECOGNISED or None, evidence=evidence)]

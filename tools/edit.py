@@ -91,6 +91,8 @@ class Edit:
 
     def named(self, target: Target, spans: Sequence[Span]) -> str:
         """What a target names, and where it was found."""
+        if target.name or target.any_of:
+            return f"{target.described}: {self.where(spans)}"
         keys = target.content.model_dump(exclude_none=True) if target.content else {}
         names = [
             quoted(value) if key in ("words", "sound") else value if key == "each" else f"{key} {value}"

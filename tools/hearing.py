@@ -64,7 +64,9 @@ class Rehearing:
     def _contents(self) -> list[Target]:
         """What the target itself is, as against what it lies before or after."""
         members = [self.target, *(self.target.any_of or [])] if self.target else []
-        return [content for member in members if (content := member.content)]
+        # A part's name or a topic may pass to something else once it is gone, so its kind is listened for.
+        contents = (member.model_copy(update={"name": None, "about": None}).content for member in members)
+        return [content for content in contents if content]
 
     @property
     def _apart_from_speech(self) -> bool:
@@ -107,7 +109,8 @@ class Rehearing:
                 if self.edit.separated and (sound := sound_of(content)):
                     was, now = _strengths(before, after, sound, own)
                     passed &= now <= 0.5 * was + 0.05 if expected(1, 1) == 0 else now >= 0.25 * was
-                    evidence.append(f"it is like {listing.quoted(sound)} by {now:.2f}, and was by {was:.2f}")
+                    strength = "is still heard" if now > 0.5 * was + 0.05 else "is faint or gone"
+                    evidence.append(f"{listing.quoted(sound)} {strength}")
                     continue
                 old, new = (_occurrences(scene, content) for scene in (before, after))
                 if counted:

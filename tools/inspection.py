@@ -9,11 +9,13 @@ from tools.audio.spans import describe
 from tools.backends.capabilities import DIARIZER, EVENT_DETECTOR, TRANSCRIBER, VOICE_DETECTOR
 from tools.context import Context
 from tools.registry import Card, arguments_of
-from tools.scene import listing
+from tools.scene import listing, outline
 from tools.scene.captions import Captioner
 from tools.scene.locator import Locator
 from tools.scene.scene import Scene
 from tools.scene.target import Target, Text
+
+SEARCH_WORDS = 120
 
 Function = TypeVar("Function", bound=Callable[..., str])
 
@@ -61,6 +63,12 @@ def inspections(capabilities: Collection[str]) -> dict[str, Inspection]:
 def transcribe(look: Look, target: Target | None = None) -> str:
     """The numbered sentences, with their times and languages."""
     return listing.transcript(look.scene(), look.locator.spans(target))
+
+
+@inspection(VOICE_DETECTOR, TRANSCRIBER)
+def search(look: Look, topic: Text) -> str:
+    """The sentences that are nearest to a topic."""
+    return "\n".join(outline.lines(look.scene(), topic, SEARCH_WORDS))
 
 
 @inspection(VOICE_DETECTOR, DIARIZER)

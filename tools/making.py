@@ -1,6 +1,5 @@
 """New sound for a description: synthesised, generated or from the library, whichever is heard to fit best."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from tools.library import Sound
 from tools.result import Check
 from tools.scene.captions import Captioner
 from tools.scene.listing import quoted
-from tools.text.descriptions import concepts, core, is_music
+from tools.text.descriptions import concepts, core, is_music, word_stems
 
 EVENT_S = 3
 LONGEST_S = 30  # of a candidate; a bed is looped
@@ -78,8 +77,11 @@ def sounds_right(context: Context, candidate: Candidate, added: Clip, descriptio
     parts = concepts(description)
     scores = {text: _likeness(context, added, text) for text in dict.fromkeys([description, *parts])}
     labelled = bool(candidate.sound) and candidate.fit > 0.8 and len(parts) < 2
-    evidence = "the new sound is like " + ", ".join(f"{quoted(text)} by {score:.2f}" for text, score in scores.items())
-    return Check(name="is it", passed=labelled or min(scores.values()) >= HEARD, evidence=evidence, blames="seed")
+    missed = [] if labelled else [quoted(text) for text, score in scores.items() if score < HEARD]
+    evidence = (
+        f"the new sound is not recognised as {missed[-1]}" if missed else f"the new sound is {quoted(description)}"
+    )
+    return Check(name="is it", passed=not missed, evidence=evidence, blames="seed")
 
 
 def _likeness(context: Context, clip: Clip, description: str) -> float:
@@ -104,7 +106,7 @@ def _matches(context: Context, description: str) -> list[tuple[float, Sound]]:
     """The best first. Shared words settle what the meanings leave close."""
     sounds = context.library.sounds if context.library else ()
     labels, wanted = sorted({sound.label for sound in sounds} - {""}), core(description)
-    shared = [len(_stems(wanted) & _stems(label)) / max(1, len(_stems(wanted))) for label in labels]
+    shared = [len(word_stems(wanted) & word_stems(label)) / max(1, len(word_stems(wanted))) for label in labels]
     meanings = shared
     if labels and context.backends.has(TEXT_MATCHER):
         meanings = context.backends.call(TEXT_MATCHER, "similarities", text=wanted, others=labels)
@@ -112,10 +114,6 @@ def _matches(context: Context, description: str) -> list[tuple[float, Sound]]:
         label: 0.75 * meaning + 0.25 * share for label, meaning, share in zip(labels, meanings, shared, strict=True)
     }
     return sorted(((fits[sound.label], sound) for sound in sounds if sound.label), key=lambda match: -match[0])
-
-
-def _stems(text: str) -> set[str]:
-    return {re.sub(r"(?:ing|ed|es|s|e)$", "", word)[:6] for word in text.split()}
 
 
 def _from_library(context: Context, description: str) -> Iterator[Candidate]:

@@ -89,7 +89,7 @@ def same_voice(context: Context, heard: Clip, like: Clip, ready_made: bool = Fal
         VOICE_MATCHER
     ):
         alike = likeness(context, heard, like)
-        evidence = f"the voice is like the one it should be by {alike:.2f}"
+        evidence = f"the voice is {alike:.0%} like the one it should be"
         if ready_made and alike < SAME_VOICE:
             return Check(name="voice", passed=None, evidence=f"{evidence}; nothing here clones a voice")
         return Check(name="voice", passed=alike >= SAME_VOICE, evidence=evidence, blames="seed")

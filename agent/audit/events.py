@@ -3,7 +3,7 @@
 from typing import Any, Literal, Self
 
 from agent.planning.plan import Plan, Proposal, Step
-from agent.rubrics.drafts import Rubric
+from agent.rubrics.questions import Question
 from agent.rubrics.requirements import Requirement
 from tools.audio.spans import Span
 from tools.audio.take import Take
@@ -11,7 +11,7 @@ from tools.audio.timemap import Piece
 from tools.events import Event
 from tools.result import Check
 
-Status = Literal["verified", "unverified", "unsupported", "failed"]
+Status = Literal["verified", "unverified", "unsupported", "failed", "answered"]
 Author = Literal["agent", "person", "saved plan"]  # only the agent's own work may be submitted
 
 
@@ -37,7 +37,18 @@ class InputRead(Event):
 class RoundBegan(Event):
     event: Literal["round_began"] = "round_began"
     round: int
+    requirements: list[Requirement]  # the rubric's lines
+    meaning: str = ""
+    scene: str = ""  # as the planner was shown it
+    answer: str | None = None  # to a question, or to a request that is no audio edit
+
+
+class RubricCorrected(Event):
+    event: Literal["rubric_corrected"] = "rubric_corrected"
+    round: int
     requirements: list[Requirement]
+    meaning: str
+    reason: str
 
 
 class Rejected(Event):
@@ -79,10 +90,10 @@ class ToolCall(Event):
 
 
 class Heard(Event):
-    """A drafted rubric's answer: on the untouched input, which may drop it, and then on each attempt."""
+    """A drafted question's answer: on the untouched input, which may drop it, and then on each attempt."""
 
     event: Literal["heard"] = "heard"
-    rubric: Rubric
+    rubric: Question
     audio: str
     passed: bool | None
     evidence: str
@@ -97,7 +108,7 @@ class Attempted(Event):
     patch: list[Proposal]
     standings: dict[str, str]
     faults: list[str]
-    rank: tuple[int, ...]
+    rank: tuple[float, ...]
     output: str
 
 

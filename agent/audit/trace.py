@@ -18,6 +18,7 @@ AnyEvent = Annotated[
     events.ItemBegan
     | events.InputRead
     | events.RoundBegan
+    | events.RubricCorrected
     | ModelCall
     | Captioned
     | Chosen

@@ -26,6 +26,8 @@ class ItemResult(BaseModel):
     id: str
     status: Status
     seconds: float
+    meanings: list[str] = []  # what the planner understood, for each round
+    answers: list[str] = []  # to questions
     changes: list[str] = []
     notes: list[str] = []  # why it is not verified
     requirements: list[Verdict] = []

@@ -137,7 +137,7 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
         return give_up(item, job, trace, "; ".join(outcome.doubts))
     take = outcome.rendering.output
     clipped = writing.write_submission(take.clip, job.folder.audio(item.id))
-    if job.output:
+    if job.output and not outcome.asks_no_edit:
         original = next((paths[p.origin.source] for p in take.pieces if p.origin.source in paths), item.paths[0])
         clipped = writing.write_like(take.clip, job.output, original)
     elif take.clip.duration_s > limit_s:
@@ -163,11 +163,13 @@ def _end(
     exported = reading.read(job.folder.audio(item.id))
     trace.emit(ended := ended.model_copy(update={"exported": exported.sha256}))
     write_text(trace.folder / "plan.json", plan.model_dump_json(indent=1))
-    totals = trace.meter.final()
+    totals, rubrics = trace.meter.final(), outcome.rubrics if outcome else []
     result = ItemResult(
         id=item.id,
         status=ended.status,
         seconds=totals.seconds,
+        meanings=[rubric.meaning for rubric in rubrics],
+        answers=[rubric.answer for rubric in rubrics if rubric.answer],
         changes=[run.summary for run in outcome.rendering.runs if not run.error] if outcome else [],
         notes=ended.notes + [f"{ended.clipped_samples} samples clipped on export"] * bool(ended.clipped_samples),
         requirements=outcome.verdicts if outcome else [],

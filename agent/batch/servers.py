@@ -19,6 +19,8 @@ from tools.backends.replies import ReplyCache
 from tools.errors import BackendError
 from tools.storage import cache_folder
 
+LEAST_CONTEXT_TOKENS = 8192  # which the planner's prompts need, whatever an older config says
+
 
 @dataclass
 class ServedPlanner:
@@ -38,7 +40,7 @@ class ServedPlanner:
         asker = Asker(
             self._chat, renderer.meter, context.backends.emit, context.seed, settings.max_tokens, settings.retries
         )
-        return LanguagePlanner(asker, self.guidance, context.backends)
+        return LanguagePlanner(asker, self.guidance)
 
 
 def reply_cache(config: Config) -> ReplyCache:
@@ -78,7 +80,8 @@ def start_wanted(
 
 
 def start_planner(config: Config, log: Path, stack: ExitStack, notify: Notify) -> ServedPlanner:
-    settings = config.planner
+    context_tokens = max(config.planner.context_tokens, LEAST_CONTEXT_TOKENS)
+    settings = config.planner.model_copy(update={"context_tokens": context_tokens})
     endpoint, guidance = _first_that_starts(settings, log, stack, notify)
     if not endpoint.prefixes and not obeys_schemas(Chat(endpoint, "planner")):  # the embedded server is known to
         notify("The planner's server ignores JSON schemas. Its replies are still validated, but more will be refused.")
@@ -95,7 +98,7 @@ def _first_that_starts(
         try:
             return stack.enter_context(serving(settings, model, log, notify)), model.guidance
         except BackendError as error:
-            notify(f"{error}\nUsing the second choice.")
+            notify(f"{error}\nUsing the {'second' if model is preferred[0] else 'next'} choice.")
     return stack.enter_context(serving(settings, last, log, notify)), last.guidance
 
 

@@ -169,7 +169,7 @@ class Session:
     def _observe(self, event: Event) -> None:
         self._record(event)
         if isinstance(event, RoundBegan):
-            self._pause("the requirements", list(map(views.requirement, event.requirements)))
+            self._pause("the requirements", views.rubric(event))
         elif isinstance(event, Attempted):
             assert self._open and self._open.origin
             own, earlier = self._open.outcome, self._open.origin.outcome

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from agent.audit import report
-from agent.batch import meta, runner
+from agent.batch import meta, runner, telling
 from agent.batch.folder import ItemResult, RunFolder
 from agent.batch.item import process
 from agent.batch.manifest import Item
@@ -55,17 +55,17 @@ def main(item: Item, config: Config, folder: RunFolder, output: Path | None, pla
 
 
 def _deliver(result: ItemResult, ending: str | None, kept: Path | None, output: Path | None, folder: RunFolder) -> int:
-    say(f"{result.id}: {result.status}", *(f"  {line}" for line in [*result.changes, *result.notes]))
-    if result.status != "failed":
+    say(f"{result.id}: {result.status}", *(f"  {line}" for line in telling.lines(result)))
+    if telling.has_edit(result):
         say(f"Plan: {folder.item(result.id) / 'plan.json'}", f"Audio: {kept or folder.audio(result.id)}")
     say(f"Report: {folder.root / 'report.html'}")
-    delivered = ending == "done" and result.status != "failed"
+    delivered = ending == "done" and telling.has_edit(result)
     if delivered and kept and output:
         with replacing(output) as draft:
             shutil.copyfile(kept, draft)
     if output:
         say(f"Wrote {output}" if delivered else f"{output} was not written.")
-    return 130 if ending == "interrupted" else int(not delivered and ending != "quit")
+    return 130 if ending == "interrupted" else int(not delivered and ending != "quit" and result.status != "answered")
 
 
 def _refuse_to_move(item: Item, folder: RunFolder) -> None:

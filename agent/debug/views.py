@@ -34,6 +34,11 @@ def requirement(each: Requirement) -> str:
     return f"{each.id}  {each.text}" + f"  ({each.tool})" * bool(each.tool)
 
 
+def rubric(began: events.RoundBegan) -> list[str]:
+    answer = [f"answer: {began.answer}"] if began.answer else []
+    return [*began.scene.splitlines(), f"meaning: {began.meaning}", *map(requirement, began.requirements), *answer]
+
+
 def step(each: Step) -> str:
     """As `edit` takes it."""
     return f"{each.id} {each.tool} {arguments.typed(arguments.of_step(each))}".rstrip()

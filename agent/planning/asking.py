@@ -34,6 +34,7 @@ class Asker:
     seed: int
     max_tokens: int
     retries: int
+    thinking_tokens: int = 0
 
     def ask(self, prompt: Prompt, schema: Schema, parse: Callable[[Any], Parsed]) -> Parsed:
         """A reply that `parse` refuses goes back with the reason."""
@@ -44,7 +45,8 @@ class Asker:
                     sent,
                     schema,
                     seed=derive_seed(self.seed, sent.variable, retry),
-                    max_tokens=self.max_tokens,
+                    max_tokens=self.max_tokens + self.thinking_tokens,
+                    thinking=bool(self.thinking_tokens),
                     emit=self.emit,
                     temperature=RETRY_TEMPERATURE * bool(retry),
                     timeout_s=self.meter.seconds_left(),
@@ -63,6 +65,10 @@ class Asker:
                 reply.text.strip()[:600], f"That is not valid: {fault}. Reply again, with JSON only."
             )
         raise NoValidReply(f"the planner gave no valid reply in {self.retries + 1} tries: {fault}")
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def require_known(what: str, names: Sequence[str], known: Sequence[str]) -> None:

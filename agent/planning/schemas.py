@@ -1,21 +1,31 @@
-"""JSON schemas for the planner's replies, made from the registry."""
+"""JSON schemas for the planner's replies.
+
+A constrained decoder makes a model write keys in the schema's order, so the prompts show them in that order.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from itertools import product
 from typing import Any
 
 from pydantic import BaseModel
 
 from agent.planning.brief import Brief
-from agent.rubrics.drafts import MAX_RUBRICS, Rubric
+from agent.planning.plan import ADJUST, UNDO
+from agent.rubrics.lines import KINDS, Details
+from agent.rubrics.questions import MAX_QUESTIONS, Question
 from tools.registry import Card, Tool
+from tools.scene.target import Place, Target
 
 Schema = dict[str, Any]
-MAX_REQUIREMENTS = 8
-MAX_PROPOSALS = 16
-MAX_INSPECTIONS = 4
+MAX_LINES, MAX_PROPOSALS, MAX_INSPECTIONS = 12, 16, 4
 REFERENCE = "#/$defs/"
+TEXT: Schema = {"type": "string"}
+TARGET: Schema = {"$ref": f"{REFERENCE}Target"}
+RELATIONS = ("after", "before", "during", "without")
+TARGET_KEYS = (
+    *("name", "sound", "each", "words", "about", "speaker", "says", "language", "any_of", "nth"),
+    *("input", "step", "part", "start_s", "end_s", "for_s", "first_s", "last_s", "portion", *RELATIONS),
+)
 
 
 def obj(properties: Mapping[str, Schema], required: Iterable[str] | None = None) -> Schema:
@@ -31,87 +41,100 @@ def one_of(values: Iterable[Any]) -> Schema:
     return {"enum": list(values)}
 
 
-def choice(tools: Sequence[str], most: int) -> Schema:
-    return obj({"tools": array(one_of(tools), min(most, MAX_REQUIREMENTS))})
+def definition_of(schema: Mapping[str, Any]) -> str:
+    return str(schema.get("$ref", "")).removeprefix(REFERENCE)
 
 
-def numbered(tools: Sequence[str]) -> list[str]:
-    """As keys, with a number on each that has come up before."""
-    return [f"{tool}_{count}" if (count := tools[: n + 1].count(tool)) > 1 else tool for n, tool in enumerate(tools)]
-
-
-def parts(keys: Sequence[str]) -> Schema:
-    return obj({key: {"type": "string"} for key in keys})
-
-
-def arguments(card: Card) -> tuple[Schema, dict[str, Schema]]:
-    """The card's arguments, and the definitions that they refer to. An optional one is left out, never null."""
-    schema = _schema_of(card.arguments)
-    return obj(schema["properties"], schema.get("required", [])), schema.get("$defs", {})
+def arguments(card: Card) -> Schema:
+    """With the target first, as in a sentence. An optional argument is left out, never null."""
+    schema = schema_of(card.arguments)
+    properties = dict(sorted(schema["properties"].items(), key=lambda each: each[0] != "target"))
+    return obj(properties, schema.get("required", []))
 
 
 @cache
-def _schema_of(model: type[BaseModel]) -> Any:
+def schema_of(model: type[BaseModel]) -> Any:
     return _plain(model.model_json_schema())
 
 
-def patch(brief: Brief, requirement_ids: Sequence[str]) -> Schema:
+def rubric(brief: Brief, may_inspect: bool) -> Schema:
+    replies = [
+        obj({"meaning": TEXT, key: own})
+        for key, own in (("expect", _lines(brief)), ("answer", TEXT), ("decline", TEXT))
+    ]
+    return _reply(brief, replies, may_inspect)
+
+
+def patch(brief: Brief, may_inspect: bool = False, may_correct: bool = False) -> Schema:
     """Any number of steps, each with any tool: the whole plan language."""
-    definitions: dict[str, Schema] = {}
-    steps = []
-    for name in brief.choices:
-        schema, more = arguments(card := brief.cards[name])
-        definitions |= more
-        fields = {"meets": one_of(requirement_ids), "tool": one_of([name]), **schema["properties"]}
-        if isinstance(card, Tool):
-            fields["on"] = {"type": "string"}
-            fields |= {"replaces": one_of(brief.step_ids)} if brief.step_ids else {}
-        steps.append(obj(fields, ["meets", "tool", *schema["required"]]))
-    return obj({"steps": array({"anyOf": steps}, MAX_PROPOSALS)}) | {"$defs": definitions}
+    replies = [obj({"steps": array({"anyOf": [_step(brief, name) for name in brief.choices]}, MAX_PROPOSALS)})]
+    if may_correct:
+        replies.append(obj({"reason": TEXT, "meaning": TEXT, "expect": _lines(brief)}))
+    return _reply(brief, replies, may_inspect)
 
 
-def rubrics(requirement_ids: Sequence[str]) -> Schema:
-    own = _schema_of(Rubric)
-    return obj(
-        {"rubrics": array(obj(own["properties"] | {"about": one_of(requirement_ids)}, own["required"]), MAX_RUBRICS, 0)}
-    )
+def review(brief: Brief, may_inspect: bool) -> Schema:
+    return _reply(brief, [obj({"reason": TEXT, "right": {"type": "boolean"}})], may_inspect)
 
 
-def only_value(schema: Schema) -> Any:
-    """The one value that the schema admits, or None if it admits more."""
-    return next(iter(values(schema, 1)), None)
+def questions(line_ids: Sequence[str]) -> Schema:
+    own = schema_of(Question)
+    question = obj(own["properties"] | {"about": one_of(line_ids)}, own["required"])
+    return obj({"questions": array(question, MAX_QUESTIONS, 0)})
 
 
-def values(schema: Schema, most: int) -> list[Any]:
-    """All that the schema admits, or nothing if that is more than `most`."""
-    if "enum" in schema:
-        found = list(schema["enum"])
-    elif "anyOf" in schema:
-        options = [values(each, most) for each in schema["anyOf"]]
-        found = [value for option in options for value in option] * all(options)
-    elif "properties" in schema and list(schema["properties"]) == schema["required"]:
-        keys = schema["properties"]
-        found = [dict(zip(keys, own, strict=True)) for own in product(*(values(keys[key], most) for key in keys))]
-    else:
-        found = []
-    return found if len(found) <= most else []
+def _step(brief: Brief, name: str) -> Schema:
+    schema = arguments(card := brief.cards[name])
+    fields, required = {"tool": one_of([name]), **schema["properties"]}, ["tool", *schema["required"]]
+    if name == UNDO:
+        fields["steps"] = array(one_of(brief.step_ids), len(brief.step_ids))
+    elif name == ADJUST:
+        fields["step"] = one_of(brief.step_ids)
+    elif isinstance(card, Tool):
+        fields["on"] = TEXT
+        fields |= {"replaces": one_of(brief.step_ids)} if brief.step_ids else {}
+    return obj(fields, required)
 
 
-def or_inspections(schema: Schema, brief: Brief) -> Schema:
-    """The reply may be a list of things to listen for instead."""
-    definitions, calls = dict(schema.get("$defs", {})), []
-    for name, card in brief.inspections.items():
-        own, more = arguments(card)
-        definitions |= more
-        calls.append(
-            obj({"tool": one_of([name]), **own["properties"], "on": {"type": "string"}}, ["tool", *own["required"]])
-        )
-    answer = {key: value for key, value in schema.items() if key != "$defs"}
-    return {"anyOf": [answer, obj({"inspect": array({"anyOf": calls}, MAX_INSPECTIONS)})], "$defs": definitions}
+def _lines(brief: Brief) -> Schema:
+    details, lines = schema_of(Details)["properties"], []
+    subjects = {"target": TARGET, "new": TARGET, "steps": array(one_of(brief.step_ids), len(brief.step_ids))}
+    for name, kind in KINDS.items():
+        if kind.subject != "steps" or brief.step_ids:
+            keys = {name: TEXT if name == "spoken" else subjects[kind.subject]} | {k: details[k] for k in kind.details}
+            lines.append(obj(keys, [name, *kind.required]))
+    return array({"anyOf": lines}, MAX_LINES)
+
+
+def _reply(brief: Brief, replies: list[Schema], may_inspect: bool) -> Schema:
+    cards = [*brief.cards.values(), *brief.inspections.values()]
+    definitions = {name: own for card in cards for name, own in schema_of(card.arguments).get("$defs", {}).items()}
+    if may_inspect and brief.inspections:
+        calls = []
+        for name, card in brief.inspections.items():
+            own = arguments(card)
+            calls.append(obj({"tool": one_of([name]), **own["properties"], "on": TEXT}, ["tool", *own["required"]]))
+        replies = [*replies, obj({"inspect": array({"anyOf": calls}, MAX_INSPECTIONS)})]
+    whole = replies[0] if len(replies) == 1 else {"anyOf": replies}
+    return whole | {"$defs": definitions | _targets()}
+
+
+@cache
+def _targets() -> dict[str, Schema]:
+    """A target's keys may come in the stated order or in its reverse, so that any two can be written either way."""
+    keys = schema_of(Target)["$defs"]["Target"]["properties"]
+    orders = [obj({key: keys[key] for key in order}, []) for order in (TARGET_KEYS, TARGET_KEYS[::-1])]
+    return {
+        "Target": {"anyOf": [TEXT, {"type": "array", "items": TARGET, "minItems": 1}, *orders]},
+        "Place": obj(schema_of(Place)["properties"], []),
+    }
 
 
 def _plain(schema: Any) -> Any:
-    """Without what costs tokens or trips a grammar engine: titles, defaults, nulls, and bounds on fractions."""
+    """Without what costs tokens or trips a grammar engine. Replies are still validated against all of it.
+
+    That is titles, defaults, nulls, bounds on fractions, and lengths of text, with which xgrammar forbids a quote.
+    """
     if isinstance(schema, list):
         return [_plain(each) for each in schema]
     if not isinstance(schema, dict):
@@ -123,5 +146,5 @@ def _plain(schema: Any) -> Any:
     return {
         key: {name: _plain(each) for name, each in value.items()} if key in ("properties", "$defs") else _plain(value)
         for key, value in schema.items()
-        if key not in ("title", "default", "description")
+        if key not in ("title", "default", "description", "minLength", "maxLength")
     }

@@ -1,18 +1,19 @@
-"""Judge an attempt against the requirements, and rank it."""
+"""Hold an attempt against the rubric, and rank it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from pydantic import BaseModel
 
-from agent.planning import amounts
-from agent.planning.aims import listens
-from agent.planning.plan import ADJUST, CANNOT, UNDO, Proposal
-from agent.render import Rendering
-from agent.rubrics.requirements import NOTHING_ELSE, Requirement
-from tools.checks import HARMS
-from tools.result import Cause, Check
+from agent.planning.plan import CANNOT, Proposal
+from agent.render import Rendering, StepRun
+from agent.rubrics import measures, rest
+from agent.rubrics.comparison import Comparison
+from agent.rubrics.findings import Finding
+from agent.rubrics.lines import Rubric
+from agent.rubrics.requirements import NOTHING_ELSE, Requirement, requirements
+from tools.result import Check
 
 Standing = Literal["met", "unproven", "failed", "declined", "not done"]
 
@@ -20,149 +21,85 @@ Standing = Literal["met", "unproven", "failed", "declined", "not done"]
 class Verdict(BaseModel):
     requirement: Requirement
     standing: Standing
-    as_expected: bool = True  # by the tool that the requirement names
     checks: list[Check] = []
 
     @property
     def carried_out(self) -> bool:
         return self.standing in ("met", "unproven", "failed")
 
-    @property
-    def score(self) -> int:
-        """Another tool that passes only ties with the expected one failing, and then loses for being later."""
-        if not self.carried_out:
-            return int(self.standing == "declined")
-        return 2 + self.as_expected + (self.standing != "failed")
-
-
-class Fault(NamedTuple):
-    evidence: str
-    requirement_ids: set[str]  # whose steps could mend it
-
 
 @dataclass(frozen=True)
 class Attempt:
     patch: Sequence[Proposal]
     rendering: Rendering
-    verdicts: Sequence[Verdict]
-    others: Sequence[Fault]  # amounts that it leaves unused, and earlier steps that it broke
-    opinions: Sequence[tuple[str, Check]] = ()  # the answers to drafted rubrics, each with its requirement
+    rubric: Rubric
+    findings: Mapping[str, Finding]  # by the id of their line
+    runs: Sequence[StepRun]  # of the steps that the patch made or changed, and of those that it broke
+    acted: bool  # whether the patch left the audio another than it was
+    refusals: Sequence[str] = ()  # the reasons for this round's `cannot` steps
+    opinions: Sequence[tuple[str, Check]] = ()  # of a listener or a reviewer, each with the id of its line
 
     @property
-    def edits(self) -> list[Verdict]:
-        """Each holds all the checks of its steps, those for harm too."""
-        return [verdict for verdict in self.verdicts if verdict.requirement.kind == "instruction following"]
+    def rank(self) -> tuple[float, ...]:
+        """By the rubric, so that another tool can win and dropping the hard step cannot.
 
-    @property
-    def rank(self) -> tuple[int, ...]:
-        """Passing checks counts last, so dropping the hard step or asking less of it never wins.
-
-        A rubric that fails costs its requirement as much as a check does. That lets another tool draw level, and
-        what was measured then counts before what was heard.
+        What was measured counts before what was heard, and the tools' own checks only settle a tie.
         """
-        edits, faults = self.edits, len(self.others)
-        failed = [(about, check) for about, check in self.opinions if check.passed is False]
-        doubted = [
-            each for each in edits if each.standing in ("met", "unproven") and each.requirement.id in dict(failed)
-        ]
-        rank = sum(each.carried_out for each in edits), -faults, sum(each.score for each in edits) - len(doubted)
-        wrong = sum(each.standing == "failed" for each in edits) + sum(check.name == "measured" for _, check in failed)
-        return (*rank, -wrong, -len(failed)) if self.opinions else rank
+        lines = sum(self.findings[line.id].score for line in self.rubric.lines)
+        objections = sum(check.passed is False for _, check in self.opinions)
+        checks = sum(check.passed is False for run in self.runs if not run.error for check in run.checks)
+        return round(lines, 1), self.findings[NOTHING_ELSE.id].passed is not False, -checks, -objections
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return [self._verdict(requirement) for requirement in requirements(self.rubric)]
 
     @property
     def shortfalls(self) -> list[str]:
-        """The faults that do not show in the checks of a step that ran."""
-        ran = [check for run in self.rendering.runs if not run.error for check in run.checks]
-        checks = [check for verdict in self.verdicts for check in verdict.checks if check not in ran]
-        own = [check.evidence for check in checks if check.passed is False] + [fault.evidence for fault in self.others]
-        return own + [check.evidence for _, check in self.opinions if not check.passed]
+        """Why it is not verified, apart from the checks of the steps that ran."""
+        checks = [check for each in self.verdicts if each.standing != "declined" for check in each.checks]
+        doubts = [check.evidence for check in checks if not check.passed]
+        return doubts + [
+            run.summary for run in self.runs if run.error and not any(run.summary[:40] in d for d in doubts)
+        ]
 
-    def causes(self, requirement_id: str | None = None) -> list[Cause]:
-        """What the failed checks point to."""
-        return list(dict.fromkeys(check.blames for _, check in self._failed(requirement_id) if check.blames))
+    @property
+    def misreads(self) -> bool:
+        """Whether it breaks the rubric, as against being the right plan done badly."""
+        return any(finding.passed is False for finding in self.findings.values())
 
-    def _failed(self, requirement_id: str | None) -> list[tuple[str, Check]]:
-        checks = [*((each.requirement.id, check) for each in self.edits for check in each.checks), *self.opinions]
-        wanted = [each for each in checks if requirement_id is None or each[0] in (requirement_id, NOTHING_ELSE.id)]
-        return [(about, check) for about, check in wanted if check.passed is False]
+    def faults(self) -> list[str]:
+        """The evidence for a revision."""
+        lines = [check.evidence for each in self.verdicts for check in each.checks if check.passed is False]
+        steps = [check.evidence for run in self.runs for check in run.checks if check.passed is False]
+        return list(dict.fromkeys([*lines, *steps, *(self.refusals if self.rendering.lacking else ())]))
 
-    def captions(self, requirement_id: str | None = None) -> list[str]:
-        """What the captioner heard where the steps of one requirement, or of all, made their change."""
-        ids = [requirement_id] if requirement_id else [verdict.requirement.id for verdict in self.edits]
-        heard = [(run.step.id, run.captions) for run in self.rendering.runs if run.captions and run.step.meets in ids]
-        return [f"Heard (data) before {step}: {before} After it: {after}" for step, (before, after) in heard]
+    def _verdict(self, requirement: Requirement) -> Verdict:
+        finding = self.findings[requirement.id]
+        opinions = [check for about, check in self.opinions if about == requirement.id]
+        joint = {True: ", and", False: ", but", None: ", and"}[finding.passed]
+        evidence = f"{requirement.text}{joint} {finding.seen}."
+        checks = [Check(name="measured", passed=finding.passed, evidence=evidence, blames="plan"), *opinions]
+        if finding.passed is None and opinions and all(check.passed for check in opinions):
+            checks = opinions  # A listener settles what cannot be measured.
+        if requirement is not NOTHING_ELSE and finding.passed is False:
+            if self.refusals and not finding.progress:
+                return Verdict(requirement=requirement, standing="declined", checks=checks[:1])
+            if not self.acted:
+                return Verdict(requirement=requirement, standing="not done", checks=checks[:1])
+        return Verdict(requirement=requirement, standing=standing(checks), checks=checks)
 
-    def faults(self, requirement_id: str | None = None) -> list[str]:
-        """The evidence for a repair: of one requirement, or of all."""
-        own = [f"{about}: " * (not requirement_id) + check.evidence for about, check in self._failed(requirement_id)]
-        return own + [fault.evidence for fault in self.others if requirement_id in (None, *fault.requirement_ids)]
 
-
-def judge(
-    instruction: str,
-    requirements: Sequence[Requirement],
-    patch: Sequence[Proposal],
-    before: Rendering,
-    after: Rendering,
-    earlier: Sequence[Proposal] = (),
-) -> Attempt:
-    """`earlier` is what this round's other attempts proposed."""
-    ids = {requirement.id for requirement in requirements}
+def judge(patch: Sequence[Proposal], compared: Comparison, parts: rest.Parts) -> Attempt:
+    before, after = compared.before, compared.after
+    findings = {line.id: measures.measure(line, compared) for line in compared.rubric.lines}
+    findings[NOTHING_ELSE.id] = rest.measure(compared, parts)
     known = {run.step.id: run.checks for run in before.runs}
-    others = [
-        Fault(f"earlier step {run.step.id}: {check.evidence}", ids)
-        for run in after.runs
-        for check in run.checks
-        if run.step.meets not in ids and check.passed is False and check not in known.get(run.step.id, [])
-    ]
-    # What was declined or undone may well have had a number in it.
-    if not any(proposal.tool == UNDO for proposal in patch) and not any(
-        s.tool == CANNOT and s.meets in ids for s in after.plan.steps
-    ):
-        done = [step.args for step in before.plan.steps]
-        left = amounts.unused(amounts.stated(instruction), [*done, *(proposal.args for proposal in patch)])
-        for amount in left:
-            evidence = f"the instruction states {amount}, which no step uses"
-            owners = {each.id for each in requirements if amount in amounts.stated(each.text)}
-            others.append(Fault(evidence, owners or ids))
-    harms = [check for run in after.runs if run.step.meets in ids for check in run.checks if check.name in HARMS]
-    rest = Verdict(requirement=NOTHING_ELSE, standing=standing(harms), checks=harms)
-    verdicts = [_unaimed(each, patch, earlier) or _verdict(each, patch, before, after) for each in requirements]
-    return Attempt(patch, after, [*verdicts, rest], others)
-
-
-def _unaimed(requirement: Requirement, patch: Sequence[Proposal], earlier: Sequence[Proposal]) -> Verdict | None:
-    """When the dog is not found, making everything louder is no repair."""
-    aimed = {each.tool for each in earlier if each.meets == requirement.id and listens({"": each.args.get("target")})}
-    if any(each.meets == requirement.id and each.tool in aimed and not each.args.get("target") for each in patch):
-        check = Check(name="aimed", passed=False, evidence="the target was dropped, so everything would be edited")
-        return Verdict(requirement=requirement, standing="not done", checks=[check])
-    return None
-
-
-def _verdict(requirement: Requirement, patch: Sequence[Proposal], before: Rendering, after: Rendering) -> Verdict:
-    own = [proposal for proposal in patch if proposal.meets == requirement.id]
-    runs = [run for run in after.runs if run.step.meets == requirement.id]
-    checks = [check for run in runs for check in run.checks]
-    tools = {proposal.tool for proposal in own}
-    if not own:
-        checks = [Check(name="covered", passed=False, evidence=f"no step does this: {requirement.text}")]
-    for step_id in (proposal.args["step"] for proposal in own if proposal.tool == ADJUST):
-        old, new = (each.workspace.products.get(step_id) for each in (before, after))
-        changed = bool(old and new and old.take.clip.sha256 != new.take.clip.sha256)
-        evidence = f"step {step_id} {'changed' if changed else 'has no amount that can be adjusted'}"
-        checks.append(Check(name="adjusted", passed=changed, evidence=evidence))
-    for step in (step for step in after.plan.unheard() if step.meets == requirement.id):
-        evidence = f"{step.tool} on {step.on} is not part of the audio that is delivered"
-        checks.append(Check(name="delivered", passed=False, evidence=evidence))
-    if not own or any(run.error for run in runs):
-        return Verdict(requirement=requirement, standing="not done", checks=checks)
-    declined = any(step.tool == CANNOT and step.meets == requirement.id for step in after.plan.steps)
-    if declined and standing(checks) != "failed":
-        return Verdict(requirement=requirement, standing="declined", checks=checks)
-    return Verdict(
-        requirement=requirement, standing=standing(checks), as_expected=requirement.tool in tools, checks=checks
-    )
+    runs = [run for run in after.runs if run.checks != known.get(run.step.id)]
+    refusals = [step for step in after.plan.steps if step.tool == CANNOT and step not in before.plan.steps]
+    acted = after.output.clip.sha256 != before.output.clip.sha256
+    reasons = [str(step.args.get("reason")) for step in refusals]
+    return Attempt(patch, after, compared.rubric, findings, runs, acted, reasons)
 
 
 def standing(checks: Sequence[Check]) -> Standing:

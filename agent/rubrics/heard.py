@@ -1,4 +1,4 @@
-"""Put the drafted rubrics to the captioner as the judge would: blind to the instruction, shuffled, by majority."""
+"""Put the drafted questions to the captioner as the judge would: blind to the instruction, shuffled, by majority."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from agent.audit.events import Heard
 from agent.rubrics import ballots
-from agent.rubrics.drafts import Rubric, measured
+from agent.rubrics.questions import Question, measured
 from agent.rubrics.requirements import NOTHING_ELSE
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, describe
@@ -39,74 +39,76 @@ class Panel:
     context: Context
     inputs: Sequence[Clip]
     base: Clip
-    rubrics: Sequence[Rubric] = ()
-    # A listener that hangs would cost a timeout for each rubric, so after one failure a pass asks no more.
+    questions: Sequence[Question] = ()
+    # A listener that hangs would cost a timeout for each question, so after one failure a pass asks no more.
     _outage: list[BackendError] = field(default_factory=list)
 
-    def screened(self, drafted: Sequence[Rubric], may_cancel: bool, so_far: Clip | None = None) -> Self:
-        """Without the rubrics that prove nothing, as the untouched input shows.
+    def screened(self, drafted: Sequence[Question], may_cancel: bool, so_far: Clip | None = None) -> Self:
+        """Without the questions that prove nothing, as the untouched input shows.
 
         It should fail each one about following the instruction, unless the rounds cancel out, and pass all others.
         They do cancel out if this round undoes one (`may_cancel`), or if what earlier rounds made (`so_far`) fails.
         """
         self._outage.clear()
         kept = []
-        for rubric in drafted:
-            consistency = rubric.about == NOTHING_ELSE.id
-            clip = (self._compared(rubric) if consistency or rubric.measure else None) or self.base
-            answer = self._answer(rubric, clip)
+        for question in drafted:
+            consistency = question.about == NOTHING_ELSE.id
+            clip = (self._compared(question) if consistency or question.measure else None) or self.base
+            answer = self._answer(question, clip)
             if answer.passed and so_far and not may_cancel and so_far.sha256 != clip.sha256:
-                self._record(rubric, clip, answer)
-                answer = self._answer(rubric, clip := so_far)
+                self._record(question, clip, answer)
+                answer = self._answer(question, clip := so_far)
             keeps = answer.passed is not False if consistency else not answer.passed or may_cancel
-            self._record(rubric, clip, answer, dropped=not keeps)
-            kept += [rubric] * keeps
-        return replace(self, rubrics=kept)
+            self._record(question, clip, answer, dropped=not keeps)
+            kept += [question] * keeps
+        return replace(self, questions=kept)
 
     def opinions(self, output: Take) -> list[tuple[str, Check]]:
-        """Each with the requirement that it is about."""
+        """Each with the line that it is about."""
         self._outage.clear()
         found, changed_s = [], next(iter(output.footprint), Span(0, 0)).start / output.clip.rate_hz
-        for rubric in self.rubrics:
-            answer = self._answer(rubric, output.clip, changed_s)
-            unfair = answer.passed is False and self._lies_elsewhere(rubric, changed_s)
-            self._record(rubric, output.clip, answer, dropped=unfair)
-            text = f"Asked {quoted(rubric.question)}, the answer should be {quoted(rubric.right)}. {answer.evidence}"
+        for question in self.questions:
+            answer = self._answer(question, output.clip, changed_s)
+            unfair = answer.passed is False and self._lies_elsewhere(question, changed_s)
+            self._record(question, output.clip, answer, dropped=unfair)
+            text = (
+                f"Asked {quoted(question.question)}, the answer should be {quoted(question.right)}. {answer.evidence}"
+            )
             check = Check(name=answer.source, passed=answer.passed, evidence=text, blames="plan")
-            found += [(rubric.about, check)] * (not unfair)
+            found += [(question.about, check)] * (not unfair)
         return found
 
-    def _compared(self, rubric: Rubric) -> Clip | None:
+    def _compared(self, question: Question) -> Clip | None:
         """The one input that it is about."""
-        inputs = self._inputs(rubric)
+        inputs = self._inputs(question)
         return next(iter(inputs.values())) if len(inputs) == 1 else None
 
-    def _inputs(self, rubric: Rubric) -> dict[str, Clip]:
-        numbers = [n for n in rubric.inputs if 0 < n <= len(self.inputs)] or range(1, len(self.inputs) + 1)
+    def _inputs(self, question: Question) -> dict[str, Clip]:
+        numbers = [n for n in question.inputs if 0 < n <= len(self.inputs)] or range(1, len(self.inputs) + 1)
         return {f"input{n}": self.inputs[n - 1] for n in numbers[:MOST_INPUTS]}
 
-    def _lies_elsewhere(self, rubric: Rubric, changed_s: float) -> bool:
+    def _lies_elsewhere(self, question: Question, changed_s: float) -> bool:
         """What should stay may not be in the window of long audio that was heard. Then the input fails there too."""
-        clip = self._compared(rubric) or self.base
-        if rubric.about != NOTHING_ELSE.id or not self._window(clip, changed_s).start:
+        clip = self._compared(question) or self.base
+        if question.about != NOTHING_ELSE.id or not self._window(clip, changed_s).start:
             return False
-        return self._answer(rubric, clip, changed_s).passed is False
+        return self._answer(question, clip, changed_s).passed is False
 
-    def _answer(self, rubric: Rubric, output: Clip, changed_s: float = 0) -> _Answer:
-        if settled := measured(rubric, self._compared(rubric), output, self.context):
+    def _answer(self, question: Question, output: Clip, changed_s: float = 0) -> _Answer:
+        if settled := measured(question, self._compared(question), output, self.context):
             return _Answer(settled[0], f"Measured: {settled[1]}", "measured")
         votes = list[tuple[str, str]]()
         try:
             if not self._outage:
-                votes = self._votes(rubric, self._parts({**self._inputs(rubric), "output": output}, changed_s))
+                votes = self._votes(question, self._parts({**self._inputs(question), "output": output}, changed_s))
         except BackendError as error:
             self._outage.append(error)
         if self._outage:
             return _Answer(None, f"The listener could not be asked: {self._outage[0]}")
-        if (passed := _majority(rubric, votes)) is None:
+        if (passed := _majority(question, votes)) is None:
             return _Answer(None, f"The listener gave no majority: {len(votes)} of {ATTEMPTS} answers were valid")
-        rights = sum(choice == rubric.right for choice, _ in votes)
-        choice, reason = next(vote for vote in votes if (vote[0] == rubric.right) == passed)
+        rights = sum(choice == question.right for choice, _ in votes)
+        choice, reason = next(vote for vote in votes if (vote[0] == question.right) == passed)
         heard = f"Heard (data): {quoted(choice)}, since {quoted(reason[:200])}"
         return _Answer(passed, f"It got {rights} of {len(votes)} votes. {heard}")
 
@@ -124,15 +126,15 @@ class Panel:
             parts += [{"type": "text", "text": f"<audio {name}>{excerpt}: "}, audio_part(clip[span])]
         return parts
 
-    def _votes(self, rubric: Rubric, audio: Sequence[Mapping[str, Any]]) -> list[tuple[str, str]]:
+    def _votes(self, question: Question, audio: Sequence[Mapping[str, Any]]) -> list[tuple[str, str]]:
         backends, votes = self.context.backends, list[tuple[str, str]]()
         assert backends.captioner
         # The last choice keeps its place. Were that the only wrong one, the right one would always come first.
-        wrong = [*(each for each in dict.fromkeys(rubric.wrong) if each != NO_CHOICE), NO_CHOICE]
+        wrong = [*(each for each in dict.fromkeys(question.wrong) if each != NO_CHOICE), NO_CHOICE]
         for attempt in range(ATTEMPTS):
-            seed = derive_seed(self.context.seed, rubric.question, attempt)
-            choices = ballots.lettered(rubric.right, wrong, str(seed))
-            text = "\n".join([rubric.question, *(f"{letter}. {choice}" for letter, choice in choices.items()), ASK])
+            seed = derive_seed(self.context.seed, question.question, attempt)
+            choices = ballots.lettered(question.right, wrong, str(seed))
+            text = "\n".join([question.question, *(f"{letter}. {choice}" for letter, choice in choices.items()), ASK])
             asked = {"role": "user", "content": [*audio, {"type": "text", "text": said("user", text)["content"]}]}
             reply = backends.captioner.ask(
                 Prompt([said("system", SYSTEM)], [asked]),
@@ -144,19 +146,19 @@ class Panel:
             )
             letter, reason = ballots.parsed(reply.text)
             votes += [(choices[letter], reason)] if letter in choices else []
-            if _majority(rubric, votes) is not None:  # a third vote could change nothing
+            if _majority(question, votes) is not None:  # a third vote could change nothing
                 break
         return votes
 
-    def _record(self, rubric: Rubric, clip: Clip, answer: _Answer, dropped: bool = False) -> None:
-        self.context.backends.emit(Heard(rubric=rubric, audio=clip.sha256, dropped=dropped, **answer._asdict()))
+    def _record(self, question: Question, clip: Clip, answer: _Answer, dropped: bool = False) -> None:
+        self.context.backends.emit(Heard(rubric=question, audio=clip.sha256, dropped=dropped, **answer._asdict()))
 
 
-def _majority(rubric: Rubric, votes: Sequence[tuple[str, str]]) -> bool | None:
-    rights = sum(choice == rubric.right for choice, _ in votes)
+def _majority(question: Question, votes: Sequence[tuple[str, str]]) -> bool | None:
+    rights = sum(choice == question.right for choice, _ in votes)
     return True if rights >= MAJORITY else False if len(votes) - rights >= MAJORITY else None
 
 
 def _reply_schema(letters: list[str]) -> dict[str, Any]:
-    properties = {"reason": {"type": "string", "maxLength": 400}, "choice": {"enum": letters}}
+    properties = {"reason": {"type": "string"}, "choice": {"enum": letters}}
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

@@ -1,17 +1,21 @@
-"""What an instruction requires. The list is fixed before editing, and every attempt is held to it."""
+"""A rubric's lines as a trace and a result hold them."""
 
 from typing import Literal
 
 from pydantic import BaseModel
+
+from agent.rubrics.lines import Rubric
 
 
 class Requirement(BaseModel):
     id: str
     text: str
     kind: Literal["instruction following", "consistency"] = "instruction following"
-    tool: str = ""  # the one that is expected to meet it
+    tool: str = ""  # of the step, where a saved plan stands in for a rubric
 
 
-NOTHING_ELSE = Requirement(
-    id="rest", text="Nothing else changes, and no clipping or click is added.", kind="consistency"
-)
+NOTHING_ELSE = Requirement(id="rest", text="Everything else should stay as it was", kind="consistency")
+
+
+def requirements(rubric: Rubric) -> list[Requirement]:
+    return [*(Requirement(id=line.id, text=line.text) for line in rubric.lines), NOTHING_ELSE]

@@ -67,6 +67,11 @@ class Endpoint:
     timeout_s: float = 300
     prefixes: Prefixes | None = None
 
+    @property
+    def thinking_body(self) -> dict[str, Any]:
+        settings = {**self.extra_body.get("chat_template_kwargs", {}), "enable_thinking": True}
+        return {**self.extra_body, "chat_template_kwargs": settings}
+
     def client(self) -> "openai.OpenAI":
         import openai
 
@@ -132,16 +137,16 @@ class Chat:
         emit: Sink,
         temperature: float = 0,
         timeout_s: float | None = None,
+        thinking: bool = False,
     ) -> Reply:
+        extra_body = self.endpoint.thinking_body if thinking else self.endpoint.extra_body
         messages = [*prompt.fixed, *prompt.variable]
         request: dict[str, Any] = {"messages": messages, "temperature": temperature, "max_tokens": max_tokens}
         if schema:
             request["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         model, started = self.endpoint.model, time.monotonic()
         # Behind someone else's server the weights can change under one name, so its replies are never reused.
-        key = (
-            digest(model.model_dump_json(), request, self.endpoint.extra_body, temperature and seed) if model else None
-        )
+        key = digest(model.model_dump_json(), request, extra_body, temperature and seed) if model else None
 
         def record(reply: Reply | None, cached: bool = False, error: str | None = None) -> None:
             outcome: dict[str, Any] = {"reply": reply and reply.model_dump(), "cached": cached, "error": error}
@@ -154,9 +159,9 @@ class Chat:
 
         def send() -> bytes:
             if not (self.endpoint.prefixes and prompt.fixed):
-                return self._send(request, seed, timeout_s)
-            with self.endpoint.prefixes.loaded(prompt.fixed, self.endpoint.extra_body):
-                return self._send(request, seed, timeout_s)
+                return self._send(request | {"extra_body": extra_body}, seed, timeout_s)
+            with self.endpoint.prefixes.loaded(prompt.fixed, extra_body):
+                return self._send(request | {"extra_body": extra_body}, seed, timeout_s)
 
         try:
             stored, cached = self.cache.get_or_ask(key, send)
@@ -196,7 +201,7 @@ class Chat:
         while True:
             timeout_s = max(0.001, min(self.endpoint.timeout_s, deadline - time.monotonic()))
             try:
-                return create(timeout=timeout_s, extra_body=self.endpoint.extra_body, **request)
+                return create(timeout=timeout_s, **request)
             except (openai.APIConnectionError, openai.APIStatusError) as error:
                 timeouts += isinstance(error, openai.APITimeoutError)
                 pause_s = _pause_s(error, retry)

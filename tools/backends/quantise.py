@@ -1,7 +1,8 @@
-"""Turn a Llama-architecture checkpoint with SmolLM's tokenizer into a GGUF file that llama.cpp loads."""
+"""Turn a SmolLM2 or SmolLM3 checkpoint into a GGUF file that llama.cpp loads."""
 
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,27 +12,35 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 from tqdm import tqdm
 
+# For each `model_type`, llama.cpp's name for the way that its text is split before it is tokenised.
+PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "llama-bpe"}
+
 
 def convert(checkpoint: Path, destination: Path, quantisation: str) -> None:
     config = _read(checkpoint / "config.json")
-    writer = gguf.GGUFWriter(destination, "llama")
+    writer = gguf.GGUFWriter(destination, config["model_type"])
     _describe_model(writer, config)
     _describe_tokenizer(writer, checkpoint, config)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    with safe_open(checkpoint / "model.safetensors", "pt") as tensors:
-        for name in tqdm(tensors.keys(), "Quantising the planner", unit="tensor"):
-            weights = tensors.get_tensor(name).float().numpy()
-            if count := heads.get(name.split(".")[-2]):
-                weights = _interleave_rotary_pairs(weights, count)
-            # The embedding doubles as the output layer, where 4 bits cost the most.
-            kind = "F32" if weights.ndim == 1 else "Q8_0" if "embed_tokens" in name else quantisation
-            stored = gguf.GGMLQuantizationType[kind]
-            writer.add_tensor(names.get_name(name, (".weight",)), gguf.quantize(weights, stored), raw_dtype=stored)
+    for name, weights in tqdm(_tensors(checkpoint), "Quantising the planner", unit=" tensors"):
+        if count := heads.get(name.split(".")[-2]):
+            weights = _interleave_rotary_pairs(weights, count)
+        # The embedding doubles as the output layer, where 4 bits cost the most.
+        kind = "F32" if weights.ndim == 1 else "Q8_0" if "embed_tokens" in name else quantisation
+        stored = gguf.GGMLQuantizationType[kind]
+        writer.add_tensor(names.get_name(name, (".weight",)), gguf.quantize(weights, stored), raw_dtype=stored)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def _tensors(checkpoint: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
+    for shard in sorted(checkpoint.glob("model*.safetensors")):
+        with safe_open(shard, "pt") as tensors:
+            for name in tensors.keys():  # noqa: SIM118 (it is no mapping)
+                yield name, tensors.get_tensor(name).float().numpy()
 
 
 def _read(path: Path) -> Any:
@@ -57,18 +66,27 @@ def _describe_model(writer: Any, config: dict[str, Any]) -> None:
 
 def _describe_tokenizer(writer: Any, checkpoint: Path, config: dict[str, Any]) -> None:
     tokenizer = _read(checkpoint / "tokenizer.json")
-    vocabulary = tokenizer["model"]["vocab"]
-    special = {token["content"] for token in tokenizer["added_tokens"]}
+    vocabulary = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+    kinds = {
+        token["content"]: gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
+        for token in tokenizer["added_tokens"]
+    }
     tokens = sorted(vocabulary, key=vocabulary.get)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(PRE_TOKENIZERS[config["model_type"]])
     writer.add_token_list(tokens)
-    writer.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens])
+    writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in tokens])
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(_read(checkpoint / "tokenizer_config.json")["chat_template"])
+    writer.add_chat_template(_chat_template(checkpoint))
+
+
+def _chat_template(checkpoint: Path) -> str:
+    if (file := checkpoint / "chat_template.jinja").exists():
+        return file.read_text("utf-8")
+    return str(_read(checkpoint / "tokenizer_config.json")["chat_template"])
 
 
 if __name__ == "__main__":

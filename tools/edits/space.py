@@ -80,7 +80,7 @@ def echo(
             return Check(name="echo", passed=None, evidence="the target is too short or silent to measure")
         new = after.holding(after.samples - before.samples * (_gain(before, after) if after.peak > 0.85 else 1))
         alike = likeness(before[Span(0, before.frames - delay)], new[Span(delay, new.frames)])
-        return Check(name="echo", passed=alike > 0.3, evidence=f"the new part matches the delayed audio by {alike:.2f}")
+        return Check(name="echo", passed=alike > 0.3, evidence=f"an echo is {'' if alike > 0.3 else 'not '}heard")
 
     summary, tail_s = f"echo every {delay_s:g} s", (repeats + 1) * delay_s
     return edit.process(edit.spans(target), effect, compare, summary, tail_s=tail_s, lag_s=delay_s)

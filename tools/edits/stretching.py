@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from tools import claims
-from tools.audio import splice
+from tools.audio import amounts, splice
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, union
 from tools.audio.stretch import stretched
@@ -37,23 +37,20 @@ def speed(
     factor: Annotated[float, Field(gt=0, le=FASTEST)] | None = None,
     percent: Annotated[float, Field(ge=0, le=900)] | None = None,
     to_percent: Annotated[float, Field(gt=0, le=1000)] | None = None,
+    bpm: amounts.Tempos | None = None,
     strength: Strength | None = None,
     target: Target | None = None,
     around: Literal["shift", "keep"] = "shift",
 ) -> Result:
     """Make faster or slower (tempo, pace).
 
-    The amount is factor, percent (by), to_percent or strength. What follows shifts, unless around is keep.
+    The amount is factor, percent (by), to_percent, bpm (the old tempo and the new) or strength. What
+    follows shifts, unless around is keep.
     """
     faster = change == "faster"
-    if percent is not None:
-        factor = 1 + percent / 100 if faster else 1 - percent / 100
-    elif to_percent is not None:
-        factor = to_percent / 100
-    elif factor is None:
+    factor = amounts.speed_factor(faster, factor, percent, to_percent, bpm)
+    if factor is None:
         factor = edit.defaults.speed_factor ** (STRENGTHS[strength] * (1 if faster else -1))
-    elif factor > 1 and not faster:  # "twice as slow"
-        factor = 1 / factor
     return _at_speed(edit, union(edit.spans(target)), max(factor, 0) ** edit.scale, around)
 
 
@@ -127,15 +124,17 @@ def pitch(
     change: Literal["higher", "lower"],
     semitones: Annotated[float, Field(ge=-36, le=36)] | None = None,
     octaves: Annotated[float, Field(ge=0, le=3)] | None = None,
+    interval: amounts.Interval | None = None,
+    keys: amounts.Keys | None = None,
     strength: Strength | None = None,
     formants: Literal["kept", "moved"] = "kept",
     target: Target | None = None,
 ) -> Result:
     """Make the pitch or key higher or lower (semitones, octaves).
 
-    Moving the formants also changes how large the source sounds.
+    keys are the old key and the new. Moving the formants also changes how large the source sounds.
     """
-    stated = semitones and abs(semitones) if octaves is None else 12 * octaves
+    stated = amounts.shift_semitones(change == "higher", semitones, octaves, interval, keys)
     size = edit.amount(stated, edit.defaults.pitch_semitones, strength)
     size = min(36, size if stated is not None else max(1, round(size)))  # whole semitones keep music in tune
     shift = size if change == "higher" else -size

@@ -156,7 +156,7 @@ def _like(own: Voice, like: Clip) -> Result:
         if not context.backends.has(VOICE_MATCHER):
             return same_voice(context, after, like)
         was, now = (likeness(context, clip, like) for clip in (before, after))
-        evidence = f"it is like the reference by {now:.2f}, and was by {was:.2f}"
+        evidence = f"the voice is {now:.0%} like the reference, and was {was:.0%}"
         return Check(name="voice", passed=now >= min(0.75, was + 0.05), evidence=evidence, blames="seed")
 
     def converted(span: Span, candidate: int) -> Clip:

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from tools.audio import measures
+from tools.audio import amounts, measures
 from tools.audio.clip import Clip
-from tools.audio.levels import gain_to_db, level_db, made_louder
+from tools.audio.levels import level_db, made_louder
 from tools.audio.spans import Span, intersection, union
 from tools.audio.splice import FADE_S, isolated, overwritten
 from tools.edit import Edit, Strength
@@ -82,11 +82,8 @@ def volume(
         lead = edit.clip.to_frames(DUCKING_S)
         if not (spans := intersection(union(span.widened(lead, edit.clip.frames) for span in active), spans)):
             raise ToolError("what `under` names never sounds during the target")
-    if percent is not None:
-        factor = max(0, 1 + sign * percent / 100)
-    if factor is not None:
-        db = gain_to_db(factor)
-        sign = -1 if factor < 1 else sign  # "half" is quieter whatever else was said
+    if db := amounts.gain_db(change == "louder", db, percent, factor):
+        sign = 1 if db > 0 else -1
     # A separator leaves part of a source behind, which does not fall with it.
     default_db = edit.defaults.volume_db * (4 / 3 if edit.separated and sign < 0 else 1)
     gain_db = sign * min(120, edit.amount(db and abs(db), default_db, strength))

@@ -51,6 +51,9 @@ class Carried(Scene):
     def tags(self) -> list[Stretch]:
         return self._moved(self._original.tags)
 
+    def named(self, name: str) -> list[Span]:
+        return sorted(new for span in self._original.named(name) for new in self._places(span))
+
     def sound(self, description: str, guess: bool = False) -> list[Span]:
         found = self._original.sound(description, guess)
         if found == [self._original.clip.whole] and self._left:  # a bed goes on under what was taken out

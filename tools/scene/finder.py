@@ -7,7 +7,7 @@ from tools.audio import measures
 from tools.audio.spans import Span, complement, intersection, shared_frames
 from tools.backends.capabilities import SPEECH_SEPARATOR, VOICE_DETECTOR
 from tools.errors import ToolError, Unavailable
-from tools.scene import listing, units
+from tools.scene import listing, topics, units
 from tools.scene.entries import Turn, Voice, Word, overlap
 from tools.scene.scene import Scene
 from tools.scene.target import Target, Unit
@@ -26,10 +26,13 @@ class Finder:
 
     def find(self, target: Target) -> list[Span]:
         """The first key gives the occurrences. The others trim them, or with `each` choose among them."""
+        if target.name:
+            return self._named(target.name, splits=bool(target.sound), nth=target.nth or [])
         speaker = self._speakers(target) if target.speaker or target.says else None
         sets = [
             *([self.phrase(target.words)] if target.words else []),
             *([self._sound(target.sound, counted=self.counting or bool(target.nth))] if target.sound else []),
+            *([self._passage(target.about)] if target.about else []),
             *([speaker] if speaker else []),
             *([self._language(target.language)] if target.language else []),
         ]
@@ -53,6 +56,19 @@ class Finder:
             if score >= least and 3 * overlap(span, taken) < span.frames:
                 taken.append(span)
         return sorted(taken)
+
+    def _named(self, name: str, splits: bool, nth: Sequence[int]) -> list[Span]:
+        """Occurrences count as the scene lists them. Where there is only one, the strokes of its run do."""
+        if not (found := self.scene.named(name)):
+            raise ToolError(f"no {listing.quoted(name)} is heard. {listing.parts(self.scene)}")
+        if splits and (len(found) == 1 if nth else self.counting):
+            return [stroke for span in found for stroke in self.scene.edges.repeats(span)]
+        return found
+
+    def _passage(self, topic: str) -> list[Span]:
+        if not (found := topics.passage(self.scene, topic)):
+            raise ToolError(f"nothing is said about {listing.quoted(topic)}. {listing.said(self.scene)}")
+        return found
 
     def _speakers(self, target: Target) -> list[Span]:
         turns = self.scene.turns

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from tools.audio import measures, rhythm
 from tools.audio.levels import gain_to_db
 from tools.audio.spans import Span, describe, union
-from tools.scene import units
 from tools.scene.entries import Stretch, Word, overlap
 from tools.scene.scene import Scene
 from tools.text.languages import name_of
@@ -14,6 +13,7 @@ from tools.text.spelling import joined
 
 BRIEF_WORDS = 60
 MOST_LINES = 80
+MOST_NAMES = 12
 
 
 def quoted(text: str) -> str:
@@ -32,12 +32,13 @@ def said(scene: Scene) -> str:
 def transcript(scene: Scene, within: Sequence[Span]) -> str:
     """Sentences are numbered in the whole clip, so that a target can point at one."""
     lines = []
-    for number, words in enumerate(units.sentences(scene.words, scene.clip.rate_hz), 1):
-        if overlap(span := Span(words[0].span.start, words[-1].span.end), within):
+    for sentence in scene.parts.sentences:
+        words, span = sentence.words, sentence.spans[0]
+        if overlap(span, within):
             guessed = [word for word in words if word.estimated]
             note = f" (the time of {spoken(guessed)} is estimated)" * bool(guessed)
             where = describe([span], scene.clip.rate_hz)
-            lines.append(f"sentence {number}, {where}, {name_of(words[0].language)}: {spoken(words, 200)}{note}")
+            lines.append(f"{sentence.name}, {where}, {name_of(words[0].language)}: {spoken(words, 200)}{note}")
     more = [f"and {len(lines) - MOST_LINES} more sentences"] * (len(lines) > MOST_LINES)
     return "\n".join([*lines[:MOST_LINES], *more]) or "No words are heard."
 
@@ -56,6 +57,12 @@ def speakers(scene: Scene) -> str:
 def languages(scene: Scene) -> str:
     named = [Stretch(span, name_of(code)) for span, code in scene.languages]
     return f"There is {_by_label(named, scene)}" if named else "Nobody speaks."
+
+
+def parts(scene: Scene) -> str:
+    names = [part.name for part in [*scene.parts.speakers, *scene.parts.sounds]]
+    more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
+    return f"The recording has: {', '.join(names[:MOST_NAMES])}{more}." if names else "Nothing is recognised in it."
 
 
 def sounds(scene: Scene) -> str:

@@ -78,7 +78,7 @@ class Locator:
             self.anchors.update({f"{key} #{number}": anchors for number, anchors in enumerate(occurrences, 1)})
         spans = [span for anchors in occurrences for span in timemap.spans_of(self.take.pieces, anchors)]
         if not spans:
-            raise ToolError(f"the audio that {_text(target)} pointed at is no longer there")
+            raise ToolError(f"{target.described} is no longer there")
         return _apart(spans)
 
     def _narrowed(self, target: Target, scene: Scene | None) -> list[Span]:
@@ -106,7 +106,7 @@ class Locator:
         if target.without:
             found = intersection(found, complement(of(target.without), self.take.clip.frames))
         if not found:
-            raise ToolError(f"nothing in the {self.take.clip.duration_s:.2f} s of audio matches {_text(target)}")
+            raise ToolError(f"nothing in the {self.take.clip.duration_s:.2f} s of audio matches {target.described}")
         return found
 
     def material(self, target: Target) -> Take:
@@ -173,7 +173,7 @@ class Locator:
             self.anchors[key] = anchors
         spans = timemap.spans_of(self.take.pieces, anchors)
         if not spans:
-            raise ToolError(f"the audio that {_text(target)} pointed at is no longer there")
+            raise ToolError(f"{target.described} is no longer there")
         return self._bridged(spans) if target.timed else spans
 
     def _anchored(self, target: Target) -> list[Anchor]:
@@ -220,7 +220,8 @@ class Locator:
 def _first_found(target: Target, locators: Sequence[Locator]) -> tuple[Take, list[Span]]:
     errors = []
     for locator in locators:
-        for scene in locator.scenes():
+        # A name is that of a part of the input. In edited audio, heard afresh, it could pass to another.
+        for scene in locator.scenes()[: 1 if any(each.name for each in target.members) else None]:
             try:
                 return locator.take, locator._narrowed(target, scene)
             except ToolError as error:

@@ -1,6 +1,6 @@
 """What is in a clip. Each part is worked out when it is first needed, and kept."""
 
-import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -22,16 +22,17 @@ from tools.backends.capabilities import (
     Labelled,
 )
 from tools.backends.client import Backends
-from tools.scene import sounds
+from tools.scene import names, sounds
 from tools.scene.edges import Edges
 from tools.scene.entries import Stretch, Turn, Word, overlap
+from tools.scene.parts import Parts
 from tools.scene.sounds import BACKDROP_DB as BACKDROP_DB
 from tools.scene.sounds import SEPARATED_WHOLE_S as SEPARATED_WHOLE_S
 from tools.scene.sounds import STEADY_DB as STEADY_DB
 from tools.scene.speech import Listener, spans_above
+from tools.text.descriptions import MAY_BE_SPEECH, MUSICAL
 
-MAY_BE_SPEECH = re.compile("speech|conversation|narration|whisper|shout|yell|sing|rap|chant|music")
-MUSICAL = re.compile("music|singing|guitar|piano|drum|strings")
+MISSED_DB = 14
 PITCH_S = 30  # of a speaker's turns decide the pitch
 
 
@@ -109,6 +110,30 @@ class Scene:
     @cached_property
     def tags(self) -> list[Stretch]:
         return self._stretches(self.backends.call(EVENT_DETECTOR, "tag", clip=self._mono), 0.4)
+
+    @cached_property
+    def parts(self) -> Parts:
+        return Parts(self)
+
+    def named(self, name: str) -> list[Span]:
+        """Where the parts of that name are heard."""
+        return sorted(span for part in names.parts_named(self, name) for span in part.spans)
+
+    def sounds_in(self, spans: Sequence[Span]) -> list[Span]:
+        """Where those spans hold something that a listener would miss."""
+        least_db = active_level_db(self.clip) - MISSED_DB
+        found = (span for span in intersection(self.edges.islands, spans) if span.frames > self.clip.to_frames(0.1))
+        return [span for span in found if self.edges.peak_db(span) > least_db]
+
+    def excerpt(self, spans: Sequence[Span]) -> "Scene":
+        return Scene(self.clip.gathered(spans), self.backends)
+
+    def labels(self, span: Span) -> list[str]:
+        """What the detector hears in that stretch alone, the longest heard first."""
+        hundredths = Counter[str]()
+        for tag in self.backends.call(EVENT_DETECTOR, "tag", clip=self.excerpt([span])._mono):
+            hundredths[tag["label"]] += round(100 * (tag["end_s"] - tag["start_s"]))
+        return [label for label, _ in hundredths.most_common()]
 
     def sound(self, description: str, guess: bool = False) -> list[Span]:
         """Where that is heard, with tight edges. What speech hides is looked for again with the speech taken out.

@@ -24,7 +24,7 @@ def located(scene: "Scene", description: str) -> list[Span]:
     found = scene.edges.grown(scene.detected(description), 0.5, speech)
     if found and not scene.speech_with(found) and not (bed and speech and scene.has_backdrop):
         return found
-    if not (behind := _behind_speech(scene)):
+    if not (behind := behind_speech(scene)):
         return found
     found = union([*found, *behind.edges.grown(behind.detected(description), 0.5)])
     if not found or not scene.has_backdrop or not (rest := complement(found, clip.frames)):
@@ -37,7 +37,7 @@ def located(scene: "Scene", description: str) -> list[Span]:
 
 def guessed(scene: "Scene", description: str) -> list[Span]:
     """What lies behind the speech, if it could be that sound."""
-    if not (behind := _behind_speech(scene)):
+    if not (behind := behind_speech(scene)):
         return []
     if scene.has_backdrop:
         return [scene.clip.whole] * (descriptions.is_music(description) == behind.is_music([scene.clip.whole]))
@@ -46,7 +46,7 @@ def guessed(scene: "Scene", description: str) -> list[Span]:
     return [loudest] if loudest and plain and not descriptions.is_bed(description) else []
 
 
-def _behind_speech(scene: "Scene") -> "Scene | None":
+def behind_speech(scene: "Scene") -> "Scene | None":
     """None where there is nothing to speak of."""
     can = scene.has(VOICE_DETECTOR) and scene.has(SPEECH_SEPARATOR) and scene.clip.duration_s <= SEPARATED_WHOLE_S
     if can and scene.speech and level_db(scene.background.clip) >= level_db(scene.clip) - BACKDROP_DB:

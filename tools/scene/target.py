@@ -17,7 +17,7 @@ Portion = Literal[
 ]
 Unit = Literal["speech", "turn", "sentence", "word", "number", "filler", "sound", "silence", "beat"]
 Text = Annotated[str, Field(min_length=1, max_length=300)]
-CONTENT_KEYS = ("each", "words", "sound", "speaker", "says", "language")
+CONTENT_KEYS = ("name", "about", "each", "words", "sound", "speaker", "says", "language")
 
 
 class Strict(BaseModel):
@@ -30,6 +30,8 @@ class Target(Strict):
     input: str | None = None
     step: str | None = None
     part: Literal["changed", "result", "removed", "added", "original"] | None = None
+    name: Text | None = None  # of a part of the scene; `sound` or `each` beside it only says what kind it is
+    about: Text | None = None  # the passage on that topic
     each: Unit | None = None
     words: Text | None = None
     sound: Text | None = None
@@ -90,6 +92,42 @@ class Target(Strict):
         return any(member.content for member in self.members)
 
     @property
+    def described(self) -> str:
+        """In words, for a person."""
+        if self.any_of:
+            words = [" and ".join(each.described for each in self.any_of)]
+        elif self.name or self.sound:
+            words = [f"the {self.name or self.sound}".replace("the sentence", "sentence")]
+        else:
+            speaker = f"speaker {self.speaker}" if isinstance(self.speaker, int) else f"the {self.speaker}"
+            words = [
+                *([f"each {self.each}".replace("each speech", "the speech")] if self.each else []),
+                *([f'"{self.words}"'] if self.words else []),
+                *([f"the passage about {self.about}"] if self.about else []),
+                *([speaker] if self.speaker else []),
+                *([f'whoever says "{self.says}"'] if self.says else []),
+                *([f"what is said in {self.language}"] if self.language else []),
+            ]
+        words += [f"number {', '.join(map(str, self.nth))}"] if self.nth else []
+        words += [self._described_time] if self.timed else []
+        for relation in ("after", "before", "during", "without"):
+            words += [f"{relation} {other.described}"] if (other := getattr(self, relation)) else []
+        if source := self.input or (self.step and f"what step {self.step} made"):
+            words.append(f"in {source}" if words else source)
+        return ", ".join(words) or "the whole audio"
+
+    @property
+    def _described_time(self) -> str:
+        if self.portion:
+            return f"the {self.portion}"
+        if self.first_s is not None:
+            return f"the first {self.first_s:g} s"
+        if self.last_s is not None:
+            return f"the last {self.last_s:g} s"
+        end_s = self.end_s or (self.for_s and (self.start_s or 0) + self.for_s)
+        return f"{self.start_s or 0:g} s to {f'{end_s:g} s' if end_s else 'the end'}"
+
+    @property
     def timed(self) -> bool:
         return any(
             v is not None for v in (self.start_s, self.end_s, self.for_s, self.first_s, self.last_s, self.portion)
@@ -111,3 +149,11 @@ class Place(Strict):
         if sum(way is not None for way in (self.at_s, self.at, self.before, self.after)) > 1:
             raise ValueError("give one of: at_s, at, before, after")
         return self
+
+    @property
+    def described(self) -> str:
+        if self.before:
+            return f"before {self.before.described}"
+        if self.after:
+            return f"after {self.after.described}"
+        return f"at {self.at_s:g} s" if self.at_s else f"at the {self.at or 'start'}"

@@ -16,6 +16,9 @@ BEDS = re.compile(
     r"\b(?:rain\w*|wind|waves?|ocean|sea|surf|stream|river|traffic|crowd|ambien\w+|noise|static|hiss|hum|fire|chatter"
     r"|birdsong|crickets|background)\b(?! chime| alarm)"
 )
+# These two are for a detector's labels.
+MAY_BE_SPEECH = re.compile("speech|conversation|narration|whisper|shout|yell|sing|rap|chant|music")
+MUSICAL = re.compile("music|singing|guitar|piano|drum|strings")
 # The stems of a song, and the names that stand for all the others together.
 STEMS = {
     "vocals": r"(?:lead |backing )?(?:vocals?|sing(?:ing|ers?)(?: voices?)?|sung vocals?|a ?capp?ella|lyrics)",
@@ -35,8 +38,17 @@ def core(description: str) -> str:
     return " ".join(text.replace("background", " ").split()) or text
 
 
+def word_stems(text: str) -> set[str]:
+    """So that "barking", "barks" and "bark" are one word."""
+    return {re.sub(r"(?:ing|ed|es|s|e)$", "", word)[:6] for word in re.findall(r"\w+", text.lower())}
+
+
 def names_everything(description: str) -> bool:
     return not core(description) and not re.search("effect|human", description.lower())
+
+
+def names_silence(description: str) -> bool:
+    return bool(re.fullmatch(r"silences?|pauses?", core(description)))
 
 
 def names_speech(description: str) -> bool:

@@ -55,8 +55,7 @@ def _step(folder: RunFolder, item: Item, step: Step, call: ToolCall | None) -> H
 
 
 def _round(folder: RunFolder, item: Item, round: Round) -> Html | None:
-    wanted = {each.id: each.text for each in round.began.requirements} if round.began else {}
-    body = joined(*(_stretch(folder, item, each, wanted, round.chose(each)) for each in round.stretches))
+    body = joined(*(_stretch(folder, item, each, round.chose(each)) for each in round.stretches))
     if round.given:
         ran = {call.step.id for each in round.stretches for call in each.calls}
         rest = (_step(folder, item, step, None) for step in round.given.plan.steps if step.id not in ran)
@@ -64,10 +63,20 @@ def _round(folder: RunFolder, item: Item, round: Round) -> Html | None:
     if not (edge := round.began or round.ended):
         return tag("section", body) if body else None
     ending = round.ended and tag("p.quiet", f"It ended because {round.ended.reason}.")
-    return tag("section", tag("h3", f"Round {edge.round}"), body, ending)
+    return tag("section", tag("h3", f"Round {edge.round}"), _expectation(round), body, ending)
 
 
-def _stretch(folder: RunFolder, item: Item, stretch: Stretch, wanted: Mapping[str, str], chosen: bool) -> Html:
+def _expectation(round: Round) -> Html | None:
+    if not (round.began and round.began.meaning):
+        return None
+    corrected = round.corrected and tag("p", f"Read anew as: {round.corrected.meaning} ({round.corrected.reason})")
+    answer = tag("p", f"Answer: {round.began.answer}") if round.began.answer else None
+    return joined(
+        tag("pre.quiet", round.began.scene), tag("p", f"Understood: {round.began.meaning}"), corrected, answer
+    )
+
+
+def _stretch(folder: RunFolder, item: Item, stretch: Stretch, chosen: bool) -> Html:
     steps = [joined(_step(folder, item, call.step, call), _checks(call)) for call in stretch.calls]
     if not (attempt := stretch.attempt):
         return joined(*steps, _heard(stretch.heard), _others(stretch.others))
@@ -75,7 +84,7 @@ def _stretch(folder: RunFolder, item: Item, stretch: Stretch, wanted: Mapping[st
     return tag(
         "div.attempt",
         tag("h4", f"Attempt {attempt.attempt}", times, badge("chosen") if chosen else None),
-        *(tag("div", badge(standing), wanted.get(key, key)) for key, standing in attempt.standings.items()),
+        *(tag("div", badge(standing), stretch.wanted.get(key, key)) for key, standing in attempt.standings.items()),
         *(tag("div.fault", fault) for fault in attempt.faults),
         *steps,
         _heard(stretch.heard),

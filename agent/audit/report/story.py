@@ -8,7 +8,17 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from agent.audit.events import Attempted, Heard, InputRead, ItemEnded, PlanGiven, RoundBegan, RoundEnded, ToolCall
+from agent.audit.events import (
+    Attempted,
+    Heard,
+    InputRead,
+    ItemEnded,
+    PlanGiven,
+    RoundBegan,
+    RoundEnded,
+    RubricCorrected,
+    ToolCall,
+)
 from tools.audio.spans import Span, complement, intersection
 
 Entry = dict[str, Any]
@@ -22,6 +32,7 @@ class Stretch:
     others: list[Entry] = field(default_factory=list)
     heard: list[Heard] = field(default_factory=list)
     attempt: Attempted | None = None
+    wanted: dict[str, str] = field(default_factory=dict)  # the lines that the attempt was held against
     seconds: float = 0
 
 
@@ -29,6 +40,7 @@ class Stretch:
 class Round:
     began: RoundBegan | None = None
     stretches: list[Stretch] = field(default_factory=lambda: [Stretch()])
+    corrected: RubricCorrected | None = None
     ended: RoundEnded | None = None
     given: PlanGiven | None = None  # it stands in place of a round
 
@@ -57,6 +69,8 @@ class Story:
                     if current.given:  # what the planner was asked since belongs to the new round
                         self.rounds.append(current := Round(stretches=[Stretch(others=self._asked_since(stretch))]))
                     current.began = RoundBegan.model_validate(entry)
+                case "rubric_corrected":
+                    current.corrected = RubricCorrected.model_validate(entry)
                 case "plan_given":
                     self.rounds.append(Round(given=PlanGiven.model_validate(entry)))
                 case "heard":
@@ -65,6 +79,8 @@ class Story:
                     stretch.calls.append(ToolCall.model_validate(entry))
                 case "attempted":
                     stretch.attempt = Attempted.model_validate(entry)
+                    rubric = current.corrected or current.began
+                    stretch.wanted = {each.id: each.text for each in rubric.requirements} if rubric else {}
                     current.stretches.append(Stretch())
                 case "round_ended":
                     current.ended = RoundEnded.model_validate(entry)

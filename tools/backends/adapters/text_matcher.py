@@ -10,7 +10,6 @@ from tools.backends.adapters.meaning import Meanings
 from tools.backends.capabilities import TextMatcher
 from tools.backends.worker import Backend
 from tools.storage import cache_folder, digest, replacing
-from tools.text.retrieval import Index
 
 KEPT_FROM = 500  # texts; so many take seconds to encode, on every start
 
@@ -21,7 +20,6 @@ class SentenceMatcher(Backend, TextMatcher):
     def __init__(self, folder: Path) -> None:
         self._folder, self._meanings = folder, Meanings(folder)
         self._known: dict[str, Samples] = {}
-        self._index: tuple[tuple[list[str], list[str]], Index] | None = None
 
     def similarities(self, text: str, others: list[str]) -> list[float]:
         if new := [each for each in others if each not in self._known]:
@@ -30,9 +28,7 @@ class SentenceMatcher(Backend, TextMatcher):
         return [round(float(self._known[each] @ wanted), 3) for each in others]
 
     def examples(self, text: str, texts: list[str], labels: list[str]) -> list[tuple[int, float]]:
-        if not self._index or self._index[0] != (texts, labels):
-            self._index = (texts, labels), Index(texts, labels, self._encoded(texts))
-        return self._index[1].best(text, self._meanings.of([text])[0])
+        return sorted(enumerate(self.similarities(text, texts)), key=lambda each: -each[1])
 
     def _encoded(self, texts: list[str]) -> Samples:
         if len(texts) < KEPT_FROM:

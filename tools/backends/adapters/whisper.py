@@ -12,6 +12,7 @@ from tools.backends.capabilities import MAX_UTTERANCE_S, Labelled, Transcriber, 
 from tools.backends.worker import Backend
 
 TOKENS_PER_S = 12  # more than anyone says, so only a loop is cut short
+FRAMES_PER_S, PADDING_S = 100, 3
 
 
 class Whisper(Backend, Transcriber):
@@ -32,7 +33,7 @@ class Whisper(Backend, Transcriber):
 
     def languages_of(self, clip: Clip) -> dict[str, float]:
         tokens = self._model.generation_config.lang_to_id
-        chances = self._logits(clip, [self._model.generation_config.decoder_start_token_id])[0]
+        chances = self._logits(self._glanced(clip), [self._model.generation_config.decoder_start_token_id])[0]
         chances = chances[list(tokens.values())].softmax(-1).tolist()
         return {name.strip("<|>"): round(p, 3) for name, p in zip(tokens, chances, strict=True) if p >= 0.005}
 
@@ -50,7 +51,7 @@ class Whisper(Backend, Transcriber):
         )
         tokens = made["sequences"][0].tolist()
         text = self._processor.decode(tokens, skip_special_tokens=True).strip()
-        log_chances = self._logits(clip, tokens[:-1]).log_softmax(-1)
+        log_chances = self._logits(self._encoded(clip), tokens[:-1]).log_softmax(-1)
         # The first four tokens are the prompt. The limits are those of Whisper's own decoder, a little looser.
         mean = float(log_chances[range(3, len(tokens) - 1), tokens[4:]].mean())
         no_speech = float(log_chances[0, self._model.generation_config.no_timestamps_token_id - 1].exp())
@@ -63,17 +64,30 @@ class Whisper(Backend, Transcriber):
     def second_opinion(self, clip: Clip, language: str) -> list[Labelled]:
         return self._aligner.read(clip) if language == "en" else []
 
-    def _logits(self, clip: Clip, tokens: list[int]) -> Any:
+    def _logits(self, encoded: Any, tokens: list[int]) -> Any:
         import torch
 
         ids = torch.tensor([tokens], device=self._model.device)
-        return self._model(encoder_outputs=self._encoded(clip), decoder_input_ids=ids).logits[0].float()
+        return self._model(encoder_outputs=encoded, decoder_input_ids=ids).logits[0].float()
 
     def _encoded(self, clip: Clip) -> Any:
+        if self._latest[0] != clip.sha256:
+            self._latest = clip.sha256, self._model.get_encoder()(self._features(clip))
+        return self._latest[1]
+
+    def _glanced(self, clip: Clip) -> Any:
+        """The encoder's own `forward` insists on 30 s. A language is told as well without that padding, and faster."""
+        from torch.nn.functional import gelu
+
+        encoder, frames = self._model.get_encoder(), round((clip.duration_s + PADDING_S) * FRAMES_PER_S)
+        states = gelu(encoder.conv2(gelu(encoder.conv1(self._features(clip)[..., :frames])))).permute(0, 2, 1)
+        states = states + encoder.embed_positions.weight[: states.shape[1]]
+        for layer in encoder.layers:
+            states = layer(states, None)
+        return (encoder.layer_norm(states),)
+
+    def _features(self, clip: Clip) -> Any:
         if clip.duration_s > MAX_UTTERANCE_S:
             raise ValueError(f"Whisper hears {MAX_UTTERANCE_S} s at most, and was sent {clip.duration_s:.1f} s")
-        if self._latest[0] != clip.sha256:
-            inputs = self._processor(prepared(clip), sampling_rate=SPEECH_RATE_HZ, return_tensors="pt")
-            features = inputs.input_features.to(self._model.device, self._model.dtype)
-            self._latest = clip.sha256, self._model.get_encoder()(features)
-        return self._latest[1]
+        inputs = self._processor(prepared(clip), sampling_rate=SPEECH_RATE_HZ, return_tensors="pt")
+        return inputs.input_features.to(self._model.device, self._model.dtype)

@@ -10,6 +10,7 @@ import numpy as np
 from tools.audio.clip import Clip, Samples
 from tools.audio.measures import sounding
 from tools.audio.spans import Span
+from tools.backends.adapters import audioset
 from tools.backends.adapters.common import SPEECH_RATE_HZ, onnx_session, prepared
 from tools.backends.adapters.meaning import Meanings
 from tools.backends.capabilities import Curve, EventDetector, Labelled
@@ -39,13 +40,15 @@ class Yamnet(Backend, EventDetector):
         self._session, self._encoder = onnx_session(folder / "model.onnx"), encoder
         with (folder / "yamnet_class_map.csv").open(encoding="utf-8") as table:
             self._names = [row["display_name"] for row in csv.DictReader(table)]
+        self._labels = [audioset.plain(name) for name in self._names]
+        self._categories = np.array([name in audioset.CATEGORIES for name in self._names])
         self._telling = np.array([not VAGUE.match(name) for name in self._names])
         self._latest: tuple[str, list[tuple[Span, Samples]]] = ("", [])
 
     @cached_property
     def _meanings(self) -> tuple[Meanings, Samples]:
         meanings = Meanings(self._encoder)
-        return meanings, meanings.of([name.lower() for name in self._names])
+        return meanings, meanings.of(self._labels)
 
     def detect(self, clip: Clip, description: str) -> Curve:
         """A tagger's chances vary a lot by class. So a faint one counts if it is the best there is."""
@@ -66,21 +69,25 @@ class Yamnet(Backend, EventDetector):
 
     def tag(self, clip: Clip) -> list[Labelled]:
         return [
-            {
-                "label": self._names[n].lower(),
-                "start_s": span.start / SPEECH_RATE_HZ,
-                "end_s": span.end / SPEECH_RATE_HZ,
-            }
+            {"label": label, "start_s": span.start / SPEECH_RATE_HZ, "end_s": span.end / SPEECH_RATE_HZ}
             for span, chances in self._cells(clip)
-            for n in np.argsort(-chances)[:3]
-            if chances[n] >= max(0.25, 0.6 * chances.max())
+            for label in self._plainest(chances)
         ]
 
+    def _plainest(self, chances: Samples) -> list[str]:
+        """The likeliest first."""
+        heard = [n for n in np.argsort(-chances)[:8] if chances[n] >= max(0.25, 0.6 * chances.max())]
+        labels = [self._labels[n] for n in [n for n in heard if not self._categories[n]] or heard]
+        narrowed = (next((each for each in labels if each in audioset.NARROWER.get(own, ())), own) for own in labels)
+        return list(dict.fromkeys(narrowed))[:3]
+
     def _fitting(self, description: str) -> Samples:
-        """How far each class is what the description means."""
+        """How far each class is what the description means. A cow is an animal, but not every animal is a cow."""
         meanings, classes = self._meanings
         alike = classes @ meanings.of([core(description) or description])[0]
-        return np.asarray(np.clip((alike - max(0.33, alike.max() - 0.35)) / 0.25, 0, 1) ** 2)
+        if not self._categories[alike.argmax()]:
+            alike[self._categories] = 0
+        return np.asarray(np.clip((alike - max(0.4, alike.max() - 0.25)) / 0.2, 0, 1) ** 2)
 
     def _cells(self, clip: Clip) -> list[tuple[Span, Samples]]:
         """Each sound is heard alone, since the model's second of context would smear it over its neighbours."""

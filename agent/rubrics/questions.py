@@ -14,7 +14,7 @@ from tools.errors import BackendError, ToolError, Unavailable
 from tools.scene.finder import Finder
 from tools.scene.target import Strict
 
-MAX_RUBRICS = 8
+MAX_QUESTIONS = 8
 Line = Annotated[str, Field(min_length=1, max_length=300)]
 Measure = Literal[
     "louder", "quieter", "as loud", "longer", "shorter", "as long", "higher", "lower", "as high", "said", "not said"
@@ -28,8 +28,8 @@ SCALES = {
 }
 
 
-class Rubric(Strict):
-    about: str  # a requirement's id; "rest" makes it a question of consistency
+class Question(Strict):
+    about: str  # a line's id; "rest" makes it a question of consistency
     question: Line
     right: Line
     wrong: Annotated[list[Line], Field(min_length=1, max_length=4)]
@@ -44,25 +44,25 @@ class Rubric(Strict):
 
 
 class Draft(Strict):
-    rubrics: Annotated[list[Rubric], Field(max_length=MAX_RUBRICS)]
+    questions: Annotated[list[Question], Field(max_length=MAX_QUESTIONS)]
 
 
-def measured(rubric: Rubric, before: Clip | None, after: Clip, context: Context) -> tuple[bool, str] | None:
-    """None if the rubric is on no point that can be measured here. `before` is what it compares the output with."""
-    if rubric.measure in ("said", "not said"):
-        if not rubric.words or not context.backends.has(TRANSCRIBER, VOICE_DETECTOR):
+def measured(question: Question, before: Clip | None, after: Clip, context: Context) -> tuple[bool, str] | None:
+    """None if the question is on no point that can be measured here. `before` is what it compares the output with."""
+    if question.measure in ("said", "not said"):
+        if not question.words or not context.backends.has(TRANSCRIBER, VOICE_DETECTOR):
             return None
         try:
-            count = len(Finder(context.scene(after)).phrase(rubric.words))
+            count = len(Finder(context.scene(after)).phrase(question.words))
         except (BackendError, Unavailable):
             return None
         except ToolError:
             count = 0
-        return bool(count) == (rubric.measure == "said"), f"it is said {count} times"
+        return bool(count) == (question.measure == "said"), f"it is said {count} times"
     for unit, (signs, least, most) in SCALES.items():
-        if before and rubric.measure in signs and (change := _change(unit, before, after)) is not None:
+        if before and question.measure in signs and (change := _change(unit, before, after)) is not None:
             holds = change < -least, abs(change) <= most, change > least
-            return holds[signs.index(rubric.measure)], f"it moved by {change:+.1f} {unit}"
+            return holds[signs.index(question.measure)], f"it moved by {change:+.1f} {unit}"
     return None
 
 

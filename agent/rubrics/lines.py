@@ -1,0 +1,130 @@
+"""A rubric: what must be true of the output, written before any tool is named. What it does not mention must stay."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from tools.audio import amounts
+from tools.scene.target import Place, Strict, Target, Text
+
+Aspect = Literal["presence", "level", "speed", "pitch", "direction", "copies", "order", "waveform"]
+EVERYTHING: tuple[Aspect, ...] = ("presence", "level", "speed", "pitch", "direction", "copies", "order", "waveform")
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One kind of line. The planner writes it as {kind: subject, ...details}."""
+
+    wording: str  # completes "The dog should ..."
+    frees: tuple[Aspect, ...] = ()  # what may change in its targets
+    details: tuple[str, ...] = ()
+    required: tuple[str, ...] = ()
+    subject: Literal["target", "new", "steps"] = "target"
+    adds: bool = False  # whether the output may hold audio that no input has
+
+
+LEVEL, SPEED = ("db", "percent", "factor"), ("factor", "percent", "to_percent", "bpm")
+PITCH = ("semitones", "octaves", "interval", "keys")
+KINDS = {
+    "gone": Kind("be gone", EVERYTHING),
+    "silent": Kind("be silent", EVERYTHING),
+    "alone": Kind("be all that is left"),
+    "louder": Kind("be louder", ("level",), LEVEL),
+    "quieter": Kind("be quieter", ("level", "presence"), LEVEL),
+    "faster": Kind("be faster", ("speed", "waveform"), SPEED),
+    "slower": Kind("be slower", ("speed", "waveform"), SPEED),
+    "stretched": Kind("be stretched", ("speed", "waveform"), ("length_s", "like")),
+    "higher": Kind("be higher", ("pitch", "waveform"), PITCH),
+    "lower": Kind("be lower", ("pitch", "waveform"), PITCH),
+    "reversed": Kind("run backwards", ("direction",)),
+    "fades_in": Kind("fade in", ("level", "presence"), ("length_s",)),
+    "fades_out": Kind("fade out", ("level", "presence"), ("length_s",)),
+    "repeated": Kind("be repeated", ("copies",), ("times",)),
+    "moved": Kind("be moved", ("order",), ("place",), ("place",)),
+    "swapped": Kind("change places", ("order",)),
+    "order": Kind("play in that order", ("order",)),
+    "added": Kind("be added", (), ("place",), subject="new", adds=True),
+    "spoken": Kind("be spoken", (), ("place",), subject="new", adds=True),
+    "replaced": Kind("be replaced", EVERYTHING, ("by",), ("by",), adds=True),
+    "reworded": Kind("be replaced by other words", EVERYTHING, ("by",), ("by",), adds=True),
+    "changed": Kind("be changed", ("level", "speed", "pitch", "waveform"), ("how",), ("how",), adds=True),
+    "undone": Kind("be undone", subject="steps"),
+}
+
+
+class Details(Strict):
+    db: Annotated[float, Field(ge=-120, le=120)] | None = None
+    factor: Annotated[float, Field(gt=0, le=100)] | None = None
+    percent: Annotated[float, Field(ge=0, le=2000)] | None = None
+    to_percent: Annotated[float, Field(gt=0, le=1000)] | None = None
+    bpm: amounts.Tempos | None = None
+    semitones: Annotated[float, Field(ge=-36, le=36)] | None = None
+    octaves: Annotated[float, Field(ge=0, le=3)] | None = None
+    interval: amounts.Interval | None = None
+    keys: amounts.Keys | None = None
+    length_s: Annotated[float, Field(gt=0, le=86400)] | None = None
+    times: Annotated[int, Field(ge=1, le=1000)] | None = None
+    like: Target | None = None
+    place: Place | None = None
+    by: Text | None = None
+    how: Text | None = None
+
+
+class Line(Details):
+    id: str
+    kind: str
+    written: str = ""  # as the planner wrote it
+    targets: tuple[Target, ...] = ()  # for a line that adds something, the audio that is added
+    new: Text | None = None  # the sound or the words that are added
+    steps: tuple[str, ...] = ()
+
+    @property
+    def gain_db(self) -> float | None:
+        return amounts.gain_db(self.kind == "louder", self.db, self.percent, self.factor)
+
+    @property
+    def speed_factor(self) -> float | None:
+        return amounts.speed_factor(self.kind == "faster", self.factor, self.percent, self.to_percent, self.bpm)
+
+    @property
+    def shift_semitones(self) -> float | None:
+        size = amounts.shift_semitones(self.kind == "higher", self.semitones, self.octaves, self.interval, self.keys)
+        return size and (size if self.kind == "higher" else -size)
+
+    @property
+    def text(self) -> str:
+        """As a sentence, without its full stop."""
+        subjects = [*(each.described for each in self.targets), *(f"step {step}" for step in self.steps)]
+        subject = f'"{self.new}"' if self.new else " and ".join(subjects)
+        return f"{subject[:1].upper()}{subject[1:]} should {KINDS[self.kind].wording}{self._detail}"
+
+    @property
+    def _detail(self) -> str:
+        if self.kind in ("louder", "quieter") and self.gain_db:
+            return f" by {abs(self.gain_db):.3g} dB"
+        if self.kind in ("faster", "slower") and self.speed_factor:
+            return f", at {self.speed_factor:.3g} times the speed"
+        if self.shift_semitones:
+            return f" by {abs(self.shift_semitones):g} semitones"
+        if self.length_s:
+            return f" {'to' if self.kind == 'stretched' else 'over'} {self.length_s:g} s"
+        if self.like:
+            return f" to the length of {self.like.described}"
+        if self.times:
+            return f", to play {self.times} times"
+        if self.place:
+            return f" {self.place.described}"
+        if self.how:
+            return f" ({self.how})"
+        return f' ("{self.by}")' if self.by else ""
+
+
+@dataclass(frozen=True)
+class Rubric:
+    """A question has an `answer` in place of lines, and a request that is no audio edit has a `refusal`."""
+
+    meaning: str
+    lines: tuple[Line, ...] = ()
+    answer: str | None = None
+    refusal: str | None = None

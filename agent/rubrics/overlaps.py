@@ -1,0 +1,80 @@
+"""Measure the lines about a source that sounds together with another, so that no level there is its own.
+
+Listening again shows when the wrong one went, or nothing happened. It cannot show how much a separator let through,
+so such a line never holds by measurement alone.
+"""
+
+from collections.abc import Sequence
+
+from agent.rubrics.comparison import Comparison, Region
+from agent.rubrics.findings import Finding, worst
+from agent.rubrics.lines import Line
+from tools.audio.spans import shared_frames
+from tools.backends.capabilities import VOICE_DETECTOR
+from tools.separation import SPEECH, sound_of
+
+LEFT_SHARE = 0.5  # of speech, which a voice detector still finds where that is meant to stay
+EMPTY_DB = -35
+
+
+def hides(line: Line, compared: Comparison) -> bool:
+    return any(is_hidden(line, region, compared) for region in compared.regions(line))
+
+
+def is_hidden(line: Line, region: Region, compared: Comparison) -> bool:
+    """A few words stand out from a background, so their level and place can be measured in the mix."""
+    if not region.shared_with or line.kind in ("moved", "swapped", "order", "repeated"):
+        return False
+    whole = region.spans == [compared.tracks[region.track].clip.whole]
+    return bool(sound_of(region.target)) or whole or line.kind in ("gone", "silent", "alone", "replaced", "reworded")
+
+
+def was_separated(line: Line, compared: Comparison) -> bool:
+    return any(region.shared_with for region in compared.found(line))
+
+
+def separated(line: Line, compared: Comparison) -> Finding:
+    return worst([_judged(line, region, compared) for region in compared.regions(line)])
+
+
+def _judged(line: Line, region: Region, compared: Comparison) -> Finding:
+    fate, is_speech = compared.fate(region.track, region.spans), not sound_of(region.target)
+    if fate.is_untouched:
+        return Finding(False, "it is unchanged")
+    goes, is_left = line.kind in ("gone", "silent"), speech_left(region, compared)
+    if is_speech and goes and is_left:
+        return Finding(False, "it is still heard", 0.3)
+    if not goes and line.kind not in ("replaced", "reworded", "quieter"):
+        if fate.gain_db < EMPTY_DB or (is_speech and is_left is False):
+            return Finding(False, "it is gone")
+        if line.kind == "alone" and not is_speech and region.shared_with == SPEECH and is_left:
+            return Finding(False, "the speech is still heard", 0.3)
+    if (line.kind == "louder" and fate.gain_db <= 0) or (line.kind in ("quieter", "gone") and fate.gain_db > 0.5):
+        return Finding(False, "the level there moved the wrong way")
+    return Finding(
+        None,
+        f"it sounds together with {region.shared_with}, and only a listener can tell how cleanly they were separated",
+    )
+
+
+def losses(line: Line, regions: Sequence[Region], compared: Comparison) -> list[str]:
+    """What was lost of the sources that sound together with the line's targets, and that should stay."""
+    lost = []
+    for region in regions if line.kind != "alone" else ():
+        if region.shared_with == SPEECH and speech_left(region, compared) is False:
+            lost.append(f"the speech that sounds with {region.target.described} is gone")
+        elif sound_of(region.target) and compared.fate(region.track, region.spans).gain_db < EMPTY_DB:
+            lost.append(f"the {region.shared_with} that sounds with {region.target.described} is gone")
+    return lost
+
+
+def speech_left(region: Region, compared: Comparison) -> bool | None:
+    """None where there was no speech."""
+    context, before, output = compared.context, compared.tracks[region.track].clip, compared.output.clip
+    if not context.backends.has(VOICE_DETECTOR):
+        return None
+    old_s = shared_frames(context.scene(before).speech, region.spans) / before.rate_hz
+    if old_s < 0.2:
+        return None
+    places = compared.fate(region.track, region.spans).places
+    return shared_frames(context.scene(output).speech, places) / output.rate_hz >= LEFT_SHARE * old_s

@@ -1,0 +1,65 @@
+"""Amounts in the units that people say, as the numbers that signal processing takes. None is an amount not stated."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field
+
+from tools.audio.levels import gain_to_db
+
+# In order of size, from one semitone up.
+Interval = Literal[
+    "half step",
+    "whole step",
+    "minor third",
+    "major third",
+    "fourth",
+    "tritone",
+    "fifth",
+    "minor sixth",
+    "major sixth",
+    "minor seventh",
+    "major seventh",
+    "octave",
+]
+Note = Literal["C", "C#", "Db", "D", "D#", "Eb", "E", "F", "F#", "Gb", "G", "G#", "Ab", "A", "A#", "Bb", "B"]
+Keys = Annotated[list[Note], Field(min_length=2, max_length=2)]  # the old key and the new
+Tempos = Annotated[list[Annotated[float, Field(gt=0, le=1000)]], Field(min_length=2, max_length=2)]
+NATURALS = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
+
+
+def gain_db(louder: bool, db: float | None, percent: float | None, factor: float | None) -> float | None:
+    sign = 1 if louder else -1
+    if percent is not None:
+        factor = max(0, 1 + sign * percent / 100)
+    if factor is not None:
+        db = gain_to_db(factor)
+        sign = -1 if factor < 1 else sign  # Half is quieter, whatever else was said.
+    return db and sign * abs(db)
+
+
+def speed_factor(
+    faster: bool, factor: float | None, percent: float | None, to_percent: float | None, bpm: Tempos | None
+) -> float | None:
+    if bpm:
+        return bpm[1] / bpm[0]
+    if percent is not None:
+        return 1 + percent / 100 if faster else 1 - percent / 100
+    if to_percent is not None:
+        return to_percent / 100
+    if factor is not None and factor > 1 and not faster:  # "Twice as slow" is half the speed.
+        return 1 / factor
+    return factor
+
+
+def shift_semitones(
+    higher: bool, semitones: float | None, octaves: float | None, interval: Interval | None, keys: Keys | None
+) -> float | None:
+    """The size of the shift, without its sign."""
+    if keys:
+        old, new = (NATURALS[key[0]] + key.count("#") - key.count("b") for key in keys)
+        return (new - old if higher else old - new) % 12
+    if octaves is not None:
+        return 12 * octaves
+    if interval:
+        return get_args(Interval).index(interval) + 1
+    return semitones and abs(semitones)

@@ -1,0 +1,53 @@
+"""From a name to the target that a plan holds for it."""
+
+from tools.audio.spans import shared_frames
+from tools.backends.capabilities import DIARIZER, EVENT_DETECTOR, VOICE_DETECTOR
+from tools.scene import names
+from tools.scene.parts import NOISE, Part
+from tools.scene.scene import Scene
+from tools.scene.target import Target
+from tools.text import descriptions
+
+SEARCHED = 0.1  # the detector's likeness, from which a sound that the scene missed is taken to be there
+
+
+def target_for(scene: Scene, name: str) -> Target | None:
+    """None if nothing of that name is heard."""
+    plain = name.lower().removeprefix("the ").strip()
+    if descriptions.names_silence(plain):
+        return Target(each="silence")
+    if descriptions.names_everything(plain) and plain != "sound":
+        return Target()
+    if descriptions.names_speech(plain):
+        return Target(each="speech")
+    is_stem = descriptions.stem_of(plain) or descriptions.names_accompaniment(plain)
+    if (is_stem and scene.is_music([scene.clip.whole])) or descriptions.names_background(plain):
+        return Target(sound=plain)
+    if parts := names.parts_named(scene, plain):
+        return _for_parts(scene, plain, parts)
+    voice = names.voice_named(plain)
+    if voice in ("man", "woman", "child") and scene.has(VOICE_DETECTOR) and scene.has(DIARIZER):
+        return Target.model_validate({"speaker": voice})  # A voice near the boundary may be listed as the other sex.
+    return Target(sound=plain) if not voice and is_heard(scene, plain) else None
+
+
+def _for_parts(scene: Scene, name: str, parts: list[Part]) -> Target:
+    first = parts[0]
+    name = first.name if len(parts) == 1 else name
+    if first.kind != "sound":
+        return Target(name=name, each="speech" if first.kind == "speaker" else "sentence")
+    if first.label == NOISE or (first.under and first.frames > 0.8 * scene.clip.frames):
+        return Target(sound=first.label)
+    if len(scene.parts.sounds) == 1 and not scene.parts.speakers and first.frames > 0.8 * scene.clip.frames:
+        return Target()
+    return Target(name=name, sound=first.label)
+
+
+def is_heard(scene: Scene, description: str) -> bool:
+    """Whether a search by description finds a sound that is not already known by another name."""
+    if not scene.has(EVENT_DETECTOR) or not (spans := scene.sound(description)):
+        return False
+    brief = [span for part in scene.parts.sounds if part.frames < scene.clip.frames / 2 for span in part.spans]
+    if shared_frames(spans, brief) > sum(span.frames for span in spans) / 2:
+        return False
+    return max(names.likeness(scene, spans, description, hidden) for hidden in (False, True)) >= SEARCHED
