@@ -32,6 +32,7 @@ class Guidance(Settings):
     scene_first: bool = False
     heard_rubrics: bool = True  # it drafts questions for the captioner, where that is an audio LLM
     full_manual: bool = _setting(True)  # each tool's details, every key of a target, and all that an attempt did
+    examples: NonNegativeInt | None = _setting(None)  # the first so many of each prompt
     scene_s: NonNegativeFloat = _setting(300)  # of a longer input, the parts are found only when they are named
     scene_words: PositiveInt = _setting(1000)  # of an input's transcript; those nearest to the request are shown
     inspections: NonNegativeInt = _setting(3)  # replies in a row that may only inspect

@@ -27,6 +27,7 @@ class Outcome:
     shortfalls: list[str] = field(default_factory=list)  # what went wrong outside the steps that are delivered
     cut_short: bool = False  # by a model that could not be reached or had, so another try may do better
     rubrics: list[Rubric] = field(default_factory=list)  # of each round that got one
+    by_round: dict[int, list[str]] = field(default_factory=dict)  # the shortfalls that go when that round is undone
 
     @property
     def doubts(self) -> list[str]:
@@ -72,8 +73,16 @@ def advance(outcome: Outcome, instructions: Sequence[str], planner: Planner, ren
             [f"round {len(instructions)} was not carried out: {ending}"] if isinstance(ending, AgentError) else []
         )
         return replace(outcome, shortfalls=[*outcome.shortfalls, *failures], cut_short=cut_short, rubrics=rubrics)
-    shortfalls = [*outcome.shortfalls, *best.shortfalls, *round.doubts]
-    return Outcome(best.rendering, [*outcome.verdicts, *best.verdicts], shortfalls, cut_short, rubrics)
+    undone = _rounds_in(outcome.rendering.plan) - _rounds_in(best.rendering.plan)
+    settled = {text for number in undone for text in outcome.by_round.get(number, [])}
+    own = [*best.shortfalls, *round.doubts]
+    shortfalls = [*(text for text in outcome.shortfalls if text not in settled), *own]
+    by_round = outcome.by_round | {len(instructions): own}
+    return Outcome(best.rendering, [*outcome.verdicts, *best.verdicts], shortfalls, cut_short, rubrics, by_round)
+
+
+def _rounds_in(plan: Plan) -> set[int]:
+    return {step.round for step in plan.steps}
 
 
 def briefing(before: Rendering, instructions: Sequence[str], planner: Planner, renderer: Renderer) -> Brief:
@@ -127,6 +136,8 @@ class Round:
                 raise OverBudget("attempts", self._meter.budgets.attempts)
             last = next(each for each in reversed(self._attempts) if each.faults())
             may_correct = self._planner.guidance.review and not self._correction
+            if last.finds_nothing and not may_correct:
+                return "what the request names is not there"
             revision = repairs.dictated(last, self._attempts) or self._planner.revise(self._brief, last, may_correct)
             if isinstance(revision, Correction):
                 self._correct(revision)

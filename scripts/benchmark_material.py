@@ -58,8 +58,18 @@ def plan(folder: Path, steps: Steps) -> Path:
 
 
 def config_without_models(folder: Path) -> Path:
-    (folder / "plain.toml").write_text('extends = "base"\n[[planner.models]]\nid = "loopback"\n')
+    (folder / "plain.toml").write_text(
+        'extends = "base"\n[[planner.models]]\nid = "loopback"\nguidance.review = false\n'
+    )
     return folder / "plain.toml"
+
+
+REPLIES = {
+    "ready": "yes",
+    "meaning": "Turn it down.",
+    "expect": [{"part": "all", "must_be": "quieter", "db": QUIETER["db"]}],
+    "steps": [{"tool": "volume", **QUIETER}],
+}
 
 
 class _Server(ThreadingHTTPServer):
@@ -74,11 +84,10 @@ class _Planner(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        asked = request["response_format"]["json_schema"]["schema"].get("properties", {})
-        replies = {"ready": "yes", "tools": ["volume"], "steps": [{"meets": "r1a", "tool": "volume", **QUIETER}]}
-        key = next((key for key in replies if key in asked), "steps")
+        schema = request["response_format"]["json_schema"]["schema"]
+        asked = schema.get("anyOf", [schema])[0]["properties"]
         time.sleep(REPLY_S)
-        message = {"role": "assistant", "content": json.dumps({key: replies[key]})}
+        message = {"role": "assistant", "content": json.dumps({key: REPLIES[key] for key in asked})}
         self._send({"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]})
 
     def _send(self, body: object) -> None:

@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import psutil
 from harness import save, without_backends, write_manifest
+from replies import expects, first_keys, steps
 from signals import noise
 
 from agent import cli, run
@@ -21,14 +22,9 @@ PATIENCE_S = 240  # only a test that fails waits for it
 
 
 def planned(request):
-    if "tools" in request["response_format"]["json_schema"]["schema"].get("properties", {}):
-        return {"tools": ["volume"]}
-    quieter = {
-        "tool": "volume",
-        "change": "quieter",
-        "db": 6 + request["seed"] % 1000 / 1000,
-    }  # so that seeds are heard
-    return {"steps": [{"meets": "r1a", **quieter}]}
+    if ("meaning", "expect") in first_keys(request):
+        return expects({"quieter": "all"})
+    return steps({"tool": "volume", "change": "quieter", "db": 6 + request["seed"] % 1000 / 1000})  # seeds are heard
 
 
 class Batch:

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from hypothesis import settings
+from replies import expects, first_keys, line_for, steps
 
 from agent.batch import forking
 
@@ -43,18 +44,21 @@ class ScriptedServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.replies, self.requests, self.obeys = [], [], True
+        self.approves = True  # of every attempt that it is asked to review, without using up a reply
         self.otherwise = 400  # when the replies have run out
         self.outage = None  # a status for every request, even the one that tests the server
 
-    def plans(self, *steps):
-        """The replies for a round with one step, or for its repairs."""
-        self.replies += [{"tools": [steps[0]["tool"]]}, *({"steps": [{"meets": "r1a", **each}]} for each in steps)]
+    def plans(self, *attempts, expect=None):
+        """The replies for a round of one step, with each revision. The last is the right one, unless `expect` says."""
+        self.replies += [expects(expect or line_for(attempts[-1])), *map(steps, attempts)]
 
     def reply_to(self, request):
         if self.outage:
             return self.outage
         if '"ready"' in json.dumps(request.get("response_format")):
             return {"ready": "yes"} if self.obeys else "Hello there!"
+        if ("reason", "right") in first_keys(request) and self.approves:
+            return {"reason": "It is as asked.", "right": True}
         self.requests.append(request)
         reply = self.replies.pop(0) if self.replies else self.otherwise
         return reply(request) if callable(reply) else reply

@@ -57,7 +57,7 @@ def write_manifest(folder, *records):
 
 
 def without_backends(folder, extra=""):
-    """A config that binds no audio model, and lets the planner give whole patches."""
+    """A config that binds no audio model, with the guidance of a large planner."""
     text = f'extends = "base"\n{extra}\n[[planner.models]]\nid = "unused"\n'
     (folder / "plain.toml").write_text(text)
     return str(folder / "plain.toml")

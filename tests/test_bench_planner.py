@@ -24,18 +24,21 @@ def bench(llm, tmp_path):
 
 
 def test_the_last_line_is_the_percentage_and_the_planner_sees_every_tool_and_no_label(bench, llm):
-    llm.replies = [{"tools": [tool]} for tool in ("reverse", "pitch", "translate", "undo")]
+    llm.plans({"tool": "reverse"})
+    llm.plans({"tool": "pitch", "change": "higher"})
+    llm.plans({"tool": "translate", "language": "Welsh"})
+    llm.plans({"tool": "undo", "steps": ["s1"]})
     done = bench(LINES)
     assert done.returncode == 0, done.stderr
     miss, _, *totals = done.stdout.splitlines()
     assert json.loads(miss)["chosen"] == [["pitch"]]
     assert totals == ["multi-round: 1 of 1", "single: 1 of 2", "66.7%"]
-    assert "restyle" in json.dumps(llm.requests[0]["response_format"])  # though no backend is bound
+    assert "restyle" in json.dumps(llm.requests[1]["response_format"])  # though no backend is bound
     assert "speed of clip" not in json.dumps(llm.requests)
 
 
 def test_a_half_is_every_other_line(bench, llm):
-    llm.replies = [{"tools": ["speed"]}]
+    llm.plans({"tool": "speed", "change": "faster"})
     done = bench(LINES, "--half", "held-out")
     assert done.stdout.splitlines()[-2:] == ["single: 1 of 1", "100.0%"], done.stderr
 

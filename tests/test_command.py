@@ -46,7 +46,7 @@ def test_a_batch_with_bad_items_gives_a_whole_submission_and_resumes(llm, tmp_pa
     assert turns[0]["content"][1] == {"type": "audio", "audio_url": str(tmp_path / "a.flac")}
     assert turns[1] == {"role": "assistant", "content": [{"type": "audio", "audio_url": str(out / "audio/good.wav")}]}
     totals = json.loads((out / "run_meta.json").read_text())["totals"]
-    assert (totals["statuses"], totals["tool_calls"], totals["model_calls"]) == ({"failed": 3, "verified": 1}, 1, 3)
+    assert (totals["statuses"], totals["tool_calls"], totals["model_calls"]) == ({"failed": 3, "verified": 1}, 1, 4)
     assert 0 < totals["model_seconds"] < totals["seconds"]
     assert "&lt;b&gt;start" in (out / "report.html").read_text()
     assert not any(b"sesame" in file.read_bytes() for file in out.rglob("*") if file.is_file())
@@ -69,7 +69,8 @@ def test_one_file_keeps_its_format_and_tags_and_says_what_changed(llm, tmp_path,
     before = (tmp_path / "a.flac").read_bytes()
     llm.plans(QUIETER)
     done = run("--audio", "a.flac", "--instruction", "Soften the start")
-    assert (done.returncode, done.stdout) == (0, "Wrote a.edited.flac (verified)\n  volume -6.0 dB: 0.00-1.00 s\n")
+    told = ["Wrote a.edited.flac (verified)", "  Understood: As it says.", "  Changed: volume -6.0 dB: 0.00-1.00 s"]
+    assert (done.returncode, done.stdout.splitlines()) == (0, told)
     source, output = read(tmp_path / "a.flac"), read(tmp_path / "a.edited.flac")
     assert np.array_equal(part(output, 1), part(source, 1))
     assert db(part(output, 0, 0.9)) - db(part(source, 0, 0.9)) == pytest.approx(-6, abs=0.01)
@@ -81,6 +82,21 @@ def test_one_file_keeps_its_format_and_tags_and_says_what_changed(llm, tmp_path,
 def test_one_file_that_fails_writes_no_output(tmp_path, run):
     assert run("--audio", "a.flac", "--instruction", "x", "--output", "b.wav").returncode == 1
     assert not (tmp_path / "b.wav").exists()
+
+
+def test_one_file_says_plainly_when_it_is_unsure(llm, run):
+    llm.plans({"tool": "reverb"})
+    done = run("--audio", "a.flac", "--instruction", "In a hall")
+    assert (done.returncode, "I am not sure that this is right" in done.stdout) == (0, True)
+    assert "only a listener can tell" in done.stdout
+
+
+@pytest.mark.parametrize(("key", "status", "stream"), [("answer", 0, "stdout"), ("decline", 1, "stderr")])
+def test_a_question_and_a_request_that_is_no_edit_get_words_and_no_file(llm, tmp_path, run, key, status, stream):
+    llm.replies += [{"meaning": "No edit.", key: "There is only a hiss."}]
+    done = run("--audio", "a.flac", "--instruction", "Who is there?", "--output", "b.wav")
+    assert (done.returncode, "There is only a hiss." in getattr(done, stream)) == (status, True)
+    assert ("Wrote" in done.stdout, (tmp_path / "b.wav").exists(), len(llm.requests)) == (False, False, 1)
 
 
 def test_an_input_is_never_overwritten(tmp_path, run):

@@ -40,6 +40,11 @@ def test_a_file_extends_a_shipped_config_and_flags_win(tmp_path):
     assert loaded.planner == config.load("small")[0].planner
 
 
+def test_guidance_that_an_older_config_names_still_loads(tmp_path):
+    (tmp_path / "old.toml").write_text("[planner]\nguidance = { staged = true, narrow = true, scene_first = true }")
+    assert config.load(str(tmp_path / "old.toml"))[0].planner.guidance.review
+
+
 def test_the_one_file_form_frees_the_timeline():
     assert config.load("cpu")[0].defaults.keep_timeline
     assert not config.load("cpu", one_file=True)[0].defaults.keep_timeline

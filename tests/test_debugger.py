@@ -16,6 +16,7 @@ from conftest import serving
 from harness import agent, command, run_item, save, without_backends, write_manifest
 from hypothesis import given
 from hypothesis import strategies as st
+from replies import expects, line_for, steps
 from signals import db, noise, part
 
 from agent import config, debug, replay, saved
@@ -115,10 +116,6 @@ def typed(llm, tmp_path, clip, monkeypatch, capsys):
     return run
 
 
-def second_round(step, number=2):
-    return [{"tools": [step["tool"]]}, {"steps": [{"meets": f"r{number}a", **step}]}]
-
-
 def gain_db(output, clip, start_s, end_s):
     return db(part(output, start_s, end_s)) - db(part(clip, start_s, end_s))
 
@@ -127,7 +124,7 @@ def test_a_person_steps_looks_mends_and_delivers(llm, tmp_path, clip, terminal):
     (tmp_path / "ffplay").write_text('#!/bin/sh\nfor last; do :; done\ncp "$last" played.wav\n')
     (tmp_path / "ffplay").chmod(0o755)
     llm.replies += [TRICK]
-    llm.plans(LOST)
+    llm.plans(LOST, expect=line_for(QUIETER))
     tty = terminal("--audio", "a.wav", "--instruction", f"{ASKED} {TRICK}", "--output", "out.flac")
     assert "<b>" in tty.opening
     assert not llm.requests
@@ -136,7 +133,7 @@ def test_a_person_steps_looks_mends_and_delivers(llm, tmp_path, clip, terminal):
     assert "s1 volume change=quieter db=6.0 target.start_s=20.0 target.end_s=30.0" in tty("")
     shown = tty("prompt")
     assert all(line in shown for each in llm.requests[-1]["messages"][:-1] for line in each["content"].split("\n"))
-    assert json.loads(shown.partition("--- reply\n")[2]) == {"steps": [{"meets": "r1a", **LOST}]}
+    assert json.loads(shown.partition("--- reply\n")[2]) == steps(LOST)
     assert re.search(r"s1 could not run.*it lasts 4\.00 s", tty("s"), re.DOTALL)
 
     assert "[4] s1 was edited by hand" in tty("set s1 target.start_s=2 target.end_s=3")
@@ -152,7 +149,7 @@ def test_a_person_steps_looks_mends_and_delivers(llm, tmp_path, clip, terminal):
     assert (before[10] != " ", after[10], after[70]) == (True, " ", before[70])
     assert after[115] < before[115]
 
-    llm.replies += second_round({"tool": "reverse"}, 3)
+    llm.plans({"tool": "reverse"})
     tty("tell Flip it")
     assert "round 3 ended: verified" in tty("continue")
     for line in ("save plan kept.json", 'save s1 "step one.wav"', "save both.svg"):
@@ -179,7 +176,7 @@ def test_ctrl_c_pauses_then_interrupts_and_ctrl_d_leaves_without_writing(llm, tm
     def slowly(_):
         asked.release()
         release.acquire(timeout=120)
-        return {"tools": ["volume"]}
+        return expects(line_for(QUIETER))
 
     llm.replies += [slowly, slowly]
     tty = terminal("--audio", "a.wav", "--instruction", ASKED, "--output", "out.wav")
@@ -193,8 +190,8 @@ def test_ctrl_c_pauses_then_interrupts_and_ctrl_d_leaves_without_writing(llm, tm
     assert asked.acquire(timeout=120)
     tty.press("\x03", "Pausing")
     release.release()
-    assert tty.read().strip().splitlines()[-3].startswith("[1] the requirements")
-    llm.replies += [{"steps": [{"meets": "r1a", **QUIETER}]}]
+    assert tty.read().strip().splitlines()[-5].startswith("[1] the requirements")
+    llm.replies += [steps(QUIETER)]
     assert "round 1 ended: verified" in tty("continue")
     status, text = tty.leave("\x04")
     assert (status, "out.wav was not written" in text, (tmp_path / "out.wav").exists()) == (0, True, False)
@@ -213,9 +210,9 @@ def test_being_told_to_end_at_the_prompt_keeps_the_work(tmp_path, terminal):
 
 
 def test_without_a_terminal_it_runs_through_as_a_run_would_and_is_refused_for_submission(llm, tmp_path, flags, capsys):
-    replies = [{"tools": ["volume"]}, *({"steps": [{"meets": "r1a", **each}]} for each in (LOST, QUIETER))]
-    replies += second_round({"tool": "reverse"})
-    llm.replies += replies * 2
+    llm.plans(LOST, QUIETER)
+    llm.plans({"tool": "reverse"})
+    llm.replies *= 2
     path = write_manifest(tmp_path, {"id": "a", "audio": "a.wav", "instruction": [ASKED, "Flip it"]})
     silent, held_open = os.pipe()
     line = command("--debug", "--input", path, *flags)
@@ -279,10 +276,7 @@ def test_a_mistake_is_explained_and_leaves_the_round_where_it_was(llm, tmp_path,
 
 
 def test_going_back_delivers_an_earlier_step_and_the_trace_says_so(llm, clip, typed):
-    llm.replies += [
-        {"tools": ["volume"]},
-        {"steps": [{"meets": "r1a", **each} for each in (QUIETER, {"tool": "reverse"})]},
-    ]
+    llm.replies += [expects(line_for(QUIETER), {"reversed": "all"}), steps(QUIETER, {"tool": "reverse"})]
     folder, printed = typed(["c", "back 3", "step", "back", "stops", "done"], ASKED)
     assert "> [3] s1 ran" in printed
     assert gain_db(read(folder.audio("a")), clip, 2.1, 2.9) == pytest.approx(-6, abs=0.01)
@@ -295,7 +289,7 @@ def test_going_back_delivers_an_earlier_step_and_the_trace_says_so(llm, clip, ty
 def test_a_round_can_be_reworded_and_a_waiting_one_builds_on_a_persons_plan(llm, clip, typed):
     llm.plans({"tool": "reverse"})
     llm.plans(LOST)
-    llm.replies += second_round(QUIETER, 3)
+    llm.plans(QUIETER)
     lines = ["s", "s", "s", "again Make it softer", "s", "drop s1", "cut target.first_s=1", "c", "done"]
     folder, _ = typed(lines, "Flip it", ASKED)
     assert "Make it softer" in llm.requests[2]["messages"][-1]["content"]
@@ -326,8 +320,8 @@ def test_a_session_starts_from_a_saved_plan_and_the_earlier_one_is_kept(tmp_path
     typed(["mute target.first_s=1", "done"], plan=saved.read(tmp_path / "mine.json"))
     folder, printed = typed(["quit"], ASKED)
     assert "The earlier session is now in" in printed
-    steps = saved.read(folder.root / "earlier/1/items/a/plan.json").steps
-    assert [(step.id, step.tool, step.round) for step in steps] == [("s1", "reverse", 1), ("s2", "mute", 2)]
+    kept = saved.read(folder.root / "earlier/1/items/a/plan.json").steps
+    assert [(step.id, step.tool, step.round) for step in kept] == [("s1", "reverse", 1), ("s2", "mute", 2)]
     assert replay.main([str(folder.root / "earlier/1"), "--workers", "1"]) == 0
     with pytest.raises(InputError, match="lies where this session writes"):
         debug.main(manifest.checked("b", [folder.audio("a")], ["x"]), config.load("small")[0], folder, None, None)
@@ -358,7 +352,7 @@ def test_arguments_read_back_as_they_are_shown(values):
 
 def test_a_dry_run_gives_a_plan_that_can_be_applied_and_writes_nothing(llm, tmp_path, flags):
     llm.plans({"tool": "reverse"})
-    llm.replies += second_round(QUIETER)
+    llm.plans(QUIETER)
     before = set(tmp_path.rglob("*"))
     done = agent(tmp_path, "--dry-run", "--audio", "a.wav", "--instruction", "Flip it", "--instruction", ASKED, *flags)
     assert (done.returncode, set(tmp_path.rglob("*"))) == (0, before)

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from agent.planning.aims import listens
 from signals import band_db, chain, db, edited, noise, part, rounds, step, strongest_hz, tone, voice
 
 from agent.planning.plan import Plan
@@ -10,6 +9,7 @@ from tools.context import Context, Defaults
 from tools.edit import Edit
 from tools.registry import offered
 from tools.scene.locator import Locator
+from tools.scene.target import CONTENT_KEYS
 
 
 @pytest.mark.parametrize(("args", "hz"), [({"change": "lower", "octaves": 1}, 220), ({"change": "higher"}, 554.4)])
@@ -118,6 +118,10 @@ def test_channels_stay_apart(args):
     output = edited(tone([500, 1500], rate=48000), **args)
     left, right = (strongest_hz(channel[None], 48000) for channel in output.samples)
     assert right / left == pytest.approx(3, rel=0.01)
+
+
+def listens(arguments):
+    return any(f"'{key}':" in str(value) for value in arguments.values() for key in CONTENT_KEYS)
 
 
 @pytest.mark.parametrize("name", sorted(set(offered([])) - {"dereverb"}))

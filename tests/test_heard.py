@@ -10,13 +10,14 @@ from types import SimpleNamespace
 import fakes
 import pytest
 import soundfile
-from agent.rubrics.drafts import Rubric
 from conftest import serving
 from fakes import ToneSpeech, placed, present, summed
 from harness import run_item
+from replies import expects, steps
 from signals import chain, db, rounds, step, tone
 
 from agent.rubrics.heard import Panel
+from agent.rubrics.questions import Question
 from tools.audio.clip import Clip
 from tools.audio.take import Take
 from tools.backends.chat import Chat, Endpoint
@@ -25,8 +26,9 @@ from tools.errors import BackendError
 BANDS = {"hum": (300, 500), "whistle": (2800, 3200)}
 CLIP = chain(tone(400, 1), tone(3000, 1))
 INSTRUCTION = "Silence the zebra's piping"  # in words that no rubric has
-MUTE_HUM = {"tool": "mute", "target": {"portion": "first half"}}
-MUTE_WHISTLE = {"tool": "mute", "target": {"portion": "second half"}}
+MUTE_HUM = {"tool": "volume", "target": {"portion": "first half"}, "change": "quieter", "db": 23.5}
+MUTE_WHISTLE = MUTE_HUM | {"target": {"portion": "second half"}}
+UNMEASURED = {"changed": "all", "how": "no whistle"}
 QUIETER = {"tool": "volume", "change": "quieter"}
 
 
@@ -58,7 +60,7 @@ def ballot(request):
 def by_ear(request):
     clips, question, letters = ballot(request)
     if sound := next((name for name in BANDS if name in question), None):
-        choice = "Audible" if present(clips["output"], *BANDS[sound]).sum() > 20 else "Absent"
+        choice = "Audible" if present(clips["output"], *BANDS[sound], 0.02).sum() > 20 else "Absent"
     else:
         moved_db = db(clips["output"].samples) - db(clips[re.search(r"input\d", question)[0]].samples)
         choice = "Louder" if moved_db > 6 else "Quieter" if moved_db < -6 else "Alike"  # it misses small changes
@@ -86,9 +88,9 @@ def listener():
 
 @pytest.fixture
 def run(llm, listener, tmp_path):
-    def run(rubrics, *steps, **settings):
-        llm.plans(*steps)
-        llm.replies.insert(1, {"rubrics": rubrics})
+    def run(rubrics, *attempts, expect=UNMEASURED, **settings):
+        llm.plans(*attempts, expect=expect)
+        llm.replies.insert(1, {"questions": rubrics})
         return run_item(llm, tmp_path, CLIP, INSTRUCTION, captioner={"base_url": listener.url}, **settings)
 
     return run
@@ -98,7 +100,7 @@ def run(llm, listener, tmp_path):
 def panel(listener):
     def panel(*rubrics, inputs=(CLIP,), **adapters):
         context = fakes.context(captioner=Chat(Endpoint(listener.url, "scripted"), "captioner"), **adapters)
-        return Panel(context, inputs, inputs[0], [Rubric(**each) for each in rubrics])
+        return Panel(context, inputs, inputs[0], [Question(**each) for each in rubrics])
 
     return panel
 
@@ -112,7 +114,7 @@ def answers(panel, clip):
 
 
 def sounds_in(clip):
-    return [name for name, hz in BANDS.items() if present(clip, *hz).sum() > 20]
+    return [name for name, hz in BANDS.items() if present(clip, *hz, 0.02).sum() > 20]
 
 
 def test_both_kinds_are_drafted_before_editing_and_answered_on_the_input_and_the_attempt(run, llm):
@@ -136,14 +138,14 @@ def test_a_plan_that_does_the_wrong_thing_well_is_caught_and_repaired_by_a_blind
     assert all(check.passed for check in item.of("tool_call")[0].checks)
     evidence = llm.requests[-1]["messages"][-1]["content"]
     assert 'should be "Absent". It got 0 of 2 votes. Heard (data): "Audible"' in evidence
-    assert "rest: Asked" in evidence
+    assert 'should be "Audible"' in evidence
     assert (item.result.status, item.of("round_ended")[0].chosen, sounds_in(item.output)) == ("verified", 2, ["hum"])
     assert not re.search(r"zebra's|second half|should be", json.dumps(listener.requests))
 
 
-def test_without_rubrics_the_same_wrong_plan_passes(run):
+def test_without_questions_a_line_that_cannot_be_measured_is_not_verified(run):
     item = run([], MUTE_HUM)
-    assert (item.result.status, sounds_in(item.output)) == ("verified", ["whistle"])
+    assert (item.result.status, sounds_in(item.output)) == ("unverified", ["whistle"])
 
 
 def test_a_wrong_plan_that_is_not_repaired_is_not_verified(run):
@@ -188,14 +190,14 @@ def test_a_rubric_that_proves_nothing_is_dropped(run):
         (False, True),
         (False, False),
     ]
-    assert [each.rubric for each in item.of("heard")[3:]] == [Rubric(**GONE)]
+    assert [each.rubric for each in item.of("heard")[3:]] == [Question(**GONE)]
     assert item.result.status == "verified"
 
 
 def test_it_is_kept_where_a_round_undoes_another(llm, listener, tmp_path):
-    llm.replies += [{"tools": ["mute"]}, {"rubrics": [GONE]}, {"steps": [{"meets": "r1a", **MUTE_WHISTLE}]}]
-    llm.replies += [{"tools": ["undo"]}, {"rubrics": [heard_rubric("r2a", "whistle", "Audible")]}]
-    llm.replies += [{"steps": [{"meets": "r2a", **each}]} for each in (MUTE_HUM, {"tool": "undo", "steps": ["s1"]})]
+    llm.replies += [expects(UNMEASURED), {"questions": [GONE]}, steps(MUTE_WHISTLE)]
+    llm.replies += [expects({"undone": ["s1"]}), {"questions": [heard_rubric("r2a", "whistle", "Audible")]}]
+    llm.replies += [steps(MUTE_HUM), steps({"tool": "undo", "steps": ["s1"]})]
     item = run_item(llm, tmp_path, CLIP, INSTRUCTION, "Take that back", captioner={"base_url": listener.url})
     later = [(each.passed, each.dropped) for each in item.of("heard") if each.rubric.about == "r2a"]
     assert later == [(True, False), (False, False), (True, False)]
@@ -205,8 +207,8 @@ def test_it_is_kept_where_a_round_undoes_another(llm, listener, tmp_path):
 def test_a_later_round_is_screened_on_what_the_earlier_ones_made_too(panel):
     back, as_ever = level_rubric("Alike"), heard_rubric("r1a", "hum", "Audible")
     outdated = level_rubric("Alike", about="rest")
-    drafted = [Rubric(**each) for each in (back, as_ever, outdated, STAYS)]
-    assert panel().screened(drafted, False, scaled(CLIP, 9)).rubrics == [Rubric(**back), Rubric(**STAYS)]
+    drafted = [Question(**each) for each in (back, as_ever, outdated, STAYS)]
+    assert panel().screened(drafted, False, scaled(CLIP, 9)).questions == [Question(**back), Question(**STAYS)]
 
 
 @pytest.mark.parametrize(
@@ -222,8 +224,8 @@ def test_what_can_be_measured_is_not_put_to_the_listener(run, listener, change, 
 def test_an_attempt_that_passes_its_measurements_beats_one_that_only_the_listener_likes(run, listener):
     listener.votes = choosing(*["Alike"] * 4, "Louder", "Louder")
     louder = {"tool": "volume", "change": "louder"}
-    item = run([level_rubric("Louder")], louder | {"db": 6}, louder | {"db": 40}, budgets={"attempts": 2})
-    assert [each.standings["r1a"] for each in item.of("attempted")] == ["met", "failed"]
+    attempts, line = [louder | {"db": 6}, louder | {"db": 40}], {"louder": "all", "db": 6}
+    item = run([level_rubric("Louder")], *attempts, expect=line, budgets={"attempts": 2})
     assert [each.passed for each in item.of("heard")] == [False, False, True]
     assert item.of("round_ended")[0].chosen == 1
 
@@ -254,7 +256,7 @@ def test_pitch_is_measured(panel):
 def test_of_several_inputs_the_one_that_is_named_is_compared(panel, listener):
     inputs = [scaled(CLIP, -20), CLIP]
     drafted = [level_rubric("Quieter", 2, measure="quieter"), level_rubric("Alike", 2, "rest", measure="as long")]
-    screened = panel(inputs=inputs).screened([Rubric(**each) for each in drafted], False)
+    screened = panel(inputs=inputs).screened([Question(**each) for each in drafted], False)
     assert answers(screened, scaled(CLIP, -9)) == [("measured", True)] * 2
     assert answers(panel(level_rubric("Quieter", 2), GONE, inputs=inputs * 3), scaled(CLIP, -9))[0] == ("heard", True)
     sent = [list(ballot(request)[0]) for request in listener.ballots[::2]]
@@ -306,11 +308,11 @@ def test_a_listeners_reason_reaches_the_planner_as_quoted_data(run, llm, listene
 
 def test_a_planner_that_drafts_nonsense_still_edits(llm, listener, tmp_path):
     llm.plans(MUTE_WHISTLE)
-    llm.replies[1:1] = ["No.", {"rubrics": [GONE | {"about": "r9"}]}, {"rubrics": [GONE | {"wrong": []}]}]
+    llm.replies[1:1] = ["No.", {"questions": [GONE | {"about": "r9"}]}, {"questions": [GONE | {"wrong": []}]}]
     item = run_item(llm, tmp_path, CLIP, INSTRUCTION, captioner={"base_url": listener.url})
     assert (item.result.status, item.of("heard"), sounds_in(item.output)) == ("verified", [], ["hum"])
 
 
 def test_nobody_listens_for_a_part_that_was_declined(run):
-    item = run([GONE], {"tool": "cannot", "reason": "No tool does."})
+    item = run([GONE], *[{"tool": "cannot", "reason": "No tool does."}] * 2)
     assert (item.result.status, len(item.of("heard"))) == ("unsupported", 1)

@@ -1,8 +1,10 @@
+import json
 import time
 
 import numpy as np
 import pytest
 from harness import run_item
+from replies import expects, steps
 from signals import db, noise, part, tone
 
 from agent.planning.plan import Plan
@@ -12,8 +14,9 @@ from tools.audio.reading import read
 
 CLIP = noise(4)
 QUIETER = {"tool": "volume", "change": "quieter", "db": 6}
-TWO_EDITS = [{"tools": ["reverse", "volume"]}, {"reverse": "Flip it", "volume": "add 12 dB"}]
-FLIP, BOOST = {"meets": "r1a", "tool": "reverse"}, {"meets": "r1b", "tool": "volume", "change": "louder", "db": 12}
+TWO_EDITS = expects({"reversed": "all"}, {"louder": "all", "db": 12})
+FLIP, BOOST = {"tool": "reverse"}, {"tool": "volume", "change": "louder", "db": 12}
+SIX_DOWN = {"quieter": "all", "db": 6}
 
 
 def test_a_right_first_attempt_is_verified_and_every_call_is_traced(llm, tmp_path):
@@ -21,10 +24,12 @@ def test_a_right_first_attempt_is_verified_and_every_call_is_traced(llm, tmp_pat
     item = run_item(llm, tmp_path, CLIP, "Down 6 dB")
     assert (item.result.status, item.result.changes) == ("verified", ["volume -6.0 dB: the whole audio"])
     assert db(item.output.samples) - db(CLIP.samples) == pytest.approx(-6, abs=0.01)
-    kinds = "item_began input_read captioned model_call round_began model_call captioned captioned tool_call attempted"
-    kinds += " round_ended item_ended"
+    kinds = "item_began input_read model_call round_began model_call tool_call model_call attempted round_ended"
+    kinds += " item_ended"
     assert [event.event for event in item.events] == kinds.split()
-    assert [call.request["messages"] for call in item.of("model_call")] == [each["messages"] for each in llm.requests]
+    assert [call.request["messages"] for call in item.of("model_call")[:2]] == [
+        each["messages"] for each in llm.requests
+    ]
     (call,) = item.of("tool_call")
     assert call.inputs == [item.of("input_read")[0].sha256]
     assert read(tmp_path / "run/items/a" / f"{call.stored[:16]}.wav").sha256 == call.output
@@ -37,7 +42,7 @@ def test_a_right_first_attempt_is_verified_and_every_call_is_traced(llm, tmp_pat
     [
         (QUIETER | {"target": {"start_s": 20, "end_s": 30}}, "it lasts 4.00 s"),
         (QUIETER | {"db": 0, "target": {"start_s": 2, "end_s": 3}}, "volume changed nothing"),
-        (QUIETER, "states 3 s, which no step uses"),
+        (QUIETER, "the sound is 6.0 dB quieter"),
     ],
 )
 def test_a_wrong_first_attempt_is_caught_and_repaired(llm, tmp_path, wrong, evidence):
@@ -53,32 +58,32 @@ def test_a_wrong_first_attempt_is_caught_and_repaired(llm, tmp_path, wrong, evid
     "dodge",
     [
         [],
-        [{"meets": "r1b", "tool": "cannot", "reason": "too hard"}],
-        [{"meets": "r1b", "tool": "echo"}],
+        [{"tool": "cannot", "reason": "too hard"}],
+        [{"tool": "echo"}],
         [BOOST | {"db": 1}],
     ],
     ids=["dropped", "declined", "another tool", "an easier amount"],
 )
 def test_a_second_attempt_that_drops_a_requirement_is_not_delivered(llm, tmp_path, dodge):
     hot = tone(peak=0.5)  # has room for 5 dB, not for 12
-    llm.replies += [*TWO_EDITS, {"steps": [FLIP, BOOST]}, {"steps": [FLIP, *dodge]}]
+    llm.replies += [TWO_EDITS, steps(FLIP, BOOST), steps(FLIP, *dodge)]
     item = run_item(llm, tmp_path, hot, "Flip it and add 12 dB", budgets={"attempts": 2})
     assert len(item.of("attempted")) == 2
     assert (item.result.status, item.of("round_ended")[0].chosen) == ("unverified", 1)
     assert db(item.output.samples) - db(hot.samples) > 4.5
-    assert "of +12.0" in item.result.notes[0]
+    assert "should be louder by 12 dB, but it is" in item.result.notes[0]
 
 
 def test_a_repair_runs_only_what_changed(llm, tmp_path):
-    llm.replies += [*TWO_EDITS, {"steps": [FLIP, BOOST | {"db": 0}]}, {"steps": [FLIP, BOOST]}]
+    llm.replies += [TWO_EDITS, steps(FLIP, BOOST | {"db": 0}), steps(FLIP, BOOST)]
     item = run_item(llm, tmp_path, CLIP, "Flip it and add 12 dB")
     assert [call.cached for call in item.of("tool_call")] == [False, False, True, False]
     assert item.result.totals.tool_calls == 3
 
 
 def test_a_part_with_no_tool_is_unsupported_and_the_rest_is_done(llm, tmp_path):
-    llm.replies += [{"tools": ["reverse", "cannot"]}, {"reverse": "Flip it", "cannot": "paint it"}]
-    llm.replies += [{"steps": [FLIP, {"meets": "r1b", "tool": "cannot", "reason": "No tool paints."}]}]
+    llm.replies += [expects({"reversed": "all"}, {"added": "paint"})]
+    llm.replies += [steps(FLIP, {"tool": "cannot", "reason": "No tool paints."})] * 2
     item = run_item(llm, tmp_path, CLIP, "Flip it and paint it")
     assert (item.result.status, item.result.notes) == ("unsupported", ["cannot: No tool paints."])
     assert np.allclose(item.output.samples, CLIP.samples[:, ::-1], atol=1e-4)
@@ -87,7 +92,7 @@ def test_a_part_with_no_tool_is_unsupported_and_the_rest_is_done(llm, tmp_path):
 def test_a_check_that_cannot_run_leaves_the_item_unverified_without_a_repair(llm, tmp_path):
     llm.plans({"tool": "equalise", "change": "boost", "band": "treble"})
     item = run_item(llm, tmp_path, tone(), "Brighter")
-    assert (item.result.status, item.result.notes) == ("unverified", ["the target has no treble"])
+    assert (item.result.status, item.result.notes[-1]) == ("unverified", "the target has no treble")
     assert len(llm.requests) == 2
 
 
@@ -109,9 +114,9 @@ def test_a_bug_in_a_tool_fails_the_item_with_a_traceback(llm, tmp_path, monkeypa
 
 def test_rounds_that_cancel_out_return_the_input(llm, tmp_path):
     llm.plans({"tool": "equalise", "change": "boost", "band": "treble"})  # unproven, until it is undone
-    llm.plans({"meets": "r2a", "tool": "undo", "steps": ["s1"]})
+    llm.plans({"tool": "undo", "steps": ["s1"]})
     item = run_item(llm, tmp_path, tone(), "Brighter", "No, go back")
-    assert "s1 (round 1, on audio1) equalise" in llm.requests[-1]["messages"][-1]["content"]
+    assert 's1: {"tool":"equalise"' in llm.requests[-1]["messages"][-1]["content"]
     assert (item.result.status, item.plan["steps"]) == ("verified", [])
     assert item.output.sha256 == read(tmp_path / "in0.wav").sha256
 
@@ -129,47 +134,50 @@ def test_a_round_that_fails_leaves_the_earlier_one_delivered(llm, tmp_path):
 def test_a_budget_ends_the_repairs_and_the_best_so_far_is_delivered(llm, tmp_path, budget, limit):
     llm.plans(QUIETER | {"db": 3}, QUIETER)
     if budget == "seconds":
-        llm.replies[-1] = lambda _: time.sleep(limit) or {"steps": [{"meets": "r1a", **QUIETER}]}
+        llm.replies[-1] = lambda _: time.sleep(limit) or {"steps": [{**QUIETER}]}
     item = run_item(llm, tmp_path, CLIP, "Down 6 dB", budgets={budget: limit})
     assert [event.budget for event in item.of("budget_ended")] == [budget]
     assert item.result.status == "unverified"
     assert db(item.output.samples) - db(CLIP.samples) == pytest.approx(-3, abs=0.01)
 
 
-def test_in_stages_only_the_step_that_failed_is_asked_for_again(llm, tmp_path):
-    llm.replies += [*TWO_EDITS, {}, {"change": "louder", "db": 0}, {"change": "louder", "db": 12}]
-    item = run_item(llm, tmp_path, CLIP, "Flip it and add 12 dB", planner={"guidance": {"staged": True}})
-    assert (item.result.status, llm.replies) == ("verified", [])
-    assert '"volume"' in llm.requests[-1]["messages"][0]["content"]
-    assert "changed nothing" in llm.requests[-1]["messages"][-1]["content"]
+@pytest.mark.parametrize("sees", [False, True])
+def test_the_rubric_is_written_before_any_tool_is_named_and_the_plan_sees_it_only_if_so_set(llm, tmp_path, sees):
+    llm.plans(QUIETER)
+    run_item(llm, tmp_path, CLIP, "Down 6 dB", planner={"guidance": {"plan_sees_rubric": sees}})
+    rubric, plan = llm.requests
+    assert "fit_duration" not in json.dumps(rubric)
+    assert ('"must_be":"quieter"' in plan["messages"][-1]["content"]) == sees
 
 
-def test_a_small_model_that_chooses_a_tool_again_is_asked_whether_it_means_undo(llm, tmp_path):
-    llm.replies += [
-        {"tools": ["speed"]},
-        {"change": "faster"},
-        {"tools": ["speed"]},
-        {"wish": "undo"},
-        {"steps": ["speed"]},
-    ]
-    guidance = {"staged": True, "narrow": True}
-    item = run_item(llm, tmp_path, CLIP, "Faster", "Slower again, as before", planner={"guidance": guidance})
-    assert (item.result.status, item.output.sha256) == ("verified", read(tmp_path / "in0.wav").sha256)
+def test_a_review_can_stop_an_attempt_that_passed_and_may_think_first(llm, tmp_path):
+    llm.approves = False
+    llm.plans(QUIETER)
+    llm.replies += [{"reason": "It was not flipped.", "right": False}, steps(QUIETER)]
+    item = run_item(llm, tmp_path, CLIP, "Down 6 dB, and flip it", planner={"guidance": {"thinking_tokens": 500}})
+    assert (item.result.status, item.result.notes) == ("unverified", ["On review: It was not flipped."])
+    assert "volume -6.0 dB" in llm.requests[2]["messages"][-1]["content"]
+    assert [each["chat_template_kwargs"]["enable_thinking"] for each in llm.requests] == [False, False, True, True]
 
 
-def test_a_small_model_is_asked_about_one_clause_at_a_time_and_not_about_what_should_stay(llm, tmp_path):
-    llm.replies += [{"tools": ["reverse"]}, {"tools": ["fade"]}, {"direction": "out"}]
-    instruction = "Play it backwards, keeping the key as it is, and then fade it out"
-    item = run_item(llm, tmp_path, CLIP, instruction, planner={"guidance": {"staged": True, "narrow": True}})
-    assert (item.result.status, [step["tool"] for step in item.plan["steps"]]) == ("verified", ["reverse", "fade"])
-    asked = [request["messages"][-1]["content"] for request in llm.requests[:2]]
-    assert asked == ["Play it backwards", "fade it out"]
-    offered = llm.requests[0]["response_format"]["json_schema"]["schema"]["properties"]["tools"]["items"]["enum"]
-    assert len(offered) >= 3  # the examples shortlist, and the model chooses
+def test_a_rubric_can_be_corrected_with_a_reason_but_no_line_dropped_and_it_then_proves_nothing(llm, tmp_path):
+    llm.replies += [expects({"reversed": "all"}, {"quieter": "all"}), steps(FLIP, BOOST)]
+    llm.replies += [{"reason": "Too hard."} | expects({"reversed": "all"}), {"reason": "I misread it."} | TWO_EDITS]
+    item = run_item(llm, tmp_path, CLIP, "Flip it and add 12 dB")
+    assert "never dropped" in item.of("rejected")[0].reason
+    assert (item.result.status, item.of("rubric_corrected")[0].reason) == ("unverified", "I misread it.")
+    assert db(item.output.samples) - db(CLIP.samples) == pytest.approx(12, abs=0.1)
+
+
+def test_a_question_gets_an_answer_and_no_edit(llm, tmp_path):
+    llm.replies += [{"meaning": "A question.", "answer": "Nobody speaks."}]
+    item = run_item(llm, tmp_path, CLIP, "Who speaks?")
+    assert (item.result.status, item.result.answers, item.of("tool_call")) == ("answered", ["Nobody speaks."], [])
+    assert item.output.sha256 == read(tmp_path / "in0.wav").sha256
 
 
 def test_a_step_that_is_not_valid_keeps_the_whole_patch_from_running(llm, tmp_path):
-    llm.replies += [*TWO_EDITS, *[{"steps": [FLIP, BOOST | {"db": "lots"}]}] * 3]
+    llm.replies += [TWO_EDITS, *[steps(FLIP, BOOST | {"db": "lots"})] * 3]
     item = run_item(llm, tmp_path, CLIP, "Flip it and add 12 dB")
     assert (item.result.status, item.of("tool_call")) == ("failed", [])
     assert "db: Input should be a valid number" in llm.requests[-1]["messages"][-1]["content"]
@@ -183,20 +191,20 @@ def test_an_instruction_cannot_open_a_turn_of_its_own(llm, tmp_path):
 
 
 def test_a_step_that_the_output_does_not_depend_on_is_not_verified(llm, tmp_path):
-    llm.replies += [*TWO_EDITS, {"steps": [FLIP | {"on": "audio2"}, BOOST | {"on": "audio1"}]}]
+    llm.replies += [TWO_EDITS, steps(FLIP | {"on": "audio2"}, BOOST | {"on": "audio1"})]
     item = run_item(llm, tmp_path, [CLIP, noise()], "Flip it and add 12 dB", budgets={"attempts": 1})
-    assert item.result.notes == ["reverse on audio2 is not part of the audio that is delivered"]
+    assert "reverse on audio2 is not part of the audio that is delivered" in item.result.notes[-1]
 
 
 def test_adjusting_a_step_that_has_no_amount_is_not_verified(llm, tmp_path):
     llm.plans({"tool": "reverse"})
-    llm.plans({"meets": "r2a", "tool": "adjust", "step": "s1", "effect": "less"})
+    llm.plans({"tool": "adjust", "step": "s1", "effect": "less"})
     item = run_item(llm, tmp_path, CLIP, "Flip it", "Less", budgets={"attempts": 1})
-    assert item.result.notes == ["step s1 has no amount that can be adjusted"]
+    assert (item.result.status, "but it is unchanged" in item.result.notes[0]) == ("unverified", True)
 
 
 def test_a_planner_that_goes_down_during_a_repair_loses_no_work_and_the_item_is_due_again(llm, tmp_path):
-    llm.plans(QUIETER | {"db": 3})
+    llm.plans(QUIETER | {"db": 3}, expect=SIX_DOWN)
     item = run_item(llm, tmp_path, CLIP, "Down 6 dB")
     assert (item.result.status, item.result.fingerprint) == ("unverified", "")
     assert db(item.output.samples) - db(CLIP.samples) == pytest.approx(-3, abs=0.01)

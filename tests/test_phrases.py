@@ -1,5 +1,4 @@
 import pytest
-from agent.planning.mentions import mentioned
 
 from tools.text import phrases
 from tools.text.spelling import spoken, tokens
@@ -47,20 +46,3 @@ def test_numbers_are_spelled_out():
         "nineteen ninety nine",
     ]
     assert spoken("105", "zh") == "yi bai ling wu"
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("Zap \u2018won't\u2019 please", {"phrases": ("won't",), "sounds": ()}),
-        ("bleep the word banana", {"phrases": ("banana",)}),
-        ("Erase the last two hammer blows", {"definite": ("hammer blows",), "ranks": ((-2, -1),)}),
-        ("Quieten whoever talks third", {"speakers": (3,), "ranks": ()}),
-        ("Only the lady's Japanese", {"speakers": ("woman",), "languages": ("Japanese",)}),
-        ("Lose the talking ahead of the owl", {"units": ("speech",), "sounds": ("owl",), "relations": ("before",)}),
-        ("Boost the first 3 seconds a little", {"sounds": (), "ranks": (), "speakers": ()}),
-        ("Have it sound like the subway", {"sounds": ("subway",), "definite": ()}),
-    ],
-)
-def test_what_a_request_names_is_read_off_it(text, expected):
-    assert {key: getattr(mentioned(text), key) for key in expected} == expected

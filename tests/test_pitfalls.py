@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 from harness import run_item
+from replies import expects, steps
 from signals import chain, db, edited, failures, noise, part, rounds, step, strongest_hz, tone, voice
 
 from tools.audio import splice, writing
@@ -21,7 +22,7 @@ from tools.backends.llm_servers import Server, vllm_command
 from tools.backends.models import Model
 from tools.errors import InputError
 
-REVERSE = {"steps": [{"meets": "r1a", "tool": "reverse"}]}
+BACKWARDS, REVERSE = expects({"reversed": "all"}), steps({"tool": "reverse"})
 
 
 def test_04_a_pitch_shift_returns_the_whole_sound():
@@ -88,7 +89,7 @@ def test_09_intermediates_keep_peaks_above_full_scale_and_export_reports_them(tm
 
 def test_17_a_server_that_ignores_the_schema_is_noticed_and_its_prose_is_sent_back(llm, tmp_path):
     llm.obeys, notices = False, []
-    llm.replies += ["Sure! I would reverse it.", {"tools": ["reverse"]}, f"```json\n{json.dumps(REVERSE)}\n```"]
+    llm.replies += ["Sure! I would reverse it.", BACKWARDS, f"```json\n{json.dumps(REVERSE)}\n```"]
     item = run_item(llm, tmp_path, noise(), "Flip it", notify=notices.append)
     assert "ignores JSON schemas" in notices[0]
     assert llm.requests[0]["response_format"]["type"] == "json_schema"
@@ -99,7 +100,7 @@ def test_17_a_server_that_ignores_the_schema_is_noticed_and_its_prose_is_sent_ba
 
 @pytest.mark.parametrize("text", ['{"steps":' + " " * 1000, json.dumps(REVERSE)], ids=["spaces", "looks whole"])
 def test_18_a_cut_off_reply_is_retried_a_bounded_number_of_times_and_never_runs(llm, tmp_path, text):
-    llm.replies += [{"tools": ["reverse"]}, *[(text, "length")] * 9]
+    llm.replies += [BACKWARDS, *[(text, "length")] * 9]
     item = run_item(llm, tmp_path, noise(), "Flip it")
     assert (item.result.status, len(llm.requests), item.of("tool_call")) == ("failed", 4, [])
     assert all(request["max_tokens"] for request in llm.requests)
@@ -108,7 +109,7 @@ def test_18_a_cut_off_reply_is_retried_a_bounded_number_of_times_and_never_runs(
 
 def test_19_a_tool_call_that_arrives_as_text_is_logged_raw_and_asked_for_again(llm, tmp_path):
     xml = "<tool_call>\n<function=reverse>\n</function>\n</tool_call>"
-    llm.replies += [{"tools": ["reverse"]}, xml, {"steps": []}, REVERSE]
+    llm.replies += [BACKWARDS, xml, {"steps": []}, REVERSE]
     item = run_item(llm, tmp_path, noise(), "Flip it")
     assert item.of("model_call")[1].reply["text"] == xml
     assert (len(item.of("rejected")), item.result.status) == (2, "verified")
@@ -144,13 +145,9 @@ def test_23_missing_weights_are_named_and_the_other_tools_still_work(llm, tmp_pa
         workers, unavailable = launch({"sound_maker": [binding]}, tmp_path, stack, notices.append)
     assert "weights.bin not found" in unavailable["sound_maker"]
     assert "Traceback" not in notices[0]
-    llm.replies += [
-        {"tools": ["volume", "denoise"]},
-        {"tools": ["volume", "cannot"]},
-        {"volume": "Quieter", "cannot": "a bark"},
-    ]
-    cannot = {"meets": "r1b", "tool": "cannot", "reason": "No tool makes sounds."}
-    llm.replies += [{"steps": [{"meets": "r1a", "tool": "volume", "change": "quieter"}, cannot]}]
+    quieter, cannot = {"tool": "volume", "change": "quieter"}, {"tool": "cannot", "reason": "No tool makes sounds."}
+    llm.replies += [expects({"quieter": "all"}, {"added": "bark"}), steps(quieter, {"tool": "denoise"})]
+    llm.replies += [steps(quieter, cannot)] * 2
     item = run_item(llm, tmp_path, noise(), "Quieter, with a bark", workers=workers)
     assert "there is no tool denoise" in item.of("rejected")[0].reason
     assert item.result.status == "unsupported"

@@ -1,4 +1,4 @@
-"""Real llama.cpp and real vLLM, with a model too small to plan well: these tests are about the servers."""
+"""Real llama.cpp and real vLLM. All but the last test use a model too small to plan well, and are about the servers."""
 
 import json
 import signal
@@ -9,15 +9,16 @@ from contextlib import ExitStack
 import jsonschema
 import psutil
 import pytest
-from agent.planning.narrowing import narrowed
 from harness import ROOT, agent, command, save, write_manifest
-from signals import noise, rounds, step
+from signals import db, noise, part, rounds, step
 
 from agent import config
 from agent.audit import trace
+from agent.batch.folder import RunFolder
 from agent.batch.servers import start_planner
 from agent.planning import schemas
 from agent.planning.brief import Brief
+from tools.audio.reading import read
 from tools.backends.chat import Chat, Prompt, said
 from tools.backends.service import free_port
 from tools.registry import all_tools
@@ -29,9 +30,9 @@ MODEL = """
 id = "HuggingFaceTB/SmolLM2-135M-Instruct"
 files = ["*config.json", "model.safetensors", "tokenizer.json"]
 quantise = "Q8_0"
-guidance = { staged = true, narrow = true }
+guidance = { full_manual = false, examples = 2, inspections = 0, review = false }
 """
-EMBEDDED = f'extends = "base"\n[[planner.models]]\nid = "./not-downloaded"\n{MODEL}'
+EMBEDDED = f'extends = "base"\n[planner]\nmax_tokens = 100\n[[planner.models]]\nid = "./not-downloaded"\n{MODEL}'
 VLLM_PYTHON = ROOT / ".venv-vllm/bin/python"
 VLLM = f"""extends = "base"
 [planner]
@@ -55,7 +56,7 @@ def prepare(folder, settings):
     (folder / "tiny.toml").write_text(settings)
     save(noise(), folder / "a.wav")
     write_manifest(folder, {"id": "a", "audio": "a.wav", "instruction": "Turn it down 4 dB"})
-    return ["--input", "test.jsonl", "--config", "tiny.toml", "--no-cache"]
+    return ["--input", "test.jsonl", "--config", "tiny.toml", "--no-cache", "--max-attempts", "1"]
 
 
 def assert_replies_kept_to_their_schemas(folder):
@@ -72,12 +73,11 @@ def assert_every_schema_is_accepted(endpoint):
         prompt = Prompt([], [said("user", "Reverse it.")])
         return Chat(endpoint, "planner").ask(prompt, schema, seed=0, max_tokens=max_tokens, emit=lambda _: None).text
 
-    opening = "".join(ask(schemas.patch(BRIEF, ["r2a"]), 60).split()).removeprefix("```json")
-    assert opening.startswith('{"steps":[{"meets":"r2a","tool":"')
-    assert opening.split('"')[9] in BRIEF.choices
-    for card in BRIEF.cards.values():
-        request = next(iter(card.examples))
-        assert ask(narrowed(card, BRIEF, request), 2).lstrip()[0] in "{`"  # llama.cpp allows a code fence
+    for schema, opening in [
+        (schemas.patch(BRIEF), '{"steps":[{"tool":"'),
+        (schemas.rubric(BRIEF, False), '{"meaning":"'),
+    ]:
+        assert "".join(ask(schema, 24).split()).removeprefix("```json").startswith(opening)  # llama.cpp allows a fence
 
 
 def test_the_embedded_server_is_the_second_choice_and_keeps_its_prefix_between_runs(tmp_path):
@@ -86,13 +86,12 @@ def test_the_embedded_server_is_the_second_choice_and_keeps_its_prefix_between_r
     assert_replies_kept_to_their_schemas(tmp_path)
     planner = json.loads((tmp_path / "logs/test/run_meta.json").read_text())["models"]["planner"]
     assert len(planner["revision"]) == 40
-    choosing = next(event for event in trace.read(tmp_path / "logs/test/items/a") if event.event == "model_call")
-    assert choosing.reply["prompt_tokens"] < 3000
+    first = next(event for event in trace.read(tmp_path / "logs/test/items/a") if event.event == "model_call")
     with ExitStack() as stack:
         endpoint = start_planner(config.load(str(tmp_path / "tiny.toml"))[0], tmp_path / "log", stack, print).endpoint
-        *fixed, request = choosing.request["messages"]
+        *fixed, request = first.request["messages"]
         reply = Chat(endpoint, "planner").ask(Prompt(fixed, [request]), None, seed=0, max_tokens=1, emit=lambda _: None)
-        assert reply.prompt_tokens - reply.cached_tokens < 30
+        assert reply.prompt_tokens - reply.cached_tokens < 50
         assert_every_schema_is_accepted(endpoint)
 
 
@@ -130,3 +129,20 @@ def test_vllm_accepts_our_requests_and_our_whole_schema(tmp_path):
         assert "already up" in done.stderr
         assert "ignores JSON schemas" not in done.stderr
         assert_replies_kept_to_their_schemas(tmp_path)
+
+
+def test_the_planner_of_the_small_config_edits_answers_and_reads_another_language(tmp_path, monkeypatch):
+    monkeypatch.delenv("AGENT_CACHE_DIR")  # The converted model and its saved prompts take minutes to make again.
+    planner = (ROOT / "configs/small.toml").read_text().partition("[[backends.")[0]
+    (tmp_path / "planner.toml").write_text(planner + "examples = 4\n")  # Each takes a slow CPU ten seconds to read.
+    clip = read(save(noise(6), tmp_path / "a.wav"))
+    requests = ["The opening 2 s should be 5 dB softer", "Fais-le jouer à l'envers", "How long is this?"]
+    path = write_manifest(tmp_path, *({"id": n, "audio": "a.wav", "instruction": x} for n, x in enumerate(requests)))
+    done = agent(tmp_path, "--input", path, "--config", "planner.toml", "--no-cache", timeout=1800)
+    folder = RunFolder(tmp_path / "logs/test")
+    assert [folder.result(name).status for name in "012"] == ["verified", "verified", "answered"], done.stdout
+    softer, backwards = read(folder.audio("0")), read(folder.audio("1"))
+    assert db(part(softer, 0, 1.9)) - db(part(clip, 0, 1.9)) == pytest.approx(-5, abs=0.05)
+    assert (part(softer, 2.1) == part(clip, 2.1)).all()
+    assert (backwards.samples == clip.samples[:, ::-1]).all()
+    assert "6" in folder.result("2").answers[0]

@@ -5,15 +5,15 @@ from types import SimpleNamespace
 import fakes
 import pytest
 from fakes import BandDetector, ToneSpeech, band, placed, present, summed
+from replies import expects, steps
 from signals import db, part, strongest_hz, tone
-from test_heard import CLIP, GONE, MUTE_WHISTLE, heard_rubric, level_rubric, listener, sounds_in  # noqa: F401 (a fixture)
+from test_heard import CLIP, GONE, MUTE_WHISTLE, UNMEASURED, heard_rubric, level_rubric, listener, sounds_in  # noqa: F401 (a fixture)
 
 from agent import loop
 from agent.config import Guidance
 from agent.planning.asking import Asker
 from agent.planning.planner import LanguagePlanner
 from agent.render import Renderer
-from agent.rubrics.repairs import HINTS
 from tools.backends.chat import Chat, Endpoint
 
 SPEECH = ToneSpeech("red", "green", "blue")
@@ -32,8 +32,8 @@ def repaired(llm, clip, instruction, guidance=None, **backends):
 
 def changes(patches, index=0):
     """What repairs set on one step, attempt by attempt."""
-    steps = [dict(patch[index]) for patch in patches]
-    return [{key: step[key] for key, first in FIRST_TRY.items() if step[key] != first} for step in steps]
+    own = [dict(patch[index]) for patch in patches]
+    return [{key: step[key] for key, first in FIRST_TRY.items() if step[key] != first} for step in own]
 
 
 def last_told(llm):
@@ -57,14 +57,13 @@ def test_the_target_when_the_word_is_still_heard(llm):
     )
     outcome, patches = repaired(llm, SPEECH.say("red", "green", "blue"), "Drop the first colour", **SPEECH.adapters)
     assert '"red" is heard 1 times' in last_told(llm)
-    assert [hint for hint in HINTS.values() if hint in last_told(llm)] == [HINTS["target"]]
     assert (outcome.status, changes(patches)) == ("verified", [{}, {}])
     assert [word for *_, word in SPEECH.heard(outcome.rendering.output.clip)] == ["green", "blue"]
 
 
 def test_the_amount_when_the_listener_misses_a_slight_change(llm, listener):  # noqa: F811
     llm.plans({"tool": "volume", "change": "quieter", "strength": "slight"})
-    llm.replies.insert(1, {"rubrics": [level_rubric("Quieter")]})
+    llm.replies.insert(1, {"questions": [level_rubric("Quieter")]})
     outcome, patches = repaired(
         llm, CLIP, "Down a bit", captioner=Chat(Endpoint(listener.url, "scripted"), "captioner")
     )
@@ -82,13 +81,13 @@ def test_the_amount_when_too_little_is_measured_and_the_first_attempt_stays_if_m
 def test_an_amount_that_was_stated_is_left_to_the_planner(llm):
     llm.plans(*[{"tool": "volume", "change": "louder", "db": 12}] * 2)
     outcome, patches = repaired(llm, tone(peak=0.5), "Up 12 dB")
-    assert HINTS["amount"] in last_told(llm)
+    assert "should be louder by 12 dB, but it is" in last_told(llm)
     assert (outcome.status, changes(patches)) == ("unverified", [{}])
 
 
 def test_the_seed_of_the_one_step_whose_sound_is_not_what_was_asked_for(llm):
-    steps = [{"tool": "reverse"}, {"tool": "add", "sound": "whistle", "place": {"at_s": 1}}]
-    llm.replies += [{"tools": ["add"]}, {"steps": [{"meets": "r1a", **each} for each in steps]}]
+    llm.replies += [expects({"reversed": "all"}, {"added": "whistle"})]
+    llm.replies += [steps({"tool": "reverse"}, {"tool": "add", "sound": "whistle", "place": {"at_s": 1}})]
     generator = maker(1000, 3000)
     outcome, patches = repaired(llm, tone(400), "Flip in a whistle", sound_maker=generator, event_detector=DETECTOR)
     assert (changes(patches), changes(patches, 1)) == ([{}, {}], [{}, {"redraws": 1}])
@@ -102,13 +101,13 @@ def test_the_seed_of_the_one_step_whose_sound_is_not_what_was_asked_for(llm):
 def test_when_other_seeds_do_no_better_it_is_the_planners_turn(llm):
     llm.plans(*[{"tool": "add", "sound": "whistle"}] * 2)
     outcome, patches = repaired(llm, tone(400), "A whistle", sound_maker=maker(1000), event_detector=DETECTOR)
-    assert HINTS["seed"] in last_told(llm)
+    assert 'not recognised as "whistle"' in last_told(llm)
     assert (outcome.status, changes(patches)) == ("unverified", [{}, {"redraws": 1}])
 
 
 def test_the_seed_when_only_the_listener_can_tell(llm, listener):  # noqa: F811
     llm.plans({"tool": "add", "sound": "whistle"})
-    llm.replies.insert(1, {"rubrics": [heard_rubric("r1a", "whistle", "Audible")]})
+    llm.replies.insert(1, {"questions": [heard_rubric("r1a", "whistle", "Audible")]})
     captioner, lenient = Chat(Endpoint(listener.url, "scripted"), "captioner"), BandDetector(whistle=(800, 3200))
     backends = {"captioner": captioner, "sound_maker": maker(1000, 3000), "event_detector": lenient}
     outcome, patches = repaired(llm, tone(400), "A whistle", **backends)
@@ -125,19 +124,15 @@ def test_the_backend_when_one_separator_takes_the_speech_too(llm):
     backends = {"speech_separator": deaf, "sound_separator": fakes.separator(apart), "event_detector": DETECTOR}
     llm.plans({"tool": "remove", "target": {"sound": "whistle"}})
     outcome, patches = repaired(llm, clip, "No whistle", **backends, **SPEECH.adapters)
-    assert (outcome.status, changes(patches), len(llm.requests)) == ("verified", [{}, {"other_backend": True}], 2)
+    assert (outcome.status, changes(patches), len(llm.requests)) == ("unverified", [{}, {"other_backend": True}], 2)
     output = outcome.rendering.output.clip
     assert (len(SPEECH.heard(output)), present(output, 2800, 3200).sum() < 5) == (9, True)
 
 
-@pytest.mark.parametrize("staged", [False, True])
-def test_the_plan_when_the_wrong_tool_did_its_job(llm, listener, staged):  # noqa: F811
-    flip = [] if staged else [{"steps": [{"meets": "r1a", "tool": "reverse"}]}]
-    llm.replies += [{"tools": ["reverse"]}, {"rubrics": [GONE]}, *(flip or [{}])]
-    llm.replies += [{"steps": [{"meets": "r1a", **MUTE_WHISTLE}]}]
-    captioner = Chat(Endpoint(listener.url, "scripted"), "captioner")
-    outcome, patches = repaired(llm, CLIP, "No piping", Guidance(staged=staged), captioner=captioner)
-    assert HINTS["plan"] in last_told(llm)
-    assert (outcome.status, [patch[0].tool for patch in patches]) == ("verified", ["reverse", "mute"])
+def test_the_plan_when_the_wrong_tool_did_its_job(llm, listener):  # noqa: F811
+    llm.plans({"tool": "reverse"}, MUTE_WHISTLE, expect=UNMEASURED)
+    llm.replies.insert(1, {"questions": [GONE]})
+    outcome, patches = repaired(llm, CLIP, "No piping", captioner=Chat(Endpoint(listener.url, "scripted"), "captioner"))
+    assert (outcome.status, [patch[0].tool for patch in patches]) == ("verified", ["reverse", "volume"])
     assert sounds_in(outcome.rendering.output.clip) == ["hum"]
     assert strongest_hz(part(outcome.rendering.output.clip, 0, 1)) == pytest.approx(400, abs=2)

@@ -13,6 +13,7 @@ import pytest
 from conftest import serving
 from fakes import placed, summed
 from harness import ROOT, save, without_backends, write_manifest
+from replies import expects
 from signals import chain, noise, tone
 
 from agent import arithmetic, config, replay, submit
@@ -98,18 +99,16 @@ def made(tmp_path_factory):
         for name, rounds in ITEMS.items():
             for _, *steps in (each for each in rounds if each[1:]):
                 llm.plans(*steps)
-            for number, reply in enumerate(each for each in llm.replies if "steps" in each):
-                reply["steps"][0]["meets"] = f"r{min(number + 1, len(rounds))}a"
             edit(name, *(instruction for instruction, *_ in rounds))
         edit("unreadable", "Flip it", path=root / "broken.wav")
 
         def hurried(renderer):
             def use_up_the_time(_):
                 renderer.meter.started -= loaded.budgets.seconds
-                return {"steps": [{"meets": "r2a", **QUIETER}]}
+                return {"steps": [QUIETER]}
 
             llm.plans(REVERSE)
-            llm.replies += [{"tools": ["volume"]}, use_up_the_time]
+            llm.replies += [expects({"quieter": "all"}), use_up_the_time]
             return planner(renderer)
 
         edit("late", "Flip it", "Down 6 dB", planner=hurried)

@@ -17,7 +17,7 @@ from agent.batch.folder import RunFolder
 from agent.batch.item import Job, process
 from agent.batch.servers import start_planner
 from agent.planning.plan import Plan, Step
-from agent.rubrics import drafts
+from agent.rubrics import questions
 from agent.scoring import scores, statistics
 from agent.scoring.records import Rubric
 
@@ -165,7 +165,7 @@ def test_an_item_with_files_missing_still_gets_its_details(folder, tmp_path):
 
 
 def test_heard_rubrics_and_a_given_plan_are_shown(folder):
-    rubric = drafts.Rubric(about="r1a", question=f"Is it shorter? {HTML}", right="Yes", wrong=["No"])
+    rubric = questions.Question(about="r1a", question=f"Is it shorter? {HTML}", right="Yes", wrong=["No"])
     heard = Heard(rubric=rubric, audio="0", passed=False, evidence="It got 0 of 3 votes", source="heard")
     given = Plan(steps=[Step(id="s7", tool="reverse"), Step(id="s8", tool="cannot", args={"reason": "no choir"})])
     call = ToolCall(step=given.steps[0], seed=0, inputs=[], summary="turned round", checks=[])

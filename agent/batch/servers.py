@@ -1,22 +1,31 @@
 """Bring up the planner and the backends that a config names."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from agent import placement, preflight
 from agent.batch.on_demand import OnDemand
 from agent.config import Config, Guidance, PlannerSettings
+from agent.planning import prompts
 from agent.planning.asking import Asker, obeys_schemas
+from agent.planning.brief import Brief
+from agent.planning.plan import Plan
 from agent.planning.planner import LanguagePlanner, Planner
 from agent.render import Renderer
+from tools.audio.clip import Clip
 from tools.backends.chat import Chat, Endpoint
 from tools.backends.client import Worker
 from tools.backends.launch import launch
 from tools.backends.llm_servers import Notify, external, serving
 from tools.backends.replies import ReplyCache
 from tools.errors import BackendError
+from tools.inspection import inspections
+from tools.registry import offered
 from tools.storage import cache_folder
 
 LEAST_CONTEXT_TOKENS = 8192  # which the planner's prompts need, whatever an older config says
@@ -41,6 +50,18 @@ class ServedPlanner:
             self._chat, renderer.meter, context.backends.emit, context.seed, settings.max_tokens, settings.retries
         )
         return LanguagePlanner(asker, self.guidance)
+
+    def read_prompts(self, workers: Mapping[str, Worker], notify: Notify) -> None:
+        """On a CPU that takes minutes the first time, which must not come out of the first item's budget."""
+        if not (prefixes := self.endpoint.prefixes):
+            return
+        nothing = Renderer({"audio1": Clip(np.zeros((1, 160)), 16000)}).render(Plan())
+        brief = Brief(("",), nothing, offered(workers), guidance=self.guidance, inspections=inspections(workers))
+        for name, prompt in (("first", prompts.for_rubric(brief)), ("second", prompts.for_plan(brief, None))):
+            if not prefixes.holds(prompt.fixed, self.endpoint.extra_body):
+                notify(f"The planner reads the {name} of its two prompts. That takes minutes, and is done only once.")
+                with prefixes.loaded(prompt.fixed, self.endpoint.extra_body):
+                    pass
 
 
 def reply_cache(config: Config) -> ReplyCache:

@@ -45,6 +45,7 @@ def start(order: Order, servers: ExitStack, notify: Notify) -> tuple[Job, dict[s
     planner = start_planner(placed, log, servers, notify)
     captioner = start_captioner(placed, folder.server_log("captioner"), servers, notify)
     backends, unavailable = start_workers(placed, log.parent, servers, notify)
+    planner.read_prompts(backends, notify)
     job = replace(job, planner=planner, workers=backends, captioner=captioner, translator=planner.endpoint)
     return job, meta.describe_models(job, missing | unavailable)
 

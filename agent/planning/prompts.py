@@ -25,16 +25,21 @@ def _text(name: str) -> str:
 
 @cache
 def examples(name: str) -> list[dict[str, Any]]:
-    """Each has what the planner is `shown` and its `reply`, and may name tools or inspections that it `needs`."""
-    return list(tomllib.loads(_text(f"{name}_examples.toml"))["examples"])
+    """Each has a `scene`, a `request` and a `reply`, and may name the tools that it `needs`."""
+    groups = tomllib.loads(_text(f"{name}_examples.toml"))["scenes"]
+    return [example | {"scene": group["scene"]} for group in groups for example in group["examples"]]
 
 
 def _prompt(name: str, brief: Brief, request: str, shows: Sequence[Mapping[str, Any]] = (), **slots: str) -> Prompt:
     system = Template(_text(f"{name}.md")).substitute(targets=_targets(brief), inspecting=_inspecting(brief), **slots)
     offered = {*brief.cards, *(brief.inspections if brief.guidance.inspections else ())}
     fixed = [said("system", system.strip() + brief.guidance.system_suffix)]
-    for example in (each for each in shows if set(each.get("needs", ())) <= offered):
-        fixed += [said("user", example["shown"].strip()), said("assistant", example["reply"])]
+    scene = None
+    for example in [each for each in shows if set(each.get("needs", ())) <= offered][: brief.guidance.examples]:
+        # To save tokens, a scene is shown once for the examples in a row that share it.
+        shown = [example["scene"].strip()] * (example["scene"] != scene) + [example["request"].strip()]
+        fixed += [said("user", "\n".join(shown)), said("assistant", example["reply"])]
+        scene = example["scene"]
     return Prompt(fixed, [said("user", request)])
 
 
@@ -43,16 +48,17 @@ def for_rubric(brief: Brief) -> Prompt:
 
 
 def for_plan(brief: Brief, rubric: Rubric | None, more: Sequence[str] = ()) -> Prompt:
-    request = "\n".join([_state(brief), *([_expected(rubric)] if rubric else []), *more])
+    request = "\n".join([_state(brief), *more, *([_expected(rubric)] if rubric else [])])
     shown = "".join(example["reply"] for example in examples("plan"))
     tools = "\n".join(_entry(card, brief.guidance.full_manual, shown) for card in brief.cards.values())
     return _prompt("plan", brief, request, examples("plan"), tools=tools)
 
 
 def for_revision(brief: Brief, last: Attempt, may_correct: bool) -> Prompt:
-    told = [f"Tried: {_steps(last.patch)}", f"Wrong: {' '.join(last.faults())}"]
+    """A small model that is shown its own steps copies them, so it is told only what came of them."""
+    told = [f"Wrong in the last try: {' '.join(last.faults())}"]
     if brief.guidance.full_manual:
-        told += _results(last)
+        told = [f"Tried: {_steps(last.patch)}", *told, *_results(last)]
     return for_plan(brief, last.rubric, [*told, *([_text("correct.md")] if may_correct else [])])
 
 

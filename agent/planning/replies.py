@@ -10,9 +10,10 @@ from agent.planning.asking import compact, require_known
 from agent.planning.brief import Brief
 from agent.planning.directives import with_ids
 from agent.planning.plan import Proposal
-from agent.rubrics.lines import KINDS, Details, Line, Rubric
+from agent.rubrics.lines import AS_IT_IS, KINDS, Details, Line, Rubric
 from tools.errors import ToolError
 from tools.registry import Card
+from tools.scene.target import Target
 
 Objects = list[dict[str, Any]]
 Sentences = Annotated[str, Field(max_length=2000)]
@@ -42,30 +43,46 @@ def rubric(reply: Any, brief: Brief) -> Rubric:
     given = Expectation.model_validate(reply)
     if sum(map(bool, (given.expect, given.answer, given.decline))) != 1:
         raise ToolError('give one of "expect", "answer" and "decline"')
-    lines = (_line(f"r{brief.round}{chr(ord('a') + n)}", each, brief) for n, each in enumerate(given.expect))
+    changes = [each for each in given.expect if each.get("must_be") != AS_IT_IS and each.get("db") != 0]
+    if given.expect and not changes:
+        raise ToolError("no line says what must change")
+    lines = (_line(f"r{brief.round}{chr(ord('a') + n)}", each, brief) for n, each in enumerate(changes))
     return Rubric(given.meaning, tuple(lines), given.answer, given.decline)
 
 
 def _line(line_id: str, given: Mapping[str, Any], brief: Brief) -> Line:
-    kind = next((key for key in given if key in KINDS), next(iter(given), "(none)"))
-    require_known("kind of line", [kind], list(KINDS))
-    details = {key: value for key, value in given.items() if key != kind and value is not None}
+    kind, part = str(given.get("must_be")), given.get("part")
+    require_known("must_be", [kind], list(KINDS))
+    details = {key: value for key, value in given.items() if key not in ("part", "must_be") and value is not None}
     require_known(f"detail of {kind} called", list(details), KINDS[kind].details)
-    if missing := [key for key in KINDS[kind].required if key not in details]:
+    if missing := [key for key in ("part", *KINDS[kind].required) if not given.get(key)]:
         raise ToolError(f"{kind} needs {missing[0]}")
-    properties, subject = schemas.schema_of(Details)["properties"], given[kind]
+    properties = schemas.schema_of(Details)["properties"]
     fields = {key: targets.held(value, properties[key], brief) for key, value in details.items()}
-    if KINDS[kind].subject == "steps":
-        fields["steps"] = [subject] if isinstance(subject, str) else subject
-    elif KINDS[kind].subject == "new" and isinstance(subject, str) and subject not in brief.inputs:
-        fields["new"] = subject
+    if kind == "added" and isinstance(part, Mapping) and list(part) == ["words"]:
+        fields |= {"new": part["words"], "spoken": True}
+    elif kind == "added" and isinstance(part, str) and part not in brief.inputs:
+        fields["new"] = part
     else:
-        fields["targets"] = targets.members(targets.held(subject, schemas.TARGET, brief))
+        members = targets.members(targets.held(part, schemas.TARGET, brief))
+        fields |= {"steps": _steps_on(members, brief)} if kind == "undone" else {"targets": members}
     line = Line.model_validate({"id": line_id, "kind": kind, "written": compact(given), **fields})
-    require_known("step", line.steps, brief.step_ids)
-    if not (line.targets or line.new or line.steps):
-        raise ToolError(f"{kind} names nothing")
+    # The amount says which way it goes: louder by -6 dB is quieter.
+    if (kind == "louder" and (line.db or 0) < 0) or (kind == "higher" and (line.semitones or 0) < 0):
+        line = line.model_copy(update={"kind": "quieter" if kind == "louder" else "lower"})
     return line
+
+
+def _steps_on(members: Sequence[Target], brief: Brief) -> list[str]:
+    """The steps that are named, or that changed a part that is named."""
+    found = []
+    for member in members:
+        aimed = member.model_dump(mode="json", exclude_none=True)
+        steps = [step for step in brief.before.plan.steps if step.id in brief.step_ids]
+        if not (own := [step.id for step in steps if step.id == member.step or aimed in ({}, step.args.get("target"))]):
+            raise ToolError(f"no step changed {member.described}; the steps are {', '.join(brief.step_ids) or 'none'}")
+        found += own
+    return found
 
 
 def patch(reply: Any, brief: Brief) -> list[Proposal]:

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from agent.planning.brief import Brief
 from agent.planning.plan import ADJUST, UNDO
-from agent.rubrics.lines import KINDS, Details
+from agent.rubrics.lines import AS_IT_IS, KINDS, Details
 from agent.rubrics.questions import MAX_QUESTIONS, Question
 from tools.registry import Card, Tool
 from tools.scene.target import Place, Target
@@ -26,6 +26,8 @@ TARGET_KEYS = (
     *("name", "sound", "each", "words", "about", "speaker", "says", "language", "any_of", "nth"),
     *("input", "step", "part", "start_s", "end_s", "for_s", "first_s", "last_s", "portion", *RELATIONS),
 )
+# Only the full manual explains these.
+RARE_KEYS = ("sound", "each", "speaker", "says", "any_of", "step", "part", "during")
 
 
 def obj(properties: Mapping[str, Schema], required: Iterable[str] | None = None) -> Schema:
@@ -91,18 +93,23 @@ def _step(brief: Brief, name: str) -> Schema:
     elif name == ADJUST:
         fields["step"] = one_of(brief.step_ids)
     elif isinstance(card, Tool):
-        fields["on"] = TEXT
+        if brief.guidance.full_manual or len(brief.inputs) > 1:
+            fields["on"] = TEXT if brief.guidance.full_manual else one_of([*brief.inputs, *brief.step_ids])
         fields |= {"replaces": one_of(brief.step_ids)} if brief.step_ids else {}
     return obj(fields, required)
 
 
 def _lines(brief: Brief) -> Schema:
-    details, lines = schema_of(Details)["properties"], []
-    subjects = {"target": TARGET, "new": TARGET, "steps": array(one_of(brief.step_ids), len(brief.step_ids))}
+    """Kinds that take the same details share an entry, which keeps a grammar small."""
+    details = schema_of(Details)["properties"]
+    kinds: dict[tuple[tuple[str, ...], ...], list[str]] = {((), ()): [AS_IT_IS]}
     for name, kind in KINDS.items():
-        if kind.subject != "steps" or brief.step_ids:
-            keys = {name: TEXT if name == "spoken" else subjects[kind.subject]} | {k: details[k] for k in kind.details}
-            lines.append(obj(keys, [name, *kind.required]))
+        if name != "undone" or brief.step_ids:
+            kinds.setdefault((kind.details, kind.required), []).append(name)
+    lines = [
+        obj({"part": TARGET, "must_be": one_of(names)} | {k: details[k] for k in keys}, ["part", "must_be", *required])
+        for (keys, required), names in kinds.items()
+    ]
     return array({"anyOf": lines}, MAX_LINES)
 
 
@@ -116,14 +123,15 @@ def _reply(brief: Brief, replies: list[Schema], may_inspect: bool) -> Schema:
             calls.append(obj({"tool": one_of([name]), **own["properties"], "on": TEXT}, ["tool", *own["required"]]))
         replies = [*replies, obj({"inspect": array({"anyOf": calls}, MAX_INSPECTIONS)})]
     whole = replies[0] if len(replies) == 1 else {"anyOf": replies}
-    return whole | {"$defs": definitions | _targets()}
+    return whole | {"$defs": definitions | _targets(brief.guidance.full_manual)}
 
 
 @cache
-def _targets() -> dict[str, Schema]:
+def _targets(in_full: bool) -> dict[str, Schema]:
     """A target's keys may come in the stated order or in its reverse, so that any two can be written either way."""
     keys = schema_of(Target)["$defs"]["Target"]["properties"]
-    orders = [obj({key: keys[key] for key in order}, []) for order in (TARGET_KEYS, TARGET_KEYS[::-1])]
+    taught = [key for key in TARGET_KEYS if in_full or key not in RARE_KEYS]
+    orders = [obj({key: keys[key] for key in order}, []) for order in (taught, taught[::-1])]
     return {
         "Target": {"anyOf": [TEXT, {"type": "array", "items": TARGET, "minItems": 1}, *orders]},
         "Place": obj(schema_of(Place)["properties"], []),

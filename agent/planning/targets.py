@@ -7,8 +7,9 @@ from typing import Any
 from agent.planning.brief import Brief
 from agent.planning.schemas import RELATIONS, Schema, definition_of
 from tools.errors import ToolError
-from tools.scene import lookup
+from tools.scene import lookup, topics
 from tools.scene.target import Target
+from tools.text.descriptions import word_stems
 
 WHOLE = ("all", "everything")
 
@@ -19,10 +20,20 @@ def held(value: Any, schema: Schema, brief: Brief, on: str | None = None) -> Any
     if kind == "Target":
         return _target(value, brief, on)
     if kind == "Place" and isinstance(value, Mapping):
-        return {key: _target(each, brief, on) if key in RELATIONS else each for key, each in value.items()}
+        return {key: _landmark(each, brief, on) if key in RELATIONS else each for key, each in value.items()}
     if "items" in schema and isinstance(value, list):
         return [held(each, schema["items"], brief, on) for each in value]
     return value
+
+
+def _landmark(value: Any, brief: Brief, on: str | None) -> Any:
+    """A place may lie beside a word. Elsewhere a name never stands for one, since "dog" may be said and not heard."""
+    target = _target(value, brief, on)
+    if isinstance(value, str) and target == {"name": value} and not brief.step_ids:
+        scenes = [brief.context.scene(take.clip) for take in brief.before.workspace.originals.values()]
+        said = [topics.text_of(sentence) for scene in scenes for sentence in scene.parts.sentences]
+        return {"words": value} if word_stems(value) <= word_stems(" ".join(said)) else target
+    return target
 
 
 def _target(value: Any, brief: Brief, on: str | None) -> Any:

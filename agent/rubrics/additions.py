@@ -13,6 +13,7 @@ from tools.scene.finder import Finder
 from tools.text.descriptions import core, names_silence, word_stems
 
 IN_PLACE_S = 0.4
+SILENT_DB = 15  # below the whole output
 
 
 def added(line: Line, compared: Comparison) -> Finding:
@@ -27,17 +28,27 @@ def added(line: Line, compared: Comparison) -> Finding:
         return Finding(False, "it is not in the result")
     findings = [_placed(line, spans, compared)]
     if line.new:
-        findings.append(_said(line.new, compared) if line.kind == "spoken" else _heard(line.new, spans, compared))
+        findings.append(_said(line.new, compared) if line.spoken else _heard(line.new, spans, compared))
     return next((each for each in findings[1:] if each.passed is False), worst(findings))
 
 
 def replacement(line: Line, compared: Comparison) -> Finding:
-    assert line.by
-    if line.kind == "reworded":
-        return _said(line.by, compared)
     places = [span for region in compared.regions(line) for span in compared.fate(region.track, region.spans).places]
-    spans = compared.new_spans or union(places)
-    return _heard(line.by, spans, compared) if spans else Finding(False, "nothing is in its place", 0.5)
+    if not (spans := compared.new_spans or union(places)):
+        return Finding(False, "nothing is in its place", 0.5)
+    if not line.by:
+        return _bleeped(spans, compared)
+    if not any(target.words for target in line.targets):
+        return _heard(line.by, spans, compared)
+    # Words may give way to other words, or to a sound.
+    said = _said(line.by, compared)
+    return heard if not said.passed and (heard := _recognised(line.by, spans, compared)).passed else said
+
+
+def _bleeped(spans: list[Span], compared: Comparison) -> Finding:
+    output = compared.output.clip
+    sounds = level_db(output.gathered(spans)) > level_db(output) - SILENT_DB
+    return Finding(sounds, "a tone is in its place" if sounds else "nothing is in its place", 0.5)
 
 
 def _placed(line: Line, spans: list[Span], compared: Comparison) -> Finding:
@@ -79,15 +90,20 @@ def _said(words: str, compared: Comparison) -> Finding:
 
 
 def _heard(description: str, spans: list[Span], compared: Comparison) -> Finding:
-    """The new layer is listened to by itself, since a detector misses much that lies under speech."""
-    context, output = compared.context, compared.output.clip
+    output = compared.output.clip
     if names_silence(description):
-        silent = level_db(output.gathered(spans)) < level_db(output) - 15
+        silent = level_db(output.gathered(spans)) < level_db(output) - SILENT_DB
         return Finding(silent, "it is silent there" if silent else "something sounds there")
     # A step's own checks have listened for the description that it was given.
     wanted = word_stems(core(description))
     if any(wanted <= word_stems(run.summary) for run in compared.runs):
         return Finding(True, "it is heard")
+    return _recognised(description, spans, compared)
+
+
+def _recognised(description: str, spans: list[Span], compared: Comparison) -> Finding:
+    """The new layer is listened to by itself, since a detector misses much that lies under speech."""
+    context, output = compared.context, compared.output.clip
     if not context.backends.has(EVENT_DETECTOR):
         return Finding(None, "there is no detector to hear what the new sound is")
     layers = [run.product.added.clip for run in compared.runs if run.product and run.product.added]

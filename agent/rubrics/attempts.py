@@ -48,7 +48,11 @@ class Attempt:
         lines = sum(self.findings[line.id].score for line in self.rubric.lines)
         objections = sum(check.passed is False for _, check in self.opinions)
         checks = sum(check.passed is False for run in self.runs if not run.error for check in run.checks)
-        return round(lines, 1), self.findings[NOTHING_ELSE.id].passed is not False, -checks, -objections
+        if not lines and all(finding.found for finding in self.findings.values()):
+            return 0, self.acted  # Nothing meets the rubric, which may itself be wrong. So the first reading stands.
+        stays = self.findings[NOTHING_ELSE.id].passed is not False
+        # Where a line fails anyway, another tool must not win merely by having checks that are easier to pass.
+        return round(lines, 1), stays, -checks * (lines == len(self.rubric.lines)), -objections
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -64,9 +68,9 @@ class Attempt:
         ]
 
     @property
-    def misreads(self) -> bool:
-        """Whether it breaks the rubric, as against being the right plan done badly."""
-        return any(finding.passed is False for finding in self.findings.values())
+    def finds_nothing(self) -> bool:
+        """Whether all that the rubric names is absent, and the audio was rightly left alone."""
+        return not self.acted and not any(self.findings[line.id].found for line in self.rubric.lines)
 
     def faults(self) -> list[str]:
         """The evidence for a revision."""

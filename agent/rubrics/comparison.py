@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from agent.render import Rendering, StepRun
 from agent.rubrics.fates import Fate
-from agent.rubrics.lines import KINDS, Line, Rubric
+from agent.rubrics.lines import Line, Rubric
 from tools import separation
 from tools.audio.spans import Span, complement, intersection, union
 from tools.audio.take import Take
@@ -110,12 +110,12 @@ class Comparison:
     def going(self) -> dict[str, list[Span]]:
         """Of each track, the time in which nothing need be heard any more."""
         going: dict[str, list[Span]] = {track: [] for track in self.tracks}
-        alone = [region for line in self.rubric.lines if line.kind == "alone" for region in self.found(line)]
+        alone = [region for line in self.rubric.lines if line.kind == "isolated" for region in self.found(line)]
         for track, take in self.tracks.items():
             if alone and track not in self.materials:
                 going[track] += complement(self.spans_in(track, alone), take.clip.frames)
         for line in self.rubric.lines:
-            if line.kind in ("gone", "silent", "replaced", "reworded"):
+            if line.kind in ("removed", "muted", "replaced", "bleeped"):
                 for region in self.found(line):
                     going[region.track] += [] if region.shared_with else region.spans
         return {track: union(spans) for track, spans in going.items()}
@@ -127,7 +127,7 @@ class Comparison:
     @cached_property
     def materials(self) -> set[str]:
         """The inputs that only serve the edit of another: as what is added, or as a model to match."""
-        added = [each for line in self.rubric.lines if KINDS[line.kind].subject == "new" for each in line.targets]
+        added = [each for line in self.rubric.lines if line.kind == "added" for each in line.targets]
         models = [line.like for line in self.rubric.lines if line.like]
         return {each.input for each in [*added, *models] if each.input and len(self.tracks) > 1}
 

@@ -1,9 +1,9 @@
 """A rubric: what must be true of the output, written before any tool is named. What it does not mention must stay."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from tools.audio import amounts
 from tools.scene.target import Place, Strict, Target, Text
@@ -14,22 +14,22 @@ EVERYTHING: tuple[Aspect, ...] = ("presence", "level", "speed", "pitch", "direct
 
 @dataclass(frozen=True)
 class Kind:
-    """One kind of line. The planner writes it as {kind: subject, ...details}."""
+    """One kind of line. The planner writes it as {"part": target, "must_be": kind, ...details}."""
 
     wording: str  # completes "The dog should ..."
     frees: tuple[Aspect, ...] = ()  # what may change in its targets
     details: tuple[str, ...] = ()
     required: tuple[str, ...] = ()
-    subject: Literal["target", "new", "steps"] = "target"
     adds: bool = False  # whether the output may hold audio that no input has
 
 
-LEVEL, SPEED = ("db", "percent", "factor"), ("factor", "percent", "to_percent", "bpm")
-PITCH = ("semitones", "octaves", "interval", "keys")
+LEVEL, SPEED = ("db", "percent", "factor"), ("factor", "percent", "to_percent", "from_bpm", "to_bpm")
+PITCH = ("semitones", "octaves", "interval", "from_key", "to_key")
+AS_IT_IS = "kept as is"  # It may be written, and says nothing that every rubric does not.
 KINDS = {
-    "gone": Kind("be gone", EVERYTHING),
-    "silent": Kind("be silent", EVERYTHING),
-    "alone": Kind("be all that is left"),
+    "removed": Kind("be gone", EVERYTHING, ("close_gap",)),
+    "muted": Kind("be silent", EVERYTHING),
+    "isolated": Kind("be all that is left"),
     "louder": Kind("be louder", ("level",), LEVEL),
     "quieter": Kind("be quieter", ("level", "presence"), LEVEL),
     "faster": Kind("be faster", ("speed", "waveform"), SPEED),
@@ -38,18 +38,17 @@ KINDS = {
     "higher": Kind("be higher", ("pitch", "waveform"), PITCH),
     "lower": Kind("be lower", ("pitch", "waveform"), PITCH),
     "reversed": Kind("run backwards", ("direction",)),
-    "fades_in": Kind("fade in", ("level", "presence"), ("length_s",)),
-    "fades_out": Kind("fade out", ("level", "presence"), ("length_s",)),
+    "faded in": Kind("fade in", ("level", "presence"), ("length_s",)),
+    "faded out": Kind("fade out", ("level", "presence"), ("length_s",)),
     "repeated": Kind("be repeated", ("copies",), ("times",)),
     "moved": Kind("be moved", ("order",), ("place",), ("place",)),
     "swapped": Kind("change places", ("order",)),
-    "order": Kind("play in that order", ("order",)),
-    "added": Kind("be added", (), ("place",), subject="new", adds=True),
-    "spoken": Kind("be spoken", (), ("place",), subject="new", adds=True),
+    "in this order": Kind("play in that order", ("order",)),
+    "added": Kind("be added", (), ("place",), adds=True),
     "replaced": Kind("be replaced", EVERYTHING, ("by",), ("by",), adds=True),
-    "reworded": Kind("be replaced by other words", EVERYTHING, ("by",), ("by",), adds=True),
-    "changed": Kind("be changed", ("level", "speed", "pitch", "waveform"), ("how",), ("how",), adds=True),
-    "undone": Kind("be undone", subject="steps"),
+    "bleeped": Kind("be bleeped", EVERYTHING, adds=True),
+    "changed": Kind("be changed", ("level", "speed", "pitch", "waveform"), ("how",), adds=True),
+    "undone": Kind("be undone"),
 }
 
 
@@ -58,11 +57,14 @@ class Details(Strict):
     factor: Annotated[float, Field(gt=0, le=100)] | None = None
     percent: Annotated[float, Field(ge=0, le=2000)] | None = None
     to_percent: Annotated[float, Field(gt=0, le=1000)] | None = None
-    bpm: amounts.Tempos | None = None
+    from_bpm: amounts.Tempo | None = None
+    to_bpm: amounts.Tempo | None = None
     semitones: Annotated[float, Field(ge=-36, le=36)] | None = None
     octaves: Annotated[float, Field(ge=0, le=3)] | None = None
     interval: amounts.Interval | None = None
-    keys: amounts.Keys | None = None
+    from_key: amounts.Note | None = None
+    to_key: amounts.Note | None = None
+    close_gap: bool | None = None
     length_s: Annotated[float, Field(gt=0, le=86400)] | None = None
     times: Annotated[int, Field(ge=1, le=1000)] | None = None
     like: Target | None = None
@@ -77,7 +79,14 @@ class Line(Details):
     written: str = ""  # as the planner wrote it
     targets: tuple[Target, ...] = ()  # for a line that adds something, the audio that is added
     new: Text | None = None  # the sound or the words that are added
+    spoken: bool = False  # whether it is words
     steps: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _has_whole_amounts(self) -> Self:
+        if (self.from_bpm is None) != (self.to_bpm is None) or (self.from_key is None) != (self.to_key is None):
+            raise ValueError("give both the old tempo or key and the new")
+        return self
 
     @property
     def gain_db(self) -> float | None:
@@ -85,11 +94,13 @@ class Line(Details):
 
     @property
     def speed_factor(self) -> float | None:
-        return amounts.speed_factor(self.kind == "faster", self.factor, self.percent, self.to_percent, self.bpm)
+        bpm = self.from_bpm, self.to_bpm
+        return amounts.speed_factor(self.kind == "faster", self.factor, self.percent, self.to_percent, bpm)
 
     @property
     def shift_semitones(self) -> float | None:
-        size = amounts.shift_semitones(self.kind == "higher", self.semitones, self.octaves, self.interval, self.keys)
+        keys = self.from_key, self.to_key
+        size = amounts.shift_semitones(self.kind == "higher", self.semitones, self.octaves, self.interval, keys)
         return size and (size if self.kind == "higher" else -size)
 
     @property

@@ -29,7 +29,7 @@ LEVEL_DB, SPEED_DOUBLINGS, PITCH_SEMITONES = Scale(2, 1), Scale(0.05, 0.025), Sc
 
 def measure(line: Line, compared: Comparison) -> Finding:
     try:
-        if line.kind in ("added", "spoken"):
+        if line.kind == "added":
             return additions.added(line, compared)
         if overlaps.hides(line, compared):
             return overlaps.separated(line, compared)
@@ -60,21 +60,33 @@ def _gone(line: Line, compared: Comparison) -> Finding:
             return Finding(fate.kept_s < 0.8 * fate.old_s, f"{fate.kept_s:.1f} s of {fate.old_s:.1f} s are left")
         if fate.left_s > EDGE_S * len(region.spans) or (fate.left_s and fate.lost_share < 0.3):
             return Finding(False, f"it is {fate.described(EVERYTHING)}", fate.lost_share)
-        # A part may be cut out or filled in. For a stretch of time, the two are different requests.
-        timed = region.target.timed and not region.target.listens
-        if timed and line.kind == "gone" and fate.kept_s > SAME_LENGTH_S:
+        closes = _closes_gap(line, region, compared)
+        if closes and fate.kept_s > SAME_LENGTH_S:
             return Finding(False, "it is silent, and its time is not cut out", 0.8)
-        if timed and line.kind == "silent" and fate.kept_s < fate.old_s - SAME_LENGTH_S:
-            return Finding(False, "its time is cut out", 0.8)
+        if closes is False and fate.kept_s < fate.old_s - SAME_LENGTH_S:
+            return Finding(False, "its time is cut out, and should stay", 0.8)
         return Finding(True, "it is gone")
 
     return worst(list(map(judge, compared.regions(line))))
 
 
+def _closes_gap(line: Line, region: Region, compared: Comparison) -> bool | None:
+    """None where either will do."""
+    if line.kind != "removed":
+        return False if line.kind == "muted" else None
+    if line.close_gap is not None:
+        return line.close_gap
+    if region.target.timed and not region.target.listens:
+        return True
+    return False if region.target.sound and compared.context.defaults.keep_timeline else None
+
+
 def _alone(line: Line, compared: Comparison) -> Finding:
     """That the targets themselves are still there is part of what must stay."""
     regions, findings = compared.regions(line), [Finding(True, "nothing else is left")]
-    everything = [region for each in compared.rubric.lines if each.kind == "alone" for region in compared.found(each)]
+    everything = [
+        region for each in compared.rubric.lines if each.kind == "isolated" for region in compared.found(each)
+    ]
     timed = all(region.target.timed and not region.target.listens for region in regions)
     for track, take in compared.tracks.items():
         rest = complement(compared.spans_in(track, everything), take.clip.frames)
@@ -142,14 +154,14 @@ def _reversed(line: Line, compared: Comparison) -> Finding:
 def _fades(line: Line, compared: Comparison) -> Finding:
     def judge(fate: Fate) -> Finding:
         """From the faded end inwards, the gain starts low and rises."""
-        gains_db = fate.gains_db[:: 1 if line.kind == "fades_in" else -1]
+        gains_db = fate.gains_db[:: 1 if line.kind == "faded in" else -1]
         if not fate.pairs or len(gains_db) < 2:
             return Finding(None, "too little sounds there to measure")
         full_db = float(gains_db.max())
         faded = int(np.argmax(gains_db > full_db - 0.5))
         if gains_db[0] > full_db - 4 or (faded > 3 and gains_db[faded // 2] < gains_db[0] + 3):
             return Finding(False, "it does not fade there")
-        faded_s = fate.reach_s(faded, from_end=line.kind == "fades_out")
+        faded_s = fate.reach_s(faded, from_end=line.kind == "faded out")
         right = not line.length_s or abs(faded_s - line.length_s) <= 0.25 + 0.15 * line.length_s
         return Finding(right, f"it fades over {faded_s:.1f} s", 0.7)
 
@@ -236,9 +248,9 @@ def _undone(line: Line, compared: Comparison) -> Finding:
 
 
 MEASURES: dict[str, Callable[[Line, Comparison], Finding]] = {
-    "gone": _gone,
-    "silent": _gone,
-    "alone": _alone,
+    "removed": _gone,
+    "muted": _gone,
+    "isolated": _alone,
     "louder": _level,
     "quieter": _level,
     "faster": _speed,
@@ -247,14 +259,14 @@ MEASURES: dict[str, Callable[[Line, Comparison], Finding]] = {
     "higher": _pitch,
     "lower": _pitch,
     "reversed": _reversed,
-    "fades_in": _fades,
-    "fades_out": _fades,
+    "faded in": _fades,
+    "faded out": _fades,
     "repeated": _repeated,
     "moved": _moved,
     "swapped": _swapped,
-    "order": _order,
+    "in this order": _order,
     "replaced": _replaced,
-    "reworded": _replaced,
+    "bleeped": _replaced,
     "changed": _changed,
     "undone": _undone,
 }

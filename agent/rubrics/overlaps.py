@@ -23,10 +23,12 @@ def hides(line: Line, compared: Comparison) -> bool:
 
 def is_hidden(line: Line, region: Region, compared: Comparison) -> bool:
     """A few words stand out from a background, so their level and place can be measured in the mix."""
-    if not region.shared_with or line.kind in ("moved", "swapped", "order", "repeated"):
+    if not region.shared_with or line.kind in ("moved", "swapped", "in this order", "repeated"):
         return False
     whole = region.spans == [compared.tracks[region.track].clip.whole]
-    return bool(sound_of(region.target)) or whole or line.kind in ("gone", "silent", "alone", "replaced", "reworded")
+    return (
+        bool(sound_of(region.target)) or whole or line.kind in ("removed", "muted", "isolated", "replaced", "bleeped")
+    )
 
 
 def was_separated(line: Line, compared: Comparison) -> bool:
@@ -41,15 +43,15 @@ def _judged(line: Line, region: Region, compared: Comparison) -> Finding:
     fate, is_speech = compared.fate(region.track, region.spans), not sound_of(region.target)
     if fate.is_untouched:
         return Finding(False, "it is unchanged")
-    goes, is_left = line.kind in ("gone", "silent"), speech_left(region, compared)
+    goes, is_left = line.kind in ("removed", "muted"), speech_left(region, compared)
     if is_speech and goes and is_left:
         return Finding(False, "it is still heard", 0.3)
-    if not goes and line.kind not in ("replaced", "reworded", "quieter"):
+    if not goes and line.kind not in ("replaced", "bleeped", "quieter"):
         if fate.gain_db < EMPTY_DB or (is_speech and is_left is False):
             return Finding(False, "it is gone")
-        if line.kind == "alone" and not is_speech and region.shared_with == SPEECH and is_left:
+        if line.kind == "isolated" and not is_speech and region.shared_with == SPEECH and is_left:
             return Finding(False, "the speech is still heard", 0.3)
-    if (line.kind == "louder" and fate.gain_db <= 0) or (line.kind in ("quieter", "gone") and fate.gain_db > 0.5):
+    if (line.kind == "louder" and fate.gain_db <= 0) or (line.kind in ("quieter", "removed") and fate.gain_db > 0.5):
         return Finding(False, "the level there moved the wrong way")
     return Finding(
         None,
@@ -60,7 +62,7 @@ def _judged(line: Line, region: Region, compared: Comparison) -> Finding:
 def losses(line: Line, regions: Sequence[Region], compared: Comparison) -> list[str]:
     """What was lost of the sources that sound together with the line's targets, and that should stay."""
     lost = []
-    for region in regions if line.kind != "alone" else ():
+    for region in regions if line.kind != "isolated" else ():
         if region.shared_with == SPEECH and speech_left(region, compared) is False:
             lost.append(f"the speech that sounds with {region.target.described} is gone")
         elif sound_of(region.target) and compared.fate(region.track, region.spans).gain_db < EMPTY_DB:

@@ -23,6 +23,8 @@ def measure(compared: Comparison, parts: Parts) -> Finding:
     new_s = sum(span.frames for span in compared.new_spans) / compared.output.clip.rate_hz
     if new_s > NEW_S and not any(KINDS[line.kind].adds or overlaps.was_separated(line, compared) for line in lines):
         faults.append(f"{new_s:.1f} s of new audio was put in")
+    unheard = [step for step in compared.after.plan.unheard() if step.round == compared.round]
+    faults += [f"{step.tool} on {step.on} is not part of the audio that is delivered" for step in unheard]
     if faults:
         return Finding(False, "; ".join(dict.fromkeys(faults)))
     # An effect on audio that should be stretched or shifted anyway does not show in the measurements.

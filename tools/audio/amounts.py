@@ -1,10 +1,11 @@
 """Amounts in the units that people say, as the numbers that signal processing takes. None is an amount not stated."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, TypeVar, get_args
 
 from pydantic import Field
 
 from tools.audio.levels import gain_to_db
+from tools.errors import ToolError
 
 # In order of size, from one semitone up.
 Interval = Literal[
@@ -22,8 +23,9 @@ Interval = Literal[
     "octave",
 ]
 Note = Literal["C", "C#", "Db", "D", "D#", "Eb", "E", "F", "F#", "Gb", "G", "G#", "Ab", "A", "A#", "Bb", "B"]
-Keys = Annotated[list[Note], Field(min_length=2, max_length=2)]  # the old key and the new
-Tempos = Annotated[list[Annotated[float, Field(gt=0, le=1000)]], Field(min_length=2, max_length=2)]
+Tempo = Annotated[float, Field(gt=0, le=1000)]
+Value = TypeVar("Value")
+Change = tuple[Value | None, Value | None]  # the old and the new
 NATURALS = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
 
 
@@ -38,10 +40,10 @@ def gain_db(louder: bool, db: float | None, percent: float | None, factor: float
 
 
 def speed_factor(
-    faster: bool, factor: float | None, percent: float | None, to_percent: float | None, bpm: Tempos | None
+    faster: bool, factor: float | None, percent: float | None, to_percent: float | None, bpm: Change[float]
 ) -> float | None:
-    if bpm:
-        return bpm[1] / bpm[0]
+    if tempos := _both(bpm, "from_bpm and to_bpm"):
+        return tempos[1] / tempos[0]
     if percent is not None:
         return 1 + percent / 100 if faster else 1 - percent / 100
     if to_percent is not None:
@@ -52,14 +54,23 @@ def speed_factor(
 
 
 def shift_semitones(
-    higher: bool, semitones: float | None, octaves: float | None, interval: Interval | None, keys: Keys | None
+    higher: bool, semitones: float | None, octaves: float | None, interval: Interval | None, keys: Change[Note]
 ) -> float | None:
     """The size of the shift, without its sign."""
-    if keys:
-        old, new = (NATURALS[key[0]] + key.count("#") - key.count("b") for key in keys)
+    if notes := _both(keys, "from_key and to_key"):
+        old, new = (NATURALS[key[0]] + key.count("#") - key.count("b") for key in notes)
         return (new - old if higher else old - new) % 12
     if octaves is not None:
         return 12 * octaves
     if interval:
         return get_args(Interval).index(interval) + 1
     return semitones and abs(semitones)
+
+
+def _both(change: Change[Value], names: str) -> tuple[Value, Value] | None:
+    old, new = change
+    if old is not None and new is not None:
+        return old, new
+    if change != (None, None):
+        raise ToolError(f"give both {names}")
+    return None

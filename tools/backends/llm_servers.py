@@ -84,14 +84,12 @@ def serving(server: Server, model: LanguageModel, log: Path, notify: Notify) -> 
         command += [f"--port={port}", f"--context-tokens={server.context_tokens}"]
         if model.projector:  # llama.cpp saves no state for such a model, and its prompts are short
             command.append(f"--projector={folder / model.projector}")
-            notify(f"Starting {model.id} in llama.cpp.")
         else:
             version = digest(str(file), file.stat().st_size, metadata.version("xllamacpp"), "f16 cache")
             kept = cache_folder(f"prefixes/{version[:12]}")
             prefixes = Prefixes(port, kept, server.prefix_cache_mb, server.start_timeout_s)
             command.append(f"--prefixes={kept}")
-            first = "" if any(kept.glob("*.bin")) else " The first edits take minutes, while it reads its prompts once."
-            notify(f"Starting {model.id} in llama.cpp.{first}")
+        notify(f"Starting {model.id} in llama.cpp.")
     with Service(model.id, command, port, log, restarts=2 * (server.kind == "embedded"), env=env) as service:
         service.wait_until_ready(server.start_timeout_s)
         yield replace(server.endpoint(base_url, model.id, resolved(model, folder)), prefixes=prefixes)

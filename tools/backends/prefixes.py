@@ -31,12 +31,23 @@ class Prefixes:
 
         with FileLock(self.folder / f"{self.port}.lock"):
             with suppress(OSError):  # only speed is lost, and the request itself reports a server that is down
-                self._load([*fixed, {"role": "user", "content": MARK}], extra_body)
+                self._load(self._text(fixed, extra_body))
             yield
 
-    def _load(self, messages: list[Mapping[str, Any]], extra_body: Mapping[str, Any]) -> None:
-        text = self._post("/apply-template", {"messages": messages, **extra_body})["prompt"].rpartition(MARK)[0]
-        file = self.folder / f"{digest(text)[:32]}.bin"
+    def holds(self, fixed: Sequence[Mapping[str, Any]], extra_body: Mapping[str, Any]) -> bool:
+        with suppress(OSError):
+            return self._file(self._text(fixed, extra_body)).exists()
+        return False
+
+    def _text(self, fixed: Sequence[Mapping[str, Any]], extra_body: Mapping[str, Any]) -> str:
+        messages = [*fixed, {"role": "user", "content": MARK}]
+        return str(self._post("/apply-template", {"messages": messages, **extra_body})["prompt"].rpartition(MARK)[0])
+
+    def _file(self, text: str) -> Path:
+        return self.folder / f"{digest(text)[:32]}.bin"
+
+    def _load(self, text: str) -> None:
+        file = self._file(text)
         with suppress(OSError):
             os.utime(file)
             self._post("/slots/0?action=restore", {"filename": file.name})

@@ -37,18 +37,19 @@ def speed(
     factor: Annotated[float, Field(gt=0, le=FASTEST)] | None = None,
     percent: Annotated[float, Field(ge=0, le=900)] | None = None,
     to_percent: Annotated[float, Field(gt=0, le=1000)] | None = None,
-    bpm: amounts.Tempos | None = None,
+    from_bpm: amounts.Tempo | None = None,
+    to_bpm: amounts.Tempo | None = None,
     strength: Strength | None = None,
     target: Target | None = None,
     around: Literal["shift", "keep"] = "shift",
 ) -> Result:
     """Make faster or slower (tempo, pace).
 
-    The amount is factor, percent (by), to_percent, bpm (the old tempo and the new) or strength. What
+    The amount is factor, percent (by), to_percent, from_bpm with to_bpm, or strength. What
     follows shifts, unless around is keep.
     """
     faster = change == "faster"
-    factor = amounts.speed_factor(faster, factor, percent, to_percent, bpm)
+    factor = amounts.speed_factor(faster, factor, percent, to_percent, (from_bpm, to_bpm))
     if factor is None:
         factor = edit.defaults.speed_factor ** (STRENGTHS[strength] * (1 if faster else -1))
     return _at_speed(edit, union(edit.spans(target)), max(factor, 0) ** edit.scale, around)
@@ -125,16 +126,17 @@ def pitch(
     semitones: Annotated[float, Field(ge=-36, le=36)] | None = None,
     octaves: Annotated[float, Field(ge=0, le=3)] | None = None,
     interval: amounts.Interval | None = None,
-    keys: amounts.Keys | None = None,
+    from_key: amounts.Note | None = None,
+    to_key: amounts.Note | None = None,
     strength: Strength | None = None,
     formants: Literal["kept", "moved"] = "kept",
     target: Target | None = None,
 ) -> Result:
     """Make the pitch or key higher or lower (semitones, octaves).
 
-    keys are the old key and the new. Moving the formants also changes how large the source sounds.
+    Moving the formants also changes how large the source sounds.
     """
-    stated = amounts.shift_semitones(change == "higher", semitones, octaves, interval, keys)
+    stated = amounts.shift_semitones(change == "higher", semitones, octaves, interval, (from_key, to_key))
     size = edit.amount(stated, edit.defaults.pitch_semitones, strength)
     size = min(36, size if stated is not None else max(1, round(size)))  # whole semitones keep music in tune
     shift = size if change == "higher" else -size

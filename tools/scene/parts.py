@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
+from tools.audio.levels import level_db
 from tools.audio.measures import active_level_db, sounding
 from tools.audio.spans import Span, complement, hull, intersection, shared_frames
 from tools.backends.capabilities import DIARIZER, EVENT_DETECTOR, TRANSCRIBER, VOICE_DETECTOR
@@ -22,6 +23,7 @@ RUN_GAP_S = 0.8  # like sounds with less between them are one occurrence, as the
 BRIEF_S = 3  # in a longer stretch of sound, one thing may happen over another
 FAINT_DB = 16  # below the recording's level, a sound that has no name is not worth listing
 CLICK_DB = 20  # so far below the speech, a brief sound is a mouth or a chair, whatever the detector calls it
+OVER_DB = 3  # by which a passing sound raises the level; a label that does less is another name for the same sound
 MOST_RIVALS = 2
 
 
@@ -120,8 +122,14 @@ class Parts:
         main = _sound([label for label in labels if label not in passing] or labels, [span])
         # An instrument or a style that is heard for a while is part of the music.
         passing = [label for label in passing if label != main.label and not MUSICAL.search(label)]
+        passing = [label for label in passing if self._stands_out(heard[label], span)]
         over = [replace(_sound(passing, heard[passing[0]]), under=main.label)] if passing else []
         return [replace(main, under=over[0].label) if over else main, *over]
+
+    def _stands_out(self, spans: Sequence[Span], whole: Span) -> bool:
+        clip = self._scene.clip
+        around = intersection(complement(spans, clip.frames), [whole])
+        return level_db(clip.gathered(spans)) > level_db(clip.gathered(around)) + OVER_DB
 
     def _behind_speech(self) -> list[Part]:
         behind = sounds.behind_speech(self._scene) or self._scene

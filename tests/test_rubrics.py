@@ -1,0 +1,181 @@
+"""Each kind of line holds for a right edit, and fails for the mistakes that it is there for."""
+
+import fakes
+import pytest
+from fakes import BandDetector, ToneSpeech, placed, summed
+from replies import expects, steps
+from signals import chain, noise, tone, voice
+
+from agent import loop
+from agent.config import Guidance
+from agent.planning import replies
+from agent.render import Renderer
+
+SPEECH = ToneSpeech("red", "green", "blue")
+LISTENERS = {"event_detector": BandDetector(whistle=(2800, 3200), buzz=(4800, 5200)), **SPEECH.adapters}
+GAP, TALK = tone(0, 1), SPEECH.say("red", "green", "blue")
+SCENE = chain(GAP, tone(3000, 1), GAP, TALK, GAP, tone(5000, 1), GAP)
+VOICE = voice(4)
+
+
+class Replying:
+    guidance = Guidance(review=False)
+
+    def __init__(self, lines, *attempts):
+        self.lines, self.attempts, self.faults = lines, list(attempts), []
+
+    def expect(self, brief):
+        return replies.rubric(expects(*self.lines), brief)
+
+    def plan(self, brief, rubric):
+        return replies.patch(steps(*self.attempts[0]), brief)
+
+    def revise(self, brief, last, may_correct):
+        self.faults.append(" ".join(last.faults()))
+        self.attempts = self.attempts[1:] or self.attempts
+        return self.plan(brief, None)
+
+
+def edited(clips, planner, **listeners):
+    clips = clips if isinstance(clips, list) else [clips]
+    inputs = {f"audio{number}": clip for number, clip in enumerate(clips, 1)}
+    return loop.edit(["As the rubric says"], planner, Renderer(inputs, fakes.context(**listeners)))
+
+
+def call(tool, target=None, **arguments):
+    return {"tool": tool, "target": target, **arguments}
+
+
+def louder(target=None, **amount):
+    return call("volume", target, change="louder", **amount)
+
+
+FIRST, LAST, RED = {"first_s": 1}, {"last_s": 1}, {"words": "red"}
+# The audio, a line, a right step, and wrong ones.
+CASES = {
+    "gone": (
+        SCENE,
+        {"removed": "whistle"},
+        call("remove", "whistle"),
+        [call("remove", "buzz"), call("remove", ["whistle", "speech"]), call("volume", "whistle", change="quieter")],
+    ),
+    "a word gone": (SCENE, {"removed": RED}, call("remove", RED), [call("remove", "speech")]),
+    "time gone": (VOICE, {"removed": FIRST}, call("cut", FIRST), [call("mute", FIRST), call("cut", {"first_s": 2})]),
+    "silent": (VOICE, {"muted": FIRST}, call("mute", FIRST), [call("cut", FIRST), call("mute", LAST)]),
+    "alone": (
+        SCENE,
+        {"isolated": "buzz"},
+        call("extract", "buzz"),
+        [call("remove", "whistle"), call("remove", "buzz"), call("extract", "whistle")],
+    ),
+    "louder": (
+        SCENE,
+        {"louder": "buzz", "db": 6},
+        louder("buzz", db=6),
+        [louder("buzz", db=3), louder(db=6), louder("whistle", db=6), call("volume", "buzz", change="quieter", db=6)],
+    ),
+    "faster": (
+        VOICE,
+        {"faster": "all", "percent": 25},
+        call("speed", change="faster", factor=1.25),
+        [call("speed", change="faster", factor=1.5), call("cut", {"last_s": 0.8})],
+    ),
+    "stretched": (
+        VOICE,
+        {"stretched": "all", "length_s": 5},
+        call("fit_duration", length_s=5),
+        [call("fit_duration", length_s=6), call("pause", length_s=1, place={"at": "end"})],
+    ),
+    "higher": (
+        VOICE,
+        {"higher": "all", "from_key": "D", "to_key": "F"},
+        call("pitch", change="higher", interval="minor third"),
+        [call("pitch", change="higher", semitones=4), call("pitch", change="lower", semitones=3)],
+    ),
+    "reversed": (VOICE, {"reversed": "all"}, call("reverse"), [call("reverse", FIRST)]),
+    "fades": (
+        noise(4),
+        {"faded out": "all", "length_s": 1},
+        call("fade", direction="out", length_s=1),
+        [call("fade", direction="in", length_s=1), call("fade", direction="out", length_s=3)],
+    ),
+    "repeated": (
+        SCENE,
+        {"repeated": "buzz", "times": 2},
+        call("repeat", "buzz", times=2),
+        [call("repeat", "buzz", times=3), call("repeat", times=2)],
+    ),
+    "moved": (
+        SCENE,
+        {"moved": "buzz", "place": {"at": "start"}},
+        call("move", "buzz", to={"at": "start"}),
+        [call("move", "buzz", to={"after": "whistle"}), call("move", "speech", to={"at": "start"})],
+    ),
+    "swapped": (
+        SCENE,
+        {"swapped": ["whistle", "buzz"]},
+        call("swap", one="whistle", other="buzz"),
+        [call("swap", one="whistle", other="speech")],
+    ),
+    "order": (
+        [VOICE, noise(2)],
+        {"in this order": ["audio2", "audio1"]},
+        call("concatenate", parts=["audio2", "audio1"]),
+        [call("concatenate", parts=["audio1", "audio2"]), call("mix", add=["audio2"], on="audio1")],
+    ),
+    "added": (
+        [VOICE, tone(3000, 0.5)],
+        {"added": "audio2", "place": {"at_s": 2}},
+        call("mix", add=["audio2"], place={"at_s": 2}, on="audio1"),
+        [call("mix", add=["audio2"], place={"at_s": 1}, on="audio1"), call("reverse", on="audio1")],
+    ),
+    "bleeped": (SCENE, {"bleeped": RED}, call("bleep", RED), [call("remove", RED)]),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_line_holds_for_the_right_edit_alone(name):
+    clips, line, right, wrong = CASES[name]
+    listeners = LISTENERS if clips is SCENE else {}
+    outcome = edited(clips, Replying([line], [right]), **listeners)
+    assert (outcome.status, outcome.doubts) == ("verified", [])
+    for step in wrong:
+        planner = Replying([line], [step])
+        assert edited(clips, planner, **listeners).status != "verified", step
+        assert "should" in planner.faults[0], step
+
+
+@pytest.mark.parametrize(
+    ("clips", "lines", "plan", "fault"),
+    [
+        (VOICE, [{"reversed": "all"}], [call("reverse"), louder(db=4)], "the sound is 4.0 dB louder"),
+        (VOICE, [{"reversed": "all"}, {"louder": "all"}], [call("reverse")], "should be louder"),
+        ([VOICE, noise(2)], [{"reversed": "audio1"}], [call("reverse", on="audio1")], "audio2 is not in the result"),
+    ],
+    ids=["a clause that no line covers", "a line with no step", "a dropped input"],
+)
+def test_the_plan_and_the_rubric_must_agree(clips, lines, plan, fault):
+    planner = Replying(lines, plan)
+    assert (edited(clips, planner).status, fault in planner.faults[0]) == ("unverified", True)
+
+
+def test_speech_that_vanished_with_the_sound_over_it_is_noticed_and_another_tool_wins():
+    def apart(clip, _):
+        return (whistle := fakes.band(clip, 2500, 3500)), clip.holding(clip.samples - whistle.samples)
+
+    talk = SPEECH.say(*["red", "green", "blue"] * 3)
+    clip = summed(talk, placed(tone(3000, 2, peak=0.1), 0.8, talk.duration_s))
+    planner = Replying(
+        [{"removed": "whistle"}], [call("mute", {"start_s": 0.8, "end_s": 2.8})], [call("remove", "whistle")]
+    )
+    outcome = edited(clip, planner, sound_separator=fakes.separator(apart), **LISTENERS)
+    assert "the speech that sounds with the whistle is gone" in planner.faults[0]
+    assert [step.tool for step in outcome.rendering.plan.steps] == ["remove"]
+    assert (outcome.status, len(SPEECH.heard(outcome.rendering.output.clip))) == ("unverified", 9)
+
+
+def test_a_sound_that_is_absent_gets_no_other_removed():
+    planner = Replying([{"removed": "siren"}], [call("remove", "whistle")], [call("remove", "siren")])
+    outcome = edited(SCENE, planner, **LISTENERS)
+    assert (outcome.status, outcome.rendering.output.clip.sha256) == ("failed", SCENE.sha256)
+    assert all(name in outcome.doubts[0] for name in ("siren", "whistle", "buzz"))
