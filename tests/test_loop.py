@@ -169,6 +169,18 @@ def test_a_rubric_can_be_corrected_with_a_reason_but_no_line_dropped_and_it_then
     assert db(item.output.samples) - db(CLIP.samples) == pytest.approx(12, abs=0.1)
 
 
+def test_an_answer_to_an_objection_is_not_taken_for_an_answer_to_the_request(llm, tmp_path):
+    llm.replies += [expects({"painted": "all"}), *[{"meaning": "A question.", "answer": "Sorry."}] * 2]
+    assert run_item(llm, tmp_path, CLIP, "Paint it").result.status == "failed"
+
+
+def test_what_was_added_can_be_undone_by_its_name(llm, tmp_path):
+    llm.plans({"tool": "add", "sound": "beep", "place": {"at_s": 1}})
+    llm.plans({"tool": "undo", "steps": ["s1"]}, expect={"undone": "the beep"})
+    item = run_item(llm, tmp_path, CLIP, "A beep at 1 s", "No beep after all")
+    assert (item.result.status, item.output.sha256) == ("verified", read(tmp_path / "in0.wav").sha256)
+
+
 def test_a_question_gets_an_answer_and_no_edit(llm, tmp_path):
     llm.replies += [{"meaning": "A question.", "answer": "Nobody speaks."}]
     item = run_item(llm, tmp_path, CLIP, "Who speaks?")

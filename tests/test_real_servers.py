@@ -134,7 +134,7 @@ def test_vllm_accepts_our_requests_and_our_whole_schema(tmp_path):
 def test_the_planner_of_the_small_config_edits_answers_and_reads_another_language(tmp_path, monkeypatch):
     monkeypatch.delenv("AGENT_CACHE_DIR")  # The converted model and its saved prompts take minutes to make again.
     planner = (ROOT / "configs/small.toml").read_text().partition("[[backends.")[0]
-    (tmp_path / "planner.toml").write_text(planner + "examples = 4\n")  # Each takes a slow CPU ten seconds to read.
+    (tmp_path / "planner.toml").write_text(planner + "examples = 4\n")  # A slow CPU takes ten seconds to read each.
     clip = read(save(noise(6), tmp_path / "a.wav"))
     requests = ["The opening 2 s should be 5 dB softer", "Fais-le jouer à l'envers", "How long is this?"]
     path = write_manifest(tmp_path, *({"id": n, "audio": "a.wav", "instruction": x} for n, x in enumerate(requests)))

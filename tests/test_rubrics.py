@@ -179,3 +179,13 @@ def test_a_sound_that_is_absent_gets_no_other_removed():
     outcome = edited(SCENE, planner, **LISTENERS)
     assert (outcome.status, outcome.rendering.output.clip.sha256) == ("failed", SCENE.sha256)
     assert all(name in outcome.doubts[0] for name in ("siren", "whistle", "buzz"))
+
+
+def test_when_the_plan_and_the_rubric_read_a_request_differently_the_rubric_is_followed_but_not_verified():
+    planner = Replying([{"removed": "buzz"}], [call("remove", "whistle")], [call("remove", "buzz")])
+    outcome = edited(SCENE, planner, **LISTENERS)
+    assert [fakes.present(outcome.rendering.output.clip, hz - 200, hz + 200).sum() > 20 for hz in (3000, 5000)] == [
+        1,
+        0,
+    ]
+    assert (outcome.status, "read in two ways" in outcome.doubts[0]) == ("unverified", True)

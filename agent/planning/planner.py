@@ -52,11 +52,18 @@ class LanguagePlanner:
     guidance: Guidance
 
     def expect(self, brief: Brief) -> Rubric:
+        asked_for_edit = False
+
+        def parse(reply: Any) -> Rubric:
+            """A model whose lines were sent back may answer the objection, as if that were the request."""
+            nonlocal asked_for_edit
+            asked_for_edit |= isinstance(reply, dict) and bool(reply.get("expect"))
+            if not (rubric := replies.rubric(reply, brief)).lines and asked_for_edit:
+                raise ToolError('the request is for an edit, so give "expect"')
+            return rubric
+
         return self._ask(
-            brief,
-            lambda: prompts.for_rubric(brief),
-            lambda may_inspect: schemas.rubric(brief, may_inspect),
-            lambda reply: replies.rubric(reply, brief),
+            brief, lambda: prompts.for_rubric(brief), lambda may_inspect: schemas.rubric(brief, may_inspect), parse
         )
 
     def questions(self, brief: Brief, rubric: Rubric) -> list[Question]:

@@ -14,6 +14,7 @@ from agent.rubrics.lines import AS_IT_IS, KINDS, Details, Line, Rubric
 from tools.errors import ToolError
 from tools.registry import Card
 from tools.scene.target import Target
+from tools.text.descriptions import word_stems
 
 Objects = list[dict[str, Any]]
 Sentences = Annotated[str, Field(max_length=2000)]
@@ -75,12 +76,12 @@ def _line(line_id: str, given: Mapping[str, Any], brief: Brief) -> Line:
 
 def _steps_on(members: Sequence[Target], brief: Brief) -> list[str]:
     """The steps that are named, or that changed a part that is named."""
-    found = []
+    found, steps = [], [step for step in brief.before.plan.steps if step.id in brief.step_ids]
     for member in members:
-        aimed = member.model_dump(mode="json", exclude_none=True)
-        steps = [step for step in brief.before.plan.steps if step.id in brief.step_ids]
-        if not (own := [step.id for step in steps if step.id == member.step or aimed in ({}, step.args.get("target"))]):
-            raise ToolError(f"no step changed {member.described}; the steps are {', '.join(brief.step_ids) or 'none'}")
+        words = word_stems(member.name or member.sound or member.words or "")
+        own = [step.id for step in steps if words and words <= word_stems(compact(step.args))]
+        if not (own := [step.id for step in steps if step.id == member.step or member == Target()] or own):
+            raise ToolError(f"no step changed {member.described}; name one of {', '.join(brief.step_ids) or 'none'}")
         found += own
     return found
 

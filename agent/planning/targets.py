@@ -38,7 +38,7 @@ def _landmark(value: Any, brief: Brief, on: str | None) -> Any:
 
 def _target(value: Any, brief: Brief, on: str | None) -> Any:
     if isinstance(value, list):
-        members = [_target(each, brief, on) for each in value]
+        members = [_target(each, brief, on) for number, each in enumerate(value) if each not in value[:number]]
         return members[0] if len(members) == 1 else {"any_of": members}
     if isinstance(value, str):
         value = {"name": value}

@@ -68,6 +68,11 @@ class Attempt:
         ]
 
     @property
+    def disagrees(self) -> bool:
+        """Whether it does something else than the rubric says, as against the same thing badly."""
+        return self.acted and any(each.passed is False and not each.progress for each in self.findings.values())
+
+    @property
     def finds_nothing(self) -> bool:
         """Whether all that the rubric names is absent, and the audio was rightly left alone."""
         return not self.acted and not any(self.findings[line.id].found for line in self.rubric.lines)

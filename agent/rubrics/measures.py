@@ -24,7 +24,7 @@ class Scale(NamedTuple):
     tolerance: float
 
 
-LEVEL_DB, SPEED_DOUBLINGS, PITCH_SEMITONES = Scale(2, 1), Scale(0.05, 0.025), Scale(0.6, 0.4)
+LEVEL_DB, SPEED_DOUBLINGS, PITCH_SEMITONES = Scale(3.5, 1), Scale(0.05, 0.025), Scale(0.6, 0.4)
 
 
 def measure(line: Line, compared: Comparison) -> Finding:

@@ -1,7 +1,7 @@
 """From a name to the target that a plan holds for it."""
 
 from tools.audio.spans import shared_frames
-from tools.backends.capabilities import DIARIZER, EVENT_DETECTOR, VOICE_DETECTOR
+from tools.backends.capabilities import EVENT_DETECTOR
 from tools.scene import names
 from tools.scene.parts import NOISE, Part
 from tools.scene.scene import Scene
@@ -26,8 +26,8 @@ def target_for(scene: Scene, name: str) -> Target | None:
     if parts := names.parts_named(scene, plain):
         return _for_parts(scene, plain, parts)
     voice = names.voice_named(plain)
-    if voice in ("man", "woman", "child") and scene.has(VOICE_DETECTOR) and scene.has(DIARIZER):
-        return Target.model_validate({"speaker": voice})  # A voice near the boundary may be listed as the other sex.
+    if voice and len(scene.parts.speakers) > 1:
+        return Target.model_validate({"speaker": voice})  # Of two like voices, one may be listed as the wrong sex.
     return Target(sound=plain) if not voice and is_heard(scene, plain) else None
 
 
