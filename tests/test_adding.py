@@ -101,7 +101,7 @@ def test_generated_candidates_are_chosen_by_ear_and_checked_for_each_concept():
         5500, abs=5
     )
     (failure,) = failures(render(TALK, "add", adapters=maker(right, right, right), sound="whistle and knock"))
-    assert '"knock" by 0.00' in failure
+    assert 'not recognised as "knock"' in failure
 
 
 def test_the_library_is_a_rival_to_the_generator(sounds):

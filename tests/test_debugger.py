@@ -190,7 +190,7 @@ def test_ctrl_c_pauses_then_interrupts_and_ctrl_d_leaves_without_writing(llm, tm
     assert asked.acquire(timeout=120)
     tty.press("\x03", "Pausing")
     release.release()
-    assert tty.read().strip().splitlines()[-5].startswith("[1] the requirements")
+    assert re.search(r"\[1] the requirements.*meaning: As it says", tty.read(), re.DOTALL)
     llm.replies += [steps(QUIETER)]
     assert "round 1 ended: verified" in tty("continue")
     status, text = tty.leave("\x04")

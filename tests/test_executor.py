@@ -3,6 +3,7 @@ import sys
 import time
 
 from harness import save
+from replies import expects
 from signals import noise, step
 
 from agent import config
@@ -10,20 +11,23 @@ from agent.audit import trace
 from agent.batch import executor, manifest
 from agent.batch.folder import RunFolder
 from agent.batch.item import Job
+from agent.planning import replies
 from tools.audio.reading import read
 
 
 class Unreliable:
     """A planner that does what the instruction says, to its own process."""
 
+    guidance = config.Guidance(review=False)
+
     def __init__(self, _renderer):
         pass
 
-    def requirements(self, brief):
+    def expect(self, brief):
         {"crash": os.abort, "hang": lambda: time.sleep(600)}.get(brief.instruction, lambda: None)()
-        return [brief.requirement(0, "speed", brief.instruction)]
+        return replies.rubric(expects({"faster": "all"}), brief)
 
-    def propose(self, brief, requirements, last):
+    def plan(self, brief, rubric):
         assert "torch" not in sys.modules
         return [step("speed", change="faster")]
 

@@ -290,7 +290,7 @@ def test_a_listener_that_fails_or_talks_nonsense_loses_no_edit(run, listener, re
     listener.votes = lambda _: reply
     item = run([GONE, STAYS], MUTE_WHISTLE)
     assert (item.result.status, len(item.of("attempted")), sounds_in(item.output)) == ("unverified", 1, ["hum"])
-    assert all("The listener" in note for note in item.result.notes)
+    assert sum("The listener" in note for note in item.result.notes) == 2
     assert len(listener.ballots) == (2 if reply == 400 else 20)
 
 
@@ -307,10 +307,10 @@ def test_a_listeners_reason_reaches_the_planner_as_quoted_data(run, llm, listene
 
 
 def test_a_planner_that_drafts_nonsense_still_edits(llm, listener, tmp_path):
-    llm.plans(MUTE_WHISTLE)
+    llm.plans(MUTE_WHISTLE, expect=UNMEASURED)
     llm.replies[1:1] = ["No.", {"questions": [GONE | {"about": "r9"}]}, {"questions": [GONE | {"wrong": []}]}]
     item = run_item(llm, tmp_path, CLIP, INSTRUCTION, captioner={"base_url": listener.url})
-    assert (item.result.status, item.of("heard"), sounds_in(item.output)) == ("verified", [], ["hum"])
+    assert (len(item.of("rejected")), item.of("heard"), sounds_in(item.output)) == (3, [], ["hum"])
 
 
 def test_nobody_listens_for_a_part_that_was_declined(run):

@@ -178,7 +178,7 @@ def test_what_was_added_can_be_undone_by_its_name(llm, tmp_path):
     llm.plans({"tool": "add", "sound": "beep", "place": {"at_s": 1}})
     llm.plans({"tool": "undo", "steps": ["s1"]}, expect={"undone": "the beep"})
     item = run_item(llm, tmp_path, CLIP, "A beep at 1 s", "No beep after all")
-    assert (item.result.status, item.output.sha256) == ("verified", read(tmp_path / "in0.wav").sha256)
+    assert (item.result.notes, item.output.sha256) == ([], read(tmp_path / "in0.wav").sha256)
 
 
 def test_a_question_gets_an_answer_and_no_edit(llm, tmp_path):

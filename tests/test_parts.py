@@ -4,11 +4,12 @@ from types import SimpleNamespace
 
 import fakes
 import pytest
-from fakes import BandDetector, ToneSpeech, knock
+from fakes import BandDetector, ToneSpeech, knock, placed, summed
 from signals import chain, tone
 
 from tools.audio.spans import hull
 from tools.scene import lookup, outline, topics
+from tools.scene.finder import Finder
 
 GAP, BRIEF_GAP = tone(0, 1.2), tone(0, 0.4)
 DETECTOR = BandDetector(knock=(2800, 3200), buzz=(4800, 5200))
@@ -52,3 +53,10 @@ def test_a_topic_is_its_passage_and_never_all_speech(talk):
 
 def test_of_too_many_words_those_nearest_to_the_request_are_listed(talk):
     assert outline.lines(talk, "travel", 2) == ['- speaker: sentence 2 "Trains.", sentence 3 "Tickets."']
+
+
+def test_a_sound_inside_a_long_stretch_is_searched_for_and_is_not_the_whole_stretch():
+    detector = BandDetector(hum=(150, 250), buzz=(4800, 5200))
+    scene = fakes.context(event_detector=detector).scene(summed(tone(200, 8), placed(tone(5000, 1, peak=0.03), 3, 8)))
+    assert [part.name for part in scene.parts.sounds] == ["hum"]
+    assert seconds(scene, Finder(scene).find(lookup.target_for(scene, "buzz"))) == pytest.approx([3, 4], abs=0.6)

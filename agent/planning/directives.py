@@ -42,29 +42,16 @@ DIRECTIVES = {
     UNDO: Card(
         UNDO,
         "Undo an earlier edit: restore, revert, back to the original.\n\n"
-        "List the steps to take back, and none that should stay: by id, by their tool's name, last or all.",
+        "List the ids of the steps to take back, and none that should stay.",
         Undo,
-        {
-            "Put the level back the way it was": {"steps": ["volume"]},
-            "Lose the reverb but stay slow": {"steps": ["reverb"]},
-            "Keep it low, but return to the original loudness": {"steps": ["volume"]},
-            "Scrap all of that": {"steps": [ALL]},
-            "Keep the extra bass, normal tempo again": {"steps": ["speed"]},
-            "Take that back": {"steps": [LAST]},
-            "The key was better before, though the level can stay": {"steps": ["pitch"]},
-            "Go back to the original recording": {"steps": [ALL]},
-            "Stay fast, but put the pitch back": {"steps": ["pitch"]},
-            "Keep the pitch as it is now, and reset the speed": {"steps": ["speed"]},
-            "Undo your previous step": {"steps": [LAST]},
-            "Leave the level, cancel the phone effect": {"steps": ["sound_like"]},
-        },
+        {"Take that back": {"steps": ["s1"]}},
     ),
     ADJUST: Card(
         ADJUST,
         "An earlier edit was too much or not enough.\n\nSay whether that step should have less or more effect.",
         Adjust,
         {
-            "Not quite that much": {"step": LAST, "effect": "less"},
+            "Not quite that much": {"step": "s1", "effect": "less"},
             "Even quieter": {"step": "volume", "effect": "more"},
             "That's too high": {"step": "pitch", "effect": "less"},
             "I want more of the hall": {"step": "reverb", "effect": "more"},

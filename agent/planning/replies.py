@@ -14,7 +14,7 @@ from agent.rubrics.lines import AS_IT_IS, KINDS, Details, Line, Rubric
 from tools.errors import ToolError
 from tools.registry import Card
 from tools.scene.target import Target
-from tools.text.descriptions import word_stems
+from tools.text.descriptions import core, word_stems
 
 Objects = list[dict[str, Any]]
 Sentences = Annotated[str, Field(max_length=2000)]
@@ -78,7 +78,7 @@ def _steps_on(members: Sequence[Target], brief: Brief) -> list[str]:
     """The steps that are named, or that changed a part that is named."""
     found, steps = [], [step for step in brief.before.plan.steps if step.id in brief.step_ids]
     for member in members:
-        words = word_stems(member.name or member.sound or member.words or "")
+        words = word_stems(core(member.name or member.sound or member.words or ""))
         own = [step.id for step in steps if words and words <= word_stems(compact(step.args))]
         if not (own := [step.id for step in steps if step.id == member.step or member == Target()] or own):
             raise ToolError(f"no step changed {member.described}; name one of {', '.join(brief.step_ids) or 'none'}")

@@ -18,7 +18,8 @@ def dictated(last: Attempt, attempts: Sequence[Attempt]) -> list[Proposal] | Non
 def _remedies(last: Attempt, proposal: Proposal) -> list[Proposal]:
     runs = (run for run in last.runs if not run.error and proposal.on in (None, run.step.on))
     run = next((run for run in runs if (run.step.tool, run.step.args) == (proposal.tool, proposal.args)), None)
-    if not run or any(each.passed is False and not each.progress for each in last.findings.values()):
+    findings = [last.findings[line.id] for line in last.rubric.lines]
+    if not run or any(each.passed is False and not each.progress for each in findings):
         return []
     causes = {check.blames for check in run.checks if check.passed is False}
     unheard = any(check.passed is False and check.name == "heard" for _, check in last.opinions)

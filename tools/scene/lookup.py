@@ -3,7 +3,7 @@
 from tools.audio.spans import shared_frames
 from tools.backends.capabilities import EVENT_DETECTOR
 from tools.scene import names
-from tools.scene.parts import NOISE, Part
+from tools.scene.parts import BRIEF_S, NOISE, UNNAMED, Part
 from tools.scene.scene import Scene
 from tools.scene.target import Target
 from tools.text import descriptions
@@ -33,14 +33,18 @@ def target_for(scene: Scene, name: str) -> Target | None:
 
 def _for_parts(scene: Scene, name: str, parts: list[Part]) -> Target:
     first = parts[0]
-    name = first.name if len(parts) == 1 else name
+    listed = first.name if len(parts) == 1 else name
     if first.kind != "sound":
-        return Target(name=name, each="speech" if first.kind == "speaker" else "sentence")
+        return Target(name=listed, each="speech" if first.kind == "speaker" else "sentence")
     if first.label == NOISE or (first.under and first.frames > 0.8 * scene.clip.frames):
         return Target(sound=first.label)
-    if len(scene.parts.sounds) == 1 and not scene.parts.speakers and first.frames > 0.8 * scene.clip.frames:
+    fills = first.frames > 0.8 * scene.clip.frames
+    if not descriptions.word_stems(first.label) & descriptions.word_stems(name):
+        if not first.under and (fills or first.frames > scene.clip.to_frames(BRIEF_S)):
+            return Target(sound=name)  # It is heard somewhere in that long stretch, and need not be all of it.
+    elif fills and scene.parts.sounds == [first] and not scene.parts.speakers:
         return Target()
-    return Target(name=name, sound=first.label)
+    return Target(name=listed, sound=name if first.label == UNNAMED else first.label)
 
 
 def is_heard(scene: Scene, description: str) -> bool:
