@@ -111,7 +111,7 @@ class Round:
         """A rubric that was rewritten after the result was known proves nothing about it."""
         if self._correction:
             return [f"The request was read anew after the first attempt: {self._correction.reason}"]
-        # A plan that ran cleanly and broke the rubric is a rival reading, and only a review could settle which is right.
+        # A plan that ran and broke the rubric is a rival reading, and only a review could settle which is right.
         first, best = self._attempts[0], self.best
         if best and best is not first and first.disagrees and not self._planner.guidance.review:
             return [f"The request was read in two ways. This one was followed: {best.rubric.meaning}"]

@@ -10,7 +10,7 @@ import jsonschema
 import psutil
 import pytest
 from harness import ROOT, agent, command, save, write_manifest
-from signals import db, noise, part, rounds, step
+from signals import db, noise, part, rounds, step, voice
 
 from agent import config
 from agent.audit import trace
@@ -134,15 +134,16 @@ def test_vllm_accepts_our_requests_and_our_whole_schema(tmp_path):
 def test_the_planner_of_the_small_config_edits_answers_and_reads_another_language(tmp_path, monkeypatch):
     monkeypatch.delenv("AGENT_CACHE_DIR")  # The converted model and its saved prompts take minutes to make again.
     planner = (ROOT / "configs/small.toml").read_text().partition("[[backends.")[0]
-    (tmp_path / "planner.toml").write_text(planner + "examples = 4\n")  # A slow CPU takes ten seconds to read each.
-    clip = read(save(noise(6), tmp_path / "a.wav"))
-    requests = ["The opening 2 s should be 5 dB softer", "Fais-le jouer à l'envers", "How long is this?"]
+    # Shorter prompts save a slow CPU a quarter of an hour.
+    (tmp_path / "planner.toml").write_text(planner.replace("inspections = 1", "inspections = 0\nexamples = 3"))
+    clip = read(save(voice(6), tmp_path / "a.wav"))
+    requests = ["The opening 2 s should be 5 dB softer", "Ralentis-le à 80 % de sa vitesse", "How long is this?"]
     path = write_manifest(tmp_path, *({"id": n, "audio": "a.wav", "instruction": x} for n, x in enumerate(requests)))
     done = agent(tmp_path, "--input", path, "--config", "planner.toml", "--no-cache", timeout=1800)
     folder = RunFolder(tmp_path / "logs/test")
     assert [folder.result(name).status for name in "012"] == ["verified", "verified", "answered"], done.stdout
-    softer, backwards = read(folder.audio("0")), read(folder.audio("1"))
+    softer, slower = read(folder.audio("0")), read(folder.audio("1"))
     assert db(part(softer, 0, 1.9)) - db(part(clip, 0, 1.9)) == pytest.approx(-5, abs=0.05)
     assert (part(softer, 2.1) == part(clip, 2.1)).all()
-    assert (backwards.samples == clip.samples[:, ::-1]).all()
+    assert slower.duration_s == pytest.approx(7.5, abs=0.05)
     assert "6" in folder.result("2").answers[0]

@@ -174,6 +174,19 @@ def test_speech_that_vanished_with_the_sound_over_it_is_noticed_and_another_tool
     assert (outcome.status, len(SPEECH.heard(outcome.rendering.output.clip))) == ("unverified", 9)
 
 
+def test_a_rubric_with_a_time_that_does_not_exist_does_not_displace_the_first_plan():
+    beyond = {"start_s": 9, "end_s": 11}
+    planner = Replying([{"muted": beyond}], [call("mute", LAST)], [call("mute", beyond)])
+    outcome = edited(VOICE, planner)
+    assert (outcome.status, [step.args for step in outcome.rendering.plan.steps]) == ("unverified", [{"target": LAST}])
+
+
+def test_a_rubric_that_only_keeps_a_part_isolates_it():
+    assert (
+        edited(SCENE, Replying([{"kept as is": "buzz"}], [call("extract", "buzz")]), **LISTENERS).status == "verified"
+    )
+
+
 def test_a_sound_that_is_absent_gets_no_other_removed():
     planner = Replying([{"removed": "siren"}], [call("remove", "whistle")], [call("remove", "siren")])
     outcome = edited(SCENE, planner, **LISTENERS)

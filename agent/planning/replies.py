@@ -45,6 +45,9 @@ def rubric(reply: Any, brief: Brief) -> Rubric:
     if sum(map(bool, (given.expect, given.answer, given.decline))) != 1:
         raise ToolError('give one of "expect", "answer" and "decline"')
     changes = [each for each in given.expect if each.get("must_be") != AS_IT_IS and each.get("db") != 0]
+    # A rubric that only lists parts to keep asks for the others to go.
+    kept = [each for each in given.expect if each.get("must_be") == AS_IT_IS and each.get("part") != "all"]
+    changes = changes or [each | {"must_be": "isolated"} for each in kept]
     if given.expect and not changes:
         raise ToolError("no line says what must change")
     lines = (_line(f"r{brief.round}{chr(ord('a') + n)}", each, brief) for n, each in enumerate(changes))

@@ -35,7 +35,9 @@ def measure(line: Line, compared: Comparison) -> Finding:
             return overlaps.separated(line, compared)
         return MEASURES[line.kind](line, compared)
     except ToolError as error:
-        return Finding(False, str(error).rstrip("."), found=False)
+        # A time or a place that does not exist is the planner's slip, and no sign that a part is absent.
+        absent = any(target.listens for target in line.targets) and not compared.found(line)
+        return Finding(False, str(error).rstrip("."), found=not absent)
 
 
 def _each(line: Line, compared: Comparison, judge: Callable[[Fate], Finding]) -> Finding:
