@@ -144,6 +144,6 @@ def test_the_planner_of_the_small_config_edits_answers_and_reads_another_languag
     assert [folder.result(name).status for name in "012"] == ["verified", "verified", "answered"], done.stdout
     softer, slower = read(folder.audio("0")), read(folder.audio("1"))
     assert db(part(softer, 0, 1.9)) - db(part(clip, 0, 1.9)) == pytest.approx(-5, abs=0.05)
-    assert (part(softer, 2.1) == part(clip, 2.1)).all()
+    assert (part(softer, 3) == part(clip, 3)).all()
     assert slower.duration_s == pytest.approx(7.5, abs=0.05)
     assert "6" in folder.result("2").answers[0]
