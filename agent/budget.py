@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
-from agent.audit.events import BudgetEnded
 from agent.config import Budgets
+from agent.trace.events import BudgetEnded
 from tools.errors import AgentError
 from tools.events import Event, ModelCall
 

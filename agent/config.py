@@ -12,9 +12,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from agent.resources import shipped
 from agent.validation import decoded, explain
-from tools.backends.launch import Binding
-from tools.backends.llm_servers import LanguageModel, Server
+from tools.backends.llm.servers import LanguageModel, Server
 from tools.backends.models import Settings
+from tools.backends.workers.launch import Binding
 from tools.context import Defaults
 from tools.errors import InputError
 

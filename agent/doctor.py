@@ -24,28 +24,28 @@ def _notify(text: str) -> None:
 
 def _examine(name: str, config: "Config") -> str:
     """What was measured. One part at a time, so that no two need fit in memory together."""
-    from agent import examinations
-    from agent.batch.servers import start_captioner, start_planner, start_workers
+    from agent.models import self_tests
+    from agent.models.startup import start_captioner, start_planner, start_workers
     from tools.backends.client import Backends
 
     with ExitStack() as servers:
         if name == "planner":
             endpoint = start_planner(config, LOGS / "planner.log", servers, _notify).endpoint
-            return f"{endpoint.name}: {examinations.planner(endpoint)}"
+            return f"{endpoint.name}: {self_tests.planner(endpoint)}"
         if name == "captioner":
             listener = start_captioner(
                 config.model_copy(update={"strict": True}), LOGS / "captioner.log", servers, _notify
             )
-            return f"{listener.name}: {examinations.captioner(listener)}" if listener else "none"
+            return f"{listener.name}: {self_tests.captioner(listener)}" if listener else "none"
         alone = config.model_copy(update={"backends": {name: config.backends[name]}, "strict": True})
         worker = start_workers(alone, LOGS, servers, _notify)[0][name]
-        examine = examinations.BACKENDS.get(name, examinations.loads)
+        examine = self_tests.BACKENDS.get(name, self_tests.loads)
         second = " (the second choice)" * (worker.adapter != config.backends[name][0].adapter)
         return f"{worker.name}{second}: {examine(Backends({name: worker}), name)}"
 
 
 def _missing(config: "Config", name: str) -> str | None:
-    from agent.preflight import choices
+    from agent.models.downloads import choices
     from tools.backends.models import is_here
 
     own = choices(config).get(name)
@@ -78,13 +78,13 @@ def _main() -> int:
     cli.add_config_flags(parser)
     args = parser.parse_args()
     config = cli.load_config(args)
-    from agent import placement, preflight
+    from agent.models import downloads, placement
 
     listens = bool(config.captioner.models or config.captioner.base_url)
     parts = ["planner", *["captioner"] * listens, *(name for name, own in config.backends.items() if own)]
     if unknown := set(args.only or []) - set(parts):
         raise InputError(f"config {config.name} has no {', '.join(sorted(unknown))}; it has {', '.join(parts)}")
-    faults = preflight.faults(config) if args.download else {}
+    faults = downloads.faults(config) if args.download else {}
     well = True
     for name in args.only or parts:
         if args.download and name not in faults:
@@ -95,7 +95,7 @@ def _main() -> int:
         else:
             well &= _report(name, partial(_examine, name, config))
     if config.sound_library:
-        from tools import library
+        from tools.audio import library
 
         well &= _report("sound library", lambda: f"{len(library.read(Path(str(config.sound_library))).sounds)} sounds")
     if (cards := placement.cards_gb()) and (needs_gb := placement.needs_gb(config)):
@@ -106,9 +106,9 @@ def _main() -> int:
 
 def _download(config: "Config", name: str, faults: dict[str, str]) -> None:
     """Apart from running it, which a node that only downloads may be unable to do."""
-    from agent.preflight import choices
-    from tools.backends import environments
+    from agent.models.downloads import choices
     from tools.backends.models import fetch
+    from tools.backends.workers import environments
 
     for models, environment in choices(config).get(name, []):
         try:

@@ -8,7 +8,7 @@ from agent import cli
 from tools.errors import InputError
 
 if TYPE_CHECKING:
-    from agent.scoring.scores import Scores
+    from agent.challenge.scoring.scores import Scores
 
 BASELINES = ("identity", "noise")
 
@@ -31,9 +31,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _score(args: argparse.Namespace) -> "Scores":
-    from agent.audit import report
-    from agent.batch.folder import RunFolder
-    from agent.scoring import judge, outputs, records, scorer, scores, wording
+    from agent import report
+    from agent.challenge.scoring import judge, outputs, records, scorer, scores, wording
+    from agent.runs.folder import RunFolder
 
     folder, place = RunFolder(args.folder), scores.place(args.folder, args.baseline)
     tasks, prompt = records.read(args.meta, args.wav_root), wording.read(args.prompt)
@@ -53,8 +53,8 @@ def _score(args: argparse.Namespace) -> "Scores":
 
 
 def _stored(run: Path, baseline: str | None) -> "Scores":
-    from agent.batch.folder import RunFolder
-    from agent.scoring import scores
+    from agent.challenge.scoring import scores
+    from agent.runs.folder import RunFolder
 
     stored = scores.load(scores.place(run, baseline))
     for item in stored.items:
@@ -75,7 +75,7 @@ def _main() -> int:
         other = _stored(args.folder, args.compare) if args.compare in BASELINES else _stored(Path(args.compare), None)
     this = _score(args) if args.meta else _stored(args.folder, args.baseline)
     if other:
-        from agent.scoring import comparison, scores
+        from agent.challenge.scoring import comparison, scores
         from tools.storage import write_text
 
         compared = comparison.compare(this, other, args.compare, args.seed)

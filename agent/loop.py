@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from agent.audit.events import Attempted, RoundBegan, RoundEnded, RubricCorrected, Status
 from agent.budget import OverBudget
-from agent.planning.brief import Brief
-from agent.planning.plan import CANNOT, Plan, Proposal
-from agent.planning.planner import Correction, Planner
+from agent.plan.steps import CANNOT, Plan, Proposal
+from agent.planner.observation import Brief
+from agent.planner.planner import Correction, Planner
 from agent.render import Renderer, Rendering
 from agent.rubrics import repairs
 from agent.rubrics.attempts import Attempt, Verdict, judge
 from agent.rubrics.comparison import Comparison
 from agent.rubrics.heard import Panel
 from agent.rubrics.lines import Rubric
-from agent.rubrics.requirements import NOTHING_ELSE, requirements
+from agent.trace.events import Attempted, RoundBegan, RoundEnded, RubricCorrected, Status
+from agent.trace.requirements import NOTHING_ELSE, requirements
 from tools.errors import AgentError, BackendError
-from tools.inspection import inspections
+from tools.inspections import inspections
 from tools.registry import offered
 
 

@@ -8,26 +8,26 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from agent.audit.events import Inspected, ToolCall
 from agent.budget import Meter
-from agent.planning.plan import CANNOT, Plan, Step
+from agent.plan.steps import CANNOT, Plan, Step
+from agent.trace.events import Inspected, ToolCall
 from agent.validation import explain
-from tools import aiming
 from tools.audio import heap, timemap
 from tools.audio.clip import Clip
 from tools.audio.spans import union
 from tools.audio.take import Take
 from tools.backends.client import LONG_S
-from tools.checks import harmless
+from tools.captions import Captioner
+from tools.checks.harm import harmless
 from tools.context import Context
 from tools.edit import Edit
 from tools.errors import ToolError, Unavailable
-from tools.inspection import Look, inspections
+from tools.inspections import Look, inspections
 from tools.registry import offered
 from tools.result import Check
-from tools.scene.captions import Captioner
 from tools.scene.locator import Locator
 from tools.scene.workspace import Product, Workspace
+from tools.sources import targeting
 from tools.storage import derive_seed, digest
 
 
@@ -158,7 +158,7 @@ class Renderer:
         edit = Edit(
             step.id, Locator(workspace, step.on, take, clock, anchors, listen=context.scene), context, step.scale
         )
-        result = aiming.run(tool, edit, step.args)
+        result = targeting.run(tool, edit, step.args)
         output, sources = result.take.clip, {name: source.clip for name, source in edit.sources.items()}
         changed = output.sha256 != take.clip.sha256
         checks = [

@@ -30,7 +30,7 @@ def main(arguments: list[str] | None = None) -> int:
         parser.error("--config needs --rerun-models")
     if args.wav_root and not args.input:
         parser.error("--wav-root needs --input")
-    from agent.audit.replaying import command
+    from agent.reproduce import command
 
     return command.replay(command.Options(**vars(args)))
 

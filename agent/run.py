@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent import cli
-from agent.batch import forking, manifest
+from agent.batch import forking
+from agent.runs import manifest
 from tools.errors import InputError
 
 if TYPE_CHECKING:
-    from agent.planning.plan import Plan
+    from agent.plan.steps import Plan
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -71,8 +72,9 @@ def _edit_manifest(args: argparse.Namespace) -> int:
         return _examine(args, chosen, args.input.stem, None)
     if not args.ray_address:
         forking.prepare(not args.plan, min(args.workers, len(chosen)))
-    from agent.batch import runner, telling
-    from agent.batch.folder import RunFolder
+    from agent.batch import runner
+    from agent.runs import summary
+    from agent.runs.folder import RunFolder
 
     folder, plan = RunFolder(root, f"shard-{args.shard_id}" * (args.num_shards > 1)), _plan(args)
     results = runner.run(
@@ -86,7 +88,7 @@ def _edit_manifest(args: argparse.Namespace) -> int:
     )
     if len(results) <= 10:
         for result in results:
-            print(f"{result.id}: {result.status}", *telling.lines(result), sep="\n  ")
+            print(f"{result.id}: {result.status}", *summary.lines(result), sep="\n  ")
     return _sum_up([result.status for result in results] + ["unusable lines"] * len(faults), root)
 
 
@@ -102,7 +104,7 @@ def _chosen(args: argparse.Namespace, items: list[manifest.Item], named: set[str
 
 def _assemble(path: Path, items: list[manifest.Item], chosen: list[manifest.Item], root: Path) -> int:
     from agent.batch import runner
-    from agent.batch.folder import RunFolder
+    from agent.runs.folder import RunFolder
 
     statuses = {result.id: result.status for result in runner.assemble(items, RunFolder(root), path)}
     if missing := [item.id for item in chosen if item.id not in statuses]:
@@ -123,20 +125,21 @@ def _edit_file(args: argparse.Namespace) -> int:
     if args.debug or args.dry_run:
         return _examine(args, [item], output.name, output)
     forking.prepare(not args.plan)
-    from agent.batch import runner, telling
-    from agent.batch.folder import RunFolder
+    from agent.batch import runner
+    from agent.runs import summary
+    from agent.runs.folder import RunFolder
 
     folder = RunFolder(args.output_dir or Path("logs", output.name + (".plan" if args.plan else ".run")))
     plan, config = _plan(args), cli.load_config(args, one_file=True)
     (result,) = runner.run([item], [item], config, folder, again=True, output=output, plan=plan)
-    done = telling.has_edit(result) or result.status == "answered"
-    print(telling.for_file(result, output), file=sys.stdout if done else sys.stderr)
+    done = summary.has_edit(result) or result.status == "answered"
+    print(summary.for_file(result, output), file=sys.stdout if done else sys.stderr)
     return int(not done)
 
 
 def _examine(args: argparse.Namespace, items: list[manifest.Item], name: str, output: Path | None) -> int:
     from agent import debug
-    from agent.batch.folder import RunFolder
+    from agent.runs.folder import RunFolder
 
     plan, config = _plan(args), cli.load_config(args, one_file=bool(output))
     if args.dry_run:
@@ -147,9 +150,9 @@ def _examine(args: argparse.Namespace, items: list[manifest.Item], name: str, ou
 
 
 def _plan(args: argparse.Namespace) -> "Plan | None":
-    from agent import saved
+    from agent.plan import plan_file
 
-    return saved.read(args.plan) if args.plan else None
+    return plan_file.read(args.plan) if args.plan else None
 
 
 def _output(named: Path | None, inputs: list[Path]) -> Path:

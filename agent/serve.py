@@ -30,8 +30,8 @@ def _main() -> int:
     if config.planner.base_url and not config.backends and not config.captioner.models:
         raise InputError("this config names a server that is already running, so there is nothing to start")
     from agent.batch.runner import notify
-    from agent.batch.servers import prepared, start_captioner, start_planner, start_workers
-    from tools.backends.launch import load, shared
+    from agent.models.startup import prepared, start_captioner, start_planner, start_workers
+    from tools.backends.workers.launch import load, shared
 
     config, _ = prepared(config, notify)
     with ExitStack() as servers:
@@ -57,7 +57,7 @@ def _serve_judge(path: Path) -> NoReturn:
     from pydantic import ValidationError
 
     from agent.validation import decoded, explain
-    from tools.backends.llm_servers import LanguageModel, Server, serving
+    from tools.backends.llm.servers import LanguageModel, Server, serving
 
     class JudgeSettings(Server):
         format: Literal[1] = 1

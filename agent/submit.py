@@ -33,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: list[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
-    from agent.submission import command
+    from agent.challenge.submission import command
 
     return command.submit(args.folder, args.output_dir or args.folder / "upload", args.input, dict(args.weights))
 

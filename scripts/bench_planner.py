@@ -15,10 +15,10 @@ from pydantic import BaseModel, Field, ValidationError
 
 from agent import cli
 from agent.batch.runner import notify
-from agent.batch.servers import ServedPlanner, start_planner
-from agent.planning.asking import NoValidReply
-from agent.planning.brief import Brief
-from agent.planning.plan import CANNOT, UNDO, Plan
+from agent.models.startup import ServedPlanner, start_planner
+from agent.plan.steps import CANNOT, UNDO, Plan
+from agent.planner.conversation import NoValidReply
+from agent.planner.observation import Brief
 from agent.render import Renderer, Rendering, StepRun
 from agent.validation import decoded, explain
 from tools.audio.clip import Clip

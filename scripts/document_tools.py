@@ -2,9 +2,9 @@
 
 import json
 
-from agent.planning.directives import DIRECTIVES
-from agent.planning.prompts import signature
-from tools.inspection import INSPECTIONS
+from agent.planner.directives import DIRECTIVES
+from agent.planner.prompts import signature
+from tools.inspections import INSPECTIONS
 from tools.registry import Card, all_tools
 
 INTRODUCTION = """# Tools

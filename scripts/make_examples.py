@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from agent.examinations import CHANGE_S, SAID
+from agent.models.self_tests import CHANGE_S, SAID
 from tools.audio.clip import Clip, Samples
 
 RATE_HZ = 22050

@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from agent import config
 from tools.audio.reading import read
 from tools.backends.client import Backends
-from tools.backends.launch import launch
+from tools.backends.workers.launch import launch
 from tools.scene.finder import Finder
 from tools.scene.scene import Scene
 from tools.scene.target import Target

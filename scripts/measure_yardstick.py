@@ -14,16 +14,17 @@ from typing import Any
 
 from written_plans import Rounds, written_plan
 
-from agent import config, saved
-from agent.batch import manifest
-from agent.batch.folder import ItemResult, RunFolder
-from agent.batch.item import Job, process
-from agent.batch.servers import reply_cache
+from agent import config
 from agent.loop import Outcome
-from agent.planning.plan import Plan, Proposal
+from agent.models.startup import reply_cache
+from agent.plan import plan_file
+from agent.plan.steps import Plan, Proposal
 from agent.render import Renderer
-from tools import library
-from tools.backends.launch import launch
+from agent.runs import manifest
+from agent.runs.folder import ItemResult, RunFolder
+from agent.runs.item import Job, process
+from tools.audio import library
+from tools.backends.workers.launch import launch
 
 SPEAKING = ("replace_word", "add_speech", "change_voice")  # families that are shown beside the groups
 HARD = ("scene", "hide_words", "arrange", "chain")
@@ -41,7 +42,7 @@ class WrittenPlan:
                 for tool, args in steps
             ]
             rendering = renderer.render(rendering.plan.patched(patch, number))
-        return saved.outcome(rendering)
+        return plan_file.outcome(rendering)
 
 
 def edit_with_written_plans(

@@ -16,7 +16,7 @@ from signals import noise
 
 from agent import cli, run
 from agent.batch import forking
-from agent.batch.folder import RunFolder
+from agent.runs.folder import RunFolder
 
 PATIENCE_S = 240  # only a test that fails waits for it
 

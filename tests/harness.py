@@ -10,11 +10,11 @@ from pathlib import Path
 import soundfile
 
 from agent import config
-from agent.audit import trace
-from agent.batch import manifest
-from agent.batch.folder import ItemResult, RunFolder
-from agent.batch.item import Job, process
-from agent.batch.servers import start_captioner, start_planner
+from agent.models.startup import start_captioner, start_planner
+from agent.runs import manifest
+from agent.runs.folder import ItemResult, RunFolder
+from agent.runs.item import Job, process
+from agent.trace import writer
 from tools.audio.clip import Clip
 from tools.audio.reading import read
 
@@ -48,7 +48,7 @@ def run_item(llm, folder, clips, *instructions, workers=None, notify=print, **se
         job = Job(loaded, run, planner, workers or {}, captioner=captioner)
         result = process(manifest.checked("a", paths, list(instructions)), job)
     plan = json.loads((run.item("a") / "plan.json").read_text())
-    return Edited(result, read(run.audio("a")), trace.read(run.item("a")), plan)
+    return Edited(result, read(run.audio("a")), writer.read(run.item("a")), plan)
 
 
 def write_manifest(folder, *records):

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from agent.planning.plan import Plan, Proposal
+from agent.plan.steps import Plan, Proposal
 from agent.render import Renderer
 from tools.audio.clip import Clip
 from tools.audio.reading import read

@@ -8,7 +8,7 @@ from fakes import BandDetector, ToneSpeech, band, knock
 from harness import save
 from signals import chain, db, failures, noise, part, rounds, step, strongest_hz, tone
 
-from tools import library
+from tools.audio import library
 from tools.errors import InputError
 
 SPEECH = ToneSpeech("a", "b", "c")

@@ -5,7 +5,7 @@ from signals import noise, tone
 
 from tools.audio.spans import Span
 from tools.audio.take import Take
-from tools.checks import exported_cleanly, harmless
+from tools.checks.harm import exported_cleanly, harmless
 
 
 def failed(clip, span, change, footprint):

@@ -7,7 +7,7 @@ import soundfile
 from harness import save, without_backends, write_manifest
 from signals import db, noise, part
 
-from agent.batch.folder import RunFolder
+from agent.runs.folder import RunFolder
 from tools.audio.reading import read
 from tools.backends.service import free_port
 

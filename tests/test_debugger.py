@@ -19,13 +19,14 @@ from hypothesis import strategies as st
 from replies import expects, line_for, steps
 from signals import db, noise, part
 
-from agent import config, debug, replay, saved
-from agent.audit import trace
-from agent.batch import manifest
-from agent.batch.folder import RunFolder
+from agent import config, debug, replay
+from agent.challenge.submission.command import submit
 from agent.debug import arguments, console
+from agent.plan import plan_file
 from agent.render import Renderer
-from agent.submission.command import submit
+from agent.runs import manifest
+from agent.runs.folder import RunFolder
+from agent.trace import writer
 from tools.audio.reading import read
 from tools.errors import InputError
 
@@ -103,7 +104,7 @@ def typed(llm, tmp_path, clip, monkeypatch, capsys):
                 return (line() or "") if callable(line) else line
 
         monkeypatch.setattr(console, "prompter", lambda _: Keyboard())
-        monkeypatch.setattr("agent.debug.sitting.attended", lambda: True)
+        monkeypatch.setattr("agent.debug.command.attended", lambda: True)
         loaded = config.load(without_backends(tmp_path), {"planner": {"base_url": llm.url}, **settings})[0]
         item = manifest.checked("a", [tmp_path / "a.wav"], list(instructions), instructed=not plan)
         folder = RunFolder(tmp_path / "debug")
@@ -165,8 +166,8 @@ def test_a_person_steps_looks_mends_and_delivers(llm, tmp_path, clip, terminal):
     assert np.array_equal(part(read(tmp_path / "step one.wav"), 0, 2), part(clip, 0, 2))
     assert len(ElementTree.parse(tmp_path / "both.svg").findall("{*}image")) == 2
     folder = RunFolder(tmp_path / "logs/out.flac.debug")
-    applied = saved.SavedPlan(saved.read(tmp_path / "kept.json"))([], Renderer({"audio1": clip}))
-    assert applied.rendering.output.clip.sha256 == trace.read(folder.item("edit"))[-1].output
+    applied = plan_file.SavedPlan(plan_file.read(tmp_path / "kept.json"))([], Renderer({"audio1": clip}))
+    assert applied.rendering.output.clip.sha256 == writer.read(folder.item("edit"))[-1].output
     assert replay.main([str(folder.root), "--workers", "1"]) == 0
 
 
@@ -196,7 +197,7 @@ def test_ctrl_c_pauses_then_interrupts_and_ctrl_d_leaves_without_writing(llm, tm
     status, text = tty.leave("\x04")
     assert (status, "out.wav was not written" in text, (tmp_path / "out.wav").exists()) == (0, True, False)
     assert "error" not in tty.raw
-    assert saved.read(tmp_path / "logs/out.wav.debug/items/edit/plan.json").steps[0].args["db"] == 6
+    assert plan_file.read(tmp_path / "logs/out.wav.debug/items/edit/plan.json").steps[0].args["db"] == 6
 
 
 def test_being_told_to_end_at_the_prompt_keeps_the_work(tmp_path, terminal):
@@ -225,7 +226,7 @@ def test_without_a_terminal_it_runs_through_as_a_run_would_and_is_refused_for_su
     def story(events):
         return [(e.event, getattr(e, "output", None), getattr(e, "cached", None)) for e in events]
 
-    assert story(trace.read(root / "items/a")) == story(plain.events)
+    assert story(writer.read(root / "items/a")) == story(plain.events)
     assert llm.requests[:debugged] == llm.requests[debugged:]
     assert submit(root, tmp_path / "upload", None, {}) == 1
     assert "made by a person" in capsys.readouterr().err
@@ -271,7 +272,7 @@ def test_a_mistake_is_explained_and_leaves_the_round_where_it_was(llm, tmp_path,
     for error, wanted in zip(errors, MISTAKES.values(), strict=True):
         assert wanted in error
     assert (folder.result("a").status, len(llm.requests)) == ("verified", 2)
-    assert not any(event.event == "plan_given" for event in trace.read(folder.item("a")))
+    assert not any(event.event == "plan_given" for event in writer.read(folder.item("a")))
     assert ((tmp_path / "there.json").read_text(), read(tmp_path / "a.wav").sha256) == ("mine", clip.sha256)
 
 
@@ -280,7 +281,7 @@ def test_going_back_delivers_an_earlier_step_and_the_trace_says_so(llm, clip, ty
     folder, printed = typed(["c", "back 3", "step", "back", "stops", "done"], ASKED)
     assert "> [3] s1 ran" in printed
     assert gain_db(read(folder.audio("a")), clip, 2.1, 2.9) == pytest.approx(-6, abs=0.01)
-    events = trace.read(folder.item("a"))
+    events = writer.read(folder.item("a"))
     assert [[step.id for step in each.plan.steps] for each in events if each.event == "plan_given"] == [["s1"]]
     assert [each.step.id for each in events if each.event == "tool_call" and not each.cached] == ["s1", "s2"]
     assert folder.result("a").status == "unverified"
@@ -317,10 +318,10 @@ def test_the_captioner_answers_a_question(typed):
 
 def test_a_session_starts_from_a_saved_plan_and_the_earlier_one_is_kept(tmp_path, typed):
     (tmp_path / "mine.json").write_text('{"steps": [{"id": "s1", "tool": "reverse", "round": 7}]}')
-    typed(["mute target.first_s=1", "done"], plan=saved.read(tmp_path / "mine.json"))
+    typed(["mute target.first_s=1", "done"], plan=plan_file.read(tmp_path / "mine.json"))
     folder, printed = typed(["quit"], ASKED)
     assert "The earlier session is now in" in printed
-    kept = saved.read(folder.root / "earlier/1/items/a/plan.json").steps
+    kept = plan_file.read(folder.root / "earlier/1/items/a/plan.json").steps
     assert [(step.id, step.tool, step.round) for step in kept] == [("s1", "reverse", 1), ("s2", "mute", 2)]
     assert replay.main([str(folder.root / "earlier/1"), "--workers", "1"]) == 0
     with pytest.raises(InputError, match="lies where this session writes"):
@@ -358,7 +359,7 @@ def test_a_dry_run_gives_a_plan_that_can_be_applied_and_writes_nothing(llm, tmp_
     assert (done.returncode, set(tmp_path.rglob("*"))) == (0, before)
     assert "s2 volume change=quieter db=6.0" in done.stderr
     (tmp_path / "plan.json").write_text(done.stdout)
-    assert [step.tool for step in saved.read(tmp_path / "plan.json").steps] == ["reverse", "volume"]
+    assert [step.tool for step in plan_file.read(tmp_path / "plan.json").steps] == ["reverse", "volume"]
 
 
 def test_a_dry_run_goes_on_past_an_item_with_no_plan(llm, tmp_path, clip, capsys):

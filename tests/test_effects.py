@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from signals import band_db, chain, db, edited, noise, part, rounds, step, strongest_hz, tone, voice
 
-from agent.planning.plan import Plan
+from agent.plan.steps import Plan
 from agent.render import Renderer
 from tools.audio.clip import Clip
 from tools.context import Context, Defaults

@@ -6,7 +6,8 @@ import fakes
 import pytest
 from signals import chain, noise, recording
 
-from agent import config, examinations
+from agent import config
+from agent.models import self_tests
 from tools.audio import timbre
 from tools.audio.spans import Span
 from tools.backends import capabilities
@@ -57,7 +58,7 @@ ANSWERS = {
 
 def examined(name, methods):
     backends = fakes.context(**{name: SimpleNamespace(modes=("words", "whisper"), **methods)}).backends
-    return examinations.BACKENDS[name](backends, name)
+    return self_tests.BACKENDS[name](backends, name)
 
 
 @pytest.mark.parametrize("name", ANSWERS)
@@ -72,4 +73,4 @@ def test_a_right_answer_passes_and_a_wrong_one_is_named(name):
 def test_every_capability_has_an_examination():
     declared = {value for key, value in vars(capabilities).items() if key.endswith(("ER", "OR")) and key.isupper()}
     bound = {name for each in ("small", "cpu", "gpu", "challenge") for name in config.load(each)[0].backends}
-    assert declared == bound == set(examinations.BACKENDS)
+    assert declared == bound == set(self_tests.BACKENDS)

@@ -7,11 +7,12 @@ from replies import expects
 from signals import noise, step
 
 from agent import config
-from agent.audit import trace
-from agent.batch import executor, manifest
-from agent.batch.folder import RunFolder
-from agent.batch.item import Job
-from agent.planning import replies
+from agent.batch import pool
+from agent.planner import replies
+from agent.runs import manifest
+from agent.runs.folder import RunFolder
+from agent.runs.item import Job
+from agent.trace import writer
 from tools.audio.reading import read
 
 
@@ -36,7 +37,7 @@ def run(folder, instructions, workers, **settings):
     path = save(noise(), folder / "a.wav")
     items = [manifest.checked(f"item{n}", [path], [text]) for n, text in enumerate(instructions)]
     job = Job(config.load("small", settings)[0], RunFolder(folder), Unreliable)
-    return {result.id: result for result in executor.run(items, job, workers)}
+    return {result.id: result for result in pool.run(items, job, workers)}
 
 
 def test_a_native_crash_costs_one_item(tmp_path):
@@ -45,10 +46,10 @@ def test_a_native_crash_costs_one_item(tmp_path):
     assert "died" in results["item1"].notes[0]
     assert [name for name, result in results.items() if result.abandoned] == ["item1"]
     assert read(tmp_path / "audio/item1.wav").sha256 == read(tmp_path / "a.wav").sha256
-    assert trace.read(tmp_path / "items/item1")[-1].status == "failed"
+    assert writer.read(tmp_path / "items/item1")[-1].status == "failed"
 
 
 def test_a_hung_item_is_killed(tmp_path, monkeypatch):
-    monkeypatch.setattr(executor, "GRACE_S", 0)
+    monkeypatch.setattr(pool, "GRACE_S", 0)
     results = run(tmp_path, ["hang"], workers=1, budgets={"seconds": 3})
     assert "stopped after the budget of 3 seconds" in results["item0"].notes[0]

@@ -17,14 +17,15 @@ from harness import command, save
 from signals import noise
 
 from agent import config
-from agent.audit import trace
-from agent.batch import outages
-from agent.batch.folder import ItemResult
-from agent.batch.item import Job
+from agent.batch import health
 from agent.budget import LastCall
-from tools.backends import chat, client
-from tools.backends.chat import Chat, Endpoint, Prompt, said
-from tools.backends.launch import Binding, launch
+from agent.runs.folder import ItemResult
+from agent.runs.item import Job
+from agent.trace import writer
+from tools.backends import client
+from tools.backends.llm import chat
+from tools.backends.llm.chat import Chat, Endpoint, Prompt, said
+from tools.backends.workers.launch import Binding, launch
 from tools.errors import BackendError, InputError
 
 WITH_A_WORKER = '[[backends.gain]]\nadapter = "adapters:Gain"'
@@ -88,7 +89,7 @@ def test_a_planner_that_stays_down_stops_the_run_and_the_same_command_goes_on(ba
 
 
 def test_a_planner_that_comes_back_costs_only_the_item_under_way(batch, llm, inside, monkeypatch):
-    monkeypatch.setattr(outages, "time", clock(lambda _: setattr(llm, "outage", None)))
+    monkeypatch.setattr(health, "time", clock(lambda _: setattr(llm, "outage", None)))
     llm.replies += [lambda _: setattr(llm, "outage", 503) or 503]
     done = inside(*batch.flags(range(3)))
     assert "The planner does not answer" in done.stderr
@@ -98,7 +99,7 @@ def test_a_planner_that_comes_back_costs_only_the_item_under_way(batch, llm, ins
 def test_a_planner_that_refuses_every_item_stops_the_run_but_those_items_never_block_the_rest(
     batch, llm, inside, monkeypatch
 ):
-    monkeypatch.setattr(outages, "MOST_IN_A_ROW", 2)
+    monkeypatch.setattr(health, "MOST_IN_A_ROW", 2)
     llm.replies += [400, 400]
     done = inside(*(flags := batch.flags(range(3))))
     assert (done.returncode, "failed on 2 items in a row" in done.stderr, batch.submitted()) == (2, True, ["i0", "i1"])
@@ -113,13 +114,13 @@ def test_a_worker_that_stays_down_stops_the_run_and_one_that_is_up_does_not(batc
     with ExitStack() as stack:
         workers, _ = launch({"gain": [Binding(adapter="adapters:Gain")]}, batch.folder, stack, print)
         job = Job(config.load("small", {"patience_s": 0})[0], batch.out, None, workers)
-        outages.Watch(print).check(result, job)
+        health.Watch(print).check(result, job)
     with pytest.raises(BackendError, match="the gain is down"):
-        outages.Watch(print).check(result, job)
+        health.Watch(print).check(result, job)
 
 
 def test_item_processes_that_keep_dying_stop_the_run(batch):
-    watch, job = outages.Watch(print), Job(config.load("small")[0], batch.out, None)
+    watch, job = health.Watch(print), Job(config.load("small")[0], batch.out, None)
     died = ItemResult(id="a", status="failed", seconds=1, notes=["it died"], abandoned=True)
     for result in [*[died] * 9, ItemResult(id="b", status="failed", seconds=1), *[died] * 9]:
         watch.check(result, job)
@@ -185,7 +186,7 @@ def test_twenty_random_kills_give_the_audio_of_an_undisturbed_run(batch, llm, in
     batch.go.set()
     assert inside(*flags).returncode == 0
     assert batch.audio() == undisturbed
-    assert all(trace.read(batch.out.item(f"i{n}"))[-1].status == "verified" for n in numbers)
+    assert all(writer.read(batch.out.item(f"i{n}"))[-1].status == "verified" for n in numbers)
     assert not list(batch.out.root.rglob(".partial*"))
 
 

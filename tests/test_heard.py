@@ -20,7 +20,7 @@ from agent.rubrics.heard import Panel
 from agent.rubrics.questions import Question
 from tools.audio.clip import Clip
 from tools.audio.take import Take
-from tools.backends.chat import Chat, Endpoint
+from tools.backends.llm.chat import Chat, Endpoint
 from tools.errors import BackendError
 
 BANDS = {"hum": (300, 500), "whistle": (2800, 3200)}

@@ -6,7 +6,7 @@ import pytest
 from fakes import BandDetector, ToneSpeech, knock, placed, summed
 from signals import chain, db, failures, noise, part, rounds, step, strongest_hz, tone
 
-from agent.planning.plan import Plan
+from agent.plan.steps import Plan
 from agent.render import Renderer
 from tools.audio import rhythm
 from tools.audio.composing import composed

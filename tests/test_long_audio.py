@@ -20,7 +20,7 @@ from tools.audio.reading import read
 from tools.audio.spans import Span
 from tools.audio.take import Take
 from tools.backends.client import Backends
-from tools.checks import harmless
+from tools.checks.harm import harmless
 from tools.context import Context
 
 

@@ -7,7 +7,7 @@ from harness import run_item
 from replies import expects, steps
 from signals import db, noise, part, tone
 
-from agent.planning.plan import Plan
+from agent.plan.steps import Plan
 from agent.render import Renderer
 from tools.audio import splice
 from tools.audio.reading import read

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from agent import saved
-from agent.batch import manifest
+from agent.plan import plan_file
+from agent.runs import manifest
 from tools.errors import InputError
 
 RECORDS = [
@@ -104,7 +104,7 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with pytest.raises(InputError, match="limit of 200 MB"):
         manifest.read(tmp_path / "huge")
     with pytest.raises(InputError, match="limit of 20 MB"):
-        saved.read(tmp_path / "huge")
+        plan_file.read(tmp_path / "huge")
 
 
 @pytest.mark.parametrize(("flags", "said"), [(["--help"], "--num-shards"), (["--input", "m.jsonl"], "line 2: ")])
@@ -166,9 +166,9 @@ def test_any_manifest_gives_safe_items_or_a_message(tmp_path_factory, data):
 def test_any_plan_is_refused_with_a_message_or_survives_saving(tmp_path_factory, data):
     (path := tmp_path_factory.getbasetemp() / "fuzzed.json").write_bytes(data)
     try:
-        plan = saved.read(path)
+        plan = plan_file.read(path)
     except InputError as error:
         assert str(path) in str(error)
     else:
         path.write_text(plan.model_dump_json())
-        assert saved.read(path).model_dump_json() == plan.model_dump_json()
+        assert plan_file.read(path).model_dump_json() == plan.model_dump_json()

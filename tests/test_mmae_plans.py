@@ -11,8 +11,8 @@ from harness import ROOT
 from signals import db, failures, noise, part, rounds, shared, tone
 
 from agent import config
-from agent.planning.directives import DIRECTIVES
-from agent.planning.plan import ADJUST, UNDO, Plan, Proposal
+from agent.plan.steps import ADJUST, UNDO, Plan, Proposal
+from agent.planner.directives import DIRECTIVES
 from tools.registry import offered
 
 STORED = json.loads((ROOT / "scripts/mmae_plans.json").read_text("utf-8"))

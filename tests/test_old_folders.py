@@ -3,11 +3,12 @@ import shutil
 from harness import ROOT, save, without_backends
 from signals import noise
 
-from agent import config, replay, saved
-from agent.audit import report, trace
-from agent.batch import manifest
-from agent.batch.folder import ItemResult, RunFolder
+from agent import config, replay, report
+from agent.plan import plan_file
 from agent.render import Renderer
+from agent.runs import manifest
+from agent.runs.folder import ItemResult, RunFolder
+from agent.trace import writer
 from tools.audio.reading import read
 
 # Written by the first release, for these bytes, this instruction and this config.
@@ -29,11 +30,11 @@ def test_an_item_that_the_first_release_finished_is_not_redone_unless_something_
 def test_a_run_its_plan_and_its_config_from_commit_61f3898_open_whole_and_replay(tmp_path):
     root = shutil.copytree(ROOT / "tests/format1", tmp_path / "old")
     folder, (item,) = RunFolder(root / "run"), manifest.read(root / "test.jsonl")[0]
-    events, result = trace.read(folder.item("a")), folder.result("a")
+    events, result = writer.read(folder.item("a")), folder.result("a")
     assert len(events) == len((folder.item("a") / "trace.jsonl").read_text().splitlines())
     assert [each.requirement.tool for each in result.requirements] == ["volume", "", "reverse", ""]
     assert config.load(str(root / "config.toml"))[0].planner.models[0].guidance.staged
-    plan = saved.read(folder.item("a") / "plan.json")
+    plan = plan_file.read(folder.item("a") / "plan.json")
     assert Renderer({"audio1": read(root / "a.wav")}).render(plan).output.clip.sha256 == events[-1].output
     assert replay.main([str(folder.root), "--workers", "1"]) == 0
     report.write(folder, [(item, result)])

@@ -17,9 +17,9 @@ from tools.audio.measures import loudness
 from tools.audio.reading import read
 from tools.audio.spans import Span
 from tools.audio.take import Take
-from tools.backends.launch import Binding, launch
-from tools.backends.llm_servers import Server, vllm_command
+from tools.backends.llm.servers import Server, vllm_command
 from tools.backends.models import Model
+from tools.backends.workers.launch import Binding, launch
 from tools.errors import InputError
 
 BACKWARDS, REVERSE = expects({"reversed": "all"}), steps({"tool": "reverse"})

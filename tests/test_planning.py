@@ -9,12 +9,12 @@ from replies import expects
 from signals import noise, rounds, step
 
 from agent.config import Guidance
-from agent.planning import prompts, replies, schemas
-from agent.planning.asking import compact
-from agent.planning.brief import Brief
+from agent.planner import prompts, replies, schemas
+from agent.planner.conversation import compact
+from agent.planner.observation import Brief
 from tools.backends import capabilities
 from tools.backends.client import Worker
-from tools.inspection import inspections
+from tools.inspections import inspections
 from tools.registry import all_tools
 
 WORKERS = {name: Worker(adapter="", port=0) for name in vars(capabilities).values() if isinstance(name, str)}

@@ -8,8 +8,8 @@ import pytest
 from harness import ROOT, agent, save, without_backends, write_manifest
 from signals import noise
 
-from agent.batch import manifest
-from agent.batch.folder import RunFolder
+from agent.runs import manifest
+from agent.runs.folder import RunFolder
 from tools.audio.reading import read
 
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from signals import noise, rounds, step
 
-from agent.planning.plan import Plan
+from agent.plan.steps import Plan
 from agent.render import Renderer
 from tools.audio.spans import complement, intersection
 

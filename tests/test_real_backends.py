@@ -10,17 +10,18 @@ from fakes import placed, summed
 from harness import ROOT
 from signals import chain, db, failures, median_hz, noise, part, rounds, shared, step, tone, voice
 
-from agent import config, examinations
-from tools import library
+from agent import config
+from agent.models import self_tests
+from tools.audio import library
 from tools.audio.clip import Clip
 from tools.audio.composing import composed
 from tools.audio.reading import read
 from tools.audio.spans import Span
 from tools.backends.adapters.meaning import ONNX_FILE, Meanings
 from tools.backends.client import Backends
-from tools.backends.launch import launch
 from tools.backends.models import fetch
-from tools.backends.replies import ReplyCache
+from tools.backends.reply_cache import ReplyCache
+from tools.backends.workers.launch import launch
 from tools.context import Context
 from tools.text.phrases import likeness
 
@@ -65,7 +66,7 @@ def word(context, clip, text):
 
 @pytest.mark.parametrize("name", BINDINGS)
 def test_each_gives_the_doctor_the_known_answer(backends, name):
-    assert examinations.BACKENDS[name](backends, name)
+    assert self_tests.BACKENDS[name](backends, name)
 
 
 @pytest.mark.parametrize(

@@ -13,13 +13,13 @@ from harness import ROOT, agent, command, save, write_manifest
 from signals import db, noise, part, rounds, step, voice
 
 from agent import config
-from agent.audit import trace
-from agent.batch.folder import RunFolder
-from agent.batch.servers import start_planner
-from agent.planning import schemas
-from agent.planning.brief import Brief
+from agent.models.startup import start_planner
+from agent.planner import schemas
+from agent.planner.observation import Brief
+from agent.runs.folder import RunFolder
+from agent.trace import writer
 from tools.audio.reading import read
-from tools.backends.chat import Chat, Prompt, said
+from tools.backends.llm.chat import Chat, Prompt, said
 from tools.backends.service import free_port
 from tools.registry import all_tools
 
@@ -60,7 +60,7 @@ def prepare(folder, settings):
 
 
 def assert_replies_kept_to_their_schemas(folder):
-    calls = [event for event in trace.read(folder / "logs/test/items/a") if event.event == "model_call"]
+    calls = [event for event in writer.read(folder / "logs/test/items/a") if event.event == "model_call"]
     assert not [call.error for call in calls if call.error]
     whole = [call for call in calls if call.reply["finish_reason"] == "stop"]
     assert whole
@@ -86,7 +86,7 @@ def test_the_embedded_server_is_the_second_choice_and_keeps_its_prefix_between_r
     assert_replies_kept_to_their_schemas(tmp_path)
     planner = json.loads((tmp_path / "logs/test/run_meta.json").read_text())["models"]["planner"]
     assert len(planner["revision"]) == 40
-    first = next(event for event in trace.read(tmp_path / "logs/test/items/a") if event.event == "model_call")
+    first = next(event for event in writer.read(tmp_path / "logs/test/items/a") if event.event == "model_call")
     with ExitStack() as stack:
         endpoint = start_planner(config.load(str(tmp_path / "tiny.toml"))[0], tmp_path / "log", stack, print).endpoint
         *fixed, request = first.request["messages"]
@@ -102,7 +102,7 @@ def test_nothing_is_left_running_however_the_run_ends(tmp_path, how):
         assert run.poll() is None
         time.sleep(0.02)
     started = run.children(recursive=True)
-    assert any("tools.backends.llama_server" in each.cmdline() for each in started)
+    assert any("tools.backends.llm.llama_server" in each.cmdline() for each in started)
     run.send_signal(how)
     assert run.wait(60) == (-how if how == signal.SIGKILL else 130)
     deadline = time.monotonic() + 30

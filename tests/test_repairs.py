@@ -11,10 +11,10 @@ from test_heard import CLIP, GONE, MUTE_WHISTLE, UNMEASURED, heard_rubric, level
 
 from agent import loop
 from agent.config import Guidance
-from agent.planning.asking import Asker
-from agent.planning.planner import LanguagePlanner
+from agent.planner.conversation import Asker
+from agent.planner.planner import LanguagePlanner
 from agent.render import Renderer
-from tools.backends.chat import Chat, Endpoint
+from tools.backends.llm.chat import Chat, Endpoint
 
 SPEECH = ToneSpeech("red", "green", "blue")
 DETECTOR = BandDetector(whistle=(2800, 3200))

@@ -17,28 +17,28 @@ from replies import expects
 from signals import chain, noise, tone
 
 from agent import arithmetic, config, replay, submit
-from agent.audit import trace
-from agent.audit.events import PlanGiven
-from agent.audit.replaying import distances, recording
-from agent.audit.replaying.distances import Edited
-from agent.audit.replaying.files import Files
-from agent.audit.replaying.playback import Playback, RecordedChat
-from agent.batch import manifest, meta
-from agent.batch.folder import RunFolder
-from agent.batch.item import Job, process
-from agent.batch.servers import start_planner, start_workers
 from agent.budget import Meter
-from agent.planning.plan import Plan, Step
-from agent.saved import SavedPlan, outcome
-from agent.submission import keys
-from tools import library
+from agent.challenge.submission import keys
+from agent.models.startup import start_planner, start_workers
+from agent.plan.plan_file import SavedPlan, outcome
+from agent.plan.steps import Plan, Step
+from agent.reproduce import distances, recording
+from agent.reproduce.distances import Edited
+from agent.reproduce.files import Files
+from agent.reproduce.playback import Playback, RecordedChat
+from agent.runs import manifest, meta
+from agent.runs.folder import RunFolder
+from agent.runs.item import Job, process
+from agent.trace import writer
+from agent.trace.events import PlanGiven
+from tools.audio import library
 from tools.audio.reading import read
-from tools.backends import chat
-from tools.backends.chat import Chat, Endpoint, Prompt
 from tools.backends.client import Backends
+from tools.backends.llm import chat
+from tools.backends.llm.chat import Chat, Endpoint, Prompt
+from tools.captions import Captioner
 from tools.context import Context
 from tools.errors import InputError
-from tools.scene.captions import Captioner
 
 QUIETER = {"tool": "volume", "change": "quieter", "db": 6}
 REVERSE, CREAK = {"tool": "reverse"}, {"tool": "add", "sound": "creak", "place": {"at_s": 1}}
@@ -142,7 +142,7 @@ def contents(folder):
 
 
 def events(run, name, kind):
-    return [event for event in trace.read(run / "items" / name) if event.event == kind]
+    return [event for event in writer.read(run / "items" / name) if event.event == kind]
 
 
 def rewrite(path, change):
@@ -192,10 +192,10 @@ def test_a_changed_input_artifact_or_output_is_named(run, replayed):
     nudge(run / "items/undone/input-audio1.wav")
     nudge(run / "audio/saved.wav", "PCM_16")
     nudge(run / "audio/refused.wav", "PCM_16")
-    nudge(run / "items/repaired" / (rejected := trace.audio_name(events(run, "repaired", "tool_call")[0].stored)))
+    nudge(run / "items/repaired" / (rejected := writer.audio_name(events(run, "repaired", "tool_call")[0].stored)))
     stems = next(each.reply for each in events(run, "separated", "model_call") if each.role == "sound_separator")
-    (run / "items/separated" / (stem := trace.audio_name(stems["target"]["sha256"]))).unlink()
-    nudge(run / "items/library" / trace.audio_name(events(run, "library", "chosen")[0].audio))
+    (run / "items/separated" / (stem := writer.audio_name(stems["target"]["sha256"]))).unlink()
+    nudge(run / "items/library" / writer.audio_name(events(run, "library", "chosen")[0].audio))
     rewrite(run / "items/steered/plan.json", lambda plan: plan["steps"][0]["args"].update(direction="in"))
     shutil.copy(run / "audio/late.wav", run / "audio/stray.wav")
     said = replayed(status=1)
@@ -278,7 +278,7 @@ def test_an_audio_llms_pick_and_a_translation_come_from_the_trace(llm, tmp_path)
         pick = Captioner(Context(backends=backends)).favourite(clips, [1, 0.9], "Is it a tone?")
         return pick, backends.translator.ask(prompt, None, seed=0, max_tokens=9, emit=backends.emit).text
 
-    with trace.Trace(tmp_path, Meter()) as written:
+    with writer.Trace(tmp_path, Meter()) as written:
         chats = {role: Chat(Endpoint(llm.url, "scripted"), role) for role in ("captioner", "translator")}
         assert decide(Backends(emit=written.emit, **chats)) == (1, "Bonjour")
     playback = Playback(recording.read(tmp_path), Files(tmp_path, ()))

@@ -8,18 +8,17 @@ from conftest import serving
 from harness import save, without_backends
 from signals import chain, noise, tone
 
-from agent import config
-from agent.audit import report
-from agent.audit.events import Heard, PlanGiven, ToolCall
-from agent.audit.report import details, spectrogram, story
-from agent.batch import manifest
-from agent.batch.folder import RunFolder
-from agent.batch.item import Job, process
-from agent.batch.servers import start_planner
-from agent.planning.plan import Plan, Step
+from agent import config, report
+from agent.challenge.scoring import scores, statistics
+from agent.challenge.scoring.records import Rubric
+from agent.models.startup import start_planner
+from agent.plan.steps import Plan, Step
+from agent.report import details, history, spectrogram
 from agent.rubrics import questions
-from agent.scoring import scores, statistics
-from agent.scoring.records import Rubric
+from agent.runs import manifest
+from agent.runs.folder import RunFolder
+from agent.runs.item import Job, process
+from agent.trace.events import Heard, PlanGiven, ToolCall
 
 HTML = "<img src=x onerror=\"document.title='run'\"></script><b>é</b>"
 ODD_ID = "a #1?%20&'"
@@ -117,7 +116,8 @@ def test_a_moved_report_filters_loads_lazily_plays_and_shows_html_as_text(folder
     assert f"novel said: {HTML}" in item.text_content()
     assert (page.locator("img[onerror]").count(), page.title()) == (0, "Audio edits: run")
     first, second = item.locator(".attempt").all_inner_texts()
-    assert ("which no step uses" in first, "chosen" in first, "chosen" in second) == (True, False, True)
+    assert ("chosen" in first, "chosen" in second) == (False, True)
+    assert [bool(each.locator(".fault").count()) for each in item.locator(".attempt").all()] == [True, False]
     assert "changed: volume changed the audio" in second
     assert "2.00-3.00 s" in item.locator(".plan").inner_text()
     assert item.locator("audio").count() == 5
@@ -161,7 +161,7 @@ def test_an_item_with_files_missing_still_gets_its_details(folder, tmp_path):
     assert "No picture" in (folder.item("cut") / "report.js").read_text()
     report.write_item(folder, item, {"audio1": noise(4)})
     assert "No picture" not in (folder.item("cut") / "report.js").read_text()
-    assert story.read(tmp_path / "gone.jsonl").edited_s("output") == []
+    assert history.read(tmp_path / "gone.jsonl").edited_s("output") == []
 
 
 def test_heard_rubrics_and_a_given_plan_are_shown(folder):
@@ -171,7 +171,7 @@ def test_heard_rubrics_and_a_given_plan_are_shown(folder):
     call = ToolCall(step=given.steps[0], seed=0, inputs=[], summary="turned round", checks=[])
     with (folder.item("cut") / "trace.jsonl").open("a") as trace:
         trace.writelines(event.model_dump_json() + "\n" for event in (heard, PlanGiven(plan=given), call))
-    assert story.read(folder.item("cut") / "trace.jsonl").delivered == [call]
+    assert history.read(folder.item("cut") / "trace.jsonl").delivered == [call]
     shown, _, after = details.render(folder, manifest.Item("cut", (), ()), {}).partition("A plan was given")
     assert all(text in shown for text in ("Is it shorter? &lt;img", "Wanted: Yes", "0 of 3 votes", "input-audio1.wav"))
     assert all(text in after for text in ("s7 reverse", "turned round", "no choir"))

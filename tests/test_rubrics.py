@@ -8,7 +8,7 @@ from signals import chain, noise, tone, voice
 
 from agent import loop
 from agent.config import Guidance
-from agent.planning import replies
+from agent.planner import replies
 from agent.render import Renderer
 
 SPEECH = ToneSpeech("red", "green", "blue")

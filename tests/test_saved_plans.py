@@ -6,8 +6,8 @@ import pytest
 from harness import save, without_backends, write_manifest
 from signals import chain, db, noise, part, tone
 
-from agent import saved
-from agent.batch.folder import RunFolder
+from agent.plan import plan_file
+from agent.runs.folder import RunFolder
 from tools.audio.reading import read
 from tools.errors import InputError
 
@@ -62,7 +62,7 @@ def test_a_step_that_listens_starts_that_worker_alone(tmp_path, inside, monkeypa
 def test_a_plan_with_no_output_delivers_its_last_step_even_from_a_pasted_block(tmp_path):
     path = written(tmp_path, {"tool": "concatenate", "args": {"parts": [{"input": "audio2"}, {"input": "audio1"}]}})
     path.write_text(f"```json\n// both\n{path.read_text()}\n```", "utf-16")
-    assert saved.read(path).output == "s1"
+    assert plan_file.read(path).output == "s1"
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_a_plan_with_no_output_delivers_its_last_step_even_from_a_pasted_block(t
 )
 def test_a_plan_that_cannot_run_is_refused_before_any_item(tmp_path, steps, fields, reason):
     with pytest.raises(InputError, match=reason):
-        saved.read(written(tmp_path, *steps, **fields))
+        plan_file.read(written(tmp_path, *steps, **fields))
 
 
 def test_debugging_and_a_run_never_share_a_folder(tmp_path, inside):

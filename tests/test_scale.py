@@ -12,7 +12,7 @@ import pytest
 from batches import PATIENCE_S, Batch, family, forked, gone, planned, until
 from harness import command, write_manifest
 
-from agent.batch import meta
+from agent.runs import meta
 
 
 @pytest.fixture

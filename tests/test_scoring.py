@@ -17,9 +17,9 @@ from harness import ROOT, agent, save, without_backends
 from signals import db, shared, tone
 
 from agent import evaluate, serve
-from agent.rubrics.ballots import parsed
-from agent.scoring import records, statistics
-from tools.backends import llm_servers
+from agent.challenge.scoring import records, statistics
+from agent.rubrics.multiple_choice import parsed
+from tools.backends.llm import servers
 from tools.errors import BackendError, InputError
 
 QUIETER = {
@@ -98,7 +98,7 @@ class Bench:
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("tools.backends.chat.RETRIES", 0)
+    monkeypatch.setattr("tools.backends.llm.chat.RETRIES", 0)
     with serving() as judge:
         yield Bench(tmp_path, judge, monkeypatch)
 
@@ -286,7 +286,7 @@ def test_only_evaluate_and_the_report_import_scoring():
                 if any("scoring" in name.split(".") for name in names):
                     importers.add(path.relative_to(ROOT).as_posix())
     outside = {name for name in importers if not name.startswith("agent/scoring/")}
-    assert outside == {"agent/evaluate.py", "agent/audit/report/page.py"}
+    assert outside == {"agent/evaluate.py", "agent/report/page.py"}
 
 
 def test_help_needs_no_heavy_import():
@@ -300,10 +300,10 @@ def test_serve_starts_the_judge_under_vllm(bench, monkeypatch, capsys):
 
     @contextmanager
     def vllm(server, model, log, notify):
-        started.extend(llm_servers.vllm_command(server, model.id, bench.folder))
+        started.extend(servers.vllm_command(server, model.id, bench.folder))
         yield server.endpoint(bench.judge.url, model.id)
 
-    monkeypatch.setattr(llm_servers, "serving", vllm)
+    monkeypatch.setattr(servers, "serving", vllm)
     monkeypatch.setattr(serve, "_watch", sys.exit)
     monkeypatch.setattr(sys, "argv", ["serve", "--judge"])
     with pytest.raises(SystemExit):

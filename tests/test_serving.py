@@ -15,12 +15,13 @@ import pytest
 from harness import without_backends
 from huggingface_hub.errors import GatedRepoError
 
-from agent import config, placement, preflight
-from agent.batch.servers import prepared
+from agent import config
+from agent.models import downloads, placement
+from agent.models.startup import prepared
 from tools.backends.client import Backends
-from tools.backends.environments import Environment, ensure
-from tools.backends.launch import Binding, launch
 from tools.backends.service import healthy
+from tools.backends.workers.environments import Environment, ensure
+from tools.backends.workers.launch import Binding, launch
 from tools.errors import BackendError
 
 CARD_GB = 79.6
@@ -74,7 +75,7 @@ def hub(monkeypatch):
 
 def test_a_gated_model_is_found_out_before_any_download(hub):
     hub(1000)
-    assert list(preflight.faults(config.load("gpu")[0])) == ["sound_separator"]
+    assert list(downloads.faults(config.load("gpu")[0])) == ["sound_separator"]
     with pytest.raises(BackendError, match="sam-audio-large is gated: ask for access"):
         prepared(config.load("challenge")[0], print)
 

@@ -16,14 +16,14 @@ from harness import ROOT, save, without_backends, write_manifest
 from signals import noise
 
 from agent import config, submit
-from agent.audit.events import PlanGiven
-from agent.batch import manifest, meta
-from agent.batch.folder import RunFolder
-from agent.batch.item import Job, process
-from agent.batch.servers import start_planner
-from agent.planning.plan import Plan
-from agent.submission import bundle, keys, listing, software, upload, wav
-from agent.submission.findings import Findings, lines
+from agent.challenge.submission import bundle, keys, listing, software, upload, wav
+from agent.challenge.submission.findings import Findings, lines
+from agent.models.startup import start_planner
+from agent.plan.steps import Plan
+from agent.runs import manifest, meta
+from agent.runs.folder import RunFolder
+from agent.runs.item import Job, process
+from agent.trace.events import PlanGiven
 from tools.backends.client import Worker
 from tools.errors import InputError
 from tools.events import Chosen, ModelCall

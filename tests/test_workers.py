@@ -12,9 +12,9 @@ import pytest
 from signals import noise
 
 from tools.backends.client import Backends
-from tools.backends.launch import Binding, launch
-from tools.backends.replies import ReplyCache
+from tools.backends.reply_cache import ReplyCache
 from tools.backends.service import healthy
+from tools.backends.workers.launch import Binding, launch
 from tools.errors import BackendError
 
 GAIN = Binding(adapter="adapters:Gain", options={"factor": 0.5}, timeout_s=1)

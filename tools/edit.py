@@ -63,9 +63,9 @@ class Edit:
 
     def material(self, target: Target, beside_input: bool = True) -> Take:
         """At its own rate and channels. Audio that the output will hold twice is marked as a copy."""
-        from tools import aiming  # which builds on this module
+        from tools.sources import targeting  # which builds on this module
 
-        found = aiming.material(self, target)
+        found = targeting.material(self, target)
         name = f"@{len(self.sources)}"
         take = Take.of(found.clip, name)
         held = [source for key, source in self.sources.items() if beside_input or key != INPUT]

@@ -1,0 +1,1 @@
+"""Edit many items, in several processes or on several machines."""

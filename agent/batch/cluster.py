@@ -13,12 +13,12 @@ import ray
 from ray.exceptions import ActorUnschedulableError, RayActorError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from agent.batch.folder import ItemResult
-from agent.batch.manifest import Item
-from agent.batch.meta import merged
-from agent.batch.outages import ADVICE
-from agent.batch.site import Order, Site
-from tools.backends.llm_servers import Notify
+from agent.batch.health import ADVICE
+from agent.batch.machine import Order, Site
+from agent.runs.folder import ItemResult
+from agent.runs.manifest import Item
+from agent.runs.meta import merged
+from tools.backends.llm.servers import Notify
 from tools.errors import AgentError, BackendError, InputError
 
 RESTARTS = 3  # of each node's actor

@@ -3,10 +3,11 @@
 import gc
 import sys
 
-from agent.batch import executor, servers  # noqa: F401
-from agent.planning import schemas
-from tools.backends.chat import Endpoint
-from tools.inspection import INSPECTIONS
+from agent.batch import pool  # noqa: F401
+from agent.models import startup  # noqa: F401
+from agent.planner import schemas
+from tools.backends.llm.chat import Endpoint
+from tools.inspections import INSPECTIONS
 from tools.registry import all_tools
 
 

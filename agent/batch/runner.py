@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from agent.audit import report
-from agent.batch import meta, site
-from agent.batch.folder import ItemResult, RunFolder
-from agent.batch.item import Job
-from agent.batch.manifest import Item
+from agent import report
+from agent.batch import machine
 from agent.config import Config
-from agent.planning.plan import Plan
-from tools import library
+from agent.plan.steps import Plan
+from agent.runs import meta
+from agent.runs.folder import ItemResult, RunFolder
+from agent.runs.item import Job
+from agent.runs.manifest import Item
+from tools.audio import library
 from tools.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def run(
     """
     started, listed = datetime.now(UTC), meta.listed(manifest, items)
     sounds = library.read(config.sound_library.expanduser()) if config.sound_library else None
-    order = site.Order(config, folder, workers, output, sounds, plan)
+    order = machine.Order(config, folder, workers, output, sounds, plan)
     folder.reserve(debugging=False)
     folder.refuse_to_overwrite(items)
     with folder.locked(chosen if folder.part else None):
@@ -57,7 +58,7 @@ def run(
             notify(f"{len(chosen) - len(todo)} of {len(chosen)} items are already done in {folder.root}.")
         # Items that keep failing can stop a run, so they must not stand before those that have had no turn.
         todo.sort(key=lambda item: folder.has_failed(item.id))
-        editors: site.Site | Cluster | None = None
+        editors: machine.Site | Cluster | None = None
         try:
             with ExitStack() as stack:
                 if todo:
@@ -95,12 +96,12 @@ def start(
     config: Config, folder: RunFolder, servers: ExitStack, output: Path | None, sounds: library.Library | None
 ) -> tuple[Job, dict[str, Any]]:
     """The job, with its servers up for as long as `servers` is open, and the record of its models."""
-    return site.start(site.Order(config, folder, output=output, sounds=sounds), servers, notify)
+    return machine.start(machine.Order(config, folder, output=output, sounds=sounds), servers, notify)
 
 
-def _editors(order: site.Order, stack: ExitStack, ray_address: str | None) -> "site.Site | Cluster":
+def _editors(order: machine.Order, stack: ExitStack, ray_address: str | None) -> "machine.Site | Cluster":
     if not ray_address:
-        return site.Site(order, stack, notify)
+        return machine.Site(order, stack, notify)
     if not importlib.util.find_spec("ray"):
         raise InputError('--ray-address needs Ray: pip install ".[ray]"')
     from agent.batch.cluster import Cluster
@@ -109,7 +110,11 @@ def _editors(order: site.Order, stack: ExitStack, ray_address: str | None) -> "s
 
 
 def _edit(
-    todo: Sequence[Item], editors: "site.Site | Cluster", order: site.Order, started: datetime, listed: meta.Listed
+    todo: Sequence[Item],
+    editors: "machine.Site | Cluster",
+    order: machine.Order,
+    started: datetime,
+    listed: meta.Listed,
 ) -> None:
     def record() -> dict[str, Any]:
         """Should the run be killed, this marks the folder as a run's, and says which models made its items."""

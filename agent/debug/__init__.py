@@ -1,6 +1,6 @@
 """--debug and --dry-run."""
 
-from agent.debug.preview import dry_run
-from agent.debug.sitting import main
+from agent.debug.command import main
+from agent.debug.dry_run import dry_run
 
 __all__ = ["dry_run", "main"]

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-from agent.planning.plan import Step
+from agent.plan.steps import Step
 from tools.errors import InputError
 
 STEP_KEYS = ("on", "scale", "redraws", "other_backend")  # these belong to the step, not to its tool

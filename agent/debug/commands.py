@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from agent.audit import trace
-from agent.audit.events import Heard
-from agent.batch import manifest
-from agent.debug import arguments, drawing, listening, saving, views
-from agent.debug.session import Session
+from agent.debug import arguments, drawing, playback, saving, views
+from agent.debug.debugger import Session
 from agent.debug.terminal import say
-from agent.planning.plan import CANNOT, Proposal, Step
+from agent.plan.steps import CANNOT, Proposal, Step
+from agent.runs import manifest
+from agent.trace import writer
+from agent.trace.events import Heard
 from tools.errors import InputError
 from tools.events import ModelCall
-from tools.inspection import INSPECTIONS, inspections
+from tools.inspections import INSPECTIONS, inspections
 from tools.registry import Card, all_tools, offered
 
 Command = TypeVar("Command", bound=Callable[["Commands", str], None])
@@ -62,7 +62,7 @@ class Commands:
             case ["edit" | "set" | "checks"] | ["drop", *_]:
                 return steps
             case ["play" | "compare" | "save" | "save!" as name]:
-                return [*listening.named(at.rendering), *["plan"] * name.startswith("save")]
+                return [*playback.named(at.rendering), *["plan"] * name.startswith("save")]
             case ["scene"]:
                 return at.rendering.workspace.tracks
             case ["set", step, *_]:
@@ -119,7 +119,7 @@ class Commands:
                 f"    {when}: {said}" for when, said in zip(("before", "after"), run.captions or (), strict=False)
             ]
         if not wanted:
-            heard = [each for each in trace.read(self.session.folder)[: at.events] if isinstance(each, Heard)]
+            heard = [each for each in writer.read(self.session.folder)[: at.events] if isinstance(each, Heard)]
             own = [each for each in heard if each.audio == at.rendering.output.clip.sha256 and not each.dropped]
             lines += [f"heard: {views.MARKS[each.passed]} {each.evidence}" for each in own] + views.doubts(at.outcome)
         say(*lines or ["Nothing has run yet."])
@@ -127,7 +127,7 @@ class Commands:
     @command
     def prompt(self, text: str) -> None:
         """[N] | The exact messages and reply of event N, or of the planner's latest request"""
-        events = enumerate(trace.read(self.session.folder), 1)
+        events = enumerate(writer.read(self.session.folder), 1)
         calls = {n: each for n, each in events if isinstance(each, ModelCall) and views.is_exchange(each)}
         own = [n for n, each in calls.items() if each.role == "planner" and n <= self.session.at.events]
         if not (own or text):
@@ -138,7 +138,7 @@ class Commands:
     @command
     def trace_(self, text: str) -> None:
         """[N] | List the events, or show one in full"""
-        events = dict(enumerate(trace.read(self.session.folder), 1))
+        events = dict(enumerate(writer.read(self.session.folder), 1))
         if text:
             entry = events[_number(text, range(1, len(events) + 1), "event")].model_dump(mode="json")
             say(*json.dumps(entry, indent=1, ensure_ascii=False).split("\n"))
@@ -208,14 +208,14 @@ class Commands:
     @command
     def play(self, text: str) -> None:
         """[AUDIO] [START-END] | Play output (the default), input, audio2, s1, s1.removed, s1.added or a hash"""
-        name, take = listening.pick(self.session.at.rendering, self.session.folder, text.split())
+        name, take = playback.pick(self.session.at.rendering, self.session.folder, text.split())
         say(f"Playing {name}, {take.clip.duration_s:.1f} s. Ctrl-C stops it.")
-        listening.play(take.clip)
+        playback.play(take.clip)
 
     @command
     def compare(self, text: str) -> None:
         """[AUDIO] [START-END] | Draw it under the input"""
-        say(*drawing.chart(*listening.beside_input(self.session.at.rendering, self.session.folder, text.split())))
+        say(*drawing.chart(*playback.beside_input(self.session.at.rendering, self.session.folder, text.split())))
 
     @command
     def save(self, text: str, overwrite: bool = False) -> None:

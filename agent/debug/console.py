@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from prompt_toolkit import PromptSession
 from pydantic import ValidationError
 
-from agent.batch.manifest import Item
 from agent.debug.commands import Commands
-from agent.debug.session import Session
+from agent.debug.debugger import Session
 from agent.debug.terminal import prompter, say
+from agent.runs.manifest import Item
 from agent.validation import explain
 from tools.errors import AgentError, InputError
 

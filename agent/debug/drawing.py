@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from agent.audit.report import spectrogram
+from agent.report import spectrogram
 from tools.audio.clip import Clip
 from tools.audio.levels import level_db
 from tools.audio.spans import Span, describe

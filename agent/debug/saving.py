@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent import saved
-from agent.debug import drawing, listening
+from agent.debug import drawing, playback
 from agent.debug.stops import Stop
+from agent.plan import plan_file
 from tools.audio import writing
 from tools.errors import InputError
 from tools.storage import write_text
@@ -31,10 +31,10 @@ def save(text: str, at: Stop, folder: Path, inputs: Sequence[Path], overwrite: b
     if path.exists() and not overwrite:
         raise InputError(f"{name} exists. Use save! to overwrite it")
     if suffix == ".json":
-        plan = at.plan.model_copy(update={"made_for": saved.of(at.rendering).made_for})
+        plan = at.plan.model_copy(update={"made_for": plan_file.of(at.rendering).made_for})
         write_text(path, plan.model_dump_json(indent=1))
     elif suffix == ".svg":
-        write_text(path, drawing.picture(*listening.beside_input(at.rendering, folder, words)))
+        write_text(path, drawing.picture(*playback.beside_input(at.rendering, folder, words)))
     else:
-        clipped = writing.write_like(listening.pick(at.rendering, folder, words)[1].clip, path, inputs[0])
+        clipped = writing.write_like(playback.pick(at.rendering, folder, words)[1].clip, path, inputs[0])
     return [f"Wrote {name}", *[f"{clipped} samples were clipped."] * bool(clipped)]

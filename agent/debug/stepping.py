@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from agent.audit.events import ToolCall
-from agent.planning.plan import CANNOT, Plan
+from agent.plan.steps import CANNOT, Plan
 from agent.render import Renderer, Rendering
+from agent.trace.events import ToolCall
 from tools.events import Event, Sink
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from agent.loop import Outcome
-from agent.planning.plan import Plan
+from agent.plan.steps import Plan
 from agent.render import Rendering
 
 

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from agent.audit import events
 from agent.debug import arguments
 from agent.debug.stops import Stop
 from agent.loop import Outcome
-from agent.planning.plan import CANNOT, Plan, Step
+from agent.plan.steps import CANNOT, Plan, Step
 from agent.render import Rendering
-from agent.rubrics.requirements import Requirement
+from agent.trace import events
+from agent.trace.requirements import Requirement
 from tools.events import Captioned, Chosen, Event, ModelCall
 from tools.registry import Card
 from tools.result import Check

@@ -8,7 +8,7 @@ from tools.audio.measures import sounding
 from tools.audio.spans import Span, hull, union
 from tools.backends.capabilities import EVENT_DETECTOR, TRANSCRIBER, VOICE_DETECTOR
 from tools.errors import ToolError
-from tools.making import HEARD
+from tools.generate.new_sound import HEARD
 from tools.scene.finder import Finder
 from tools.text.descriptions import core, names_silence, word_stems
 

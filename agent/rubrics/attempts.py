@@ -6,13 +6,13 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from agent.planning.plan import CANNOT, Proposal
+from agent.plan.steps import CANNOT, Proposal
 from agent.render import Rendering, StepRun
 from agent.rubrics import measures, rest
 from agent.rubrics.comparison import Comparison
 from agent.rubrics.findings import Finding
 from agent.rubrics.lines import Rubric
-from agent.rubrics.requirements import NOTHING_ELSE, Requirement, requirements
+from agent.trace.requirements import NOTHING_ELSE, Requirement, requirements
 from tools.result import Check
 
 Standing = Literal["met", "unproven", "failed", "declined", "not done"]

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from agent.render import Rendering, StepRun
 from agent.rubrics.fates import Fate
 from agent.rubrics.lines import Line, Rubric
-from tools import separation
 from tools.audio.spans import Span, complement, intersection, union
 from tools.audio.take import Take
 from tools.context import Context
 from tools.errors import ToolError
 from tools.scene.locator import Locator
 from tools.scene.target import Place, Target
+from tools.sources import separation
 
 
 class Region(NamedTuple):

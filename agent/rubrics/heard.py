@@ -4,23 +4,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
-from agent.audit.events import Heard
-from agent.rubrics import ballots
+from agent.rubrics import multiple_choice
 from agent.rubrics.questions import Question, measured
-from agent.rubrics.requirements import NOTHING_ELSE
+from agent.trace.events import Heard
+from agent.trace.requirements import NOTHING_ELSE
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, describe
 from tools.audio.take import Take
-from tools.backends.chat import Prompt, said
+from tools.backends.llm.chat import Prompt, said
+from tools.captions import SYSTEM, audio_part
 from tools.context import Context
 from tools.errors import BackendError
 from tools.result import Check
-from tools.scene.captions import SYSTEM, audio_part
 from tools.scene.listing import quoted
 from tools.storage import derive_seed
 
 ATTEMPTS = 5
-MAJORITY = ballots.VOTES // 2 + 1
+MAJORITY = multiple_choice.VOTES // 2 + 1
 MOST_INPUTS = 3  # with the output, as many clips as our servers take in a request
 NO_CHOICE = "None of the above"
 ASK = 'Answer from what you hear alone, as JSON: {"reason": one sentence, "choice": a letter}.'
@@ -133,7 +133,7 @@ class Panel:
         wrong = [*(each for each in dict.fromkeys(question.wrong) if each != NO_CHOICE), NO_CHOICE]
         for attempt in range(ATTEMPTS):
             seed = derive_seed(self.context.seed, question.question, attempt)
-            choices = ballots.lettered(question.right, wrong, str(seed))
+            choices = multiple_choice.lettered(question.right, wrong, str(seed))
             text = "\n".join([question.question, *(f"{letter}. {choice}" for letter, choice in choices.items()), ASK])
             asked = {"role": "user", "content": [*audio, {"type": "text", "text": said("user", text)["content"]}]}
             reply = backends.captioner.ask(
@@ -141,10 +141,10 @@ class Panel:
                 _reply_schema(list(choices)),
                 seed=seed,
                 max_tokens=300,
-                temperature=ballots.TEMPERATURE,
+                temperature=multiple_choice.TEMPERATURE,
                 emit=backends.emit,
             )
-            letter, reason = ballots.parsed(reply.text)
+            letter, reason = multiple_choice.parsed(reply.text)
             votes += [(choices[letter], reason)] if letter in choices else []
             if _majority(question, votes) is not None:  # a third vote could change nothing
                 break

@@ -11,7 +11,7 @@ from agent.rubrics.findings import Finding, worst
 from agent.rubrics.lines import Line
 from tools.audio.spans import shared_frames
 from tools.backends.capabilities import VOICE_DETECTOR
-from tools.separation import SPEECH, sound_of
+from tools.sources.separation import SPEECH, sound_of
 
 LEFT_SHARE = 0.5  # of speech, which a voice detector still finds where that is meant to stay
 EMPTY_DB = -35

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agent.planning.plan import ADJUSTMENTS, Proposal
+from agent.plan.steps import ADJUSTMENTS, Proposal
 from agent.rubrics.attempts import Attempt
 
 STATED_AMOUNTS = {"db", "percent", "factor"}

@@ -1,0 +1,1 @@
+"""Signal processing and audio files, with no models."""

@@ -1,0 +1,1 @@
+"""The models that tools call, and the processes in which they run."""

@@ -9,9 +9,9 @@ from pydantic import BaseModel
 
 from tools.audio.clip import Clip
 from tools.backends import wire
-from tools.backends.chat import Chat
+from tools.backends.llm.chat import Chat
 from tools.backends.models import Model
-from tools.backends.replies import ReplyCache
+from tools.backends.reply_cache import ReplyCache
 from tools.backends.service import healthy, request
 from tools.errors import BackendError, Unavailable
 from tools.events import ModelCall, Sink

@@ -23,8 +23,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tools.backends import heap, wire
-from tools.backends.turns import Seat
+from tools.backends import wire
+from tools.backends.workers import heap
+from tools.backends.workers.gpu_slot import Seat
 
 LOAD = "(load)"
 

@@ -1,0 +1,1 @@
+"""The editing tools. Each is one typed, documented function."""

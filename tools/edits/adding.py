@@ -7,7 +7,6 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from tools import making
 from tools.audio import measures, splice
 from tools.audio.clip import Clip
 from tools.audio.levels import amplified, level_db, window
@@ -15,10 +14,11 @@ from tools.audio.loops import looped
 from tools.audio.spans import Span, intersection, union
 from tools.audio.take import Take
 from tools.backends.capabilities import VOICE_DETECTOR
+from tools.checks.listening import Rehearing
 from tools.edit import STRENGTHS, Edit, Strength
 from tools.edits.combining import laid_over
 from tools.errors import ToolError
-from tools.hearing import Rehearing
+from tools.generate import new_sound
 from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.edges import Edges
@@ -66,7 +66,7 @@ def add(
     beds = union(edit.spans(during)) if during else [Span(start, start + (wanted or clip.frames - start))] * bed
     edit.allow(start + (wanted or 0))
     made_s = max(span.frames for span in beds) / clip.rate_hz if bed else length_s and min(length_s, _LOOPED_FROM_S)
-    found = making.best(edit.context, sound, made_s, bed)
+    found = new_sound.best(edit.context, sound, made_s, bed)
     new = edit.made(found.clip.converted(clip.rate_hz, clip.channels))
     base_db = _base_db(clip)
     gain_db = db + 20 * np.log10(edit.scale * STRENGTHS[strength])
@@ -105,7 +105,7 @@ def replace_sound(edit: Edit, target: Target, new: Text) -> Result:
     """
     clip, spans = edit.clip, edit.locator.occurrences(target)
     bed = is_bed(new) or max(span.frames for span in spans) > clip.to_frames(EVENT_S)
-    found = making.best(edit.context, new, max(1.5, *(span.frames / clip.rate_hz for span in spans)), bed)
+    found = new_sound.best(edit.context, new, max(1.5, *(span.frames / clip.rate_hz for span in spans)), bed)
     source = edit.made(found.clip.converted(clip.rate_hz, clip.channels))
     if not bed and len(spans) > 1:
         source = source[_loudest(source.clip)]
@@ -175,12 +175,12 @@ def _loudest(clip: Clip) -> Span:
     return max(parts, key=lambda span: clip[span].peak, default=clip.whole)
 
 
-def _is_it(edit: Edit, found: making.Candidate, base: Clip, layers: Sequence[tuple[int, Take]], sound: str) -> Claim:
+def _is_it(edit: Edit, found: new_sound.Candidate, base: Clip, layers: Sequence[tuple[int, Take]], sound: str) -> Claim:
     def claim(output: Clip) -> Check:
         start, layer = layers[0]
-        span = Span(start, start + min(layer.clip.frames, output.to_frames(making.LONGEST_S)))
+        span = Span(start, start + min(layer.clip.frames, output.to_frames(new_sound.LONGEST_S)))
         added = output[span].fitted(span.frames).samples - base[span].fitted(span.frames).samples
-        return making.sounds_right(edit.context, found, output.holding(added), sound)
+        return new_sound.sounds_right(edit.context, found, output.holding(added), sound)
 
     return claim
 

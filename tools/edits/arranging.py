@@ -6,12 +6,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tools import claims
 from tools.audio import splice, timemap
 from tools.audio.spans import Span, complement, hull, intersection, union
+from tools.checks import measured
+from tools.checks.listening import Rehearing
 from tools.edit import Edit
 from tools.errors import ToolError
-from tools.hearing import Rehearing
 from tools.registry import tool
 from tools.result import Result
 from tools.scene.target import Place, Target
@@ -112,10 +112,10 @@ def repeat(
             changes.append((Span(point, point), splice.join(loop)[Span(0, wanted)]))
     take, places = splice.replaced(edit.take, changes)
     take = splice.tapered(take, *(any(edge in span for span in places) for edge in take.clip.whole))
-    length = claims.lasts((edit.clip.frames + sum(span.frames for span in places)) / edit.clip.rate_hz)
+    length = measured.lasts((edit.clip.frames + sum(span.frames for span in places)) / edit.clip.rate_hz)
     firsts = [(at.start, edit.clip[span][Span(0, at.frames)]) for at, (_, span) in zip(places, copies, strict=False)]
     again = [] if until_s else Rehearing(edit, target, spans, take).still_there(extra * len(copies) // len(spans))
-    return Result(take, f"repeated: {edit.where(spans)}", [length, claims.holds(firsts), *again], places)
+    return Result(take, f"repeated: {edit.where(spans)}", [length, measured.holds(firsts), *again], places)
 
 
 @tool(
@@ -130,11 +130,11 @@ def reverse(edit: Edit, target: Target | None = None) -> Result:
     spans = edit.spans(target)
     take, _ = splice.replaced(edit.take, [(span, edit.take[span].backwards()) for span in spans])
     mirrors = [(span.start, edit.clip.holding(edit.clip[span].samples[:, ::-1])) for span in spans]
-    return Result(take, f"reversed: {edit.where(spans)}", [claims.holds(mirrors)], spans)
+    return Result(take, f"reversed: {edit.where(spans)}", [measured.holds(mirrors)], spans)
 
 
 def _reordered(edit: Edit, order: Sequence[Span], moved: Sequence[Span], summary: str) -> Result:
     take = splice.kept(edit.take, order)
     starts = accumulate((span.frames for span in order), initial=0)
     changed = [Span(at, at + span.frames) for at, span in zip(starts, order, strict=False) if span in moved]
-    return Result(take, summary, claims.in_turn([edit.clip[span] for span in order]), changed)
+    return Result(take, summary, measured.in_turn([edit.clip[span] for span in order]), changed)

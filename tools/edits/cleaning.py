@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from tools import separation
 from tools.audio import measures, spectra, splice
 from tools.audio.clip import Clip
 from tools.audio.levels import db_to_gain, matched
 from tools.audio.spans import intersection, union
 from tools.backends.capabilities import SPEECH_SEPARATOR, VOICE_DETECTOR
+from tools.checks.listening import Rehearing
 from tools.edit import Edit, Strength
 from tools.errors import Unavailable
-from tools.hearing import Rehearing
 from tools.registry import tool
 from tools.result import Check, Result
 from tools.scene.target import Target
+from tools.sources import separation
 
 WPE_WINDOW_S, WPE_BLOCK_S = 0.032, 30
 LATE_HOPS = 6  # after about 50 ms, a reflection blurs speech instead of colouring it

@@ -6,7 +6,6 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from tools import claims
 from tools.audio import measures, splice
 from tools.audio.clip import Clip
 from tools.audio.levels import amplified, level_db
@@ -14,6 +13,7 @@ from tools.audio.loops import crossfaded, looped
 from tools.audio.reading import MAX_SAMPLES
 from tools.audio.spans import Span, union
 from tools.audio.take import Take
+from tools.checks import measured
 from tools.edit import Edit
 from tools.errors import ToolError
 from tools.registry import tool
@@ -67,8 +67,10 @@ def concatenate(
     for number, take in enumerate(takes[1:]):
         starts.append(joined.clip.frames + gap.frames - overlap)
         joined = crossfaded(joined, take, overlap) if overlap else splice.join([joined, edit.made(gap, number), take])
-    order = claims.holds([(at, t.clip) for at, t in zip(starts, takes, strict=True)], overlap / rate_hz + splice.FADE_S)
-    length = claims.lasts((starts[-1] + takes[-1].clip.frames) / rate_hz)
+    order = measured.holds(
+        [(at, t.clip) for at, t in zip(starts, takes, strict=True)], overlap / rate_hz + splice.FADE_S
+    )
+    length = measured.lasts((starts[-1] + takes[-1].clip.frames) / rate_hz)
     summary = "joined " + ", ".join(f"{_name(p)} at {at / rate_hz:.2f} s" for p, at in zip(parts, starts, strict=True))
     return Result(joined, summary, [length, order])
 
@@ -168,7 +170,7 @@ def insert(edit: Edit, add: Material, place: Place) -> Result:
     edit.allow(frames := edit.clip.frames + len(points) * new.clip.frames)
     changes = [(Span(at, at), new.copied(f"{edit.step_id}.{n}") if n else new) for n, at in enumerate(points)]
     take, places = splice.replaced(edit.take, changes)
-    held = [claims.lasts(frames / edit.clip.rate_hz), claims.holds([(span.start, new.clip) for span in places])]
+    held = [measured.lasts(frames / edit.clip.rate_hz), measured.holds([(span.start, new.clip) for span in places])]
     return Result(take, f"inserted {', '.join(map(_name, add))}: {edit.where(places)}", held, places, added=new)
 
 

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from tools import claims
 from tools.audio import measures, splice
 from tools.audio.clip import Clip
 from tools.audio.levels import level_db
 from tools.audio.spans import Span, complement, intersection, union
+from tools.checks import measured
 from tools.edit import Edit
 from tools.errors import ToolError
 from tools.registry import tool
@@ -129,7 +129,7 @@ def pause(
         passed = loudest_db < -90 or loudest_db < measures.active_level_db(edit.clip) - 10
         return Check(name="pause", passed=passed, evidence=f"the pause is at {loudest_db:.0f} dB")
 
-    length = claims.lasts((edit.clip.frames + frames * len(points)) / edit.clip.rate_hz)
+    length = measured.lasts((edit.clip.frames + frames * len(points)) / edit.clip.rate_hz)
     return Result(take, f"inserted a pause: {edit.where(places)}", [length, claim], places)
 
 
@@ -139,4 +139,4 @@ def _keeping(edit: Edit, kept: Sequence[Span], summary: str) -> Result:
     gone = complement(kept, edit.clip.frames)
     take = splice.kept(edit.take, kept)
     removed = splice.isolated(edit.take, gone) if gone else None
-    return Result(take, summary, claims.in_turn([edit.clip[span] for span in kept]), removed=removed)
+    return Result(take, summary, measured.in_turn([edit.clip[span] for span in kept]), removed=removed)

@@ -7,7 +7,6 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from tools import making, speaking
 from tools.audio import measures, parts, rhythm, splice
 from tools.audio.clip import Clip
 from tools.audio.conforming import levelled
@@ -15,15 +14,16 @@ from tools.audio.levels import amplified, gain_to_db, window
 from tools.audio.spans import Span, union
 from tools.audio.voicing import pitch_hz
 from tools.backends.capabilities import EVENT_DETECTOR, MUSIC_EDITOR, STEM_SEPARATOR, VOICE_DETECTOR
-from tools.candidates import first_right
 from tools.edit import STRENGTHS, Edit, Strength
 from tools.edits.combining import laid_over
 from tools.errors import ToolError, Unavailable
+from tools.generate import new_sound, new_speech
+from tools.generate.candidates import first_right
 from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.listing import quoted
 from tools.scene.target import Target, Text
-from tools.voice import Voice
+from tools.sources.voice import Voice
 
 # The first that matches wins: a bass drum is no bass, and a rhythm guitar or a harmonica is an instrument.
 KINDS = (
@@ -117,7 +117,7 @@ def _parts(edit: Edit, part: str) -> Iterator[Clip]:
     """A generator's candidates if it can make a part alone, else what can be computed."""
     clip, text, kind = edit.clip, part.lower(), _kind(part)
     computable = kind != "instrument"
-    generated = kind != "harmony" and speaking.can(edit.context, MUSIC_EDITOR, None, "part")
+    generated = kind != "harmony" and new_speech.can(edit.context, MUSIC_EDITOR, None, "part")
     if generated and not (computable and edit.plainly):
         yield from (_reworked(edit, clip, "part", part, None, candidate) for candidate in edit.context.draws())
         return
@@ -167,12 +167,12 @@ def _reworked(edit: Edit, clip: Clip, mode: str, description: str, like: Clip | 
 
 
 def _covered(edit: Edit, spans: Sequence[Span], description: str, like: Clip | None, summary: str) -> Result:
-    speaking.require(edit.context, MUSIC_EDITOR, None, "cover")
+    new_speech.require(edit.context, MUSIC_EDITOR, None, "cover")
     clip = edit.clip
 
     def is_it(output: Clip) -> Check:
         new = output.gathered(spans)
-        return making.sounds_right(edit.context, making.Candidate(new, "restyled"), new, f"{description} music")
+        return new_sound.sounds_right(edit.context, new_sound.Candidate(new, "restyled"), new, f"{description} music")
 
     claims = [is_it] * bool(description) + [_key_holds(clip, spans)] * (not MOVES_KEY.search(description))
     claims += [_tempo_holds(clip, spans)] * (not MOVES_TIME.search(description) and not like)

@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 
-from tools import speaking
 from tools.audio import measures, mending, splice
 from tools.audio.clip import Clip
 from tools.audio.conforming import conformed
@@ -13,13 +12,14 @@ from tools.audio.levels import level_db
 from tools.audio.spans import Span, intersection, runs, union
 from tools.audio.take import Take
 from tools.backends.capabilities import BANDWIDTH_EXTENDER, SPEECH_EDITOR, VOICE_DETECTOR
+from tools.checks.speech import Wording
 from tools.edit import Edit
 from tools.errors import ToolError, Unavailable
+from tools.generate import new_speech
 from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.target import Target
-from tools.voice import Voice
-from tools.voice_checks import Wording
+from tools.sources.voice import Voice
 
 Fault = Literal["clipping", "gaps", "bandwidth"]
 BLOCK_S = 20
@@ -83,7 +83,7 @@ def _clipped(clip: Clip, spans: Sequence[Span]) -> np.ndarray:
 
 def _editor_mends(edit: Edit, fault: Fault) -> bool:
     """It makes speech anew, so it would drop anything else."""
-    if not speaking.can(edit.context, SPEECH_EDITOR, None, fault) or not edit.context.backends.has(VOICE_DETECTOR):
+    if not new_speech.can(edit.context, SPEECH_EDITOR, None, fault) or not edit.context.backends.has(VOICE_DETECTOR):
         return False
     scene = edit.context.scene(edit.clip)
     return bool(scene.speech) and not scene.is_music([edit.clip.whole])

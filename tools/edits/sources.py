@@ -6,15 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from tools import claims
 from tools.audio import measures, splice
 from tools.audio.clip import Clip
 from tools.audio.levels import db_to_gain, level_db
 from tools.audio.spans import Span, complement, union
 from tools.backends.capabilities import VOICE_DETECTOR
+from tools.checks import measured
+from tools.checks.listening import WORDY, Rehearing
 from tools.edit import Edit
 from tools.errors import ToolError
-from tools.hearing import WORDY, Rehearing
 from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.target import Target
@@ -61,7 +61,7 @@ def remove(edit: Edit, target: Target, close_gap: bool | None = None) -> Result:
     if close_gap:
         if not rest:
             raise ToolError("that would leave no audio at all")
-        take, held = splice.kept(edit.take, rest), claims.in_turn([edit.clip[span] for span in rest])
+        take, held = splice.kept(edit.take, rest), measured.in_turn([edit.clip[span] for span in rest])
     else:
         take = splice.overwritten(edit.take, [(span, edit.ambience(span, span.frames)) for span in spans], EDGE_S)
         held = [_replaced(edit.clip, spans)]
@@ -105,12 +105,12 @@ def extract(edit: Edit, target: Target, as_clip: bool | None = None) -> Result:
     rest = complement(spans, edit.clip.frames)
     if not edit.defaults.keep_timeline if as_clip is None else as_clip:
         take, changed = splice.kept(edit.take, spans), None
-        held = claims.in_turn([edit.clip[span] for span in spans])
+        held = measured.in_turn([edit.clip[span] for span in spans])
     else:
         take = splice.overwritten(edit.take, [(gap, edit.clip.silence(gap.frames)) for gap in rest], EDGE_S)
         changed, held = (
             spans,
-            [claims.holds([(span.start, edit.clip[span]) for span in spans]), _replaced(edit.clip, rest)],
+            [measured.holds([(span.start, edit.clip[span]) for span in spans]), _replaced(edit.clip, rest)],
         )
     removed = splice.isolated(edit.take, rest) if rest else None
     result = Result(take, f"kept only {edit.named(target, spans)}", held, changed or [take.clip.whole], removed)

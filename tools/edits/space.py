@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from tools import claims
 from tools.audio import splice
 from tools.audio.clip import Clip
 from tools.audio.levels import level_db
 from tools.audio.measures import likeness
 from tools.audio.spans import Span, union
 from tools.audio.timbre import reverberated, room_response
+from tools.checks import measured
 from tools.edit import Edit, Strength
 from tools.errors import ToolError
 from tools.registry import tool
@@ -47,7 +47,7 @@ def reverb(edit: Edit, space: Space = "hall", strength: Strength | None = None, 
         return reverberated(clip, response, wet_db)
 
     def compare(before: Clip, after: Clip) -> Check:
-        return claims.differs(before, after, "reverb", min(-20, wet_db - 6))
+        return measured.differs(before, after, "reverb", min(-20, wet_db - 6))
 
     return edit.process(edit.spans(target), effect, compare, f"{space} reverb", tail_s=decay_s * 0.8)
 

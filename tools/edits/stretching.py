@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from tools import claims
 from tools.audio import amounts, splice
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, union
 from tools.audio.stretch import stretched
 from tools.audio.take import Take
+from tools.checks import measured
 from tools.edit import STRENGTHS, Edit, Strength
 from tools.errors import ToolError
 from tools.registry import tool
@@ -94,11 +94,11 @@ def _at_speed(edit: Edit, spans: list[Span], factor: float, around: str) -> Resu
         take, places = _in_place(edit, new)
 
     def same_pitch(output: Clip) -> Check:
-        return claims.pitch_moved(edit.clip.gathered(spans), output.gathered(places), 0)
+        return measured.pitch_moved(edit.clip.gathered(spans), output.gathered(places), 0)
 
     frames = shifted_frames if around == "shift" else max(edit.clip.frames, places[-1].end)
     summary = f"speed {factor:.3g}x: {edit.where(spans)}"
-    return Result(take, summary, [claims.lasts(frames / edit.clip.rate_hz), same_pitch], places)
+    return Result(take, summary, [measured.lasts(frames / edit.clip.rate_hz), same_pitch], places)
 
 
 def _in_place(edit: Edit, new: dict[Span, Take]) -> tuple[Take, list[Span]]:
@@ -143,6 +143,6 @@ def pitch(
     return edit.process(
         edit.spans(target),
         lambda clip: stretched(clip, clip.frames, shift, formants == "kept"),
-        lambda before, after: claims.pitch_moved(before, after, shift),
+        lambda before, after: measured.pitch_moved(before, after, shift),
         f"pitch {shift:+g} semitones",
     )

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from tools import claims
 from tools.audio.clip import Clip
 from tools.audio.filters import band_passed, through
 from tools.audio.levels import amplified, db_to_gain, level_db, matched
 from tools.audio.measures import active_level_db, band_db
+from tools.checks import measured
 from tools.edit import Edit, Strength
 from tools.errors import ToolError
 from tools.registry import tool
@@ -99,7 +99,7 @@ def distort(edit: Edit, strength: Strength | None = None, target: Target | None 
     return edit.process(
         edit.spans(target),
         lambda clip: matched(_saturated(clip, drive_db), clip),
-        lambda before, after: claims.differs(before, after, "distortion", -20),
+        lambda before, after: measured.differs(before, after, "distortion", -20),
         "distorted",
     )
 
@@ -151,7 +151,7 @@ def sound_like(edit: Edit, style: LookName, target: Target | None = None) -> Res
 
     def compare(before: Clip, after: Clip) -> Check:
         if not look.high_hz or level_db(before) < -90 or look.high_hz * 1.5 > before.rate_hz / 2:
-            return claims.differs(before, after, style, -10)
+            return measured.differs(before, after, style, -10)
         above = (look.high_hz * 1.5, before.rate_hz / 2)
         was_db, now_db = (band_db(clip, *above) - level_db(clip) for clip in (before, after))
         evidence = f"the highs are at {now_db:.0f} dB, from {was_db:.0f}"

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from tools import speaking
 from tools.audio import timbre
 from tools.audio.clip import Clip, Samples
 from tools.audio.conforming import conformed
@@ -14,16 +13,17 @@ from tools.audio.psola import centred, revoiced
 from tools.audio.spans import Span, intersection
 from tools.audio.voicing import median_pitch_hz, pitch_hz, voice_height
 from tools.backends.capabilities import SPEECH_EDITOR, VOICE_CONVERTER, VOICE_DETECTOR, VOICE_MATCHER
-from tools.candidates import first_right
+from tools.checks.speech import Wording, likeness, same_voice
 from tools.edit import Edit, Strength
 from tools.errors import ToolError, Unavailable
+from tools.generate import new_speech
+from tools.generate.candidates import first_right
 from tools.registry import tool
 from tools.result import Check, Result
 from tools.scene.listing import quoted
 from tools.scene.target import Target, Text
+from tools.sources.voice import Voice, reference
 from tools.text import voices
-from tools.voice import Voice, reference
-from tools.voice_checks import Wording, likeness, same_voice
 
 Comparison = Callable[[Clip, Clip], Check]
 ENDING_S, RISE_S = 1.2, 0.4
@@ -69,7 +69,7 @@ def change_voice(
     if wanted.beyond or wanted == voices.wanted(""):
         trait = quoted(" ".join(wanted.beyond) or voice)
         raise _beyond(own, "timbre", f"pitch and formants alone cannot make a voice {trait}")
-    made = [(span, speaking.as_described(own.clip[span], wanted, edit.scale, own.sung)) for span in own.phrases()]
+    made = [(span, new_speech.as_described(own.clip[span], wanted, edit.scale, own.sung)) for span in own.phrases()]
     return _result(own, made, summary, [is_it], own_room=True)
 
 
@@ -125,16 +125,16 @@ def change_delivery(edit: Edit, style: Text, strength: Strength | None = None, t
 def _editor_can(own: Voice, mode: str) -> bool:
     """In every language that is spoken there. Those are only listened for if it has the mode at all."""
     context = own.edit.context
-    return speaking.can(context, SPEECH_EDITOR, None, mode) and all(
-        speaking.can(context, SPEECH_EDITOR, own.language(span), mode) for span in own.spans
+    return new_speech.can(context, SPEECH_EDITOR, None, mode) and all(
+        new_speech.can(context, SPEECH_EDITOR, own.language(span), mode) for span in own.spans
     )
 
 
 def _beyond(own: Voice, mode: str | None, reason: str) -> Unavailable:
     """Where the editor has the mode, it is the language that it lacks."""
-    if mode and speaking.can(own.edit.context, SPEECH_EDITOR, None, mode):
+    if mode and new_speech.can(own.edit.context, SPEECH_EDITOR, None, mode):
         for span in own.spans:
-            speaking.require(own.edit.context, SPEECH_EDITOR, own.language(span))
+            new_speech.require(own.edit.context, SPEECH_EDITOR, own.language(span))
     return Unavailable(reason)
 
 
@@ -169,7 +169,7 @@ def _like(own: Voice, like: Clip) -> Result:
     for span in own.phrases():
         own_hz, hz = median_pitch_hz(own.clip[span]), median_pitch_hz(like)
         tuned_hz = own_hz * 2 ** round(np.log2(hz / own_hz)) if own.sung and own_hz and hz else None
-        made.append((span, speaking.toward(own.clip[span], like, tuned_hz)))
+        made.append((span, new_speech.toward(own.clip[span], like, tuned_hz)))
     return _result(own, made, f"{summary}, by pitch, formants and colour", [closer], own_room=True)
 
 

@@ -11,9 +11,9 @@ from tools.audio.clip import Clip
 from tools.audio.levels import level_db, made_louder
 from tools.audio.spans import Span, intersection, union
 from tools.audio.splice import FADE_S, isolated, overwritten
+from tools.checks.listening import Rehearing
 from tools.edit import Edit, Strength
 from tools.errors import ToolError
-from tools.hearing import Rehearing
 from tools.registry import tool
 from tools.result import Check, Result
 from tools.scene.target import Target

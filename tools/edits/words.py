@@ -5,7 +5,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tools import speaking
 from tools.audio import measures, splice
 from tools.audio.clip import Clip
 from tools.audio.levels import amplified, gain_to_db, window
@@ -13,20 +12,21 @@ from tools.audio.psola import revoiced, spread
 from tools.audio.spans import Span, shared_frames
 from tools.audio.stems import advanced
 from tools.backends.capabilities import CLONES, SPEAKER, SPEECH_EDITOR, TRANSCRIBER, VOICE_DETECTOR
-from tools.backends.chat import Prompt, said
-from tools.candidates import first_right
+from tools.backends.llm.chat import Prompt, said
+from tools.checks.speech import Wording, same_voice
 from tools.edit import Edit
 from tools.edits.combining import laid_over
 from tools.errors import ToolError, Unavailable
+from tools.generate import new_speech
+from tools.generate.candidates import first_right
 from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.listing import quoted
 from tools.scene.target import Place, Target, Text
+from tools.sources.voice import Laid, Voice, reference
 from tools.text import voices
 from tools.text.languages import code_of, name_of
 from tools.text.spelling import joined, tokens
-from tools.voice import Laid, Voice, reference
-from tools.voice_checks import Wording, same_voice
 
 Words = Annotated[str, Field(min_length=1, max_length=1000)]
 SPEAKS = (SPEAKER, TRANSCRIBER, VOICE_DETECTOR)
@@ -134,7 +134,7 @@ def say(
 
     def results() -> Iterator[Result]:
         summary = f"said {quoted(new_words)}"
-        for made in speaking.said(edit.context, new_words, voices.language_of(new_words), voice, sample):
+        for made in new_speech.said(edit.context, new_words, voices.language_of(new_words), voice, sample):
             made = made.converted(clip.rate_hz, clip.channels)
             made = _soft_edged(amplified(made, level_db - measures.active_level_db(made)))
             fits = not speech and (not place or place.at == "end") and made.frames < clip.frames
@@ -164,7 +164,7 @@ def translate(edit: Edit, language: Text, target: Target | None = None) -> Resul
     """Translate speech into another language, in the same voice."""
     if not (code := code_of(language)):
         raise Unavailable(f"{quoted(language)} is not a language that can be spoken here")
-    speaking.require(edit.context, SPEAKER, code)
+    new_speech.require(edit.context, SPEAKER, code)
     whole = Voice.at(edit, target, replaced=True)
     said_in = {span: words for span in whole.phrases() if (words := whole.said_in(span))}
     said_in = {span: words for span, words in said_in.items() if any(word.language != code for word in words)}
@@ -175,7 +175,7 @@ def translate(edit: Edit, language: Text, target: Target | None = None) -> Resul
 
     def candidates(span: Span, text: str) -> Iterator[Clip]:
         sample = voice.sample(span)
-        for made in speaking.said(edit.context, text, code, None, sample, span.frames / edit.clip.rate_hz):
+        for made in new_speech.said(edit.context, text, code, None, sample, span.frames / edit.clip.rate_hz):
             made = spread(made, sample)
             yield amplified(made, measures.active_level_db(sample) - measures.active_level_db(made))
 
@@ -208,7 +208,7 @@ def _one(voice: Voice) -> bool:
 def _reworded(voice: Voice, texts: Sequence[str], summary: str, old: str = "") -> Iterator[Result]:
     rate_hz, keep = voice.clip.rate_hz, _keeps_time(voice)
     each = (
-        speaking.new_words(voice, span, text, span.frames / rate_hz if keep else None)
+        new_speech.new_words(voice, span, text, span.frames / rate_hz if keep else None)
         for span, text in zip(voice.spans, texts, strict=True)
     )
     for made in zip(*each, strict=False):
@@ -250,7 +250,7 @@ def _result(voice: Voice, laid: Laid, summary: str, claims: Sequence[Claim]) -> 
 
 
 def _same_voice(edit: Edit, heard: Clip, like: Clip) -> Check:
-    cloned = edit.context.backends.has(SPEECH_EDITOR) or speaking.can(edit.context, SPEAKER, None, CLONES)
+    cloned = edit.context.backends.has(SPEECH_EDITOR) or new_speech.can(edit.context, SPEAKER, None, CLONES)
     return same_voice(edit.context, heard, like, ready_made=not cloned)
 
 

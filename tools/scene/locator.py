@@ -10,7 +10,7 @@ from tools.audio.take import Take
 from tools.audio.timemap import Anchor
 from tools.backends.client import Backends
 from tools.errors import ToolError
-from tools.scene.carried import Carried
+from tools.scene.edited import Carried
 from tools.scene.finder import Finder
 from tools.scene.scene import Scene
 from tools.scene.target import Place, Portion, Target

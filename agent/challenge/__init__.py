@@ -1,0 +1,1 @@
+"""Score a run by MMAE's rubrics, and pack it as a submission."""

@@ -1,0 +1,84 @@
+"""Put many questions to the judge at once, keeping each answer so that it is never asked for twice."""
+
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing, suppress
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+from tqdm import tqdm
+
+from agent.challenge.scoring.judge import Judge, Question
+from agent.challenge.scoring.scores import Vote, file_hash
+from tools.errors import BackendError
+from tools.storage import digest
+
+FAILURES_IN_A_ROW = 30  # more than an item has rubrics, so that one refused file does not stop the rest
+
+
+class Ballot(BaseModel):
+    format: Literal[1] = 1
+    id: str
+    rubric: int
+    key: str  # of all that the judge was sent
+    votes: list[Vote]
+
+
+def poll(questions: Sequence[Question], judge: Judge, log: Path, workers: int) -> list[list[Vote]]:
+    hashed, identity = cache(file_hash), judge.identity
+    keys = [
+        digest(identity, each.item_id, each.number, dict(each.rubric), [hashed(path) for path in each.heard.values()])
+        for each in questions
+    ]
+    known = _read(log)
+    todo = {key: question for key, question in zip(keys, questions, strict=True) if key not in known}
+    with log.open("a", encoding="utf-8") as file, closing(_ask(todo, judge, workers)) as ballots:
+        for ballot in tqdm(ballots, "Judging", len(keys), unit="rubric", initial=len(keys) - len(todo)):
+            known[ballot.key] = ballot.votes
+            if ballot.votes:
+                print(ballot.model_dump_json(), file=file, flush=True)
+    if keys and not any(known[key] for key in keys):
+        raise BackendError("the judge never replied with a choice, so there is no score. Is it the right model?")
+    return [known[key] for key in keys]
+
+
+def _read(log: Path) -> dict[str, list[Vote]]:
+    log.parent.mkdir(parents=True, exist_ok=True)
+    known = {}
+    with log.open("a+b") as file:
+        file.seek(0)
+        data = file.read()
+        file.truncate(data.rfind(b"\n") + 1)  # a line that a crash left unfinished
+    for line in data.split(b"\n")[:-1]:
+        with suppress(ValidationError):
+            ballot = Ballot.model_validate_json(line)
+            known[ballot.key] = ballot.votes
+    return known
+
+
+def _ask(todo: Mapping[str, Question], judge: Judge, workers: int) -> Generator[Ballot, None, None]:
+    pool, failures, in_a_row = ThreadPoolExecutor(workers), [], 0
+    try:
+        futures = {pool.submit(judge.votes, question): key for key, question in todo.items()}
+        for future in as_completed(futures):
+            question = todo[key := futures[future]]
+            try:
+                votes, in_a_row = future.result(), 0
+            except BackendError as error:
+                failures.append(f"item {question.item_id}, rubric {question.number}: {error}")
+                if (in_a_row := in_a_row + 1) == FAILURES_IN_A_ROW:
+                    break
+            else:
+                yield Ballot(id=question.item_id, rubric=question.number, key=key, votes=votes)
+    except BaseException:
+        judge.stopped.set()
+        raise
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    if failures:
+        judge.stopped.set()
+        raise BackendError(
+            f"the judge failed, so there is no score ({failures[0]}). The same command goes on from the votes so far"
+        )

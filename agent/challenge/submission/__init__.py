@@ -1,0 +1,1 @@
+"""Check a run against the challenge's rules, and pack it."""

@@ -1,0 +1,74 @@
+"""The files of the audit bundle."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from agent.challenge.submission import archive, listing, software
+from agent.challenge.submission.findings import Findings
+from agent.challenge.submission.items import Work
+from agent.challenge.submission.weights import Used
+from agent.runs.record import Run
+
+PACKAGES = ("agent", "tools")
+PROJECT = ("configs", "prompts", "scripts", "docs", "examples", "pyproject.toml", "README.md", "LICENSE", "Dockerfile")
+# A list of what goes in, since a file of keys may have any name.
+CODE_SUFFIXES = {".py", ".toml", ".md", ".css", ".js", ".png", ".wav", ".flac", ".jsonl"}
+PRIVATE = re.compile(r"^\.|\.(?:env|pem|key|p12|pfx)$|^(?:secrets?|credentials?|tokens?)(?:\.(?!py$)|$)", re.IGNORECASE)
+
+
+def members(
+    root: Path, paths: dict[str, str], run: Run, models: Sequence[Used], work: Work, findings: Findings
+) -> dict[str, Path | bytes]:
+    """Not evaluation/, nor report.html, which quotes the rubrics once a run is scored."""
+    files = [root / "run_meta.json", root / listing.NAME, *(root / path for path in paths.values())]
+    files += _walk(root, ["servers", *(f"items/{item_id}" for item_id in paths)])
+    packed: dict[str, Path | bytes] = {"README.md": Path(__file__).with_name("bundle.md")}
+    packed |= _records(run, models, work)
+    for file in files:
+        if archive.linked(file, root):
+            findings.refuse("links are not allowed", file.relative_to(root).as_posix())
+        elif file.is_file():
+            packed[f"run/{file.relative_to(root).as_posix()}"] = file
+    return packed | {f"code/{file.relative_to(software.ROOT).as_posix()}": file for file in _code()}
+
+
+def checksums(packed: archive.Members) -> bytes:
+    """As `sha256sum --check` reads them."""
+    sums = (f"{hashlib.sha256(archive.content(source)).hexdigest()}  {name}\n" for name, source in packed.items())
+    return "".join(sums).encode(errors="surrogateescape")
+
+
+def _records(run: Run, models: Sequence[Used], work: Work) -> dict[str, bytes]:
+    items = [
+        {"id": each.id, "status": each.status, "seed": work.seeds.get(each.id), **dict(each.totals)}
+        for each in work.results
+    ]
+    sounds = [{"path": path, "source": source, "licence": licence} for path, source, licence in sorted(work.sounds)]
+    records: dict[str, dict[str, object]] = {
+        "models.json": {"models": [model.model_dump(mode="json") for model in models], "library_sounds": sounds},
+        "items.json": {"seed": run.seed, "items": items},
+    }
+    pins = "".join(f"{name}=={version}\n" for name, version in software.packages().items())
+    written = {name: json.dumps({"format": 1, **record}, indent=1).encode() for name, record in records.items()}
+    return written | {"packages.txt": pins.encode()}
+
+
+def _code() -> Iterator[Path]:
+    root = software.ROOT
+    for file in _walk(root, PACKAGES + PROJECT * software.CHECKOUT):
+        wanted = file.parent == root or file.suffix in CODE_SUFFIXES
+        if file.is_file() and not file.is_symlink() and (wanted or file.read_bytes().startswith(b"#!")):
+            yield file
+    if software.CHECKOUT and (root / ".dockerignore").is_file():
+        yield root / ".dockerignore"
+
+
+def _walk(root: Path, names: Iterable[str]) -> Iterator[Path]:
+    for top in (root / name for name in names):
+        yield top
+        for path in sorted(top.rglob("*")):
+            if not any(part == "__pycache__" or PRIVATE.search(part) for part in path.relative_to(top).parts):
+                yield path

@@ -1,0 +1,63 @@
+"""Check everything, then write everything or nothing."""
+
+import sys
+import tarfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from agent.challenge.submission import archive, bundle, description, items, keys, listing, software, upload, weights
+from agent.challenge.submission.findings import Findings, lines
+from agent.runs import manifest, record
+from agent.runs.folder import RunFolder
+from tools.errors import InputError
+from tools.storage import replacing, write_text
+
+UPLOAD, BUNDLE, DRAFT = "submission.tar", "audit.tar", "system-description.draft.md"
+
+
+def submit(root: Path, out: Path, manifest_path: Path | None, declarations: Mapping[str, Path]) -> int:
+    """1 if the run is refused."""
+    folder, findings = RunFolder(root), Findings()
+    record.read(root)  # before the lock, which would make a folder of any name
+    with folder.locked():
+        run = record.read(root)
+        models = weights.check(run, declarations, findings)
+        paths = upload.check_folder(root, _expected(run, manifest_path), findings)
+        work = items.check(folder, paths, run, findings)
+        software.check(run, findings)
+        draft = description.draft(run, models, work, lines(findings.warnings))
+        packed = bundle.members(root, paths, run, models, work, findings) | {DRAFT: draft.encode()}
+        keys.check(run.config, packed, findings)  # the bundle holds all that the other two files do
+        if not findings.faults:
+            _write_upload(root, paths, out / UPLOAD)
+            with replacing(out / BUNDLE) as path:
+                packed["SHA256SUMS"] = bundle.checksums(packed)
+                inside = {f"audit/{name}": source for name, source in packed.items()}
+                archive.write(path, inside, tarfile.PAX_FORMAT, programs="audit/code/scripts/")
+            write_text(out / DRAFT, draft)
+    for kind, found in (("warning", findings.warnings), ("fault", findings.faults)):
+        for line in lines(found):
+            print(f"{kind}: {line}", file=sys.stderr)
+    if findings.faults:
+        stale = f" What is in {out} is from an earlier call." * (out / UPLOAD).exists()
+        print(f"Refused, and nothing was written.{stale}", file=sys.stderr)
+        return 1
+    print(f"Upload ({len(paths)} items): {out / UPLOAD}\nAudit bundle: {out / BUNDLE}\nTo finish: {out / DRAFT}")
+    return 0
+
+
+def _expected(run: record.Run, path: Path | None) -> list[str] | None:
+    if not path:
+        return run.manifest.ids if run.manifest else None
+    listed, faults = manifest.read(path)
+    if faults:  # a line that cannot be read may hold an id that is missing
+        raise InputError("\n".join(faults))
+    return [item.id for item in listed]
+
+
+def _write_upload(root: Path, paths: Mapping[str, str], target: Path) -> None:
+    with replacing(target) as path:
+        archive.write(path, {name: root / name for name in (listing.NAME, *paths.values())}, tarfile.USTAR_FORMAT)
+        upload.check_tar(path, paths, found := Findings())
+        if found.faults:
+            raise InputError(f"the upload is not valid when read back: {'; '.join(lines(found.faults))}")

@@ -1,0 +1,89 @@
+"""What each item's result and trace must show: the agent's own work, with declared models and credited sounds."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from pydantic import ValidationError
+
+from agent.challenge.submission.findings import Findings
+from agent.runs.folder import ItemResult, RunFolder
+from agent.runs.record import Run
+from tools.audio import reading
+from tools.audio.library import SUFFIXES
+from tools.errors import InputError
+from tools.events import Chosen
+
+
+@dataclass
+class Work:
+    results: list[ItemResult] = field(default_factory=list)
+    seeds: dict[str, int] = field(default_factory=dict)
+    tools: Counter[str] = field(default_factory=Counter)
+    sounds: set[tuple[str, str, str]] = field(default_factory=set)  # path, source and licence
+
+
+def check(folder: RunFolder, ids: Iterable[str], run: Run, findings: Findings) -> Work:
+    work, models = Work(), {role.traced_name for role in run.models.values()}
+    for item_id in ids:
+        try:
+            result = ItemResult.model_validate_json((folder.item(item_id) / "result.json").read_bytes())
+        except (OSError, ValidationError):
+            findings.refuse("result.json is missing or damaged", item_id)
+        else:
+            work.results.append(result)
+            _check_author(item_id, result.author, findings)
+            if result.status == "failed":
+                findings.warn("failed, so the input goes in as the output", item_id)
+        try:
+            last = None
+            with (folder.item(item_id) / "trace.jsonl").open("rb") as trace:
+                for event in map(json.loads, trace):
+                    _check_event(item_id, event, models, work, findings)
+                    last = event["event"]
+            if last != "item_ended":
+                findings.refuse("the trace stops before the item's end", item_id)
+            elif item_id not in work.seeds and event["status"] != "failed":  # a process may die before it begins
+                findings.refuse("the trace does not say who began the item", item_id)
+            elif _retouched(folder, item_id, event.get("exported")):
+                findings.refuse("the output is not the one that the agent wrote. Run these again with --id", item_id)
+        except (OSError, ValueError, LookupError, TypeError):
+            findings.refuse("trace.jsonl is missing or damaged", item_id)
+    return work
+
+
+def _check_event(item_id: str, event: dict[str, Any], models: set[str | None], work: Work, findings: Findings) -> None:
+    match event["event"]:
+        case "item_began":
+            work.seeds[item_id] = event["seed"]
+            _check_author(item_id, event.get("author", "agent"), findings)
+        case "model_call" if event["model"] not in models:
+            model = f"{event['model']} as the {event['role']}"
+            findings.refuse(f"made with {model}, which run_meta.json does not list. Run these again with --id", item_id)
+        case "plan_given":
+            findings.refuse("its trace holds a plan that the planner did not make", item_id)
+        case "tool_call":
+            work.tools[event["step"]["tool"]] += 1
+        case "chosen":
+            chosen = Chosen.model_validate(event)
+            name = chosen.candidates[chosen.index][0]  # a library's sound goes by its file
+            if chosen.source and chosen.licence:
+                work.sounds.add((name, chosen.source, chosen.licence))
+            elif chosen.source or chosen.licence or PurePosixPath(name).suffix.lower() in SUFFIXES:
+                findings.refuse(f"the library sound {name} needs a source and a licence. It was used in", item_id)
+
+
+def _retouched(folder: RunFolder, item_id: str, exported: str | None) -> bool:
+    """A file that cannot be read is refused as audio. Early runs did not record the hash."""
+    with suppress(InputError):
+        return exported is not None and reading.read(folder.audio(item_id)).sha256 != exported
+    return False
+
+
+def _check_author(item_id: str, author: str, findings: Findings) -> None:
+    if author != "agent":
+        findings.refuse(f"made by a {author}, not by the agent alone", item_id)

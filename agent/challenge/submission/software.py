@@ -1,0 +1,37 @@
+"""The code and packages that are here, and whether they are those that made the run."""
+
+import platform
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from agent.challenge.submission.findings import Findings
+from agent.resources import shipped
+from agent.runs import meta
+from agent.runs.record import Run
+from tools.storage import digest
+
+ROOT = Path(__file__).parents[3]
+CHECKOUT = shipped("configs").parent == ROOT
+
+
+@cache
+def packages() -> dict[str, str]:
+    """Without the addresses that they were installed from, which may hold a password."""
+    found = (each.metadata for each in metadata.distributions())
+    return dict(sorted((each["Name"].lower().replace("_", "-"), each["Version"]) for each in found if "Name" in each))
+
+
+def check(run: Run, findings: Findings) -> None:
+    if not CHECKOUT:
+        findings.warn("this is an installed package, so the bundle has no scripts or Dockerfile. Use a checkout")
+    elif (own := meta.commit()) != run.commit:
+        findings.warn(f"the run was made at commit {run.commit}, but the bundle holds the code that is here: {own}")
+    elif own and own.endswith("-dirty"):
+        findings.warn("the checkout has uncommitted changes, so the bundle's code may not be what ran")
+    prompts = {path.name: digest(path.read_text("utf-8")) for path in shipped("prompts").glob("*.*")}
+    if changed := [name for name, own in run.prompts.items() if prompts.get(name) != own]:
+        findings.warn("prompts that changed since the run", *changed)
+    here = packages() | {"python": platform.python_version()}
+    if changed := [name for name, version in run.versions.items() if name != "platform" and here.get(name) != version]:
+        findings.warn("packages that changed since the run", *changed)

@@ -1,0 +1,1 @@
+"""Download, place, start and test the models that a config names."""

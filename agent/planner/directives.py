@@ -1,0 +1,69 @@
+"""What the planner can choose besides tools: they patch the plan, or say something about the request."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from agent.plan.steps import ADJUST, CANNOT, UNDO, Step
+from tools.registry import Card
+from tools.scene.target import Strict
+
+ALL, LAST = "all", "last"
+
+
+class Undo(Strict):
+    steps: Annotated[list[str], Field(min_length=1, max_length=16)]
+
+
+class Adjust(Strict):
+    step: str
+    effect: Literal["less", "more"]
+
+
+class Cannot(Strict):
+    reason: Annotated[str, Field(max_length=200)]
+
+
+def with_ids(tool: str, arguments: dict[str, Any], steps: Sequence[Step]) -> dict[str, Any]:
+    """A tool's name stands for the latest step that used it, and `last` for the steps of the latest round."""
+    edits = [step for step in steps if step.tool != CANNOT]
+    latest_round = max((step.round for step in edits), default=0)
+    meanings = {step.tool: [step.id] for step in edits} | {ALL: [step.id for step in edits]}
+    meanings[LAST] = [step.id for step in edits if step.round == latest_round]
+    if tool == ADJUST:
+        return arguments | {"step": meanings.get(arguments["step"], [arguments["step"]])[-1]}
+    if tool == UNDO:
+        return {"steps": [step_id for name in arguments["steps"] for step_id in meanings.get(name, [name])]}
+    return arguments
+
+
+DIRECTIVES = {
+    UNDO: Card(
+        UNDO,
+        "Undo an earlier edit: restore, revert, back to the original.\n\n"
+        "List the ids of the steps to take back, and none that should stay.",
+        Undo,
+        {"Take that back": {"steps": ["s1"]}},
+    ),
+    ADJUST: Card(
+        ADJUST,
+        "An earlier edit was too much or not enough.\n\nSay whether that step should have less or more effect.",
+        Adjust,
+        {
+            "Not quite that much": {"step": "s1", "effect": "less"},
+            "Even quieter": {"step": "volume", "effect": "more"},
+            "That's too high": {"step": "pitch", "effect": "less"},
+            "I want more of the hall": {"step": "reverb", "effect": "more"},
+        },
+    ),
+    CANNOT: Card(
+        CANNOT,
+        "No tool does this.\n\nSay briefly what is missing.",
+        Cannot,
+        {
+            "Make the talk into an opera": {"reason": "No tool turns speech into song."},
+            "Compose an ending for it": {"reason": "No tool composes what is missing."},
+        },
+    ),
+}

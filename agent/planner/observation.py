@@ -1,0 +1,104 @@
+"""What the planner knows when a round begins."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from agent.config import Guidance
+from agent.plan.steps import ADJUST, CANNOT, UNDO
+from agent.planner.directives import DIRECTIVES
+from agent.render import Rendering
+from agent.rubrics.fates import Fate
+from agent.rubrics.rest import Parts
+from tools.audio import timemap
+from tools.audio.spans import Span, complement, intersection
+from tools.audio.take import Take
+from tools.context import Context
+from tools.registry import Card, Tool
+from tools.scene import outline
+from tools.scene.parts import Part
+
+Inspector = Callable[[Rendering, str, str, dict[str, Any]], str]  # given an inspection, a track and arguments
+
+
+@dataclass(frozen=True)
+class Brief:
+    instructions: tuple[str, ...]  # of every round so far; the last is the one to carry out
+    before: Rendering
+    tools: Mapping[str, Tool]
+    context: Context = field(default_factory=Context)
+    guidance: Guidance = field(default_factory=Guidance)
+    inspections: Mapping[str, Card] = field(default_factory=dict)
+    inspector: Inspector = lambda *_: ""
+    heard: list[str] = field(default_factory=list)  # grows as the planner inspects
+
+    def inspect(self, name: str, track: str | None, arguments: dict[str, Any], attempt: Rendering | None) -> None:
+        rendering = attempt or self.before
+        answer = self.inspector(rendering, name, track or rendering.plan.output, arguments)
+        asked = f"{name} {json.dumps(arguments, ensure_ascii=False)}" if arguments else name
+        self.heard.append(f"{asked} on {track or ('your attempt' if attempt else 'the audio')}: {answer}")
+
+    @property
+    def instruction(self) -> str:
+        return self.instructions[-1]
+
+    @property
+    def round(self) -> int:
+        return len(self.instructions)
+
+    @property
+    def inputs(self) -> list[str]:
+        return list(self.before.workspace.originals)
+
+    @property
+    def step_ids(self) -> list[str]:
+        return [step.id for step in self.before.plan.steps if step.tool != CANNOT]
+
+    @property
+    def cards(self) -> dict[str, Card]:
+        """The same for every item of a run, so that a prompt made from them stays cached."""
+        return {**self.tools, **DIRECTIVES}
+
+    @property
+    def choices(self) -> list[str]:
+        return [name for name in self.cards if self.step_ids or name not in (UNDO, ADJUST)]
+
+    @cached_property
+    def scene(self) -> str:
+        """Each input's parts, under the names that they keep through all rounds."""
+        lines = []
+        for name, take in self.before.workspace.originals.items():
+            lines.append(f"{name if len(self.inputs) > 1 else 'Recording'}, {take.clip.duration_s:.1f} s:")
+            if self.is_listed(take):
+                removed = [part.name for part in self._listed(take) if self._was_removed(take, part)]
+                scene = self.context.scene(take.clip)
+                lines += outline.lines(scene, self.instruction, self.guidance.scene_words, removed)
+            else:
+                lines.append("- its parts are not listed")
+        return "\n".join(lines)
+
+    def parts(self, tracks: Mapping[str, Take]) -> Parts:
+        """Where the listed parts are in each of those tracks."""
+        found: Parts = {track: {} for track in tracks}
+        for original in self.before.workspace.originals.values():
+            for part in self._listed(original):
+                anchors = [anchor for span in part.spans for anchor in timemap.anchors_of(original.pieces, span)]
+                for track, take in tracks.items():
+                    left = complement(timemap.spans_of(take.pieces, take.erased), take.clip.frames)
+                    spans: list[Span] = intersection(timemap.spans_of(take.pieces, anchors), left)
+                    if spans and part.under != "speech":
+                        found[track][part.name] = [*found[track].get(part.name, []), *spans]
+        return found
+
+    def is_listed(self, take: Take) -> bool:
+        return take.clip.duration_s <= self.guidance.scene_s
+
+    def _listed(self, take: Take) -> list[Part]:
+        parts = self.context.scene(take.clip).parts
+        return [*parts.speakers, *parts.sounds] if self.is_listed(take) else []
+
+    def _was_removed(self, original: Take, part: Part) -> bool:
+        fate = Fate(original, part.spans, self.before.output)
+        return bool(self.step_ids) and len(self.inputs) == 1 and fate.lost_share > 0.9

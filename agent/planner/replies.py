@@ -1,0 +1,130 @@
+"""Turn the planner's replies into rubrics, patches and inspections. What is wrong with one is raised."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from agent.plan.steps import Proposal
+from agent.planner import schemas, targets
+from agent.planner.conversation import compact, require_known
+from agent.planner.directives import with_ids
+from agent.planner.observation import Brief
+from agent.rubrics.lines import AS_IT_IS, KINDS, Details, Line, Rubric
+from tools.errors import ToolError
+from tools.registry import Card
+from tools.scene.target import Target
+from tools.text.descriptions import core, word_stems
+
+Objects = list[dict[str, Any]]
+Sentences = Annotated[str, Field(max_length=2000)]
+
+
+class Expectation(BaseModel):
+    meaning: Sentences
+    expect: Annotated[Objects, Field(max_length=schemas.MAX_LINES)] = []
+    answer: Sentences | None = None
+    decline: Sentences | None = None
+
+
+class Patch(BaseModel):
+    steps: Annotated[Objects, Field(min_length=1, max_length=schemas.MAX_PROPOSALS)]
+
+
+class Inspect(BaseModel):
+    inspect: Annotated[Objects, Field(min_length=1, max_length=schemas.MAX_INSPECTIONS)]
+
+
+class Review(BaseModel):
+    reason: Sentences
+    right: bool
+
+
+def rubric(reply: Any, brief: Brief) -> Rubric:
+    given = Expectation.model_validate(reply)
+    if sum(map(bool, (given.expect, given.answer, given.decline))) != 1:
+        raise ToolError('give one of "expect", "answer" and "decline"')
+    changes = [each for each in given.expect if each.get("must_be") != AS_IT_IS and each.get("db") != 0]
+    # A rubric that only lists parts to keep asks for the others to go.
+    kept = [each for each in given.expect if each.get("must_be") == AS_IT_IS and each.get("part") != "all"]
+    changes = changes or [each | {"must_be": "isolated"} for each in kept]
+    if given.expect and not changes:
+        raise ToolError("no line says what must change")
+    lines = (_line(f"r{brief.round}{chr(ord('a') + n)}", each, brief) for n, each in enumerate(changes))
+    return Rubric(given.meaning, tuple(lines), given.answer, given.decline)
+
+
+def _line(line_id: str, given: Mapping[str, Any], brief: Brief) -> Line:
+    kind, part = str(given.get("must_be")), given.get("part")
+    require_known("must_be", [kind], list(KINDS))
+    details = {key: value for key, value in given.items() if key not in ("part", "must_be") and value is not None}
+    require_known(f"detail of {kind} called", list(details), KINDS[kind].details)
+    if missing := [key for key in ("part", *KINDS[kind].required) if not given.get(key)]:
+        raise ToolError(f"{kind} needs {missing[0]}")
+    properties = schemas.schema_of(Details)["properties"]
+    fields = {key: targets.held(value, properties[key], brief) for key, value in details.items()}
+    if kind == "added" and isinstance(part, Mapping) and list(part) == ["words"]:
+        fields |= {"new": part["words"], "spoken": True}
+    elif kind == "added" and isinstance(part, str) and part not in brief.inputs:
+        fields["new"] = part
+    else:
+        members = targets.members(targets.held(part, schemas.TARGET, brief))
+        fields |= {"steps": _steps_on(members, brief)} if kind == "undone" else {"targets": members}
+    line = Line.model_validate({"id": line_id, "kind": kind, "written": compact(given), **fields})
+    # The amount says which way it goes: louder by -6 dB is quieter.
+    if (kind == "louder" and (line.db or 0) < 0) or (kind == "higher" and (line.semitones or 0) < 0):
+        line = line.model_copy(update={"kind": "quieter" if kind == "louder" else "lower"})
+    return line
+
+
+def _steps_on(members: Sequence[Target], brief: Brief) -> list[str]:
+    """The steps that are named, or that changed a part that is named."""
+    found, steps = [], [step for step in brief.before.plan.steps if step.id in brief.step_ids]
+    for member in members:
+        words = word_stems(core(member.name or member.sound or member.words or ""))
+        own = [step.id for step in steps if words and words <= word_stems(compact(step.args))]
+        if not (own := [step.id for step in steps if step.id == member.step or member == Target()] or own):
+            raise ToolError(f"no step changed {member.described}; name one of {', '.join(brief.step_ids) or 'none'}")
+        found += own
+    return found
+
+
+def patch(reply: Any, brief: Brief) -> list[Proposal]:
+    proposals = [proposal for step in Patch.model_validate(reply).steps for proposal in _proposals(step, brief)]
+    brief.before.plan.patched(proposals, brief.round)
+    return proposals
+
+
+def _proposals(step: Mapping[str, Any], brief: Brief) -> list[Proposal]:
+    """Each of several things that a step removes gets a step of its own, so that one of them can be brought back."""
+    own = {key: value for key, value in step.items() if key in ("tool", "on", "replaces")}
+    proposal = Proposal.model_validate({"meets": f"r{brief.round}", **own})
+    require_known("tool", [proposal.tool], brief.choices)
+    given = {key: value for key, value in step.items() if key not in own}
+    several = proposal.tool == "remove" and isinstance(given.get("target"), list) and not proposal.replaces
+    each_given = [given | {"target": target} for target in given["target"]] if several and given["target"] else [given]
+    arguments = (_arguments(brief.cards[proposal.tool], each, brief, proposal.on) for each in each_given)
+    steps = brief.before.plan.steps
+    return [proposal.model_copy(update={"args": with_ids(proposal.tool, each, steps)}) for each in arguments]
+
+
+def _arguments(card: Card, given: Mapping[str, Any], brief: Brief, on: str | None) -> dict[str, Any]:
+    schema = schemas.arguments(card)
+    values = {
+        key: targets.held(value, schema["properties"].get(key, {}), brief, on)
+        for key, value in given.items()
+        if value is not None
+    }
+    if values.get("target") == {} and "target" not in schema["required"]:
+        del values["target"]
+    return card.arguments.model_validate(values).model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+
+def inspections(reply: Any, brief: Brief) -> Sequence[tuple[str, str | None, dict[str, Any]]]:
+    """The name, the track and the arguments of each."""
+    calls = []
+    for call in Inspect.model_validate(reply).inspect:
+        name, track = str(call.pop("tool", None)), call.pop("on", None)
+        require_known("inspection", [name], list(brief.inspections))
+        calls.append((name, track and str(track), _arguments(brief.inspections[name], call, brief, None)))
+    return calls

@@ -1,0 +1,158 @@
+"""JSON schemas for the planner's replies.
+
+A constrained decoder makes a model write keys in the schema's order, so the prompts show them in that order.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel
+
+from agent.plan.steps import ADJUST, UNDO
+from agent.planner.observation import Brief
+from agent.rubrics.lines import AS_IT_IS, KINDS, Details
+from agent.rubrics.questions import MAX_QUESTIONS, Question
+from tools.registry import Card, Tool
+from tools.scene.target import Place, Target
+
+Schema = dict[str, Any]
+MAX_LINES, MAX_PROPOSALS, MAX_INSPECTIONS = 12, 16, 4
+REFERENCE = "#/$defs/"
+TEXT: Schema = {"type": "string"}
+TARGET: Schema = {"$ref": f"{REFERENCE}Target"}
+RELATIONS = ("after", "before", "during", "without")
+TARGET_KEYS = (
+    *("name", "sound", "each", "words", "about", "speaker", "says", "language", "any_of", "nth"),
+    *("input", "step", "part", "start_s", "end_s", "for_s", "first_s", "last_s", "portion", *RELATIONS),
+)
+# Only the full manual explains these.
+RARE_KEYS = ("sound", "each", "speaker", "says", "any_of", "step", "part", "during")
+
+
+def obj(properties: Mapping[str, Schema], required: Iterable[str] | None = None) -> Schema:
+    needed = [key for key in properties if required is None or key in list(required)]
+    return {"type": "object", "properties": dict(properties), "required": needed, "additionalProperties": False}
+
+
+def array(items: Schema, most: int, least: int = 1) -> Schema:
+    return {"type": "array", "items": items, "minItems": least, "maxItems": most}
+
+
+def one_of(values: Iterable[Any]) -> Schema:
+    return {"enum": list(values)}
+
+
+def definition_of(schema: Mapping[str, Any]) -> str:
+    return str(schema.get("$ref", "")).removeprefix(REFERENCE)
+
+
+def arguments(card: Card) -> Schema:
+    """With the target first, as in a sentence. An optional argument is left out, never null."""
+    schema = schema_of(card.arguments)
+    properties = dict(sorted(schema["properties"].items(), key=lambda each: each[0] != "target"))
+    return obj(properties, schema.get("required", []))
+
+
+@cache
+def schema_of(model: type[BaseModel]) -> Any:
+    return _plain(model.model_json_schema())
+
+
+def rubric(brief: Brief, may_inspect: bool) -> Schema:
+    replies = [
+        obj({"meaning": TEXT, key: own})
+        for key, own in (("expect", _lines(brief)), ("answer", TEXT), ("decline", TEXT))
+    ]
+    return _reply(brief, replies, may_inspect)
+
+
+def patch(brief: Brief, may_inspect: bool = False, may_correct: bool = False) -> Schema:
+    """Any number of steps, each with any tool: the whole plan language."""
+    replies = [obj({"steps": array({"anyOf": [_step(brief, name) for name in brief.choices]}, MAX_PROPOSALS)})]
+    if may_correct:
+        replies.append(obj({"reason": TEXT, "meaning": TEXT, "expect": _lines(brief)}))
+    return _reply(brief, replies, may_inspect)
+
+
+def review(brief: Brief, may_inspect: bool) -> Schema:
+    return _reply(brief, [obj({"reason": TEXT, "right": {"type": "boolean"}})], may_inspect)
+
+
+def questions(line_ids: Sequence[str]) -> Schema:
+    own = schema_of(Question)
+    question = obj(own["properties"] | {"about": one_of(line_ids)}, own["required"])
+    return obj({"questions": array(question, MAX_QUESTIONS, 0)})
+
+
+def _step(brief: Brief, name: str) -> Schema:
+    schema = arguments(card := brief.cards[name])
+    fields, required = {"tool": one_of([name]), **schema["properties"]}, ["tool", *schema["required"]]
+    if name == UNDO:
+        fields["steps"] = array(one_of(brief.step_ids), len(brief.step_ids))
+    elif name == ADJUST:
+        fields["step"] = one_of(brief.step_ids)
+    elif isinstance(card, Tool):
+        if brief.guidance.full_manual or len(brief.inputs) > 1:
+            fields["on"] = TEXT if brief.guidance.full_manual else one_of([*brief.inputs, *brief.step_ids])
+        fields |= {"replaces": one_of(brief.step_ids)} if brief.step_ids else {}
+    return obj(fields, required)
+
+
+def _lines(brief: Brief) -> Schema:
+    """Kinds that take the same details share an entry, which keeps a grammar small."""
+    details = schema_of(Details)["properties"]
+    kinds: dict[tuple[tuple[str, ...], ...], list[str]] = {((), ()): [AS_IT_IS]}
+    for name, kind in KINDS.items():
+        if name != "undone" or brief.step_ids:
+            kinds.setdefault((kind.details, kind.required), []).append(name)
+    lines = [
+        obj({"part": TARGET, "must_be": one_of(names)} | {k: details[k] for k in keys}, ["part", "must_be", *required])
+        for (keys, required), names in kinds.items()
+    ]
+    return array({"anyOf": lines}, MAX_LINES)
+
+
+def _reply(brief: Brief, replies: list[Schema], may_inspect: bool) -> Schema:
+    cards = [*brief.cards.values(), *brief.inspections.values()]
+    definitions = {name: own for card in cards for name, own in schema_of(card.arguments).get("$defs", {}).items()}
+    if may_inspect and brief.inspections:
+        calls = []
+        for name, card in brief.inspections.items():
+            own = arguments(card)
+            calls.append(obj({"tool": one_of([name]), **own["properties"], "on": TEXT}, ["tool", *own["required"]]))
+        replies = [*replies, obj({"inspect": array({"anyOf": calls}, MAX_INSPECTIONS)})]
+    whole = replies[0] if len(replies) == 1 else {"anyOf": replies}
+    return whole | {"$defs": definitions | _targets(brief.guidance.full_manual)}
+
+
+@cache
+def _targets(in_full: bool) -> dict[str, Schema]:
+    """A target's keys may come in the stated order or in its reverse, so that any two can be written either way."""
+    keys = schema_of(Target)["$defs"]["Target"]["properties"]
+    taught = [key for key in TARGET_KEYS if in_full or key not in RARE_KEYS]
+    orders = [obj({key: keys[key] for key in order}, []) for order in (taught, taught[::-1])]
+    return {
+        "Target": {"anyOf": [TEXT, {"type": "array", "items": TARGET, "minItems": 1}, *orders]},
+        "Place": obj(schema_of(Place)["properties"], []),
+    }
+
+
+def _plain(schema: Any) -> Any:
+    """Without what costs tokens or trips a grammar engine. Replies are still validated against all of it.
+
+    That is titles, defaults, nulls, bounds on fractions, and lengths of text, with which xgrammar forbids a quote.
+    """
+    if isinstance(schema, list):
+        return [_plain(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if len(options := [each for each in schema.get("anyOf", []) if each != {"type": "null"}]) == 1:
+        return _plain(options[0])
+    if schema.get("type") == "number":
+        return {"type": "number"}
+    return {
+        key: {name: _plain(each) for name, each in value.items()} if key in ("properties", "$defs") else _plain(value)
+        for key, value in schema.items()
+        if key not in ("title", "default", "description", "minLength", "maxLength")
+    }

@@ -1,0 +1,97 @@
+"""Targets as the planner writes them, mostly by name, and as a plan holds them."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from agent.planner.observation import Brief
+from agent.planner.schemas import RELATIONS, Schema, definition_of
+from tools.errors import ToolError
+from tools.scene import lookup, topics
+from tools.scene.target import Target
+from tools.text.descriptions import word_stems
+
+WHOLE = ("all", "everything")
+
+
+def held(value: Any, schema: Schema, brief: Brief, on: str | None = None) -> Any:
+    """Any argument, with the targets in it resolved."""
+    kind = definition_of(schema)
+    if kind == "Target":
+        return _target(value, brief, on)
+    if kind == "Place" and isinstance(value, Mapping):
+        return {key: _landmark(each, brief, on) if key in RELATIONS else each for key, each in value.items()}
+    if "items" in schema and isinstance(value, list):
+        return [held(each, schema["items"], brief, on) for each in value]
+    return value
+
+
+def _landmark(value: Any, brief: Brief, on: str | None) -> Any:
+    """A place may lie beside a word. Elsewhere a name never stands for one, since "dog" may be said and not heard."""
+    target = _target(value, brief, on)
+    if isinstance(value, str) and target == {"name": value} and not brief.step_ids:
+        scenes = [brief.context.scene(take.clip) for take in brief.before.workspace.originals.values()]
+        said = [topics.text_of(sentence) for scene in scenes for sentence in scene.parts.sentences]
+        return {"words": value} if word_stems(value) <= word_stems(" ".join(said)) else target
+    return target
+
+
+def _target(value: Any, brief: Brief, on: str | None) -> Any:
+    if isinstance(value, list):
+        members = [_target(each, brief, on) for number, each in enumerate(value) if each not in value[:number]]
+        return members[0] if len(members) == 1 else {"any_of": members}
+    if isinstance(value, str):
+        value = {"name": value}
+    if not isinstance(value, Mapping):
+        return value
+    keys = {key: each for key, each in value.items() if each is not None}
+    track = keys.get("input") if isinstance(keys.get("input"), str) else on
+    keys |= {key: _target(keys[key], brief, track) for key in RELATIONS if key in keys}
+    if isinstance(keys.get("any_of"), list):
+        keys["any_of"] = [_target(each, brief, track) for each in keys["any_of"]]
+    name = keys.pop("name", None) or keys.pop("sound", None)
+    keys.pop("sound", None)
+    return keys if name is None else _named(name, brief, track) | keys
+
+
+def _named(name: Any, brief: Brief, on: str | None) -> dict[str, Any]:
+    """A name that fits nothing stays a bare name, which is then not found."""
+    if not isinstance(name, str):
+        return {"name": name}
+    if name.strip().lower() in WHOLE:
+        return {}
+    if name in brief.inputs:
+        return {"input": name}
+    if name in brief.step_ids or (name[:1] == "s" and name[1:].isdigit()):
+        return {"step": name}
+    originals = brief.before.workspace.originals
+    for track in sorted(originals, key=lambda each: each != on):
+        with suppress(ToolError):
+            if found := lookup.target_for(brief.context.scene(originals[track].clip), name):
+                elsewhere = len(originals) > 1 and not brief.step_ids and track != on
+                return found.model_dump(exclude_none=True) | ({"input": track} if elsewhere and found.name else {})
+    # An earlier round may have added it.
+    scene = brief.context.scene(brief.before.output.clip)
+    return {"sound": name} if brief.step_ids and lookup.is_heard(scene, name) else {"name": name}
+
+
+def written(value: Any) -> Any:
+    """Arguments from a plan, as short as the planner would write them."""
+    if isinstance(value, list):
+        return [written(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    keys = {key: written(each) for key, each in value.items()}
+    if "name" in keys:
+        keys = {key: each for key, each in keys.items() if key not in ("sound", "each")}
+    if keys == {"each": "speech"}:
+        return "speech"
+    if len(keys) == 1 and next(iter(keys)) in ("name", "sound", "input", "step", "any_of"):
+        return next(iter(keys.values()))
+    return keys or WHOLE[0]
+
+
+def members(value: Any) -> list[Target]:
+    """Each of a list of targets, which is otherwise one target with `any_of`."""
+    target = Target.model_validate(value)
+    return list(target.any_of) if target.any_of and target == Target(any_of=target.any_of) else [target]

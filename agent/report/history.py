@@ -1,0 +1,150 @@
+"""An item's trace, arranged as rounds and attempts."""
+
+import json
+from collections.abc import Generator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from agent.trace.events import (
+    Attempted,
+    Heard,
+    InputRead,
+    ItemEnded,
+    PlanGiven,
+    RoundBegan,
+    RoundEnded,
+    RubricCorrected,
+    ToolCall,
+)
+from tools.audio.spans import Span, complement, intersection
+
+Entry = dict[str, Any]
+
+
+@dataclass
+class Stretch:
+    """What happened up to the end of an attempt, or else of a round or the item."""
+
+    calls: list[ToolCall] = field(default_factory=list)
+    others: list[Entry] = field(default_factory=list)
+    heard: list[Heard] = field(default_factory=list)
+    attempt: Attempted | None = None
+    wanted: dict[str, str] = field(default_factory=dict)  # the lines that the attempt was held against
+    seconds: float = 0
+
+
+@dataclass
+class Round:
+    began: RoundBegan | None = None
+    stretches: list[Stretch] = field(default_factory=lambda: [Stretch()])
+    corrected: RubricCorrected | None = None
+    ended: RoundEnded | None = None
+    given: PlanGiven | None = None  # it stands in place of a round
+
+    def chose(self, stretch: Stretch) -> bool:
+        return bool(self.ended and stretch.attempt and stretch.attempt.attempt == self.ended.chosen)
+
+
+@dataclass
+class Story:
+    inputs: dict[str, InputRead] = field(default_factory=dict)
+    rounds: list[Round] = field(default_factory=lambda: [Round()])
+    ended: ItemEnded | None = None
+    author: str = "agent"
+
+    def add(self, entry: Entry, seconds: float) -> None:
+        current = self.rounds[-1]
+        stretch = current.stretches[-1]
+        stretch.seconds += seconds
+        try:
+            match entry["event"]:
+                case "item_began":
+                    self.author = str(entry.get("author", self.author))
+                case "input_read":
+                    self.inputs[entry["name"]] = InputRead.model_validate(entry)
+                case "round_began":
+                    if current.given:  # what the planner was asked since belongs to the new round
+                        self.rounds.append(current := Round(stretches=[Stretch(others=self._asked_since(stretch))]))
+                    current.began = RoundBegan.model_validate(entry)
+                case "rubric_corrected":
+                    current.corrected = RubricCorrected.model_validate(entry)
+                case "plan_given":
+                    self.rounds.append(Round(given=PlanGiven.model_validate(entry)))
+                case "heard":
+                    stretch.heard.append(Heard.model_validate(entry))
+                case "tool_call":
+                    stretch.calls.append(ToolCall.model_validate(entry))
+                case "attempted":
+                    stretch.attempt = Attempted.model_validate(entry)
+                    rubric = current.corrected or current.began
+                    stretch.wanted = {each.id: each.text for each in rubric.requirements} if rubric else {}
+                    current.stretches.append(Stretch())
+                case "round_ended":
+                    current.ended = RoundEnded.model_validate(entry)
+                    self.rounds.append(Round())
+                case "item_ended":
+                    self.ended = ItemEnded.model_validate(entry)
+                case _:
+                    stretch.others.append(entry)
+        except (ValueError, KeyError):  # written by another version, so it is shown as it is
+            stretch.others.append(entry)
+
+    @staticmethod
+    def _asked_since(stretch: Stretch) -> list[Entry]:
+        asked = [entry for entry in stretch.others if entry.get("role") == "planner"]
+        stretch.others = [entry for entry in stretch.others if entry.get("role") != "planner"]
+        return asked
+
+    @property
+    def delivered(self) -> list[ToolCall]:
+        """The calls of the last attempt that was chosen, or plan that was given."""
+        stretches = [(each, stretch) for each in self.rounds for stretch in each.stretches]
+        chosen = [stretch for each, stretch in stretches if each.given or each.chose(stretch)]
+        return chosen[-1].calls if chosen else [call for _, stretch in stretches for call in stretch.calls]
+
+    @property
+    def last_call(self) -> ToolCall | None:
+        """The one that made the output. There is none if an input was delivered as it came."""
+        output = self.ended and self.ended.output
+        if not output or any(each.sha256 == output for each in self.inputs.values()):
+            return None
+        calls = [call for each in self.rounds for stretch in each.stretches for call in stretch.calls]
+        return next((call for call in reversed([*calls, *self.delivered]) if call.output == output), None)
+
+    def edited_s(self, name: str) -> list[tuple[float, float]]:
+        """Of "output", its footprint. Of an input that went into it, all that did not get there untouched."""
+        if not (call := self.last_call) or not call.rate_hz:
+            return []
+        if name == "output":
+            return [(span.start / call.rate_hz, span.end / call.rate_hz) for span in call.footprint]
+        if not (pieces := [piece for piece in call.time_map if piece.origin.source == name]):
+            return []
+        untouched = complement(call.footprint, max(piece.span.end for piece in pieces))
+        origins = [piece.within(part).origin for piece in pieces for part in intersection([piece.span], untouched)]
+        rate_hz = self.inputs[name].rate_hz
+        kept = [Span(round(origin.start_s * rate_hz), round(origin.end_s * rate_hz)) for origin in origins]
+        changed = complement(kept, self.inputs[name].frames)
+        return [(span.start / rate_hz, span.end / rate_hz) for span in changed if span.frames > 2]  # not rounding
+
+
+def entries(trace: Path) -> Generator[Entry, None, None]:
+    """Lines that cannot be read are passed over, so that a damaged trace shows what it can."""
+    with suppress(FileNotFoundError), trace.open("rb") as file:
+        for line in file:
+            with suppress(ValueError):
+                if isinstance(entry := json.loads(line), dict) and "event" in entry:
+                    yield entry
+
+
+def read(trace: Path) -> Story:
+    story, before = Story(), None
+    for entry in entries(trace):
+        now = before
+        with suppress(KeyError, TypeError, ValueError):
+            now = datetime.fromisoformat(entry["time"]).timestamp()
+        story.add(entry, now - before if now and before else 0)
+        before = now
+    return story

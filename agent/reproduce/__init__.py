@@ -1,0 +1,1 @@
+"""Render a finished run again from its traces, and compare the audio."""

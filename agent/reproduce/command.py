@@ -1,0 +1,99 @@
+"""Replay the items of a run, and say what differs."""
+
+import multiprocessing
+import os
+import signal
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from tqdm import tqdm
+
+from agent.reproduce import changes, distances, item, run
+from agent.reproduce.item import Replayed, Task
+from agent.runs import manifest
+from tools.errors import AgentError, InputError
+
+ITEMS_FOR_A_PROCESS = 8  # fewer do not repay its start
+MOST_WORKERS = 8
+
+
+@dataclass(frozen=True)
+class Options:
+    folder: Path
+    id: Sequence[str]
+    workers: int | None
+    strict: bool
+    output_dir: Path | None
+    rerun_models: bool
+    config: str | None
+    input: Path | None
+    wav_root: Path | None
+
+
+def replay(options: Options) -> int:
+    """1 if anything differs or cannot be replayed."""
+    started, recorded = time.monotonic(), run.read(options.folder)
+    ids = _chosen(recorded, options.id)
+    if options.output_dir and options.output_dir.resolve().is_relative_to(recorded.folder.root.resolve()):
+        raise InputError(f"{options.output_dir} lies in the run's folder, which a replay leaves as it is")
+    paths = {each.id: each.paths for each in manifest.read(options.input, options.wav_root)[0]} if options.input else {}
+    results = []
+    with ExitStack() as stack:
+        live = None
+        if options.rerun_models:
+            from agent.reproduce import rerun
+
+            live = rerun.start(recorded, options.config, stack)
+            print(distances.TOLERANCES)
+        workers = options.workers or (1 if options.rerun_models else _workers(len(ids)))
+        replayed = _each(Task(recorded, live, paths, options.output_dir), ids, min(workers, len(ids)), stack)
+        for result in tqdm(replayed, "Replaying", len(ids), unit="item", delay=2, leave=False, disable=None):
+            results.append(result)
+            if (lines := [*result.differences, *result.gaps, *result.notes]) or result.unfinished:
+                tqdm.write("\n  ".join(map(_printable, [f"{result.id}: {result.verdict}", *lines])))
+    changed = [*changes.in_traces(recorded, {each.id: each.models for each in results}), *changes.here(recorded, live)]
+    for line in changed:
+        print(_printable(line))
+    counts = Counter(result.verdict for result in results)
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+    print(f"Items: {tally}. Steps compared: {sum(r.steps for r in results)}, in {time.monotonic() - started:.1f} s.")
+    nothing = counts["unfinished"] == len(results)
+    return int(bool(counts["different"] or counts["not replayable"] or nothing or (changed and options.strict)))
+
+
+def _chosen(recorded: run.Run, wanted: Sequence[str]) -> list[str]:
+    if not (ids := recorded.ids):
+        raise InputError(f"{recorded.folder.root} holds no item")
+    if unknown := set(wanted) - set(ids):
+        raise InputError(f"{recorded.folder.root} has no item {', '.join(sorted(unknown))}")
+    return [each for each in ids if not wanted or each in wanted]
+
+
+def _workers(items: int) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(cores, MOST_WORKERS, items // ITEMS_FOR_A_PROCESS))
+
+
+def _each(task: Task, ids: Sequence[str], workers: int, stack: ExitStack) -> Iterator[Replayed]:
+    if workers == 1:
+        yield from (item.replay(task, each) for each in ids)
+        return
+    ignoring_ctrl_c = signal.signal, (signal.SIGINT, signal.SIG_IGN)
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), *ignoring_ctrl_c)
+    stack.callback(pool.shutdown, cancel_futures=True)
+    try:
+        yield from pool.map(partial(item.replay, task), ids)
+    except BrokenProcessPool as error:
+        raise AgentError("a process died while replaying, perhaps for lack of memory. Try --workers 1") from error
+
+
+def _printable(line: str) -> str:
+    """A trace's text is no command to the terminal."""
+    return line if line.isprintable() else repr(line)[1:-1]

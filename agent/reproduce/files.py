@@ -1,0 +1,65 @@
+"""The audio that a run keeps, each file checked against the hash that its trace gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+import soundfile
+
+from agent.trace import inputs
+from agent.trace.events import InputRead
+from agent.trace.writer import audio_name
+from tools.audio import reading
+from tools.audio.clip import Clip
+from tools.errors import AgentError, InputError
+
+
+class Differs(AgentError):
+    """What is here, or what was rendered now, is not what the trace records."""
+
+
+class NotKept(AgentError):
+    """The run did not keep something that a replay needs, so nothing can be said either way."""
+
+
+@dataclass(frozen=True)
+class Files:
+    folder: Path  # the item's
+    originals: Sequence[Path]
+    long: bool = False  # the item had audio too long for a model's reply to be stored
+
+    def artifact(self, sha256: str, what: str) -> Clip:
+        path = self.folder / audio_name(sha256)
+        if not path.is_file():
+            if self.long and not what.startswith("the result"):
+                raise NotKept(f"{what} is not stored, as happens to one of over 300 s. Use --rerun-models")
+            raise Differs(f"missing artifact: {path.name}, {what}")
+        try:  # not as an input is read: a model may well return no samples at all
+            samples, rate_hz = soundfile.read(path, dtype="float32", always_2d=True)
+        except soundfile.SoundFileError as error:
+            raise Differs(f"changed artifact: {path.name}, {what}, cannot be read") from error
+        if (clip := Clip(np.ascontiguousarray(samples.T), rate_hz)).sha256 != sha256:
+            raise Differs(f"changed artifact: {path.name}, {what}")
+        return clip
+
+    def input_path(self, name: str) -> Path | None:
+        """The item's own copy, or else the original."""
+        originals = {f"audio{number}": path for number, path in enumerate(self.originals, 1)}
+        path = inputs.kept(self.folder, name) or originals.get(name)
+        return path if path and "\0" not in str(path) and path.is_file() else None
+
+    def input(self, read: InputRead, copied: bool) -> Clip:
+        """`copied` says that the run made a copy of it."""
+        if not (path := self.input_path(read.name)):
+            if copied:
+                raise Differs(f"missing input: the copy of {read.name} is gone, and so is the original")
+            names = ", ".join(PureWindowsPath(each).name for each in self.originals)
+            raise NotKept(f"the run has no copy of its inputs ({names}), and they moved. Give its manifest as --input")
+        try:
+            clip = reading.read(path)
+        except InputError as error:
+            raise Differs(f"changed input: {read.name}, {error}") from error
+        if clip.sha256 != read.sha256:
+            raise Differs(f"changed input: {read.name}, {path.name if path.parent == self.folder else path}")
+        return clip

@@ -1,0 +1,185 @@
+"""Replay one item: its files, its steps, its output and its export."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agent.plan.steps import CANNOT, Plan
+from agent.render import Rendering
+from agent.reproduce import distances, recording
+from agent.reproduce.distances import Edited
+from agent.reproduce.files import Differs, Files, NotKept
+from agent.reproduce.recording import Damaged, Recording
+from agent.reproduce.run import Run
+from agent.reproduce.steps import Steps, essence, footprint_s
+from agent.trace.events import ItemEnded
+from tools.audio import reading, writing
+from tools.audio.clip import Clip
+from tools.backends.client import LONG_S, Worker
+from tools.errors import InputError
+
+
+@dataclass(frozen=True)
+class Task:
+    """What all the items of a replay share."""
+
+    run: Run
+    live: Mapping[str, Worker] | None = None
+    paths: Mapping[str, Sequence[Path]] = field(default_factory=dict)  # of inputs that the run has no copy of
+    output_dir: Path | None = None
+
+
+@dataclass
+class Replayed:
+    id: str
+    differences: list[str] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)  # what could not be replayed
+    notes: list[str] = field(default_factory=list)
+    models: dict[str, set[str]] = field(default_factory=dict)  # as its trace names them, by role
+    steps: int = 0
+    approximate: bool = False
+    unfinished: bool = False
+
+    @property
+    def verdict(self) -> str:
+        if self.differences or self.gaps:
+            return "different" if self.differences else "not replayable"
+        return "unfinished" if self.unfinished else "within tolerance" if self.approximate else "identical"
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        """Ends one comparison, and lets the others go on."""
+        try:
+            yield
+        except (Differs, Damaged) as error:
+            self.differences.append(str(error))
+        except NotKept as error:
+            self.gaps.append(str(error))
+
+
+def replay(task: Task, item_id: str) -> Replayed:
+    result = Replayed(item_id)
+    try:
+        with result.noting():
+            _replay(task, result)
+    except Exception as error:  # a reply that was edited can break a tool in any way, and the other items still count
+        result.differences.append(f"the replay broke off: {type(error).__name__}: {error}")
+    return result
+
+
+def _replay(task: Task, result: Replayed) -> None:
+    run, own = task.run, task.run.folder.item(result.id)
+    told = recording.read(own)
+    result.models = dict(told.models)
+    if not (ended := told.ended):
+        if result.id in run.listed:
+            raise Differs("it is submitted, but its trace stops before its end")
+        result.unfinished = True
+        return
+    originals = task.paths.get(result.id) or list(map(Path, told.began.paths if told.began else ()))
+    files = Files(own, originals, _has_long_audio(told))
+    exported = None
+    with result.noting():
+        exported = _export(run, result.id, ended)
+    for sha256, what in told.artifacts().items():
+        with result.noting(), suppress(NotKept):
+            files.artifact(sha256, what)
+    if not told.inputs:
+        _check_stand_in(files, ended, exported, result)
+        return
+    inputs = {}
+    for name, read in told.inputs.items():
+        with result.noting():
+            inputs[name] = files.input(read, copied=bool(ended.exported))
+    if len(inputs) == len(told.inputs) and told.began:
+        steps = Steps(run, told, files, inputs, task.live)
+        try:
+            rendering = steps.delivered()
+        finally:
+            result.steps, result.notes, result.approximate = steps.compared, steps.measured, bool(steps.measured)
+        with result.noting():
+            _check_plan(own, rendering.plan if ended.output else Plan(), told)
+        now = _exported(rendering.output.clip if ended.output else inputs["audio1"], task.output_dir, result.id)
+        if task.live is None or not ended.output or rendering.output.clip.sha256 == ended.output:
+            _check_output(rendering, now, ended, exported)
+        elif exported:
+            _measure_output(rendering, now, told, exported, steps.drawn, result)
+
+
+def _has_long_audio(told: Recording) -> bool:
+    calls = (call for each in told.passes for call, _ in each.calls)
+    long_input = any(each.frames > LONG_S * each.rate_hz for each in told.inputs.values())
+    return long_input or any(call.output != call.stored for call in calls)
+
+
+def _export(run: Run, item_id: str, ended: ItemEnded) -> Clip:
+    name = f"audio/{item_id}.wav"
+    if run.listed.get(item_id, name) != name:
+        raise Differs(f"changed output: submission.jsonl names {run.listed[item_id]}, not {name}")
+    if not run.folder.audio(item_id).is_file():
+        raise Differs(f"missing output: {name}")
+    try:
+        clip = reading.read(run.folder.audio(item_id))
+    except InputError as error:
+        raise Differs(f"changed output: {error}") from error
+    if ended.exported not in (None, clip.sha256):
+        raise Differs(f"changed output: {name}")
+    return clip
+
+
+def _exported(clip: Clip, folder: Path | None = None, item_id: str = "output") -> Clip:
+    with tempfile.TemporaryDirectory() as scratch:
+        writing.write_submission(clip, path := Path(folder or scratch, f"{item_id}.wav"))
+        return reading.read(path)
+
+
+def _check_stand_in(files: Files, ended: ItemEnded, exported: Clip | None, result: Replayed) -> None:
+    """An item that failed before it had read its inputs delivers the first of them, or a second of silence."""
+    if not exported or not exported.peak:
+        return
+    if path := files.input_path("audio1"):
+        with suppress(InputError):
+            if _exported(reading.read(path)).sha256 == exported.sha256:
+                return
+        if not ended.exported:
+            raise Differs(f"changed input or output: the item failed, but its output is not {path}")
+    if not ended.exported:
+        raise NotKept("it failed before its input was recorded, and that has moved. Give its manifest as --input")
+    result.notes.append("it failed before its input was kept, so its output was only compared with its recorded hash")
+
+
+def _check_plan(own: Path, plan: Plan, told: Recording) -> None:
+    try:
+        saved = Plan.model_validate_json((own / "plan.json").read_bytes())
+    except (OSError, ValueError) as error:
+        raise Differs("changed artifact: plan.json is missing or cannot be read") from error
+    ran = [(essence(call.step), call.step.anchors) for each in told.passes for call, _ in each.calls]
+    was, now = ([step for step in each.steps if step.tool != CANNOT] for each in (saved, plan))
+    same = (saved.output, list(map(essence, was))) == (plan.output, list(map(essence, now)))
+    if not same or any((essence(step), step.anchors) not in ran for step in was):
+        raise Differs("changed artifact: plan.json is not the plan that the trace leads to")
+
+
+def _check_output(rendering: Rendering, now: Clip, ended: ItemEnded, exported: Clip | None) -> None:
+    if ended.output not in (None, sha256 := rendering.output.clip.sha256):
+        raise Differs(f"first difference at the output: it hashes to {sha256[:16]}, not to {str(ended.output)[:16]}")
+    if ended.exported not in (None, now.sha256):
+        raise Differs("first difference at the export: the same samples convert to another 16 kHz file")
+    if exported and exported.sha256 != now.sha256:
+        raise Differs("changed output: its file is not the export of what was rendered")
+
+
+def _measure_output(
+    rendering: Rendering, now: Clip, told: Recording, exported: Clip, drawn: bool, result: Replayed
+) -> None:
+    calls = (call for each in told.passes for call, _ in each.calls)
+    old_s = next((footprint_s(call) for call in calls if told.ended and call.output == told.ended.output), [])
+    rate_hz = rendering.output.clip.rate_hz
+    new_s = [(span.start / rate_hz, span.end / rate_hz) for span in rendering.output.footprint]
+    distance = distances.between(Edited(exported, old_s), Edited(now, new_s), drawn)
+    if distance.excesses:
+        raise Differs(f"first difference at the output: {distance}")
+    result.notes.append(f"the output: {distance}")
+    result.approximate = True

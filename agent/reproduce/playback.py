@@ -1,0 +1,98 @@
+"""Backends that answer from a trace."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from agent.reproduce.files import Differs, Files
+from agent.reproduce.recording import Called, Recording, key, spoken
+from tools.audio.clip import Clip
+from tools.backends.client import Backends, described
+from tools.backends.llm.chat import Chat, Endpoint, Prompt, Reply
+from tools.errors import BackendError, Unavailable
+from tools.events import ModelCall
+
+
+@dataclass
+class Playback:
+    """A model may have answered one request in two ways, so a reply is first looked for within the step that runs."""
+
+    recording: Recording
+    files: Files
+    step: Called | None = None
+    _used: set[int] = field(default_factory=set)
+
+    def begin(self, step: Called | None) -> None:
+        self.step, self._used = step, set()
+
+    def recorded(self, role: str, request: Mapping[str, Any]) -> ModelCall | None:
+        replies, lines = dict(self.recording.replies.get(key(role, request), ())), self._lines
+        unused = [line for line in replies if line in lines and line not in self._used]
+        earlier = [line for line in replies if line < lines.stop]
+        if not (found := [*unused, *reversed(earlier), *replies]):
+            return None
+        self._used.add(found[0])
+        if error := replies[found[0]].error:
+            raise BackendError(error)
+        return replies[found[0]]
+
+    def revived(self, reply: Any, role: str) -> Any:
+        if isinstance(reply, dict):
+            if set(reply) == {"sha256"}:
+                return self.files.artifact(str(reply["sha256"]), f"a reply of the {spoken(role)}")
+            return {name: self.revived(each, role) for name, each in reply.items()}
+        return [self.revived(each, role) for each in reply] if isinstance(reply, list) else reply
+
+    def sound(self, description: str, seed: int) -> Clip:
+        """The new sound that the step chose. Its rivals from the library are not kept."""
+        for line, chosen in reversed(self.recording.choices):
+            if line < self._lines.stop and chosen.wanted == description and chosen.seed in (seed, None):
+                return self.files.artifact(chosen.audio, f"the sound chosen for {description!r}")
+        if self.step and not self.step.call.output:
+            raise Unavailable(self.step.call.summary)
+        raise Differs(f"it asks for a sound that was not recorded: {description!r}")
+
+    @property
+    def _lines(self) -> range:
+        return self.step.lines if self.step else range(2**62)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedBackends(Backends):
+    playback: Playback
+
+    def call(self, capability: str, method: str, **arguments: Any) -> Any:
+        if capability not in self.workers:
+            raise Unavailable(f"no {spoken(capability)} is available")
+        if not (call := self.playback.recorded(capability, described(method, arguments))):
+            raise _unrecorded(capability, method)
+        return self.playback.revived(call.reply, capability)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveBackends(Backends):
+    idle: Collection[str]  # offered to the tools as in the run, but not started
+
+    def call(self, capability: str, method: str, **arguments: Any) -> Any:
+        if capability in self.idle:
+            raise _unrecorded(capability, method)
+        return super().call(capability, method, **arguments)
+
+
+class RecordedChat(Chat):
+    """Where the audio models run again, an audio LLM may be `optional`: what it was not asked goes by the scores."""
+
+    def __init__(self, role: str, playback: Playback, optional: bool = False) -> None:
+        super().__init__(Endpoint("", role), role)
+        self._playback, self._optional = playback, optional
+
+    def ask(self, prompt: Prompt, schema: Mapping[str, Any] | None, **_: Any) -> Reply:
+        if call := self._playback.recorded(self.role, {"messages": [*prompt.fixed, *prompt.variable]}):
+            return Reply.model_validate(call.reply)
+        if self._optional:
+            raise BackendError(f"the {self.role} was not asked this in the run")
+        raise _unrecorded(self.role, "chat")
+
+
+def _unrecorded(role: str, method: str) -> Differs:
+    return Differs(f"it makes a call that was not recorded: {method}, of the {spoken(role)}")

@@ -1,0 +1,92 @@
+"""What a replay needs to know of a run as a whole."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from agent.runs import record
+from agent.runs.folder import RunFolder
+from agent.validation import explain
+from tools.backends.client import Worker
+from tools.context import Defaults
+from tools.errors import InputError
+
+CHATS = ("planner", "captioner", "translator")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: RunFolder
+    meta: record.Run
+    workers: dict[str, Worker]  # of the last command, as they described themselves; none of them is up
+    earlier: list[tuple[str, Worker]]  # of a run that was resumed with other models, each with its role
+    defaults: Defaults
+    window_s: float
+    listed: dict[str, str]  # by submission.jsonl: each id with its audio's path
+
+    @property
+    def ids(self) -> list[str]:
+        """Whatever is listed, traced or delivered, so that an output with no record stands out."""
+        traced = (path.parent.name for path in self.folder.root.glob("items/*/trace.jsonl"))
+        delivered = (path.stem for path in self.folder.root.glob("audio/*.wav") if not path.name.startswith("."))
+        return [*self.listed, *sorted({*traced, *delivered} - set(self.listed))]
+
+    @property
+    def idle(self) -> dict[str, Worker]:
+        """What a saved plan could count on but never called, so that it was not started."""
+        bound = (role for role, own in self.meta.config.get("backends", {}).items() if own)
+        return {role: Worker(adapter=role, port=0) for role in bound if role not in self.meta.models}
+
+    def workers_for(self, traced: Mapping[str, set[str]]) -> dict[str, Worker]:
+        """Those that an item had, given the names of its models by role."""
+        unlisted = {role: Worker(adapter=role, port=0) for role in traced if role not in CHATS}
+        workers = unlisted | self.idle | self.workers
+        for role, worker in self.earlier:
+            if worker.name in traced.get(role, ()) and workers[role].name not in traced[role]:
+                workers[role] = worker
+        return workers
+
+    def is_one_file(self, item_id: str) -> bool:
+        """That form has one item, always of this name, and its own defaults."""
+        own, defaults = self.meta.config.get("one_file", {}), self.defaults.model_dump()
+        return item_id == "edit" and not self.meta.manifest and all(defaults.get(key) == own[key] for key in own)
+
+
+def read(root: Path) -> Run:
+    if root.is_file():
+        raise InputError(f"{root} is a file. Give a run's folder, or unpack the audit bundle and give its folder")
+    root = next((each for each in (root, root / "run", root / "audit/run") if (each / "run_meta.json").exists()), root)
+    meta, path = record.read(root), root / "run_meta.json"
+    try:
+        models: dict[str, dict[str, Any]] = json.loads(path.read_bytes())["models"]
+        workers = {name: Worker.model_validate(own | {"port": 0}) for name, own in models.items() if "adapter" in own}
+        defaults = Defaults.model_validate(meta.config.get("defaults", {}))
+    except ValidationError as error:
+        raise InputError(f"{path}: {explain(error)}") from error
+    window_s = meta.config.get("captioner", {}).get("window_s", 30)
+    earlier = [(role_of(name), workers.pop(name)) for name in list(workers) if role_of(name) != name]
+    listed = _listed(root / "submission.jsonl")
+    return Run(RunFolder(root.absolute()), meta, workers, earlier, defaults, window_s, listed)
+
+
+def role_of(name: str) -> str:
+    """Of an entry among run_meta.json's models."""
+    return name.partition("-earlier-")[0]
+
+
+def _listed(path: Path) -> dict[str, str]:
+    listed = {}
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
+        try:
+            if line.strip():
+                row = json.loads(line)
+                if Path(row["id"]).name != row["id"] or row["id"] in ("", "..") or "\0" in row["id"]:
+                    raise ValueError(row["id"])
+                listed[row["id"]] = str(row["audio_path"])
+        except (ValueError, LookupError, TypeError, RecursionError) as error:
+            raise InputError(f'{path}, line {number}: this is not an item\'s "id" with its "audio_path"') from error
+    return listed

@@ -1,0 +1,174 @@
+"""A run's folder: where each file lies, and the results that it holds."""
+
+import fcntl
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from agent.budget import LastCall, Totals
+from agent.config import Config
+from agent.plan.steps import Plan
+from agent.rubrics.attempts import Verdict
+from agent.runs.manifest import Item
+from agent.trace.events import Author, Status
+from tools.errors import InputError
+from tools.storage import DRAFT, digest, write_text
+
+
+class ItemResult(BaseModel):
+    format: Literal[1] = 1
+    id: str
+    status: Status
+    seconds: float
+    meanings: list[str] = []  # what the planner understood, for each round
+    answers: list[str] = []  # to questions
+    changes: list[str] = []
+    notes: list[str] = []  # why it is not verified
+    requirements: list[Verdict] = []
+    totals: Totals = Totals()
+    fingerprint: str = ""
+    author: Author = "agent"
+    models: dict[str, LastCall] = {}  # by role
+    abandoned: bool = False  # its process died, or had to be killed
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    root: Path
+    part: str = ""  # the name of a shard or a node, which shares the folder with others
+
+    def item(self, item_id: str) -> Path:
+        return self.root / "items" / item_id
+
+    def audio(self, item_id: str) -> Path:
+        return self.root / "audio" / f"{item_id}.wav"
+
+    def server_log(self, name: str) -> Path:
+        return self.root / "servers" / self.part / f"{name}.log"
+
+    def result(self, item_id: str) -> ItemResult | None:
+        """The result is written last, so an item that has one is whole."""
+        try:
+            result = ItemResult.model_validate_json((self.item(item_id) / "result.json").read_bytes())
+        except (OSError, ValidationError):
+            return None
+        return result if self.audio(item_id).exists() else None
+
+    def save(self, result: ItemResult) -> None:
+        write_text(self.item(result.id) / "result.json", result.model_dump_json(indent=1))
+
+    def is_done(self, item: Item, config: Config, plan: Plan | None = None) -> bool:
+        result = self.result(item.id)
+        if not result or result.status == "failed" or not self._has_whole_audio(item.id):
+            return False
+        if result.fingerprint == fingerprint(item, config, plan):
+            return True
+        return not plan and result.fingerprint == _first_fingerprint(item, config)
+
+    def has_failed(self, item_id: str) -> bool:
+        """Or was cut short."""
+        result = self.result(item_id)
+        return bool(result and (result.status == "failed" or not result.fingerprint))
+
+    def _has_whole_audio(self, item_id: str) -> bool:
+        """A machine that loses power may keep a file's name, and not all of its data."""
+        with self.audio(item_id).open("rb") as file:
+            return int.from_bytes(file.read(8)[4:], "little") + 8 == file.seek(0, 2)
+
+    def refuse_to_overwrite(self, items: Sequence[Item]) -> None:
+        written = {self.audio(item.id).resolve() for item in items} | {self.item(item.id).resolve() for item in items}
+        for path in (path.resolve() for item in items for path in item.paths if "\0" not in str(path)):
+            if written & {path, *path.parents}:
+                raise InputError(f"the input {path} lies where this run writes. Choose another --output-dir")
+        if (there := sorted(filter(Path.exists, written))) and not (self.root / "run_meta.json").exists():
+            raise InputError(f"{there[0]} would be overwritten, and no run made it. Choose another --output-dir")
+
+    def reserve(self, debugging: bool) -> None:
+        """What a person may have steered is never mixed with a run."""
+        mark = self.root / ".debug"
+        if mark.exists() and not debugging:
+            raise InputError(f"{self.root} is a folder for --debug. Choose another --output-dir")
+        if debugging and not mark.exists():
+            if (self.root / "run_meta.json").exists():
+                raise InputError(f"{self.root} holds a run, which --debug never changes. Choose another --output-dir")
+            write_text(mark, "")
+
+    @contextmanager
+    def locked(self, only: Sequence[Item] | None = None) -> Iterator[None]:
+        """The whole folder, or `only` those items. The kernel lets go however the process ends."""
+        with ExitStack() as held:
+            place = self.root
+            try:
+                self.root.mkdir(parents=True, exist_ok=True)
+                whole = held.enter_context((self.root / ".lock").open("a+"))
+                fcntl.flock(whole, (fcntl.LOCK_EX if only is None else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+                if only:  # a byte of one empty file stands for each item, so thousands need one descriptor
+                    each = held.enter_context((self.root / ".items.lock").open("a"))
+                    for item in only:
+                        place = self.item(item.id)
+                        fcntl.lockf(each, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, int(digest(item.id.casefold())[:15], 16))
+            except BlockingIOError as error:
+                raise InputError(f"another run is writing to {place}") from error
+            except OSError as error:
+                raise InputError(f"{self.root} cannot be written to: {error.strerror}") from error
+            yield
+
+    @contextmanager
+    def summarising(self) -> Iterator[None]:
+        """Shards take turns at the files that cover all items, so that the last to end leaves them complete."""
+        with (self.root / ".summary.lock").open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    def remove_drafts(self) -> None:
+        """Those that killed processes left. Only for a run that has locked the whole folder."""
+        for place in ("", "audio/", "items/*/"):
+            for path in self.root.glob(f"{place}{DRAFT}*"):
+                path.unlink(missing_ok=True)
+
+    def write_submission(self, items: Sequence[Item]) -> None:
+        lines = [
+            json.dumps({"id": item.id, "audio_path": f"audio/{item.id}.wav"}, ensure_ascii=False) for item in items
+        ]
+        write_text(self.root / "submission.jsonl", "".join(f"{line}\n" for line in lines))
+        predictions = [{"id": item.id, "messages": self._conversation(item)} for item in items]
+        write_text(self.root / "predictions.json", json.dumps(predictions, indent=1))
+
+    def _conversation(self, item: Item) -> list[dict[str, object]]:
+        def parts(paths: Sequence[Path]) -> list[dict[str, str]]:
+            return [{"type": "audio", "audio_url": str(path.absolute())} for path in paths]
+
+        texts = ({"type": "text", "text": text} for text in item.instructions)
+        turns: list[dict[str, object]] = [{"role": "user", "content": [text, *parts(item.paths)]} for text in texts]
+        return [*turns, {"role": "assistant", "content": parts([self.audio(item.id)])}]
+
+
+def fingerprint(item: Item, config: Config, plan: Plan | None = None) -> str:
+    """Of all that a result depends on and a user may change between runs."""
+    # What one changes to get a stopped run going again must not undo its work.
+    reaching = {"base_url", "port", "api_key_env", "request_timeout_s", "start_timeout_s"}
+    left_out: Any = {"cache": True, "name": True, "patience_s": True, "planner": reaching, "captioner": reaching}
+    settings = config.model_dump(mode="json", exclude=left_out) | {"captioner_served": bool(config.captioner.base_url)}
+    return digest(_hashes(item), item.instructions, settings, *([plan.model_dump(mode="json")] if plan else []))
+
+
+def _first_fingerprint(item: Item, config: Config) -> str:
+    """As the earliest run folders hold it, from the settings that there were."""
+    guidance = {"guidance": {"heard_rubrics"}}
+    planner = {"base_url": True, **guidance, "models": {"__all__": guidance}}
+    left_out: Any = {"cache": True, "name": True, "patience_s": True, "planner": planner}
+    return digest(_hashes(item), item.instructions, config.model_dump(mode="json", exclude=left_out))
+
+
+def _hashes(item: Item) -> list[str]:
+    hashes = []
+    for path in item.paths:
+        with suppress(OSError, ValueError), path.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return hashes

@@ -1,0 +1,153 @@
+"""run_meta.json: what ran, with what, and what it cost."""
+
+import json
+import platform
+import shutil
+import subprocess
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from importlib import metadata
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from agent.batch.on_demand import OnDemand
+from agent.budget import Totals
+from agent.config import Config
+from agent.models.startup import ServedPlanner
+from agent.resources import shipped
+from agent.runs.folder import ItemResult, RunFolder
+from agent.runs.item import Job
+from agent.runs.manifest import Item
+from tools.backends.llm.chat import Endpoint, public_url
+from tools.errors import InputError
+from tools.storage import digest, write_text
+
+NAME = "run_meta.json"
+Listed = dict[str, Any] | None
+PACKAGES = [
+    *("audio-editing-agent", "av", "librosa", "numpy", "openai", "pedalboard", "pydantic", "pyloudnorm", "scipy"),
+    *("soundfile", "soxr", "torch", "torchaudio", "transformers", "vllm", "xllamacpp"),
+]
+
+
+def describe_models(job: Job, unavailable: dict[str, str]) -> dict[str, Any]:
+    workers = job.workers.started if isinstance(job.workers, OnDemand) else job.workers
+    models = {name: worker.model_dump(mode="json", exclude={"port"}) for name, worker in workers.items()}
+    if isinstance(job.planner, ServedPlanner):
+        models["planner"] = _served(job.planner.endpoint) | {"guidance": dict(job.planner.guidance)}
+    if job.library:
+        models["sound_library"] = {"sounds": len(job.library.sounds), "digest": job.library.digest}
+    if job.captioner:
+        models["captioner"] = _served(job.captioner)
+    return models | {name: {"unavailable": reason} for name, reason in unavailable.items()}
+
+
+def _served(endpoint: Endpoint) -> dict[str, Any]:
+    weights = endpoint.model.model_dump(mode="json") if endpoint.model else {"id": endpoint.name}
+    return weights | {"base_url": public_url(endpoint.base_url)}
+
+
+def merged(earlier: dict[str, Any], models: dict[str, Any], used: Collection[str] | None = None) -> dict[str, Any]:
+    """With each earlier model that made an item: any of them, unless `used` names those that did."""
+    models = dict(models)
+    for key, entry in earlier.items():
+        name, revisions = _identity(entry)
+        if not name:
+            models.setdefault(key, entry)
+        elif (used is None or name in used) and not any(
+            other.split("-")[0] == key.split("-")[0] and _identity(each) == (name, revisions)
+            for other, each in models.items()
+        ):
+            keys = (f"{key.split('-')[0]}-earlier-{number}" for number in count(1))
+            models[next(each for each in keys if each not in models) if key in models else key] = entry
+    return models
+
+
+def _identity(entry: dict[str, Any]) -> tuple[str | None, list[Any]]:
+    """The name by which a trace knows it, and its revisions."""
+    weights = [entry] if "id" in entry else entry.get("models", [])
+    return ", ".join(each["id"] for each in weights) or entry.get("adapter"), [each.get("revision") for each in weights]
+
+
+def listed(manifest: Path | None, items: Sequence[Item]) -> Listed:
+    return {"path": str(manifest.absolute()), "ids": [item.id for item in items]} if manifest else None
+
+
+def write(
+    folder: RunFolder,
+    config: Config,
+    models: dict[str, Any],
+    results: Sequence[ItemResult],
+    started: datetime,
+    manifest: Listed = None,
+) -> None:
+    known = results and all(result.models or not result.totals.model_calls for result in results)
+    used = {call.model for result in results for call in result.models.values()} if known else None
+    with suppress(InputError):
+        models = merged(_read(folder)["models"], models, used)
+    settings, ended = config.model_dump(mode="json"), datetime.now(UTC)
+    for role, server in (("planner", config.planner), ("captioner", config.captioner)):
+        settings[role]["base_url"] = server.base_url and public_url(server.base_url)
+        settings[role]["env"] = _without_secrets(server.env)
+    for binding in (each for own in settings["backends"].values() for each in own):
+        binding["env"] = _without_secrets(binding["env"])
+    meta = {
+        "format": 1,
+        "started": started.isoformat(timespec="seconds"),
+        "ended": ended.isoformat(timespec="seconds"),
+        "seed": config.seed,
+        "config": settings,
+        "models": models,
+        "versions": _versions(),
+        "commit": commit(),
+        "prompts": {path.name: digest(path.read_text("utf-8")) for path in sorted(shipped("prompts").glob("*.*"))},
+        "totals": _totals(results) | {"wall_seconds": (ended - started).total_seconds()},
+        "manifest": manifest,
+    }
+    write_text(folder.root / NAME, json.dumps(meta, indent=1))
+
+
+def recount(folder: RunFolder, results: Sequence[ItemResult], manifest: Listed) -> None:
+    """For a command that edited nothing. The record of the one that did stands."""
+    meta = _read(folder)
+    meta |= {"totals": meta["totals"] | _totals(results), "manifest": manifest}
+    write_text(folder.root / NAME, json.dumps(meta, indent=1))
+
+
+def _read(folder: RunFolder) -> dict[str, Any]:
+    try:
+        meta = dict(json.loads((folder.root / NAME).read_bytes()))
+        return meta | {"models": dict(meta["models"]), "totals": dict(meta["totals"])}
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder.root / NAME} is damaged. Edit any item again, with --id, to write it") from error
+
+
+def _totals(results: Sequence[ItemResult]) -> dict[str, Any]:
+    counts = {"items": len(results), "statuses": Counter(result.status for result in results)}
+    return counts | dict(sum((result.totals for result in results), Totals()))
+
+
+def _without_secrets(env: dict[str, str]) -> dict[str, str]:
+    return {name: "***" if "KEY" in name or "TOKEN" in name else value for name, value in env.items()}
+
+
+def commit() -> str | None:
+    """Of the checkout that this runs from, if it is one."""
+    root = shipped("configs").parent
+    if not (root / ".git").exists() or not shutil.which("git"):
+        return None
+    described = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    return subprocess.run(described, capture_output=True, text=True).stdout.strip() or None
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version(), "platform": platform.platform()}
+    for name in PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

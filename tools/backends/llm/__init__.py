@@ -1,0 +1,1 @@
+"""Start language model servers, and talk to them."""

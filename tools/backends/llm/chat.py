@@ -1,0 +1,221 @@
+"""One client for every server that speaks the OpenAI API."""
+
+import os
+import random
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import inf
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel
+
+from tools.backends.llm.prefixes import Prefixes
+from tools.backends.models import Model
+from tools.backends.reply_cache import ReplyCache
+from tools.errors import BackendError
+from tools.events import ModelCall, Sink
+from tools.storage import digest
+
+if TYPE_CHECKING:
+    import openai
+
+Message = Mapping[str, Any]
+RETRIES = 3
+MOST_TIMEOUTS = 2  # of one request, since each takes minutes
+LONGEST_PAUSE_S = 60
+
+
+def said(role: str, text: str) -> Message:
+    """Chat templates mark turns with <|...|>, which must not come from a user or a recording."""
+    return {"role": role, "content": text.replace("<|", "< |")}
+
+
+def _without_audio(message: Message) -> Message:
+    if isinstance(message["content"], str):
+        return message
+    parts = [
+        part | {"input_audio": {"digest": digest(part["input_audio"])}} if "input_audio" in part else part
+        for part in message["content"]
+    ]
+    return {**message, "content": parts}
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """`fixed` is the same for many requests, so a server can keep it cached."""
+
+    fixed: Sequence[Message]
+    variable: Sequence[Message]
+
+    def answered(self, reply: str, objection: str) -> "Prompt":
+        return Prompt(self.fixed, [*self.variable, said("assistant", reply or "(nothing)"), said("user", objection)])
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """`model` is known only for a server that we started."""
+
+    base_url: str
+    name: str
+    model: Model | None = None
+    api_key_env: str = "AGENT_LLM_API_KEY"
+    extra_body: Mapping[str, Any] = field(default_factory=dict)
+    timeout_s: float = 300
+    prefixes: Prefixes | None = None
+
+    @property
+    def thinking_body(self) -> dict[str, Any]:
+        settings = {**self.extra_body.get("chat_template_kwargs", {}), "enable_thinking": True}
+        return {**self.extra_body, "chat_template_kwargs": settings}
+
+    def client(self) -> "openai.OpenAI":
+        import openai
+
+        loopback = urlsplit(self.base_url).hostname in ("127.0.0.1", "localhost", "::1")
+        return openai.OpenAI(
+            base_url=self.base_url,
+            api_key=os.environ.get(self.api_key_env) or "none",
+            max_retries=RETRIES,
+            http_client=openai.DefaultHttpxClient(trust_env=not loopback),  # a proxy cannot reach our loopback
+        )
+
+    def failure(self, error: Exception) -> BackendError:
+        reason, key = str(error)[:400], os.environ.get(self.api_key_env)
+        return BackendError(f"{public_url(self.base_url)}: {reason.replace(key, '***') if key else reason}")
+
+
+def public_url(url: str) -> str:
+    """Without any credentials that it carries."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
+
+
+def served_models(endpoint: Endpoint) -> list[str]:
+    import openai
+
+    try:
+        with endpoint.client() as client:
+            return [model.id for model in client.models.list(timeout=20).data or []]
+    except openai.APIStatusError as error:
+        if error.status_code in (404, 405, 501):  # listing models is optional
+            return []
+        raise endpoint.failure(error) from error
+    except (openai.OpenAIError, AttributeError, ValueError) as error:
+        raise endpoint.failure(error) from error
+
+
+class Reply(BaseModel):
+    text: str
+    finish_reason: str | None = None
+    reasoning: str | None = None
+    prompt_tokens: int = 0
+    cached_tokens: int = 0  # of the prompt
+    output_tokens: int = 0
+
+
+@dataclass
+class Chat:
+    endpoint: Endpoint
+    role: str
+    cache: ReplyCache = field(default_factory=ReplyCache)
+
+    @cached_property
+    def _client(self) -> "openai.OpenAI":
+        return self.endpoint.client().with_options(max_retries=0)  # its own retries know of no deadline
+
+    def ask(
+        self,
+        prompt: Prompt,
+        schema: Mapping[str, Any] | None,
+        *,
+        seed: int,
+        max_tokens: int,
+        emit: Sink,
+        temperature: float = 0,
+        timeout_s: float | None = None,
+        thinking: bool = False,
+    ) -> Reply:
+        extra_body = self.endpoint.thinking_body if thinking else self.endpoint.extra_body
+        messages = [*prompt.fixed, *prompt.variable]
+        request: dict[str, Any] = {"messages": messages, "temperature": temperature, "max_tokens": max_tokens}
+        if schema:
+            request["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
+        model, started = self.endpoint.model, time.monotonic()
+        # Behind someone else's server the weights can change under one name, so its replies are never reused.
+        key = digest(model.model_dump_json(), request, extra_body, temperature and seed) if model else None
+
+        def record(reply: Reply | None, cached: bool = False, error: str | None = None) -> None:
+            outcome: dict[str, Any] = {"reply": reply and reply.model_dump(), "cached": cached, "error": error}
+            outcome |= {"request": request | {"messages": list(map(_without_audio, messages))}}
+            emit(
+                ModelCall(
+                    role=self.role, model=self.endpoint.name, seed=seed, seconds=time.monotonic() - started, **outcome
+                )
+            )
+
+        def send() -> bytes:
+            if not (self.endpoint.prefixes and prompt.fixed):
+                return self._send(request | {"extra_body": extra_body}, seed, timeout_s)
+            with self.endpoint.prefixes.loaded(prompt.fixed, extra_body):
+                return self._send(request | {"extra_body": extra_body}, seed, timeout_s)
+
+        try:
+            stored, cached = self.cache.get_or_ask(key, send)
+        except BackendError as error:
+            record(None, error=str(error))
+            raise
+        record(reply := Reply.model_validate_json(stored), cached)
+        return reply
+
+    def _send(self, request: dict[str, Any], seed: int, timeout_s: float | None) -> bytes:
+        import openai
+
+        try:
+            answer = self._answer(request | {"model": self.endpoint.name, "seed": seed}, timeout_s)
+            choice, usage = answer.choices[0], answer.usage
+            extra = choice.message.model_extra or {}
+            reply = Reply(
+                text=choice.message.content or "",
+                finish_reason=choice.finish_reason,
+                reasoning=extra.get("reasoning") or extra.get("reasoning_content"),
+                prompt_tokens=getattr(usage, "prompt_tokens", None) or 0,
+                cached_tokens=getattr(getattr(usage, "prompt_tokens_details", None), "cached_tokens", None) or 0,
+                output_tokens=getattr(usage, "completion_tokens", None) or 0,
+            )
+        except openai.OpenAIError as error:
+            raise self.endpoint.failure(error) from error
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
+            raise self.endpoint.failure(ValueError("the answer is not a chat completion")) from error
+        return reply.model_dump_json().encode()
+
+    def _answer(self, request: dict[str, Any], within_s: float | None) -> Any:
+        """`within_s` covers all the tries."""
+        import openai
+
+        create, deadline = self._client.chat.completions.create, time.monotonic() + (within_s or inf)
+        retry = timeouts = 0
+        while True:
+            timeout_s = max(0.001, min(self.endpoint.timeout_s, deadline - time.monotonic()))
+            try:
+                return create(timeout=timeout_s, **request)
+            except (openai.APIConnectionError, openai.APIStatusError) as error:
+                timeouts += isinstance(error, openai.APITimeoutError)
+                pause_s = _pause_s(error, retry)
+                if retry >= RETRIES or timeouts >= MOST_TIMEOUTS or time.monotonic() + pause_s >= deadline:
+                    raise
+                time.sleep(pause_s)
+                retry += 1
+
+
+def _pause_s(error: Exception, retry: int) -> float:
+    """Infinite for a refusal that another try would meet again."""
+    if (response := getattr(error, "response", None)) is not None:
+        if response.status_code < 500 and response.status_code not in (408, 409, 429):
+            return inf
+        with suppress(ValueError):
+            return min(LONGEST_PAUSE_S, max(0, float(response.headers.get("retry-after", ""))))
+    return 0.5 * 2.0**retry * random.uniform(0.75, 1)  # so that the items do not all come back at once

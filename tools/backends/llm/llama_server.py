@@ -1,0 +1,38 @@
+"""llama.cpp's OpenAI-compatible server, as a program: `python -m tools.backends.llm.llama_server --help`."""
+
+import argparse
+import os
+import threading
+
+import xllamacpp
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--file", required=True)
+    parser.add_argument("--name", required=True)
+    parser.add_argument("--port", type=int, required=True)
+    parser.add_argument("--context-tokens", type=int, required=True)
+    parser.add_argument("--prefixes", help="a folder for saved prompt prefixes")
+    parser.add_argument("--projector", help="the audio encoder of a model that listens")
+    args = parser.parse_args()
+    params = xllamacpp.CommonParams()
+    params.model.path = args.file
+    # The weights are repacked for the CPU, so a mapped file would hold them a second time.
+    params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
+    params.model_alias = {args.name}
+    params.hostnames = ["127.0.0.1"]
+    params.port = args.port
+    params.n_ctx = args.context_tokens
+    params.n_parallel = 1
+    params.cache_ram_mib = 0
+    params.slot_save_path = args.prefixes + os.sep if args.prefixes else ""
+    params.mmproj.path = args.projector or ""
+    params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_ENABLED
+    params.ui = False
+    _server = xllamacpp.Server(params)  # serves for as long as it is referenced
+    threading.Event().wait()
+
+
+if __name__ == "__main__":
+    main()

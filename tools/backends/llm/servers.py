@@ -1,0 +1,132 @@
+"""Start a server that speaks the OpenAI API: the embedded llama.cpp, or vLLM."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from tools.backends.llm.chat import Endpoint, public_url, served_models
+from tools.backends.llm.prefixes import Prefixes
+from tools.backends.models import Model, Settings, fetch, resolved
+from tools.backends.service import HOST, Service, free_port, healthy
+from tools.errors import BackendError
+from tools.storage import cache_folder, digest, replacing
+
+Notify = Callable[[str], None]
+
+
+class LanguageModel(Model):
+    quantise: Literal["Q4_0", "Q8_0"] | None = None  # for a checkpoint that has no GGUF file
+    projector: str | None = None  # which of its files is the audio encoder, for llama.cpp
+
+
+class Server(Settings):
+    """`base_url` names a server that is already running. Without it, one of `kind` is started."""
+
+    kind: Literal["embedded", "vllm"] = "embedded"
+    base_url: str | None = None
+    model_name: str | None = None
+    api_key_env: str = "AGENT_LLM_API_KEY"
+    extra_body: dict[str, Any] = {}
+    context_tokens: PositiveInt = 4096
+    prefix_cache_mb: PositiveInt = 4000
+    request_timeout_s: PositiveFloat = 300
+    start_timeout_s: PositiveFloat = 1800
+    port: int = 8000  # vLLM's; the embedded server takes a free one
+    python: str | None = None
+    flags: list[str] = []
+    env: dict[str, str] = {}
+    gpu_gb: NonNegativeFloat = 0
+
+    def endpoint(self, base_url: str, name: str, model: Model | None = None) -> Endpoint:
+        return Endpoint(base_url, name, model, self.api_key_env, self.extra_body, self.request_timeout_s)
+
+
+def external(server: Server, base_url: str) -> Endpoint:
+    names = served_models(server.endpoint(base_url, ""))
+    if not server.model_name and not names:
+        raise BackendError(
+            f"{public_url(base_url)} lists no model: name one with --llm-model, or model_name in the config"
+        )
+    if server.model_name and len(names) > 1 and server.model_name not in names:
+        raise BackendError(f"the server has no model {server.model_name}; it has {', '.join(names[:10])}")
+    return server.endpoint(base_url, server.model_name or names[0])
+
+
+@contextmanager
+def serving(server: Server, model: LanguageModel, log: Path, notify: Notify) -> Iterator[Endpoint]:
+    port = server.port if server.kind == "vllm" else free_port()
+    base_url = f"http://{HOST}:{port}/v1"
+    if server.kind == "vllm" and healthy(port):
+        if model.id not in (names := served_models(server.endpoint(base_url, ""))):
+            raise BackendError(f"port {port} is taken by a server of {', '.join(names)}, not of {model.id}")
+        notify(f"Using the vLLM server that is already up on port {port}.")
+        yield server.endpoint(base_url, model.id)
+        return
+    if server.kind == "vllm":
+        _require_vllm(server)
+    folder, prefixes, env = fetch(model), None, server.env
+    if server.kind == "vllm":
+        command = vllm_command(server, model.id, folder)
+        # vLLM compiles kernels with programs that pip puts beside its Python.
+        env = {"PATH": os.pathsep.join([str(Path(command[0]).parent), os.environ.get("PATH", "")])} | env
+        notify(f"Starting {model.id} in vLLM, which takes some minutes (log: {log}).")
+    else:
+        file = _gguf(model, folder)
+        command = [sys.executable, "-m", "tools.backends.llm.llama_server", f"--file={file}", f"--name={model.id}"]
+        command += [f"--port={port}", f"--context-tokens={server.context_tokens}"]
+        if model.projector:  # llama.cpp saves no state for such a model, and its prompts are short
+            command.append(f"--projector={folder / model.projector}")
+        else:
+            version = digest(str(file), file.stat().st_size, metadata.version("xllamacpp"), "f16 cache")
+            kept = cache_folder(f"prefixes/{version[:12]}")
+            prefixes = Prefixes(port, kept, server.prefix_cache_mb, server.start_timeout_s)
+            command.append(f"--prefixes={kept}")
+        notify(f"Starting {model.id} in llama.cpp.")
+    with Service(model.id, command, port, log, restarts=2 * (server.kind == "embedded"), env=env) as service:
+        service.wait_until_ready(server.start_timeout_s)
+        yield replace(server.endpoint(base_url, model.id, resolved(model, folder)), prefixes=prefixes)
+
+
+def vllm_command(server: Server, name: str, folder: Path) -> list[str]:
+    return [
+        *(server.python or sys.executable, "-m", "vllm.entrypoints.launchers.api_server.entry"),
+        *("--host", HOST, "--port", str(server.port), "--model", str(folder), "--served-model-name", name),
+        *("--max-model-len", str(server.context_tokens)),
+        # Otherwise a constrained reply can trail off into whitespace until the token limit.
+        *("--structured-outputs-config", '{"backend": "xgrammar", "disable_any_whitespace": true}'),
+        *server.flags,
+    ]
+
+
+def _require_vllm(server: Server) -> None:
+    """Before any weights are downloaded."""
+    python, probe = server.python or sys.executable, "import importlib.util as u; exit(not u.find_spec('vllm'))"
+    if not Path(python).exists() or subprocess.run([python, "-c", probe], check=False).returncode:
+        raise BackendError(f'vLLM is not installed for {python}: pip install ".[vllm]", or use --config cpu')
+
+
+def _gguf(model: LanguageModel, folder: Path) -> Path:
+    if not model.quantise:
+        files = sorted(p for pattern in model.files or ["*"] for p in folder.glob(pattern) if p.suffix == ".gguf")
+        if files := [file for file in files if file.name != model.projector]:
+            return files[0]
+        raise BackendError(f"{model.id} has no .gguf file, and no `quantise` setting")
+    from filelock import FileLock
+
+    file = cache_folder("gguf") / f"{Path(model.id).name}-{digest(str(folder))[:12]}-{model.quantise}.gguf"
+    with FileLock(file.with_suffix(".lock")):
+        if not file.exists():
+            with replacing(file) as draft:
+                # In a process of its own, which takes torch and several gigabytes away with it.
+                command = [sys.executable, "-m", "tools.backends.llm.quantise", str(folder), str(draft), model.quantise]
+                if subprocess.run(command, check=False).returncode:
+                    raise BackendError(f"{model.id} could not be converted to GGUF")
+    return file

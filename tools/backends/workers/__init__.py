@@ -1,0 +1,1 @@
+"""Start and manage the processes that serve the audio models."""

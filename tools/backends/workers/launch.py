@@ -1,0 +1,119 @@
+"""Start a worker for each capability that a config binds. Those whose bindings are equal share one."""
+
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import NonNegativeFloat, PositiveFloat
+
+import tools
+from tools.backends.client import Backends, Worker
+from tools.backends.models import Model, Settings, fetch, resolved
+from tools.backends.service import Service, free_port, request
+from tools.backends.worker import LOAD
+from tools.backends.workers.environments import Environment, ensure
+from tools.errors import BackendError
+from tools.storage import cache_folder, digest, write_text
+
+RESTARTS = 20
+
+
+class Binding(Settings):
+    adapter: str  # module:Class
+    models: list[Model] = []
+    bundled: list[Model] = []  # weights that come inside its packages, for the record
+    options: dict[str, Any] = {}
+    python: str | None = None  # of an environment of its own that is there already
+    environment: Environment | None = None  # or one to install
+    env: dict[str, str] = {}
+    gpu_gb: NonNegativeFloat = 0
+    timeout_s: PositiveFloat = 600
+
+
+def launch(
+    choices: Mapping[str, list[Binding]],
+    logs: Path,
+    stack: ExitStack,
+    notify: Callable[[str], None],
+    take_turns: Collection[str] = (),
+    strict: bool = False,
+    seat: Path | None = None,
+) -> tuple[dict[str, Worker], dict[str, str]]:
+    """The first choice that works for each capability, and the reason for each that has none.
+
+    Workers of separate calls take turns if they are given the same `seat`.
+    """
+    workers, unavailable, running = {}, {}, list[tuple[Binding, Worker]]()
+    seat = seat or Path(stack.enter_context(tempfile.TemporaryDirectory()), "seat")
+    for capability, bindings in choices.items():
+        for binding in bindings:
+            try:
+                own_seat = seat if any(binding in choices.get(name, []) for name in take_turns) else None
+                worker = next((worker for other, worker in running if other == binding), None) or _served(binding)
+                workers[capability] = worker or _start(capability, binding, logs, stack, notify, own_seat)
+                running.append((binding, workers[capability]))
+                break
+            except BackendError as error:
+                if (last := binding is bindings[-1]) and strict:
+                    raise
+                notify(f"{error}\n{f'Going on without a {capability}.' if last else 'Using the second choice.'}")
+                if last:
+                    unavailable[capability] = str(error)
+    return workers, unavailable
+
+
+def load(capability: str, worker: Worker) -> None:
+    """Now, instead of on its first call."""
+    Backends({capability: worker}).call(capability, LOAD)
+
+
+@contextmanager
+def shared(worker: Worker) -> Iterator[None]:
+    """Runs with the same binding use this worker, instead of starting their own."""
+    write_text(path := cache_folder("serving") / f"{worker.binding}.json", worker.model_dump_json())
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def _served(binding: Binding) -> Worker | None:
+    with suppress(OSError, ValueError, KeyError):  # a note may outlive its server, whose port is then anyone's
+        worker = Worker.model_validate_json((cache_folder("serving") / f"{_name(binding)}.json").read_bytes())
+        if json.loads(request(worker.port, "/about", timeout_s=60)[1])["code"] == worker.code:
+            return worker
+    return None
+
+
+def _name(binding: Binding) -> str:
+    return digest(binding.model_dump(mode="json", exclude={"env"}))[:16]
+
+
+def _start(
+    capability: str, binding: Binding, logs: Path, stack: ExitStack, notify: Callable[[str], None], seat: Path | None
+) -> Worker:
+    folders = [fetch(model) for model in binding.models]
+    python = binding.python or (binding.environment and ensure(binding.environment, capability, notify))
+    own, port = binding.model_dump(include={"adapter", "options", "timeout_s"}), free_port()
+    settings = own | {"folders": list(map(str, folders)), "seat": seat and str(seat)}
+    command = [str(python or sys.executable), "-m", "tools.backends.worker", str(port), json.dumps(settings)]
+    with ExitStack() as attempt:
+        env, log = (_sharing_our_code(attempt) if python else {}) | binding.env, logs / f"{capability}.log"
+        service = attempt.enter_context(Service(f"the {capability}", command, port, log, RESTARTS, env))
+        service.wait_until_ready(120)
+        about = json.loads(request(port, "/about", timeout_s=60)[1])
+        stack.enter_context(attempt.pop_all())
+    models = [resolved(model, folder) for model, folder in zip(binding.models, folders, strict=True)]
+    return Worker(port=port, models=[*models, *binding.bundled], binding=_name(binding), **own, **about)
+
+
+def _sharing_our_code(stack: ExitStack) -> dict[str, str]:
+    """Lets another environment import `tools`, and none of the packages that lie beside it in ours."""
+    folder = stack.enter_context(tempfile.TemporaryDirectory())
+    Path(folder, "tools").symlink_to(tools.__path__[0])
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))}

@@ -1,0 +1,1 @@
+"""The checks that tools attach to their results."""

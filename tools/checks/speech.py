@@ -1,0 +1,127 @@
+"""Claims about speech that was made or changed: what is said, and by whom."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tools.audio import measures, timemap
+from tools.audio.clip import Clip
+from tools.audio.spans import Span, intersection, union
+from tools.audio.take import Take
+from tools.audio.voicing import median_pitch_hz
+from tools.backends.capabilities import TRANSCRIBER, VOICE_DETECTOR, VOICE_MATCHER
+from tools.checks.listening import AROUND_S, WHOLE_S
+from tools.context import Context
+from tools.edit import Edit
+from tools.result import Check, Claim
+from tools.scene import listing
+from tools.scene.entries import Word
+from tools.scene.scene import Scene
+from tools.text import phrases
+from tools.text.spelling import tokens
+
+SAME_VOICE = 0.72
+EXACTLY, NEARLY = phrases.SAME - 0.02, 0.8  # a recogniser may get a word of a longer phrase wrong
+SAMPLE_S = 1.5  # less than this says little about whose voice it is
+
+
+@dataclass(frozen=True)
+class Wording:
+    """`places` are where `take`, the step's result, holds new speech."""
+
+    edit: Edit
+    take: Take
+    places: Sequence[Span]
+
+    def now_says(self, new: str, old: str = "") -> list[Claim]:
+        """Once more for each place, and `old` that much less. All other words remain."""
+
+        def heard(output: Clip) -> Check:
+            before, after = self._scenes(output)
+            least = NEARLY if len(tokens(new)) > 3 else EXACTLY
+            were, are = (len(_found(new, _words(scene), least)) for scene in (before, after))
+            passed = are >= were + len(self.places) * (1 - _times_in(old, new, least))
+            evidence = f"{listing.quoted(new)} should be said, and {listing.spoken(_words(after), 25)} is heard"
+            return Check(name="new words", passed=passed, evidence=evidence, blames="seed")
+
+        def gone(output: Clip) -> Check:
+            were, are = (_count(old, _words(scene)) for scene in self._scenes(output))
+            passed = are <= max(0, were - len(self.places)) + len(self.places) * _times_in(new, old)
+            evidence = f"{listing.quoted(old)} is heard {are} times, and was {were}"
+            return Check(name="old words", passed=passed, evidence=evidence, blames="target")
+
+        return self._if_heard([heard, *[gone] * bool(old)]) + self.remain(old)
+
+    def remain(self, but: str = "", least: float = 0.8) -> list[Claim]:
+        def claim(output: Clip) -> Check:
+            before, after = self._scenes(output)
+            gone = {n for each in _found(but, _words(before)) for n in range(each.first, each.last + 1)}
+            wanted = [word.text for n, word in enumerate(_words(before)) if n not in gone]
+            if (share := phrases.likeness(wanted, _texts(_words(after)))) < least:
+                share = max(share, phrases.likeness(wanted, _texts(after.other_words)))
+            evidence = f"{share:.0%} of the words that should stay are heard"
+            return Check(name="words remain", passed=share >= least, evidence=evidence, blames="seed")
+
+        return self._if_heard([claim])
+
+    def _if_heard(self, claims: list[Claim]) -> list[Claim]:
+        if self.edit.context.backends.has(TRANSCRIBER, VOICE_DETECTOR):
+            return claims
+        return [lambda _: Check(name="words", passed=None, evidence="no recogniser can listen to the result")]
+
+    def _scenes(self, output: Clip) -> tuple[Scene, Scene]:
+        scene, clip = self.edit.context.scene, self.edit.clip
+        if clip.duration_s <= WHOLE_S:
+            return scene(clip), scene(output)
+        after = union(span.widened(output.to_frames(AROUND_S), output.frames) for span in self.places)
+        anchors = [anchor for span in after for anchor in timemap.anchors_of(self.take.pieces, span)]
+        before = union(timemap.spans_of(self.edit.take.pieces, anchors), clip.to_frames(30))
+        return scene(clip.gathered(before) if before else clip.silence(1)), scene(output.gathered(after))
+
+
+def same_voice(context: Context, heard: Clip, like: Clip, ready_made: bool = False) -> Check:
+    """A word is too short for a voice matcher, so there the pitch has to do.
+
+    A `ready_made` voice that is not close enough is a doubt and no fault, since no other draw would be closer.
+    """
+    if sum(span.frames for span in measures.sounding(heard)) >= heard.to_frames(SAMPLE_S) and context.backends.has(
+        VOICE_MATCHER
+    ):
+        alike = likeness(context, heard, like)
+        evidence = f"the voice is {alike:.0%} like the one it should be"
+        if ready_made and alike < SAME_VOICE:
+            return Check(name="voice", passed=None, evidence=f"{evidence}; nothing here clones a voice")
+        return Check(name="voice", passed=alike >= SAME_VOICE, evidence=evidence, blames="seed")
+    if not (own_hz := median_pitch_hz(heard)) or not (hz := median_pitch_hz(like)):
+        return Check(name="voice", passed=None, evidence="too little is voiced to compare the voices")
+    evidence = f"the new speech lies at {own_hz:.0f} Hz, and the speaker at {hz:.0f}"
+    return Check(name="voice", passed=bool(abs(np.log2(own_hz / hz)) < 0.5), evidence=evidence, blames="seed")
+
+
+def likeness(context: Context, clip: Clip, other: Clip) -> float:
+    one, two = (each[Span(0, each.to_frames(30))].converted(16000, 1) for each in (clip, other))
+    return float(context.backends.call(VOICE_MATCHER, "same_voice", clip=one, other=two))
+
+
+def _words(scene: Scene) -> list[Word]:
+    if scene.speech or not intersection(scene.edges.islands, [scene.clip.whole]):
+        return scene.transcript
+    return scene.unfiltered_words if scene.is_music([scene.clip.whole]) else []
+
+
+def _texts(words: Sequence[Word]) -> list[str]:
+    return [word.text for word in words]
+
+
+def _found(phrase: str, words: Sequence[Word], least: float = EXACTLY) -> list[phrases.Match]:
+    found = phrases.matches(phrase, _texts(words), [word.language for word in words]) if tokens(phrase) else []
+    return [match for match in found if match.score >= least]
+
+
+def _count(phrase: str, words: Sequence[Word]) -> int:
+    return len(_found(phrase, words))
+
+
+def _times_in(text: str, phrase: str, least: float = EXACTLY) -> int:
+    return len(_found(phrase, [Word(Span(0, 0), token, "en") for token in tokens(text)], least))

@@ -1,0 +1,1 @@
+"""Make new sound and speech."""

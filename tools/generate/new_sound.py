@@ -1,0 +1,144 @@
+"""New sound for a description: synthesised, generated or from the library, whichever is heard to fit best."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from tools.audio import measures, reading
+from tools.audio.clip import Clip
+from tools.audio.composing import composed
+from tools.audio.levels import window
+from tools.audio.library import Sound
+from tools.audio.spans import Span, hull
+from tools.audio.synthesis import synthesised
+from tools.backends.capabilities import EVENT_DETECTOR, MUSIC_MAKER, SOUND_MAKER, TEXT_MATCHER
+from tools.captions import Captioner
+from tools.context import Context
+from tools.errors import BackendError, InputError, Unavailable
+from tools.events import Chosen
+from tools.result import Check
+from tools.scene.listing import quoted
+from tools.text.descriptions import concepts, core, is_music, word_stems
+
+EVENT_S = 3
+LONGEST_S = 30  # of a candidate; a bed is looped
+GOOD_MATCH = 0.55
+RIVALS = 4
+HEARD = 0.1
+
+
+@dataclass(frozen=True)
+class Candidate:
+    clip: Clip
+    origin: str
+    fit: float = 1  # of its label to the description
+    sound: Sound | None = None
+    exact: bool = False  # made to a formula, so there is nothing to listen for
+
+
+def best(context: Context, description: str, duration_s: float | None, bed: bool) -> Candidate:
+    """`duration_s` is how long it should be, where that is known."""
+    if made := synthesised(
+        description, None if bed else duration_s, min(duration_s or EVENT_S, LONGEST_S), context.seed
+    ):
+        return Candidate(made, "synthesised", exact=True)
+    if context.recorded_sounds:
+        return Candidate(context.recorded_sounds(description, context.seed), "recorded")
+    found = [
+        *_generated(context, description, min(duration_s or EVENT_S, LONGEST_S)),
+        *_from_library(context, description),
+    ]
+    if not found and is_music(description):
+        music = composed(core(description), min(duration_s or EVENT_S, LONGEST_S), context.seed)
+        found = [Candidate(music, f"synthesised {'guitar' if 'guitar' in description else 'piano'}")] if music else []
+    if not found:
+        raise Unavailable(_nothing_for(context, description))
+    scores = [each.fit + _likeness(context, each.clip, description) if len(found) > 1 else each.fit for each in found]
+    question = f"Is this a clean recording of {core(description)}, and nothing else?"
+    index = Captioner(context).favourite([each.clip for each in found], scores, question)
+    chosen = found[index]
+    credit = {"source": chosen.sound.source, "licence": chosen.sound.licence} if chosen.sound else {}
+    context.backends.keep(chosen.clip)
+    scored = [(each.origin, round(score, 3)) for each, score in zip(found, scores, strict=True)]
+    context.backends.emit(
+        Chosen(
+            wanted=description, candidates=scored, index=index, audio=chosen.clip.sha256, seed=context.seed, **credit
+        )
+    )
+    return chosen
+
+
+def sounds_right(context: Context, candidate: Candidate, added: Clip, description: str) -> Check:
+    """The whole description, and each concept in it. A library's own label is evidence too."""
+    if candidate.exact:
+        return Check(name="is it", passed=True, evidence="it was made to a formula")
+    if not context.backends.has(EVENT_DETECTOR):
+        return Check(name="is it", passed=None, evidence="no event detector can listen to the new sound")
+    parts = concepts(description)
+    scores = {text: _likeness(context, added, text) for text in dict.fromkeys([description, *parts])}
+    labelled = bool(candidate.sound) and candidate.fit > 0.8 and len(parts) < 2
+    missed = [] if labelled else [quoted(text) for text, score in scores.items() if score < HEARD]
+    evidence = (
+        f"the new sound is not recognised as {missed[-1]}" if missed else f"the new sound is {quoted(description)}"
+    )
+    return Check(name="is it", passed=not missed, evidence=evidence, blames="seed")
+
+
+def _likeness(context: Context, clip: Clip, description: str) -> float:
+    return context.scene(clip).likeness(description) if context.backends.has(EVENT_DETECTOR) else 0
+
+
+def _generated(context: Context, description: str, duration_s: float) -> Iterator[Candidate]:
+    maker = MUSIC_MAKER if is_music(description) else SOUND_MAKER
+    for number in context.draws() if context.backends.has(maker) else ():
+        draw = (context.seed + number) % 2**31
+        try:
+            clip = context.backends.call(maker, "make", description=description, duration_s=duration_s, candidate=draw)
+        except BackendError:
+            if not context.library:
+                raise
+            return
+        if trimmed := _trimmed(clip):
+            yield Candidate(trimmed, f"generated {number + 1}")
+
+
+def _matches(context: Context, description: str) -> list[tuple[float, Sound]]:
+    """The best first. Shared words settle what the meanings leave close."""
+    sounds = context.library.sounds if context.library else ()
+    labels, wanted = sorted({sound.label for sound in sounds} - {""}), core(description)
+    shared = [len(word_stems(wanted) & word_stems(label)) / max(1, len(word_stems(wanted))) for label in labels]
+    meanings = shared
+    if labels and context.backends.has(TEXT_MATCHER):
+        meanings = context.backends.call(TEXT_MATCHER, "similarities", text=wanted, others=labels)
+    fits = {
+        label: 0.75 * meaning + 0.25 * share for label, meaning, share in zip(labels, meanings, shared, strict=True)
+    }
+    return sorted(((fits[sound.label], sound) for sound in sounds if sound.label), key=lambda match: -match[0])
+
+
+def _from_library(context: Context, description: str) -> Iterator[Candidate]:
+    if not context.library:
+        return
+    matches = _matches(context, description)
+    for fit, sound in matches[:RIVALS]:
+        if fit >= max(GOOD_MATCH, matches[0][0] - 0.15):
+            with suppress(InputError, OSError):  # one broken file costs one candidate
+                if trimmed := _trimmed(reading.read(context.library.folder / sound.path)):
+                    yield Candidate(trimmed, sound.path, fit, sound)
+
+
+def _nothing_for(context: Context, description: str) -> str:
+    if not context.library:
+        return f"nothing here makes {quoted(description)}: give --sound-library, or a config with a generator"
+    nearest = list(dict.fromkeys(sound.label for _, sound in _matches(context, description)))[:3]
+    return f"the sound library has no good match for {quoted(description)}; nearest: {', '.join(map(quoted, nearest))}"
+
+
+def _trimmed(clip: Clip) -> Clip | None:
+    """From its first plain onset, so that it is heard when it is meant to be."""
+    levels, hop = measures.envelope_db(clip), clip.to_frames(measures.HOP_S)
+    if not (sounding := measures.sounding(clip)):
+        return None
+    start = max(0, (int((levels > levels.max() - 22).argmax()) - 3) * hop)
+    part = clip[Span(start, min(max(hull(sounding).end, start + hop), start + clip.to_frames(LONGEST_S)))]
+    return part.holding(part.samples * window(part.frames, part.to_frames(0.003), part.to_frames(0.02)))

@@ -1,0 +1,195 @@
+"""Take one source out of a mix: which separators to ask, and which of their answers to believe."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tools.audio import stems
+from tools.audio.clip import Clip, Samples
+from tools.audio.levels import level_db, window
+from tools.audio.spans import Span, intersection, touching, union
+from tools.backends.capabilities import (
+    BACKGROUND,
+    EVENT_DETECTOR,
+    GENERATIVE,
+    SIDED,
+    SOUND_SEPARATOR,
+    SPEECH_SEPARATOR,
+    STEM_SEPARATOR,
+    VOICE_DETECTOR,
+)
+from tools.captions import Captioner
+from tools.context import Context
+from tools.errors import BackendError, Unavailable
+from tools.events import Chosen
+from tools.scene.entries import overlap
+from tools.scene.listing import quoted
+from tools.scene.scene import SEPARATED_WHOLE_S, Scene
+from tools.scene.target import Target
+from tools.text import descriptions
+
+AROUND_S = 4  # of a long recording, a separator hears this much on each side
+EDGE_S = 0.02
+BEDS = re.compile(r"music|rain|water|ocean|waves|wind|engine|vehicle|aircraft|helicopter|crowd|applause|tools?\b|saw")
+SPEECH = "speech"
+
+
+@dataclass(frozen=True)
+class Way:
+    """One separator's call. `inverse` means that the target is what it leaves."""
+
+    capability: str
+    what: str
+    inverse: bool = False
+
+
+@dataclass(frozen=True)
+class Stem:
+    clip: Clip  # as long as the mix, and silent away from the target
+    origin: str
+
+
+def sound_of(target: Target) -> str | None:
+    """None for anything that is speech."""
+    return target.sound if target.sound and not descriptions.names_speech(target.sound) else None
+
+
+def alongside(scene: Scene, target: Target, spans: Sequence[Span]) -> str | None:
+    """What else sounds during a good part of the target."""
+    sound = sound_of(target)
+    if target.each in ("sound", "silence", "beat") and not sound:
+        return None
+    if not sound and not scene.has(VOICE_DETECTOR):
+        return None
+    if sound and (descriptions.stem_of(sound) or descriptions.names_accompaniment(sound)) and scene.is_music(spans):
+        return "the rest of the music"
+    if sound and scene.speech_with(spans):
+        return SPEECH
+    # A sound has a bed under it only if that goes on around it. The next knock of a run is no bed.
+    run = touching(scene.sound(sound), spans) if sound and scene.has(EVENT_DETECTOR) else []
+    around = union(span.widened(scene.clip.to_frames(0.3), scene.clip.frames) for span in [*spans, *run])
+    if not (list(spans) != [scene.clip.whole] and scene.is_continuous(around) if sound else scene.has_backdrop):
+        return None
+    beds = [tag for tag in scene.tags if BEDS.search(tag.label)] if scene.has(EVENT_DETECTOR) else []
+    return max(beds, key=lambda tag: overlap(tag.span, around)).label if beds else "other sound"
+
+
+def stem(context: Context, clip: Clip, target: Target, spans: Sequence[Span], other: str, unwanted: bool) -> Stem:
+    """Of an `unwanted` source, too much is taken rather than too little."""
+    sound = sound_of(target)
+    throughout = sum(span.frames for span in spans) > 0.8 * clip.frames or descriptions.is_music(sound or "")
+    if not (ways := [way for way in _ways(context, sound, other, throughout) if context.backends.has(way.capability)]):
+        raise Unavailable(f"{quoted(sound or SPEECH)} sounds together with {other}, and nothing here separates them")
+    if len(ways) > 1:  # a repair may have the one that knows the sound's name do it alone
+        context.options.add("backend")
+        ways = ways[context.other_backend :]
+    found, failure = list[Stem](), None
+    for way in ways:
+        try:
+            found += _stems(context, clip, _sided(context, way, unwanted), spans)
+        except BackendError as error:
+            failure = error
+    if failure and not found:
+        raise failure
+    if len(ways) == len(found) == 2 and GENERATIVE not in context.backends.workers[SOUND_SEPARATOR].modes:
+        # A denoiser spares what is like a voice, and a mask from the surroundings what is like noise.
+        samples = np.zeros_like(clip.samples)
+        for span in union(span.widened(clip.to_frames(EDGE_S), clip.frames) for span in spans):
+            both = stems.either(clip[span], found[0].clip[span], found[1].clip[span])
+            samples[:, span.start : span.end] = both.samples
+        return Stem(clip.holding(samples * _gate(clip, spans)), "speech and sound separators")
+    return found[0] if len(found) == 1 else _best(context, clip, found, sound or SPEECH, spans)
+
+
+def noise(context: Context, clip: Clip, spans: Sequence[Span]) -> Clip:
+    return next(_stems(context, clip, Way(SPEECH_SEPARATOR, SPEECH, inverse=True), spans)).clip
+
+
+def _ways(context: Context, sound: str | None, other: str, throughout: bool) -> list[Way]:
+    workers = context.backends.workers
+    generative = SOUND_SEPARATOR in workers and GENERATIVE in workers[SOUND_SEPARATOR].modes
+    if not sound:
+        return (
+            [Way(SPEECH_SEPARATOR, SPEECH)]
+            if SPEECH_SEPARATOR in workers
+            else [Way(SOUND_SEPARATOR, SPEECH)] * generative
+        )
+    behind_speech, named = Way(SPEECH_SEPARATOR, SPEECH, inverse=True), Way(SOUND_SEPARATOR, descriptions.core(sound))
+    part, modes = descriptions.stem_of(sound), workers[STEM_SEPARATOR].modes if STEM_SEPARATOR in workers else []
+    if part and part in modes:
+        return [Way(STEM_SEPARATOR, part)]
+    if descriptions.names_accompaniment(sound) and other != SPEECH:
+        return [Way(STEM_SEPARATOR, "vocals", inverse=True)]
+    if part and other != SPEECH:
+        return [named] * generative
+    if other != SPEECH:
+        return [named]
+    if descriptions.names_background(sound):
+        return [behind_speech]
+    return [behind_speech, *[named] * (generative or not throughout)]
+
+
+def _sided(context: Context, way: Way, unwanted: bool) -> Way:
+    background_stays = way.inverse != unwanted
+    if background_stays and SIDED in context.backends.workers[way.capability].modes:
+        return Way(way.capability, BACKGROUND, not way.inverse)
+    return way
+
+
+def _gate(clip: Clip, spans: Sequence[Span]) -> Samples:
+    gate = np.zeros(clip.frames, np.float32)
+    for span in union(span.widened(clip.to_frames(EDGE_S), clip.frames) for span in spans):
+        edge = clip.to_frames(EDGE_S)
+        gate[span.start : span.end] = window(span.frames, edge * (span.start > 0), edge * (span.end < clip.frames))
+    return gate
+
+
+def _stems(context: Context, clip: Clip, way: Way, spans: Sequence[Span]) -> Iterator[Stem]:
+    generative = GENERATIVE in context.backends.workers[way.capability].modes
+    regions = union(span.widened(clip.to_frames(AROUND_S), clip.frames) for span in spans)
+    if way.capability == SPEECH_SEPARATOR and clip.duration_s <= SEPARATED_WHOLE_S:
+        regions = [clip.whole]  # which the scene may have asked for already
+    gate = _gate(clip, spans)
+    for number in context.draws() if generative else [0]:
+        forms: list[list[Clip]] = []
+        for region in regions:
+            inside = [span.shifted(-region.start) for span in intersection(spans, [region])]
+            times = [(s.start / clip.rate_hz, s.end / clip.rate_hz) for s in inside] * (
+                way.capability == SOUND_SEPARATOR
+            )
+            parts = context.backends.call(
+                way.capability, "separate", clip=clip[region], what=way.what, spans=times, candidate=number
+            )
+            forms.append(stems.fitted(clip[region], parts["target"], parts["rest"]))
+        for form, fitted in enumerate(zip(*forms, strict=False)):
+            samples = np.zeros_like(clip.samples)
+            for region, part in zip(regions, fitted, strict=True):
+                samples[:, region.start : region.end] = (
+                    clip[region].samples - part.samples if way.inverse else part.samples
+                )
+            name = way.capability.replace("_", " ") + f" {number + 1}" * generative + ", spliced" * form
+            yield Stem(clip.holding(samples * gate), name)
+
+
+def _best(context: Context, clip: Clip, found: list[Stem], wanted: str, spans: Sequence[Span]) -> Stem:
+    """The stem should sound like the target and the rest should not, with any other speech left in the rest."""
+    mix = clip.gathered(spans)
+    parts = [each.clip.gathered(spans) for each in found]
+
+    def score(part: Clip) -> float:
+        if not context.backends.has(EVENT_DETECTOR):
+            return 0
+        own, rest = context.scene(part), context.scene(mix.holding(mix.samples - part.samples))
+        strays = 0 if wanted == SPEECH else rest.likeness(SPEECH) - own.likeness(SPEECH)
+        faint = max(0, level_db(mix) - level_db(part) - 12) / 12
+        return own.likeness(wanted) - 2 * rest.likeness(wanted) + 0.5 * strays - faint
+
+    scores = list(map(score, parts))
+    index = Captioner(context).favourite(
+        parts, scores, f"Is this {descriptions.core(wanted)} alone, with nothing else?"
+    )
+    scored = [(each.origin, round(own, 3)) for each, own in zip(found, scores, strict=True)]
+    context.backends.emit(Chosen(wanted=wanted, candidates=scored, index=index, audio=found[index].clip.sha256))
+    return found[index]

@@ -1,0 +1,181 @@
+"""One voice, apart from its bed, and the way back onto it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from tools.audio import splice
+from tools.audio.clip import Clip
+from tools.audio.levels import CEILING, limited, ramp
+from tools.audio.spans import Span, intersection, shared_frames, union
+from tools.audio.take import Take
+from tools.backends.capabilities import DIARIZER, EVENT_DETECTOR, TRANSCRIBER
+from tools.edit import Edit
+from tools.errors import ToolError
+from tools.scene.entries import Word, overlap
+from tools.scene.scene import Scene
+from tools.scene.target import Target
+from tools.sources import separation
+
+SPEECH, VOCALS = Target(each="speech"), Target(sound="vocals")
+SINGING = re.compile(r"sing|choir|chant|capella|yodel")
+AROUND_S = 6  # of the same voice, on each side, serve as a sample of it
+PHRASE_S = 15
+BED_FADE_S = 0.2
+
+
+@dataclass(frozen=True)
+class Laid:
+    """A take with new speech at `places`, over `beds`."""
+
+    take: Take
+    places: list[Span]
+    beds: list[Clip]
+
+    def voice_in(self, output: Clip) -> Clip:
+        return output.holding(output.gathered(self.places).samples - np.hstack([bed.samples for bed in self.beds]))
+
+
+@dataclass(frozen=True)
+class Voice:
+    """`spans` are where it is to be changed. An empty one is a point at which words go in."""
+
+    edit: Edit
+    spans: Sequence[Span]
+    replaced: bool = False  # none of it may stay behind in the bed
+
+    @classmethod
+    def at(cls, edit: Edit, target: Target | None, replaced: bool = False) -> "Voice":
+        """Without a target, whoever speaks or sings."""
+        scene = edit.context.scene(edit.clip)
+        if not target and not scene.speech and not _sings(scene, [edit.clip.whole]):
+            raise ToolError("nobody speaks or sings")
+        spans = union(edit.spans(target or (SPEECH if scene.speech else VOCALS)))
+        if not target and scene.has_backdrop:  # over a bed, speech goes on where the detector loses it
+            spans = union(span.widened(edit.clip.to_frames(1), edit.clip.frames) for span in spans)
+        return cls(edit, spans, replaced)
+
+    @property
+    def scene(self) -> Scene:
+        return self.edit.context.scene(self.edit.clip)
+
+    @cached_property
+    def sung(self) -> bool:
+        return _sings(self.scene, self._around)
+
+    @cached_property
+    def words(self) -> list[Word]:
+        scene = self.edit.locator.scenes()[0]
+        return scene.words or scene.unfiltered_words
+
+    @cached_property
+    def clip(self) -> Clip:
+        """As long as the mix, which it is if nothing else sounds."""
+        source = VOCALS if self.sung else SPEECH
+        if not (other := separation.alongside(self.scene, source, self._around)):
+            return self.edit.clip
+        return separation.stem(self.edit.context, self.edit.clip, source, self._around, other, self.replaced).clip
+
+    @property
+    def separated(self) -> bool:
+        return self.clip is not self.edit.clip
+
+    def language(self, span: Span) -> str | None:
+        stretches = self.scene.languages if self.scene.has(TRANSCRIBER) else []
+        return min(stretches, key=lambda each: _distance(each.span, span)).label if stretches else None
+
+    def sample(self, span: Span) -> Clip:
+        """The speech of whoever speaks nearest to that span."""
+        speech, near = self.scene.speech, span.widened(self.clip.to_frames(AROUND_S), self.clip.frames)
+        if self.scene.has(DIARIZER) and (turns := self.scene.turns):
+            speaker = min(turns, key=lambda turn: _distance(turn.span, span)).speaker
+            speech = [turn.span for turn in turns if turn.speaker == speaker]
+        return self.clip.gathered(intersection(speech, [near]) or [near])
+
+    def phrases(self) -> list[Span]:
+        """The spans, split where the speaker changes and at quiet moments, so that a model gets one short voice."""
+        turns = self.scene.turns if self.scene.has(DIARIZER) and not self.sung else []
+        changes = [
+            self.scene.edges.quietest(Span(*sorted((one.span.end, other.span.start))))
+            for one, other in pairwise(turns)
+            if one.speaker != other.speaker
+        ]
+        least, longest, found = self.clip.to_frames(0.4), self.clip.to_frames(PHRASE_S), []
+        for start, end in self.spans:
+            for stop in [*(at for at in sorted(changes) if start + least < at < end - least), end]:
+                while stop - start > longest:
+                    cut = self.scene.edges.quietest(Span(start + longest // 2, min(start + longest, stop - least)))
+                    found.append(Span(start, cut))
+                    start = cut
+                if stop - start >= least or stop == end:
+                    found.append(Span(start, stop))
+                    start = stop
+        return found
+
+    def said_in(self, span: Span) -> list[Word]:
+        return [word for word in self.words if 2 * overlap(word.span, [span]) > word.span.frames]
+
+    def laid_back(self, changes: Sequence[tuple[Span, Clip]], same_words: bool, own_room: bool = False) -> Laid:
+        """Each span's voice gives way to a clip of any length, and the rest shifts.
+
+        A clip that was made from the recording has its `own_room`. Any other gets the room's ambience under it.
+        """
+        edit = self.edit
+        edit.allow(edit.clip.frames + sum(new.frames - span.frames for span, new in changes))
+        beds = [self._bed(span, new.frames, own_room) for span, new in changes]
+        takes = []
+        for number, ((span, new), bed) in enumerate(zip(changes, beds, strict=True)):
+            mixed = limited(bed.holding(bed.samples + new.samples), max(CEILING, edit.clip.peak))
+            takes.append((span, edit.take[span].holding(mixed.samples) if same_words else edit.made(mixed, number)))
+        return Laid(*splice.replaced(edit.take, takes), beds)
+
+    def _bed(self, span: Span, frames: int, own_room: bool) -> Clip:
+        """For another length, it runs on from the span's start and crossfades into what leads up to the span's end."""
+        mix = self.edit.clip
+        if not self.separated:
+            return mix.silence(frames) if own_room else self.edit.ambience(span, frames)
+
+        known = min(self._around, key=lambda each: _distance(each, span))
+
+        def rest(start: int) -> Clip:
+            """From there on. Past either end of what was separated, it is mirrored."""
+            steps = (np.arange(frames) + start - known.start) % (2 * known.frames)
+            at = known.start + np.minimum(steps, 2 * known.frames - 1 - steps)
+            return mix.holding(mix.samples[:, at] - self.clip.samples[:, at])
+
+        if frames == span.frames or span.end == mix.frames != span.start:
+            return rest(span.start)
+        fade = min(frames, mix.to_frames(BED_FADE_S))
+        rise = np.pad(ramp(fade), ((frames - fade) // 2, (frames - fade + 1) // 2), "constant", constant_values=(0, 1))
+        return mix.holding(rest(span.start).samples * np.sqrt(1 - rise) + rest(span.end - frames).samples * rise**0.5)
+
+    @cached_property
+    def _around(self) -> list[Span]:
+        clip = self.edit.clip
+        return union(span.widened(clip.to_frames(AROUND_S), clip.frames) for span in self.spans)
+
+
+def reference(edit: Edit, target: Target) -> Clip:
+    """A sample of the voice that a target names, in any input, without what sounds behind it."""
+    inner = Edit(edit.step_id, replace(edit.locator.within(target), source=None), edit.context)
+    voice = Voice.at(inner, target.local if target.local != Target() else None)
+    return voice.clip.gathered(voice.spans)[Span(0, voice.clip.to_frames(2 * PHRASE_S))]
+
+
+def _sings(scene: Scene, spans: Sequence[Span]) -> bool:
+    """Or would have to, since there is music and the detectors hear nobody speak."""
+    if not scene.has(EVENT_DETECTOR):
+        return False
+    sung, spoken = (
+        shared_frames(spans, [tag.span for tag in scene.tags if re.search(pattern, tag.label)])
+        for pattern in (SINGING, "speech|narration|conversation")
+    )
+    return sung > spoken or (not spoken and scene.is_music(spans))
+
+
+def _distance(one: Span, other: Span) -> int:
+    return max(one.start - other.end, other.start - one.end)
