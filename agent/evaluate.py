@@ -32,11 +32,11 @@ def _parser() -> argparse.ArgumentParser:
 
 def _score(args: argparse.Namespace) -> "Scores":
     from agent import report
-    from agent.challenge.scoring import judge, outputs, records, scorer, scores, wording
+    from agent.challenge.scoring import judge, judge_prompt, outputs, records, scorer, scores
     from agent.runs.folder import RunFolder
 
     folder, place = RunFolder(args.folder), scores.place(args.folder, args.baseline)
-    tasks, prompt = records.read(args.meta, args.wav_root), wording.read(args.prompt)
+    tasks, prompt = records.read(args.meta, args.wav_root), judge_prompt.read(args.prompt)
     if not args.baseline and not folder.root.is_dir():
         raise InputError(f"{folder.root}: no such folder")
     if args.skip_missing and not (tasks := [task for task in tasks if folder.audio(task.record.id).is_file()]):

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from agent.budget import OverBudget
 from agent.plan.steps import CANNOT, Plan, Proposal
-from agent.planner.observation import Brief
+from agent.planner.observation import Observation
 from agent.planner.planner import Correction, Planner
 from agent.render import Renderer, Rendering
 from agent.rubrics import repairs
 from agent.rubrics.attempts import Attempt, Verdict, judge
 from agent.rubrics.comparison import Comparison
-from agent.rubrics.heard import Panel
+from agent.rubrics.heard import HeardQuestions
 from agent.rubrics.lines import Rubric
 from agent.trace.events import Attempted, RoundBegan, RoundEnded, RubricCorrected, Status
 from agent.trace.requirements import NOTHING_ELSE, requirements
@@ -64,7 +64,7 @@ def edit(instructions: Sequence[str], planner: Planner, renderer: Renderer) -> O
 
 def advance(outcome: Outcome, instructions: Sequence[str], planner: Planner, renderer: Renderer) -> Outcome:
     """One round, for the last of the instructions. `outcome` is what the others left."""
-    round = Round(briefing(outcome.rendering, instructions, planner, renderer), planner, renderer)
+    round = Round(observe(outcome.rendering, instructions, planner, renderer), planner, renderer)
     ending = round.run()
     best, rubrics = round.best, [*outcome.rubrics, *([round.rubric] if round.rubric else [])]
     cut_short = outcome.cut_short or isinstance(ending, BackendError) or bool(best and best.rendering.lacking)
@@ -85,19 +85,19 @@ def _rounds_in(plan: Plan) -> set[int]:
     return {step.round for step in plan.steps}
 
 
-def briefing(before: Rendering, instructions: Sequence[str], planner: Planner, renderer: Renderer) -> Brief:
+def observe(before: Rendering, instructions: Sequence[str], planner: Planner, renderer: Renderer) -> Observation:
     context, workers = renderer.context, renderer.context.backends.workers
     heard = [f"caption of {name}: {text}" for name, text in renderer.captions.items()]
     tools, looks = offered(workers), inspections(workers)
-    return Brief(tuple(instructions), before, tools, context, planner.guidance, looks, renderer.inspect, heard)
+    return Observation(tuple(instructions), before, tools, context, planner.guidance, looks, renderer.inspect, heard)
 
 
 class Round:
-    def __init__(self, brief: Brief, planner: Planner, renderer: Renderer) -> None:
-        self._brief, self._planner, self._renderer = brief, planner, renderer
+    def __init__(self, observation: Observation, planner: Planner, renderer: Renderer) -> None:
+        self._observation, self._planner, self._renderer = observation, planner, renderer
         self._emit, self._meter = renderer.context.backends.emit, renderer.meter
         self._attempts: list[Attempt] = []
-        self._panel: Panel | None = None
+        self._questions: HeardQuestions | None = None
         self._correction: Correction | None = None
         self.rubric: Rubric | None = None
 
@@ -127,14 +127,14 @@ class Round:
                 self._emit(error.event)
             ending = error
         chosen = next((number for number, each in enumerate(self._attempts, 1) if each is self.best), None)
-        self._emit(RoundEnded(round=self._brief.round, chosen=chosen, reason=str(ending)))
+        self._emit(RoundEnded(round=self._observation.round, chosen=chosen, reason=str(ending)))
         return ending
 
     def _attempt_until_right(self) -> str:
         rubric = self._expect()
         if not rubric.lines:
             return "no edit was asked for"
-        self._attempt(self._planner.plan(self._brief, rubric))
+        self._attempt(self._planner.plan(self._observation, rubric))
         while self.best and self.best.faults():
             if len(self._attempts) >= self._meter.budgets.attempts:
                 raise OverBudget("attempts", self._meter.budgets.attempts)
@@ -142,7 +142,9 @@ class Round:
             may_correct = self._planner.guidance.review and not self._correction
             if last.finds_nothing and not may_correct:
                 return "what the request names is not there"
-            revision = repairs.dictated(last, self._attempts) or self._planner.revise(self._brief, last, may_correct)
+            revision = repairs.dictated(last, self._attempts) or self._planner.revise(
+                self._observation, last, may_correct
+            )
             if isinstance(revision, Correction):
                 self._correct(revision)
             elif any(revision == attempt.patch for attempt in self._attempts):
@@ -152,49 +154,57 @@ class Round:
         return "no check failed"
 
     def _expect(self) -> Rubric:
-        brief = self._brief
-        self.rubric = rubric = self._planner.expect(brief)
+        observation = self._observation
+        self.rubric = rubric = self._planner.expect(observation)
         lines = requirements(rubric) if rubric.lines else []
-        told = {"meaning": rubric.meaning, "answer": rubric.answer or rubric.refusal, "scene": brief.scene}
-        self._emit(RoundBegan(round=brief.round, requirements=lines, **told))
-        self._panel = self._listeners(rubric)
+        told = {"meaning": rubric.meaning, "answer": rubric.answer or rubric.refusal, "scene": observation.scene}
+        self._emit(RoundBegan(round=observation.round, requirements=lines, **told))
+        self._questions = self._listeners(rubric)
         return rubric
 
-    def _listeners(self, rubric: Rubric) -> Panel | None:
+    def _listeners(self, rubric: Rubric) -> HeardQuestions | None:
         """With the questions that the planner drafts, wherever there is an audio LLM to answer them."""
-        brief, inputs = self._brief, self._renderer.inputs
-        if not (rubric.lines and brief.context.backends.captioner and self._planner.guidance.heard_rubrics):
+        observation, inputs = self._observation, self._renderer.inputs
+        if not (rubric.lines and observation.context.backends.captioner and self._planner.guidance.heard_rubrics):
             return None
-        panel = Panel(brief.context, list(inputs.values()), inputs.get(brief.before.plan.output) or inputs["audio1"])
-        undoes, so_far = any(line.steps for line in rubric.lines), brief.before.output.clip
-        return panel.screened(self._planner.questions(brief, rubric), undoes, so_far if brief.round > 1 else None)
+        questions = HeardQuestions(
+            observation.context, list(inputs.values()), inputs.get(observation.before.plan.output) or inputs["audio1"]
+        )
+        undoes, so_far = any(line.steps for line in rubric.lines), observation.before.output.clip
+        return questions.screened(
+            self._planner.questions(observation, rubric), undoes, so_far if observation.round > 1 else None
+        )
 
     def _attempt(self, patch: Sequence[Proposal]) -> None:
-        rendering = self._renderer.render(self._brief.before.plan.patched(patch, self._brief.round))
+        rendering = self._renderer.render(self._observation.before.plan.patched(patch, self._observation.round))
         attempt = self._compare(patch, rendering)
         if self._planner.guidance.review and attempt.acted and not attempt.faults():
-            opinion = NOTHING_ELSE.id, self._planner.review(self._brief, attempt)
+            opinion = NOTHING_ELSE.id, self._planner.review(self._observation, attempt)
             attempt = replace(attempt, opinions=[*attempt.opinions, opinion])
         self._attempts.append(attempt)
         self._meter.totals.attempts += 1
-        self._emit(_record(self._brief.round, len(self._attempts), attempt))
+        self._emit(_record(self._observation.round, len(self._attempts), attempt))
 
     def _compare(self, patch: Sequence[Proposal], rendering: Rendering) -> Attempt:
         assert self.rubric
-        compared = Comparison(self.rubric, self._brief.round, self._brief.before, rendering, self._brief.context)
-        attempt = judge(patch, compared, self._brief.parts(compared.tracks))
-        if not self._panel:
+        compared = Comparison(
+            self.rubric, self._observation.round, self._observation.before, rendering, self._observation.context
+        )
+        attempt = judge(patch, compared, self._observation.parts(compared.tracks))
+        if not self._questions:
             return attempt
         # A part that was declined is known not to be done, so nobody need listen for it.
         declined = [each.requirement.id for each in attempt.verdicts if each.standing == "declined"]
-        panel = replace(self._panel, questions=[each for each in self._panel.questions if each.about not in declined])
-        return replace(attempt, opinions=panel.opinions(rendering.output))
+        questions = replace(
+            self._questions, questions=[each for each in self._questions.questions if each.about not in declined]
+        )
+        return replace(attempt, opinions=questions.opinions(rendering.output))
 
     def _correct(self, correction: Correction) -> None:
         self._correction, self.rubric = correction, correction.rubric
         told = {"meaning": self.rubric.meaning, "reason": correction.reason}
-        self._emit(RubricCorrected(round=self._brief.round, requirements=requirements(self.rubric), **told))
-        self._panel = self._listeners(self.rubric)
+        self._emit(RubricCorrected(round=self._observation.round, requirements=requirements(self.rubric), **told))
+        self._questions = self._listeners(self.rubric)
         self._attempts = [self._compare(each.patch, each.rendering) for each in self._attempts]
 
 

@@ -22,7 +22,7 @@ from tools.checks.harm import harmless
 from tools.context import Context
 from tools.edit import Edit
 from tools.errors import ToolError, Unavailable
-from tools.inspections import Look, inspections
+from tools.inspections import InspectedAudio, inspections
 from tools.registry import offered
 from tools.result import Check
 from tools.scene.locator import Locator
@@ -38,7 +38,7 @@ class StepRun:
     checks: list[Check]
     product: Product | None = None
     captions: tuple[str, str] | None = None  # of its footprint, before and after
-    beyond_us: bool = False  # it needs a model or a sound that this run lacks
+    unavailable: bool = False  # it needs a model or a sound that this run lacks
     options: frozenset[str] = frozenset()  # of "seed" and "backend", those that a repair could change
 
     @property
@@ -86,7 +86,7 @@ class Renderer:
             self.context.backends.emit(
                 call.model_copy(update={"cached": True, "seconds": 0}) if key in self._done else call
             )
-            if run.beyond_us:
+            if run.unavailable:
                 declined = Step(
                     id=step.id, round=step.round, tool=CANNOT, args={"reason": run.summary}, meets=step.meets
                 )
@@ -111,8 +111,10 @@ class Renderer:
         started = time.monotonic()
         try:
             take = rendering.workspace.track(track)
-            look = Look(Locator(rendering.workspace, track, take, take, {}, listen=self.context.scene), self.context)
-            answer = inspections(self.context.backends.workers)[name](look, arguments)
+            audio = InspectedAudio(
+                Locator(rendering.workspace, track, take, take, {}, listen=self.context.scene), self.context
+            )
+            answer = inspections(self.context.backends.workers)[name](audio, arguments)
         except ToolError as error:
             answer = str(error)
         seconds = time.monotonic() - started
@@ -138,7 +140,7 @@ class Renderer:
         except (ToolError, ValidationError) as error:
             reason = explain(error) if isinstance(error, ValidationError) else str(error)
             checks = [Check(name="ran", passed=False, evidence=f"{step.tool}: {reason}")]
-            run, inputs = StepRun(step, reason, checks, beyond_us=isinstance(error, Unavailable)), []
+            run, inputs = StepRun(step, reason, checks, unavailable=isinstance(error, Unavailable)), []
         call = ToolCall(step=run.step, seed=seed, inputs=inputs, summary=run.summary, checks=run.checks)
         if run.product:
             call = call.with_output(run.product.take, self._keep(run.product))

@@ -18,7 +18,7 @@ from agent.batch.runner import notify
 from agent.models.startup import ServedPlanner, start_planner
 from agent.plan.steps import CANNOT, UNDO, Plan
 from agent.planner.conversation import NoValidReply
-from agent.planner.observation import Brief
+from agent.planner.observation import Observation
 from agent.render import Renderer, Rendering, StepRun
 from agent.validation import decoded, explain
 from tools.audio.clip import Clip
@@ -31,7 +31,7 @@ KINDS: Mapping[str, list[str]] = tomllib.loads(Path(__file__).with_name("kinds.t
 HALVES = {"all": slice(None), "tuning": slice(0, None, 2), "held-out": slice(1, None, 2)}
 
 
-class Unheard(Brief):
+class Unheard(Observation):
     """The instructions come without audio, so there is nothing to list."""
 
     def is_listed(self, take: Take) -> bool:
@@ -69,10 +69,10 @@ def chosen_for(line: Line, served: ServedPlanner) -> list[list[str]]:
     renderer = Renderer({f"audio{n + 1}": clip for n in range(3 if line.complexity == "multi-audio" else 1)})
     planner, done, rounds = served(renderer), renderer.render(Plan()), []
     for number in range(1, len(line.rounds) + 1):
-        brief = Unheard(tuple(line.rounds[:number]), done, all_tools(), guidance=planner.guidance)
+        observation = Unheard(tuple(line.rounds[:number]), done, all_tools(), guidance=planner.guidance)
         try:
-            rubric = planner.expect(brief)
-            patch = planner.plan(brief, rubric) if rubric.lines else []
+            rubric = planner.expect(observation)
+            patch = planner.plan(observation, rubric) if rubric.lines else []
         except NoValidReply:
             patch = []
         rounds.append([each.tool for each in patch])

@@ -5,7 +5,7 @@ import json
 from agent.planner.directives import DIRECTIVES
 from agent.planner.prompts import signature
 from tools.inspections import INSPECTIONS
-from tools.registry import Card, all_tools
+from tools.registry import ToolSpec, all_tools
 
 INTRODUCTION = """# Tools
 
@@ -15,12 +15,12 @@ the default amounts.
 """
 
 
-def section(card: Card) -> str:
-    request, arguments = next(iter(card.examples.items()))
-    needs = f" Needs a {' and a '.join(names)}." if (names := getattr(card, "needs", ())) else ""
-    text = f"{card.summary} {card.details}".strip() + needs
+def section(spec: ToolSpec) -> str:
+    request, arguments = next(iter(spec.examples.items()))
+    needs = f" Needs a {' and a '.join(names)}." if (names := getattr(spec, "needs", ())) else ""
+    text = f"{spec.summary} {spec.details}".strip() + needs
     example = f"{request}: `{json.dumps(arguments)}`"
-    return f"\n## {card.name}\n\n`{signature(card)}`\n\n{text}\n\n> {example}\n"
+    return f"\n## {spec.name}\n\n`{signature(spec)}`\n\n{text}\n\n> {example}\n"
 
 
 def inspections() -> str:

@@ -16,7 +16,7 @@ from harness import run_item
 from replies import expects, steps
 from signals import chain, db, rounds, step, tone
 
-from agent.rubrics.heard import Panel
+from agent.rubrics.heard import HeardQuestions
 from agent.rubrics.questions import Question
 from tools.audio.clip import Clip
 from tools.audio.take import Take
@@ -97,20 +97,20 @@ def run(llm, listener, tmp_path):
 
 
 @pytest.fixture
-def panel(listener):
-    def panel(*rubrics, inputs=(CLIP,), **adapters):
+def questions(listener):
+    def questions(*rubrics, inputs=(CLIP,), **adapters):
         context = fakes.context(captioner=Chat(Endpoint(listener.url, "scripted"), "captioner"), **adapters)
-        return Panel(context, inputs, inputs[0], [Question(**each) for each in rubrics])
+        return HeardQuestions(context, inputs, inputs[0], [Question(**each) for each in rubrics])
 
-    return panel
+    return questions
 
 
 def scaled(clip, change_db):
     return clip.holding(clip.samples * 10 ** (change_db / 20))
 
 
-def answers(panel, clip):
-    return [(check.name, check.passed) for _, check in panel.opinions(Take.of(clip, "output"))]
+def answers(questions, clip):
+    return [(check.name, check.passed) for _, check in questions.opinions(Take.of(clip, "output"))]
 
 
 def sounds_in(clip):
@@ -154,10 +154,10 @@ def test_a_wrong_plan_that_is_not_repaired_is_not_verified(run):
     assert "whistle" in item.result.notes[0]
 
 
-def test_the_right_choice_moves_even_if_only_one_is_wrong_and_the_order_is_seeded(panel, listener):
+def test_the_right_choice_moves_even_if_only_one_is_wrong_and_the_order_is_seeded(questions, listener):
     reworded = [GONE | {"question": f"{GONE['question']} ({number})"} for number in range(6)]
     for _ in range(2):
-        answers(panel(*reworded), CLIP)
+        answers(questions(*reworded), CLIP)
     orders = [list(ballot(request)[2]) for request in listener.ballots]
     assert {order.index("Absent") for order in orders} == {0, 1}
     assert {order[-1] for order in orders} == {"None of the above"}
@@ -176,9 +176,9 @@ def test_the_right_choice_moves_even_if_only_one_is_wrong_and_the_order_is_seede
         (["Audible", "Absent", "", "", ""], 5, None),
     ],
 )
-def test_two_of_three_valid_votes_decide(panel, listener, votes, asked, passed):
+def test_two_of_three_valid_votes_decide(questions, listener, votes, asked, passed):
     listener.votes = choosing(*votes)
-    assert answers(panel(GONE), CLIP) == [("heard", passed)]
+    assert answers(questions(GONE), CLIP) == [("heard", passed)]
     assert len(listener.ballots) == asked
 
 
@@ -204,11 +204,11 @@ def test_it_is_kept_where_a_round_undoes_another(llm, listener, tmp_path):
     assert (item.result.status, sounds_in(item.output)) == ("verified", ["hum", "whistle"])
 
 
-def test_a_later_round_is_screened_on_what_the_earlier_ones_made_too(panel):
+def test_a_later_round_is_screened_on_what_the_earlier_ones_made_too(questions):
     back, as_ever = level_rubric("Alike"), heard_rubric("r1a", "hum", "Audible")
     outdated = level_rubric("Alike", about="rest")
     drafted = [Question(**each) for each in (back, as_ever, outdated, STAYS)]
-    assert panel().screened(drafted, False, scaled(CLIP, 9)).questions == [Question(**back), Question(**STAYS)]
+    assert questions().screened(drafted, False, scaled(CLIP, 9)).questions == [Question(**back), Question(**STAYS)]
 
 
 @pytest.mark.parametrize(
@@ -243,41 +243,44 @@ def test_an_attempt_that_passes_its_measurements_beats_one_that_only_the_listene
         ("as long", CLIP.fitted(16000), False),
     ],
 )
-def test_a_small_change_is_a_change(panel, measure, output, passed):
-    assert answers(panel(level_rubric("Alike", measure=measure)), output) == [("measured", passed)]
+def test_a_small_change_is_a_change(questions, measure, output, passed):
+    assert answers(questions(level_rubric("Alike", measure=measure)), output) == [("measured", passed)]
 
 
-def test_pitch_is_measured(panel):
+def test_pitch_is_measured(questions):
     rubrics = [level_rubric("Alike", measure=measure) for measure in ("lower", "as high", "higher")]
-    found = answers(panel(*rubrics, inputs=[tone(220, 1)]), tone(247, 1))
+    found = answers(questions(*rubrics, inputs=[tone(220, 1)]), tone(247, 1))
     assert found == [("measured", False), ("measured", False), ("measured", True)]
 
 
-def test_of_several_inputs_the_one_that_is_named_is_compared(panel, listener):
+def test_of_several_inputs_the_one_that_is_named_is_compared(questions, listener):
     inputs = [scaled(CLIP, -20), CLIP]
     drafted = [level_rubric("Quieter", 2, measure="quieter"), level_rubric("Alike", 2, "rest", measure="as long")]
-    screened = panel(inputs=inputs).screened([Question(**each) for each in drafted], False)
+    screened = questions(inputs=inputs).screened([Question(**each) for each in drafted], False)
     assert answers(screened, scaled(CLIP, -9)) == [("measured", True)] * 2
-    assert answers(panel(level_rubric("Quieter", 2), GONE, inputs=inputs * 3), scaled(CLIP, -9))[0] == ("heard", True)
+    assert answers(questions(level_rubric("Quieter", 2), GONE, inputs=inputs * 3), scaled(CLIP, -9))[0] == (
+        "heard",
+        True,
+    )
     sent = [list(ballot(request)[0]) for request in listener.ballots[::2]]
     assert sent == [["input2", "output"], ["input1", "input2", "input3", "output"]]
 
 
-def test_words_are_looked_for_by_the_transcriber_and_by_the_listener_if_that_fails(panel):
+def test_words_are_looked_for_by_the_transcriber_and_by_the_listener_if_that_fails(questions):
     def fail(**_):
         raise BackendError("the transcriber died")
 
     speech, rubric = ToneSpeech("hello", "there"), GONE | {"measure": "not said", "words": "there"}
     for words, passed in [(["hello"], True), (["hello", "there"], False)]:
-        assert answers(panel(rubric, **speech.adapters), speech.say(*words)) == [("measured", passed)]
+        assert answers(questions(rubric, **speech.adapters), speech.say(*words)) == [("measured", passed)]
     broken = {"voice_detector": speech, "transcriber": SimpleNamespace(languages_of=fail, transcribe=fail)}
-    assert answers(panel(rubric, **broken), speech.say("hello")) == [("heard", True)]
+    assert answers(questions(rubric, **broken), speech.say("hello")) == [("heard", True)]
 
 
-def test_of_long_audio_the_change_is_heard_and_what_lies_elsewhere_is_not_missed(panel, listener):
+def test_of_long_audio_the_change_is_heard_and_what_lies_elsewhere_is_not_missed(questions, listener):
     long = summed(placed(tone(400, 1), 1, 45), placed(tone(3000, 2), 40, 45))
     output = rounds(long, [step("mute", target={"start_s": 40, "end_s": 41})]).output
-    assert [(about, check.passed) for about, check in panel(GONE, STAYS, inputs=[long]).opinions(output)] == [
+    assert [(about, check.passed) for about, check in questions(GONE, STAYS, inputs=[long]).opinions(output)] == [
         ("r1a", False)
     ]
     assert listener.ballots[0]["messages"][-1]["content"][2]["text"] == "<audio output> (only 15.00-45.00 s): "

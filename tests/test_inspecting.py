@@ -15,7 +15,7 @@ from signals import noise, tone
 
 from agent import loop
 from agent.config import Guidance
-from agent.planner.conversation import Asker
+from agent.planner.conversation import Conversation
 from agent.planner.planner import LanguagePlanner
 from agent.render import Renderer
 from tools.backends.llm.chat import Chat, Endpoint
@@ -43,8 +43,10 @@ def listener():
 def planned(llm, clip, instruction, guidance=None, **adapters):
     events = []
     renderer = Renderer({"audio1": clip}, fakes.context(events, **adapters))
-    asker = Asker(Chat(Endpoint(llm.url, "scripted"), "planner"), renderer.meter, events.append, 0, 200, 1)
-    return loop.edit([instruction], LanguagePlanner(asker, guidance or Guidance()), renderer), events
+    conversation = Conversation(
+        Chat(Endpoint(llm.url, "scripted"), "planner"), renderer.meter, events.append, 0, 200, 1
+    )
+    return loop.edit([instruction], LanguagePlanner(conversation, guidance or Guidance()), renderer), events
 
 
 def test_pitfall_20_a_long_clip_is_heard_in_windows_and_the_trace_says_which(listener):

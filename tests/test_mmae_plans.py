@@ -24,16 +24,16 @@ def patches(line):
 
 
 @pytest.fixture(scope="module")
-def cards():
+def specs():
     return offered(config.load("gpu")[0].backends) | {name: DIRECTIVES[name] for name in (UNDO, ADJUST)}
 
 
 @pytest.mark.parametrize("line", EXPRESSED)
-def test_a_plan_is_valid_and_points_only_at_what_is_there(cards, line):
+def test_a_plan_is_valid_and_points_only_at_what_is_there(specs, line):
     plan, inputs = Plan(), {f"audio{n + 1}" for n in range(EXPRESSED[line]["inputs"])}
     for number, patch in enumerate(patches(line), 1):
         for proposal in patch:
-            cards[proposal.tool].arguments.model_validate(proposal.args)
+            specs[proposal.tool].arguments.model_validate(proposal.args)
         plan = plan.patched(patch, number)
         for index, step in enumerate(plan.steps):
             assert step.reads <= inputs | {earlier.id for earlier in plan.steps[:index]}

@@ -11,7 +11,7 @@ from signals import noise, rounds, step
 from agent.config import Guidance
 from agent.planner import prompts, replies, schemas
 from agent.planner.conversation import compact
-from agent.planner.observation import Brief
+from agent.planner.observation import Observation
 from tools.backends import capabilities
 from tools.backends.client import Worker
 from tools.inspections import inspections
@@ -19,11 +19,11 @@ from tools.registry import all_tools
 
 WORKERS = {name: Worker(adapter="", port=0) for name in vars(capabilities).values() if isinstance(name, str)}
 DONE = rounds([noise(0.1)] * 3, [step("reverse"), step("volume", change="louder")])
-BRIEF = Brief(("one", "two"), DONE, all_tools(), inspections=inspections(WORKERS))
+OBSERVATION = Observation(("one", "two"), DONE, all_tools(), inspections=inspections(WORKERS))
 SCHEMAS = {
-    "rubric": schemas.rubric(BRIEF, True),
-    "plan": schemas.patch(BRIEF, True, True),
-    "review": schemas.review(BRIEF, True),
+    "rubric": schemas.rubric(OBSERVATION, True),
+    "plan": schemas.patch(OBSERVATION, True, True),
+    "review": schemas.review(OBSERVATION, True),
     "questions": schemas.questions(["r2a", "rest"]),
 }
 
@@ -47,11 +47,11 @@ def can_write(name, reply):
 def test_every_example_in_a_prompt_can_be_written_and_is_understood(name, parse):
     for example in prompts.examples(name):
         assert can_write(name, example["reply"]), example["reply"]
-        assert parse(json.loads(example["reply"]), BRIEF)
+        assert parse(json.loads(example["reply"]), OBSERVATION)
 
 
 def test_every_example_in_the_full_manual_can_be_written():
-    manual = prompts.for_plan(BRIEF, None).fixed[0]["content"].splitlines()
+    manual = prompts.for_plan(OBSERVATION, None).fixed[0]["content"].splitlines()
     shown = [(line.partition("(")[0], json.loads(line.rpartition('" = ')[2])) for line in manual if '" = {' in line]
     assert len(shown) > 10
     for tool, arguments in shown:
@@ -87,14 +87,14 @@ def test_what_is_no_step_cannot_be_written():
 
 
 def test_every_example_of_a_tool_is_valid_for_it():
-    for card in BRIEF.cards.values():
-        for arguments in card.examples.values():
-            card.arguments.model_validate({key: value for key, value in arguments.items() if key != "on"})
+    for spec in OBSERVATION.specs.values():
+        for arguments in spec.examples.values():
+            spec.arguments.model_validate({key: value for key, value in arguments.items() if key != "on"})
 
 
 @pytest.mark.parametrize("guidance", [Guidance(), Guidance(full_manual=False)])
 def test_the_fixed_part_of_a_prompt_is_the_same_for_every_item(guidance):
-    one = replace(BRIEF, guidance=guidance)
+    one = replace(OBSERVATION, guidance=guidance)
     other = replace(one, instructions=("something else",), before=rounds(noise(0.2)))
     assert prompts.for_rubric(one).fixed == prompts.for_rubric(other).fixed
     assert prompts.for_plan(one, None).fixed == prompts.for_plan(other, None).fixed

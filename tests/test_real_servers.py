@@ -15,7 +15,7 @@ from signals import db, noise, part, rounds, step, voice
 from agent import config
 from agent.models.startup import start_planner
 from agent.planner import schemas
-from agent.planner.observation import Brief
+from agent.planner.observation import Observation
 from agent.runs.folder import RunFolder
 from agent.trace import writer
 from tools.audio.reading import read
@@ -49,7 +49,7 @@ VLLM_HOST_IP = "127.0.0.1"
 GLOO_SOCKET_IFNAME = "lo"
 VLLM_NO_USAGE_STATS = "1"
 {MODEL}"""
-BRIEF = Brief(("one", "two"), rounds([noise(0.1)] * 2, [step("reverse")]), all_tools())
+OBSERVATION = Observation(("one", "two"), rounds([noise(0.1)] * 2, [step("reverse")]), all_tools())
 
 
 def prepare(folder, settings):
@@ -74,8 +74,8 @@ def assert_every_schema_is_accepted(endpoint):
         return Chat(endpoint, "planner").ask(prompt, schema, seed=0, max_tokens=max_tokens, emit=lambda _: None).text
 
     for schema, opening in [
-        (schemas.patch(BRIEF), '{"steps":[{"tool":"'),
-        (schemas.rubric(BRIEF, False), '{"meaning":"'),
+        (schemas.patch(OBSERVATION), '{"steps":[{"tool":"'),
+        (schemas.rubric(OBSERVATION, False), '{"meaning":"'),
     ]:
         assert "".join(ask(schema, 24).split()).removeprefix("```json").startswith(opening)  # llama.cpp allows a fence
 

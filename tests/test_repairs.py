@@ -11,7 +11,7 @@ from test_heard import CLIP, GONE, MUTE_WHISTLE, UNMEASURED, heard_rubric, level
 
 from agent import loop
 from agent.config import Guidance
-from agent.planner.conversation import Asker
+from agent.planner.conversation import Conversation
 from agent.planner.planner import LanguagePlanner
 from agent.render import Renderer
 from tools.backends.llm.chat import Chat, Endpoint
@@ -25,8 +25,10 @@ def repaired(llm, clip, instruction, guidance=None, **backends):
     """The outcome, and each attempt's patch."""
     events = []
     renderer = Renderer({"audio1": clip}, fakes.context(events, **backends))
-    asker = Asker(Chat(Endpoint(llm.url, "scripted"), "planner"), renderer.meter, events.append, 0, 200, 0)
-    outcome = loop.edit([instruction], LanguagePlanner(asker, guidance or Guidance()), renderer)
+    conversation = Conversation(
+        Chat(Endpoint(llm.url, "scripted"), "planner"), renderer.meter, events.append, 0, 200, 0
+    )
+    outcome = loop.edit([instruction], LanguagePlanner(conversation, guidance or Guidance()), renderer)
     return outcome, [event.patch for event in events if event.event == "attempted"]
 
 

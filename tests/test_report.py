@@ -10,7 +10,7 @@ from signals import chain, noise, tone
 
 from agent import config, report
 from agent.challenge.scoring import scores, statistics
-from agent.challenge.scoring.records import Rubric
+from agent.challenge.scoring.records import MmaeRubric
 from agent.models.startup import start_planner
 from agent.plan.steps import Plan, Step
 from agent.report import details, history, spectrogram
@@ -88,7 +88,9 @@ def marked(item, track):
 
 
 def score(folder, item_id):
-    rubric = Rubric(category="Consistency", question="Is <audio output> clean?", right_choice="Y", wrong_choices=["N"])
+    rubric = MmaeRubric(
+        category="Consistency", question="Is <audio output> clean?", right_choice="Y", wrong_choices=["N"]
+    )
     votes = [scores.Vote(attempt=n, choice="N", right=False, reason=HTML) for n in (1, 2, 3)]
     judged, output = [scores.Judged(number=1, rubric=rubric, votes=votes)], scores.file_hash(folder.audio(item_id))
     item = scores.ItemScore(id=item_id, output=output, groups={}, rubrics=judged)
@@ -165,7 +167,7 @@ def test_an_item_with_files_missing_still_gets_its_details(folder, tmp_path):
 
 
 def test_heard_rubrics_and_a_given_plan_are_shown(folder):
-    rubric = questions.Question(about="r1a", question=f"Is it shorter? {HTML}", right="Yes", wrong=["No"])
+    rubric = questions.JudgeQuestion(about="r1a", question=f"Is it shorter? {HTML}", right="Yes", wrong=["No"])
     heard = Heard(rubric=rubric, audio="0", passed=False, evidence="It got 0 of 3 votes", source="heard")
     given = Plan(steps=[Step(id="s7", tool="reverse"), Step(id="s8", tool="cannot", args={"reason": "no choir"})])
     call = ToolCall(step=given.steps[0], seed=0, inputs=[], summary="turned round", checks=[])

@@ -24,16 +24,16 @@ class Replying:
     def __init__(self, lines, *attempts):
         self.lines, self.attempts, self.faults = lines, list(attempts), []
 
-    def expect(self, brief):
-        return replies.rubric(expects(*self.lines), brief)
+    def expect(self, observation):
+        return replies.rubric(expects(*self.lines), observation)
 
-    def plan(self, brief, rubric):
-        return replies.patch(steps(*self.attempts[0]), brief)
+    def plan(self, observation, rubric):
+        return replies.patch(steps(*self.attempts[0]), observation)
 
-    def revise(self, brief, last, may_correct):
+    def revise(self, observation, last, may_correct):
         self.faults.append(" ".join(last.faults()))
         self.attempts = self.attempts[1:] or self.attempts
-        return self.plan(brief, None)
+        return self.plan(observation, None)
 
 
 def edited(clips, planner, **listeners):

@@ -9,7 +9,7 @@ from tools.audio.spans import describe
 from tools.backends.capabilities import DIARIZER, EVENT_DETECTOR, TRANSCRIBER, VOICE_DETECTOR
 from tools.captions import Captioner
 from tools.context import Context
-from tools.registry import Card, arguments_of
+from tools.registry import ToolSpec, arguments_of
 from tools.scene import listing, outline
 from tools.scene.locator import Locator
 from tools.scene.scene import Scene
@@ -21,7 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., str])
 
 
 @dataclass(frozen=True)
-class Look:
+class InspectedAudio:
     locator: Locator
     context: Context
 
@@ -35,12 +35,12 @@ class Look:
 
 
 @dataclass(frozen=True)
-class Inspection(Card):
+class Inspection(ToolSpec):
     function: Callable[..., str]
     needs: tuple[str, ...]
 
-    def __call__(self, look: Look, arguments: Mapping[str, Any]) -> str:
-        return self.function(look, **dict(self.arguments.model_validate(arguments)))
+    def __call__(self, audio: InspectedAudio, arguments: Mapping[str, Any]) -> str:
+        return self.function(audio, **dict(self.arguments.model_validate(arguments)))
 
 
 INSPECTIONS: dict[str, Inspection] = {}
@@ -60,55 +60,55 @@ def inspections(capabilities: Collection[str]) -> dict[str, Inspection]:
 
 
 @inspection(VOICE_DETECTOR, TRANSCRIBER)
-def transcribe(look: Look, target: Target | None = None) -> str:
+def transcribe(audio: InspectedAudio, target: Target | None = None) -> str:
     """The numbered sentences, with their times and languages."""
-    return listing.transcript(look.scene(), look.locator.spans(target))
+    return listing.transcript(audio.scene(), audio.locator.spans(target))
 
 
 @inspection(VOICE_DETECTOR, TRANSCRIBER)
-def search(look: Look, topic: Text) -> str:
+def search(audio: InspectedAudio, topic: Text) -> str:
     """The sentences that are nearest to a topic."""
-    return "\n".join(outline.lines(look.scene(), topic, SEARCH_WORDS))
+    return "\n".join(outline.lines(audio.scene(), topic, SEARCH_WORDS))
 
 
 @inspection(VOICE_DETECTOR, DIARIZER)
-def speakers(look: Look) -> str:
+def speakers(audio: InspectedAudio) -> str:
     """The numbered speakers, with their voices and turns."""
-    return listing.speakers(look.scene())
+    return listing.speakers(audio.scene())
 
 
 @inspection(EVENT_DETECTOR)
-def sounds(look: Look) -> str:
+def sounds(audio: InspectedAudio) -> str:
     """The plainest sounds, with their times."""
-    return listing.sounds(look.scene())
+    return listing.sounds(audio.scene())
 
 
 @inspection()
-def find(look: Look, target: Target) -> str:
+def find(audio: InspectedAudio, target: Target) -> str:
     """Where a target is, one occurrence at a time."""
-    spans = look.locator.occurrences(target)
-    return f"{len(spans)} found: {describe(spans, look.clip.rate_hz, 40)}"
+    spans = audio.locator.occurrences(target)
+    return f"{len(spans)} found: {describe(spans, audio.clip.rate_hz, 40)}"
 
 
 @inspection()
-def beats(look: Look, target: Target | None = None) -> str:
+def beats(audio: InspectedAudio, target: Target | None = None) -> str:
     """Tempo, key and beat times."""
-    return listing.music(look.scene(target))
+    return listing.music(audio.scene(target))
 
 
 @inspection()
-def measure(look: Look, target: Target | None = None) -> str:
+def measure(audio: InspectedAudio, target: Target | None = None) -> str:
     """Length, loudness, peak and silences."""
-    return listing.levels(look.scene(target))
+    return listing.levels(audio.scene(target))
 
 
 @inspection()
-def caption(look: Look, target: Target | None = None) -> str:
+def caption(audio: InspectedAudio, target: Target | None = None) -> str:
     """A description of what is heard."""
-    return Captioner(look.context).describe(look.clip, look.locator.track, look.locator.spans(target))
+    return Captioner(audio.context).describe(audio.clip, audio.locator.track, audio.locator.spans(target))
 
 
 @inspection()
-def ask(look: Look, question: Text, target: Target | None = None) -> str:
+def ask(audio: InspectedAudio, question: Text, target: Target | None = None) -> str:
     """A listener's answer to a question, such as how a speaker feels."""
-    return Captioner(look.context).ask(look.clip, look.locator.track, question, look.locator.spans(target))
+    return Captioner(audio.context).ask(audio.clip, audio.locator.track, question, audio.locator.spans(target))

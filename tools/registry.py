@@ -19,7 +19,7 @@ Examples = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
-class Card:
+class ToolSpec:
     """All that the planner is told about something it can choose."""
 
     name: str
@@ -37,7 +37,7 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Tool(Card):
+class Tool(ToolSpec):
     function: Callable[..., Result]
     needs: tuple[str, ...]  # capabilities
     combines: bool  # its result is a new piece of audio, not an edit of one input

@@ -14,7 +14,7 @@ from ray.exceptions import ActorUnschedulableError, RayActorError, RayError, Ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from agent.batch.health import ADVICE
-from agent.batch.machine import Order, Site
+from agent.batch.machine import Assignment, Machine
 from agent.runs.folder import ItemResult
 from agent.runs.manifest import Item
 from agent.runs.meta import merged
@@ -28,21 +28,21 @@ STOP_S = 15
 class _Host:
     """The actor. Its servers and item processes end with it, however it ends."""
 
-    def __init__(self, order: Order, directory: Path) -> None:
-        self._order, self._directory = order, directory
+    def __init__(self, assignment: Assignment, directory: Path) -> None:
+        self._assignment, self._directory = assignment, directory
         self._stack, self._notices = ExitStack(), list[str]()
-        self._site: Site | None = None
+        self._machine: Machine | None = None
 
     def exchange(self, items: list[Item]) -> tuple[list[ItemResult], dict[str, Any], list[str]]:
         """More items in. Out come the results since the last call, the models, and what there is to tell."""
-        if not self._site:
-            if not (self._directory / self._order.folder.root / "run_meta.json").exists():
-                raise InputError(f"it does not see {self._order.folder.root}, which all nodes must share")
+        if not self._machine:
+            if not (self._directory / self._assignment.folder.root / "run_meta.json").exists():
+                raise InputError(f"it does not see {self._assignment.folder.root}, which all nodes must share")
             os.chdir(self._directory)
-            self._site = Site(self._order, self._stack, self._notices.append)
-        results, notices = list(self._site.poll(items)), self._notices[:]
+            self._machine = Machine(self._assignment, self._stack, self._notices.append)
+        results, notices = list(self._machine.poll(items)), self._notices[:]
         del self._notices[: len(notices)]
-        return results, self._site.models, notices
+        return results, self._machine.models, notices
 
     def stop(self) -> None:
         self._stack.close()
@@ -59,15 +59,15 @@ class _Node:
 
 
 class Cluster:
-    """Stands in for a `Site`."""
+    """Stands in for a `Machine`."""
 
-    def __init__(self, order: Order, stack: ExitStack, notify: Notify, address: str) -> None:
+    def __init__(self, assignment: Assignment, stack: ExitStack, notify: Notify, address: str) -> None:
         try:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, RayError, RuntimeError, ValueError) as error:
             raise BackendError(f"the Ray cluster at {address} cannot be joined: {error}") from error
         stack.callback(ray.shutdown)
-        self._order, self._notify, self.models = order, notify, dict[str, Any]()
+        self._assignment, self._notify, self.models = assignment, notify, dict[str, Any]()
         self._nodes = [
             _Node(each["NodeID"], f"{each['NodeName']}-{each['NodeID'][:6]}", each["Resources"].get("GPU", 0))
             for each in ray.nodes()  # type: ignore[no-untyped-call]
@@ -92,18 +92,20 @@ class Cluster:
                     self._notify(f"The Ray worker on {node.name} died{'' if again else ' for good'}. No item is lost.")
                     calls |= {self._begin(node): node} if again else {}
                     continue
-                given = [waiting.popleft() for _ in range(min(len(waiting), self._order.workers - len(node.held)))]
+                given = [waiting.popleft() for _ in range(min(len(waiting), self._assignment.workers - len(node.held)))]
                 node.held |= {item.id: item for item in given}
                 calls[node.actor.exchange.remote(given)] = node
 
     def _begin(self, node: _Node) -> Any:
         """It is given no item yet, which would have to wait for the models to load."""
-        folder = self._order.folder
-        order = replace(self._order, folder=replace(folder, part=str(Path(folder.part, node.name))))
+        folder = self._assignment.folder
+        assignment = replace(self._assignment, folder=replace(folder, part=str(Path(folder.part, node.name))))
         place = NodeAffinitySchedulingStrategy(node.id, soft=False)
         host: Any = ray.remote(_Host)
         # Without a claim to the cards, Ray may hide them.
-        node.actor = host.options(num_cpus=1, num_gpus=node.gpus, scheduling_strategy=place).remote(order, Path.cwd())
+        node.actor = host.options(num_cpus=1, num_gpus=node.gpus, scheduling_strategy=place).remote(
+            assignment, Path.cwd()
+        )
         return node.actor.exchange.remote([])
 
     def _received(self, node: _Node, call: Any) -> list[ItemResult]:

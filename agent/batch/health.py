@@ -19,7 +19,7 @@ ADVICE = "The run stops here. What is done is kept, and the same command goes on
 
 
 @dataclass
-class Watch:
+class HealthCheck:
     notify: Notify
     _in_a_row: Counter[str] = field(default_factory=Counter)
 

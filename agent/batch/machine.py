@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agent.batch import forking
-from agent.batch.health import Watch
+from agent.batch.health import HealthCheck
 from agent.batch.on_demand import OnDemand, WorkerWanted
 from agent.batch.pool import Pool
 from agent.config import Config
@@ -23,7 +23,7 @@ from tools.backends.llm.servers import Notify
 
 
 @dataclass(frozen=True)
-class Order:
+class Assignment:
     """What a machine needs to know to start its part."""
 
     config: Config
@@ -34,13 +34,13 @@ class Order:
     plan: Plan | None = None
 
 
-def start(order: Order, servers: ExitStack, notify: Notify) -> tuple[Job, dict[str, Any]]:
+def start(assignment: Assignment, servers: ExitStack, notify: Notify) -> tuple[Job, dict[str, Any]]:
     """The job, with its servers up for as long as `servers` is open, and the record of its models."""
-    config, folder = order.config, order.folder
-    job = Job(config, folder, None, cache=reply_cache(config), output=order.output, library=order.sounds)
-    if order.plan:
+    config, folder = assignment.config, assignment.folder
+    job = Job(config, folder, None, cache=reply_cache(config), output=assignment.output, library=assignment.sounds)
+    if assignment.plan:
         unstarted = OnDemand(frozenset(name for name, own in config.backends.items() if own))
-        job = replace(job, workers=unstarted, editor=SavedPlan(order.plan), author="saved plan")
+        job = replace(job, workers=unstarted, editor=SavedPlan(assignment.plan), author="saved plan")
         return job, meta.describe_models(job, {})
     (placed, missing), log = prepared(config, notify), folder.server_log("planner")
     planner = start_planner(placed, log, servers, notify)
@@ -51,14 +51,14 @@ def start(order: Order, servers: ExitStack, notify: Notify) -> tuple[Job, dict[s
     return job, meta.describe_models(job, missing | unavailable)
 
 
-class Site:
+class Machine:
     """All that it starts ends with `stack`."""
 
-    def __init__(self, order: Order, stack: ExitStack, notify: Notify) -> None:
-        forking.prepare(not order.plan, order.workers)
-        self._servers, self._notify, self._watch = stack.enter_context(ExitStack()), notify, Watch(notify)
-        job, self.models = start(order, self._servers, notify)
-        self._pool = Pool(replace(job, draws=True), order.workers)
+    def __init__(self, assignment: Assignment, stack: ExitStack, notify: Notify) -> None:
+        forking.prepare(not assignment.plan, assignment.workers)
+        self._servers, self._notify, self._health = stack.enter_context(ExitStack()), notify, HealthCheck(notify)
+        job, self.models = start(assignment, self._servers, notify)
+        self._pool = Pool(replace(job, draws=True), assignment.workers)
         stack.callback(self._pool.close)
 
     def edit(self, items: Iterable[Item]) -> Iterator[ItemResult]:
@@ -72,7 +72,7 @@ class Site:
             for result in self._pool.poll():
                 yield result
                 if not self._pool.job.output:  # one file has no items after it to spare
-                    self._watch.check(result, self._pool.job)
+                    self._health.check(result, self._pool.job)
         except WorkerWanted as wanted:
             self._pool.close()
             job = self._pool.job

@@ -22,7 +22,7 @@ from agent.trace.writer import Trace
 GRACE_S = 60  # for an item to finish its last call and deliver, once its budget has run out
 
 
-class Lane:
+class ItemProcess:
     """One process, which takes an item at a time."""
 
     def __init__(self, job: Job, item: Item) -> None:
@@ -69,7 +69,7 @@ class Lane:
 class Pool:
     def __init__(self, job: Job, workers: int, items: Iterable[Item] = ()) -> None:
         self.job, self.workers, self.waiting = job, workers, deque(items)
-        self._busy, self._idle = list[Lane](), list[Lane]()
+        self._busy, self._idle = list[ItemProcess](), list[ItemProcess]()
 
     def __len__(self) -> int:
         return len(self.waiting) + len(self._busy)
@@ -78,24 +78,24 @@ class Pool:
         """The items that end within half a second. No other is begun until the next poll."""
         while self.waiting and len(self._busy) < self.workers:
             if not self._idle:
-                self._busy.append(Lane(self.job, self.waiting.popleft()))
+                self._busy.append(ItemProcess(self.job, self.waiting.popleft()))
             elif self._idle[-1].process.is_alive():
-                self._busy.append(lane := self._idle.pop())
-                lane.begin(self.waiting.popleft())
+                self._busy.append(worker := self._idle.pop())
+                worker.begin(self.waiting.popleft())
             else:
                 self._idle.pop().stop()
-        wait([lane.pipe for lane in self._busy], timeout=0.5)
-        for lane in list(self._busy):
-            if result := lane.poll():
-                self._busy.remove(lane)
-                self._idle.append(lane)
+        wait([worker.pipe for worker in self._busy], timeout=0.5)
+        for worker in list(self._busy):
+            if result := worker.poll():
+                self._busy.remove(worker)
+                self._idle.append(worker)
                 yield result
 
     def close(self) -> None:
         """The items under way wait again."""
-        for lane in [*self._busy, *self._idle]:
-            lane.stop()
-        self.waiting.extendleft(lane.item for lane in reversed(self._busy))
+        for worker in [*self._busy, *self._idle]:
+            worker.stop()
+        self.waiting.extendleft(worker.item for worker in reversed(self._busy))
         self._busy, self._idle = [], []
 
 

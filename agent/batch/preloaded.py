@@ -14,8 +14,8 @@ from tools.registry import all_tools
 def _warm_up() -> None:
     tools = all_tools()
     if "openai" in sys.modules:  # the run has a planner
-        for card in (*tools.values(), *INSPECTIONS.values()):
-            schemas.arguments(card)
+        for spec in (*tools.values(), *INSPECTIONS.values()):
+            schemas.arguments(spec)
         with Endpoint("http://127.0.0.1", "").client() as client:  # it sends nothing, but makes its last imports
             client.chat.completions  # noqa: B018
     gc.freeze()  # a collection would touch, and so copy, every page that the processes share

@@ -49,7 +49,7 @@ def run(
     """
     started, listed = datetime.now(UTC), meta.listed(manifest, items)
     sounds = library.read(config.sound_library.expanduser()) if config.sound_library else None
-    order = machine.Order(config, folder, workers, output, sounds, plan)
+    assignment = machine.Assignment(config, folder, workers, output, sounds, plan)
     folder.reserve(debugging=False)
     folder.refuse_to_overwrite(items)
     with folder.locked(chosen if folder.part else None):
@@ -58,12 +58,12 @@ def run(
             notify(f"{len(chosen) - len(todo)} of {len(chosen)} items are already done in {folder.root}.")
         # Items that keep failing can stop a run, so they must not stand before those that have had no turn.
         todo.sort(key=lambda item: folder.has_failed(item.id))
-        editors: machine.Site | Cluster | None = None
+        editors: machine.Machine | Cluster | None = None
         try:
             with ExitStack() as stack:
                 if todo:
-                    editors = _editors(order, stack, ray_address)
-                    _edit(todo, editors, order, started, listed)
+                    editors = _editors(assignment, stack, ray_address)
+                    _edit(todo, editors, assignment, started, listed)
         finally:
             if editors or not todo:
                 with folder.summarising():
@@ -96,33 +96,33 @@ def start(
     config: Config, folder: RunFolder, servers: ExitStack, output: Path | None, sounds: library.Library | None
 ) -> tuple[Job, dict[str, Any]]:
     """The job, with its servers up for as long as `servers` is open, and the record of its models."""
-    return machine.start(machine.Order(config, folder, output=output, sounds=sounds), servers, notify)
+    return machine.start(machine.Assignment(config, folder, output=output, sounds=sounds), servers, notify)
 
 
-def _editors(order: machine.Order, stack: ExitStack, ray_address: str | None) -> "machine.Site | Cluster":
+def _editors(assignment: machine.Assignment, stack: ExitStack, ray_address: str | None) -> "machine.Machine | Cluster":
     if not ray_address:
-        return machine.Site(order, stack, notify)
+        return machine.Machine(assignment, stack, notify)
     if not importlib.util.find_spec("ray"):
         raise InputError('--ray-address needs Ray: pip install ".[ray]"')
     from agent.batch.cluster import Cluster
 
-    return Cluster(order, stack, notify, ray_address)
+    return Cluster(assignment, stack, notify, ray_address)
 
 
 def _edit(
     todo: Sequence[Item],
-    editors: "machine.Site | Cluster",
-    order: machine.Order,
+    editors: "machine.Machine | Cluster",
+    assignment: machine.Assignment,
     started: datetime,
     listed: meta.Listed,
 ) -> None:
     def record() -> dict[str, Any]:
         """Should the run be killed, this marks the folder as a run's, and says which models made its items."""
-        with order.folder.summarising():
-            meta.write(order.folder, order.config, editors.models, [], started, listed)
+        with assignment.folder.summarising():
+            meta.write(assignment.folder, assignment.config, editors.models, [], started, listed)
         return dict(editors.models)
 
-    recorded, one_file = record(), bool(order.output)
+    recorded, one_file = record(), bool(assignment.output)
     with tqdm(desc="Editing", total=len(todo), unit="item", smoothing=0.05, disable=one_file) as progress:
         for result in editors.edit(todo):
             progress.update()

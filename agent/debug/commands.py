@@ -17,7 +17,7 @@ from agent.trace.events import Heard
 from tools.errors import InputError
 from tools.events import ModelCall
 from tools.inspections import INSPECTIONS, inspections
-from tools.registry import Card, all_tools, offered
+from tools.registry import ToolSpec, all_tools, offered
 
 Command = TypeVar("Command", bound=Callable[["Commands", str], None])
 COMMANDS: dict[str, Callable[["Commands", str], None]] = {}
@@ -49,16 +49,16 @@ class Commands:
         elif name in all_tools() or name in INSPECTIONS:
             self.call(line)
         else:
-            raise InputError(f'there is no command "{name[:40]}". {_like(name, [*COMMANDS, *self._cards])}Try help')
+            raise InputError(f'there is no command "{name[:40]}". {_like(name, [*COMMANDS, *self._specs])}Try help')
 
     def choices(self, words: Sequence[str], typed: str) -> Iterable[str]:
-        at, cards = self.session.at, self._cards
+        at, specs = self.session.at, self._specs
         steps = {step.id: step.tool for step in at.plan.steps}
         match list(words):
             case [] | ["help"]:
-                return [*COMMANDS, *cards]
+                return [*COMMANDS, *specs]
             case ["call"] | ["edit", _]:
-                return cards
+                return specs
             case ["edit" | "set" | "checks"] | ["drop", *_]:
                 return steps
             case ["play" | "compare" | "save" | "save!" as name]:
@@ -69,7 +69,7 @@ class Commands:
                 tool = steps.get(step, "")
             case ["call", tool, *_] | ["edit", _, tool, *_] | [tool, *_]:
                 pass
-        return [*arguments.choices(cards[tool].arguments, typed), "on="] if tool in cards else []
+        return [*arguments.choices(specs[tool].arguments, typed), "on="] if tool in specs else []
 
     @command
     def step(self, _: str) -> None:
@@ -99,7 +99,7 @@ class Commands:
     def scene(self, text: str) -> None:
         """[TRACK] | Listen afresh for levels, words, speakers and sounds"""
         track, captioner = text or self.session.at.rendering.plan.output, self.session.context.backends.captioner
-        for name in (name for name in [*SCENE, *["caption"] * bool(captioner)] if name in self._cards):
+        for name in (name for name in [*SCENE, *["caption"] * bool(captioner)] if name in self._specs):
             say(*f"{name}: {self.session.inspect(name, track, {}, afresh=True)}".split("\n"))
 
     @command
@@ -238,27 +238,27 @@ class Commands:
     @command
     def help(self, text: str) -> None:
         """[COMMAND|TOOL] | This list, or a tool's arguments and examples"""
-        if text in self._cards and text not in COMMANDS:
-            return say(*views.card(self._cards[text]))
+        if text in self._specs and text not in COMMANDS:
+            return say(*views.spec(self._specs[text]))
         if text and text not in COMMANDS:
-            self._card(text)
+            self._spec(text)
         say(*("{:30} {}".format(*_usage(name)) for name in ([text] if text else COMMANDS)))
-        return None if text else say("", *textwrap.wrap(f"Tools: {', '.join(self._cards)}", 100))
+        return None if text else say("", *textwrap.wrap(f"Tools: {', '.join(self._specs)}", 100))
 
     @property
-    def _cards(self) -> dict[str, Card]:
+    def _specs(self) -> dict[str, ToolSpec]:
         workers = self.session.context.backends.workers
         return {**offered(workers), **inspections(workers)}
 
-    def _card(self, name: str) -> Card:
-        if card := self._cards.get(name):
-            return card
+    def _spec(self, name: str) -> ToolSpec:
+        if spec := self._specs.get(name):
+            return spec
         if known := all_tools().get(name) or INSPECTIONS.get(name):
             raise InputError(f"{name} needs a backend that this config lacks: {', '.join(known.needs)}")
-        raise InputError(f'there is no tool "{name[:40]}". {_like(name, self._cards)}help lists them')
+        raise InputError(f'there is no tool "{name[:40]}". {_like(name, self._specs)}help lists them')
 
     def _valid(self, name: str, values: dict[str, Any]) -> dict[str, Any]:
-        model = self._card(name).arguments
+        model = self._spec(name).arguments
         if unknown := [key for key in values if key not in model.model_fields]:
             raise InputError(f'{name} has no argument "{unknown[0]}"; it has {", ".join(model.model_fields) or "none"}')
         return model.model_validate(values).model_dump(mode="json", exclude_unset=True, exclude_none=True)

@@ -56,9 +56,9 @@ def _planned(item: Item, job: Job, one_file: bool) -> Plan:
         before = renderer.render(plan)
         if broken := next((run for run in before.runs if run.error), None):
             raise InputError(f"round {number} builds on {views.step(broken.step)}, which cannot run: {broken.summary}")
-        brief = loop.briefing(before, item.instructions[:number], planner, renderer)
-        if (rubric := planner.expect(brief)).lines:
-            plan = before.plan.patched(planner.plan(brief, rubric), number)
+        observation = loop.observe(before, item.instructions[:number], planner, renderer)
+        if (rubric := planner.expect(observation)).lines:
+            plan = before.plan.patched(planner.plan(observation, rubric), number)
         else:
             say(f"{item.id}: {rubric.answer or rubric.refusal}", to=sys.stderr)
     return plan

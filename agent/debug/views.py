@@ -13,7 +13,7 @@ from agent.render import Rendering
 from agent.trace import events
 from agent.trace.requirements import Requirement
 from tools.events import Captioned, Chosen, Event, ModelCall
-from tools.registry import Card
+from tools.registry import ToolSpec
 from tools.result import Check
 
 MARKS = {True: "ok  ", False: "FAIL", None: "?   "}
@@ -78,7 +78,7 @@ def doubts(outcome: Outcome) -> list[str]:
     return [f"doubt: {text}" for text in outcome.shortfalls if not text.endswith(shown)]
 
 
-def card(each: Card) -> list[str]:
+def spec(each: ToolSpec) -> list[str]:
     examples = [f"  {each.name} {arguments.typed(given)}    ({text})" for text, given in each.examples.items()]
     keys = [name + " (required)" * field.is_required() for name, field in each.arguments.model_fields.items()]
     return [*each.doc.splitlines(), f"Arguments: {', '.join(keys) or 'none'}", *examples[:6]]

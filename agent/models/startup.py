@@ -13,8 +13,8 @@ from agent.config import Config, Guidance, PlannerSettings
 from agent.models import downloads, placement
 from agent.plan.steps import Plan
 from agent.planner import prompts
-from agent.planner.conversation import Asker, obeys_schemas
-from agent.planner.observation import Brief
+from agent.planner.conversation import Conversation, obeys_schemas
+from agent.planner.observation import Observation
 from agent.planner.planner import LanguagePlanner, Planner
 from agent.render import Renderer
 from tools.audio.clip import Clip
@@ -46,18 +46,23 @@ class ServedPlanner:
 
     def __call__(self, renderer: Renderer) -> Planner:
         context, settings = renderer.context, self.settings
-        asker = Asker(
+        conversation = Conversation(
             self._chat, renderer.meter, context.backends.emit, context.seed, settings.max_tokens, settings.retries
         )
-        return LanguagePlanner(asker, self.guidance)
+        return LanguagePlanner(conversation, self.guidance)
 
     def read_prompts(self, workers: Mapping[str, Worker], notify: Notify) -> None:
         """On a CPU that takes minutes the first time, which must not come out of the first item's budget."""
         if not (prefixes := self.endpoint.prefixes):
             return
         nothing = Renderer({"audio1": Clip(np.zeros((1, 160)), 16000)}).render(Plan())
-        brief = Brief(("",), nothing, offered(workers), guidance=self.guidance, inspections=inspections(workers))
-        for name, prompt in (("first", prompts.for_rubric(brief)), ("second", prompts.for_plan(brief, None))):
+        observation = Observation(
+            ("",), nothing, offered(workers), guidance=self.guidance, inspections=inspections(workers)
+        )
+        for name, prompt in (
+            ("first", prompts.for_rubric(observation)),
+            ("second", prompts.for_plan(observation, None)),
+        ):
             if not prefixes.holds(prompt.fixed, self.endpoint.extra_body):
                 notify(f"The planner reads the {name} of its two prompts. That takes minutes, and is done only once.")
                 with prefixes.loaded(prompt.fixed, self.endpoint.extra_body):
@@ -96,7 +101,7 @@ def start_wanted(
     config = placement.placed(config.model_copy(update=unserved), placement.cards_gb())  # as if all were to start
     alike = {name: own for name, own in config.backends.items() if own == config.backends[capability]}
     alone, missing = prepared(config.model_copy(update={"backends": alike}), notify)
-    started, unavailable = launch(alone.backends, logs, stack, notify, config.take_turns, config.strict, logs / ".seat")
+    started, unavailable = launch(alone.backends, logs, stack, notify, config.take_turns, config.strict, logs / ".slot")
     return OnDemand(workers.waiting - set(alike), {**workers.started, **started}), missing | unavailable
 
 

@@ -27,7 +27,7 @@ class NoValidReply(AgentError):
 
 
 @dataclass(frozen=True)
-class Asker:
+class Conversation:
     chat: Chat
     meter: Meter
     emit: Sink

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from agent.plan.steps import ADJUST, CANNOT, UNDO, Step
-from tools.registry import Card
+from tools.registry import ToolSpec
 from tools.scene.target import Strict
 
 ALL, LAST = "all", "last"
@@ -39,14 +39,14 @@ def with_ids(tool: str, arguments: dict[str, Any], steps: Sequence[Step]) -> dic
 
 
 DIRECTIVES = {
-    UNDO: Card(
+    UNDO: ToolSpec(
         UNDO,
         "Undo an earlier edit: restore, revert, back to the original.\n\n"
         "List the ids of the steps to take back, and none that should stay.",
         Undo,
         {"Take that back": {"steps": ["s1"]}},
     ),
-    ADJUST: Card(
+    ADJUST: ToolSpec(
         ADJUST,
         "An earlier edit was too much or not enough.\n\nSay whether that step should have less or more effect.",
         Adjust,
@@ -57,7 +57,7 @@ DIRECTIVES = {
             "I want more of the hall": {"step": "reverb", "effect": "more"},
         },
     ),
-    CANNOT: Card(
+    CANNOT: ToolSpec(
         CANNOT,
         "No tool does this.\n\nSay briefly what is missing.",
         Cannot,

@@ -16,7 +16,7 @@ from tools.audio import timemap
 from tools.audio.spans import Span, complement, intersection
 from tools.audio.take import Take
 from tools.context import Context
-from tools.registry import Card, Tool
+from tools.registry import Tool, ToolSpec
 from tools.scene import outline
 from tools.scene.parts import Part
 
@@ -24,13 +24,13 @@ Inspector = Callable[[Rendering, str, str, dict[str, Any]], str]  # given an ins
 
 
 @dataclass(frozen=True)
-class Brief:
+class Observation:
     instructions: tuple[str, ...]  # of every round so far; the last is the one to carry out
     before: Rendering
     tools: Mapping[str, Tool]
     context: Context = field(default_factory=Context)
     guidance: Guidance = field(default_factory=Guidance)
-    inspections: Mapping[str, Card] = field(default_factory=dict)
+    inspections: Mapping[str, ToolSpec] = field(default_factory=dict)
     inspector: Inspector = lambda *_: ""
     heard: list[str] = field(default_factory=list)  # grows as the planner inspects
 
@@ -57,13 +57,13 @@ class Brief:
         return [step.id for step in self.before.plan.steps if step.tool != CANNOT]
 
     @property
-    def cards(self) -> dict[str, Card]:
+    def specs(self) -> dict[str, ToolSpec]:
         """The same for every item of a run, so that a prompt made from them stays cached."""
         return {**self.tools, **DIRECTIVES}
 
     @property
     def choices(self) -> list[str]:
-        return [name for name in self.cards if self.step_ids or name not in (UNDO, ADJUST)]
+        return [name for name in self.specs if self.step_ids or name not in (UNDO, ADJUST)]
 
     @cached_property
     def scene(self) -> str:

@@ -8,12 +8,12 @@ from typing import Any, Protocol
 from agent.config import Guidance
 from agent.plan.steps import Proposal
 from agent.planner import prompts, replies, schemas
-from agent.planner.conversation import Asker, NoValidReply, Parsed, require_known
-from agent.planner.observation import Brief
+from agent.planner.conversation import Conversation, NoValidReply, Parsed, require_known
+from agent.planner.observation import Observation
 from agent.planner.schemas import Schema
 from agent.rubrics.attempts import Attempt
 from agent.rubrics.lines import Rubric
-from agent.rubrics.questions import Draft, Question
+from agent.rubrics.questions import DraftedQuestions, Question
 from agent.trace.requirements import requirements
 from tools.backends.llm.chat import Prompt
 from tools.errors import BackendError, ToolError
@@ -32,83 +32,86 @@ class Planner(Protocol):
     @property
     def guidance(self) -> Guidance: ...
 
-    def expect(self, brief: Brief) -> Rubric: ...
+    def expect(self, observation: Observation) -> Rubric: ...
 
-    def questions(self, brief: Brief, rubric: Rubric) -> list[Question]:
+    def questions(self, observation: Observation, rubric: Rubric) -> list[Question]:
         """By which a listener can check what cannot be measured."""
 
-    def plan(self, brief: Brief, rubric: Rubric) -> list[Proposal]:
+    def plan(self, observation: Observation, rubric: Rubric) -> list[Proposal]:
         """This round's whole patch."""
 
-    def revise(self, brief: Brief, last: Attempt, may_correct: bool) -> list[Proposal] | Correction: ...
+    def revise(self, observation: Observation, last: Attempt, may_correct: bool) -> list[Proposal] | Correction: ...
 
-    def review(self, brief: Brief, attempt: Attempt) -> Check:
+    def review(self, observation: Observation, attempt: Attempt) -> Check:
         """A second look at an attempt that passed."""
 
 
 @dataclass(frozen=True)
 class LanguagePlanner:
-    asker: Asker
+    conversation: Conversation
     guidance: Guidance
 
-    def expect(self, brief: Brief) -> Rubric:
+    def expect(self, observation: Observation) -> Rubric:
         asked_for_edit = False
 
         def parse(reply: Any) -> Rubric:
             """A model whose lines were sent back may answer the objection, as if that were the request."""
             nonlocal asked_for_edit
             asked_for_edit |= isinstance(reply, dict) and bool(reply.get("expect"))
-            if not (rubric := replies.rubric(reply, brief)).lines and asked_for_edit:
+            if not (rubric := replies.rubric(reply, observation)).lines and asked_for_edit:
                 raise ToolError('the request is for an edit, so give "expect"')
             return rubric
 
         return self._ask(
-            brief, lambda: prompts.for_rubric(brief), lambda may_inspect: schemas.rubric(brief, may_inspect), parse
+            observation,
+            lambda: prompts.for_rubric(observation),
+            lambda may_inspect: schemas.rubric(observation, may_inspect),
+            parse,
         )
 
-    def questions(self, brief: Brief, rubric: Rubric) -> list[Question]:
+    def questions(self, observation: Observation, rubric: Rubric) -> list[Question]:
         ids = [requirement.id for requirement in requirements(rubric)]
 
         def parse(reply: Any) -> list[Question]:
-            drafted = Draft.model_validate(reply).questions
+            drafted = DraftedQuestions.model_validate(reply).questions
             require_known("line", [question.about for question in drafted], ids)
             return [question for question in drafted if question.right not in question.wrong]
 
         with suppress(NoValidReply, BackendError):  # The measurements still stand.
-            return self.asker.ask(prompts.for_questions(brief, rubric), schemas.questions(ids), parse)
+            return self.conversation.ask(prompts.for_questions(observation, rubric), schemas.questions(ids), parse)
         return []
 
-    def plan(self, brief: Brief, rubric: Rubric) -> list[Proposal]:
+    def plan(self, observation: Observation, rubric: Rubric) -> list[Proposal]:
         return self._ask(
-            brief,
-            lambda: prompts.for_plan(brief, rubric if self.guidance.plan_sees_rubric else None),
-            lambda may_inspect: schemas.patch(brief, may_inspect),
-            lambda reply: replies.patch(reply, brief),
+            observation,
+            lambda: prompts.for_plan(observation, rubric if self.guidance.plan_sees_rubric else None),
+            lambda may_inspect: schemas.patch(observation, may_inspect),
+            lambda reply: replies.patch(reply, observation),
         )
 
-    def revise(self, brief: Brief, last: Attempt, may_correct: bool) -> list[Proposal] | Correction:
+    def revise(self, observation: Observation, last: Attempt, may_correct: bool) -> list[Proposal] | Correction:
         def parse(reply: Any) -> list[Proposal] | Correction:
             if not (may_correct and isinstance(reply, dict) and "expect" in reply):
-                return replies.patch(reply, brief)
-            rubric = replies.rubric(reply, brief)
+                return replies.patch(reply, observation)
+            rubric = replies.rubric(reply, observation)
             if len(rubric.lines) < len(last.rubric.lines) or not reply.get("reason"):
                 raise ToolError("a line may be corrected with a reason, but never dropped")
             return Correction(rubric, str(reply["reason"]))
 
         return self._thinking._ask(
-            brief,
-            lambda: prompts.for_revision(brief, last, may_correct),
-            lambda may_inspect: schemas.patch(brief, may_inspect, may_correct),
+            observation,
+            lambda: prompts.for_revision(observation, last, may_correct),
+            lambda may_inspect: schemas.patch(observation, may_inspect, may_correct),
             parse,
             last,
         )
 
-    def review(self, brief: Brief, attempt: Attempt) -> Check:
+    def review(self, observation: Observation, attempt: Attempt) -> Check:
         try:
             review = self._thinking._ask(
-                brief,
-                lambda: prompts.for_review(brief, attempt),
-                lambda may_inspect: schemas.review(brief, may_inspect),
+                observation,
+                lambda: prompts.for_review(observation, attempt),
+                lambda may_inspect: schemas.review(observation, may_inspect),
                 replies.Review.model_validate,
                 attempt,
             )
@@ -118,26 +121,26 @@ class LanguagePlanner:
 
     @property
     def _thinking(self) -> "LanguagePlanner":
-        return replace(self, asker=replace(self.asker, thinking_tokens=self.guidance.thinking_tokens))
+        return replace(self, conversation=replace(self.conversation, thinking_tokens=self.guidance.thinking_tokens))
 
     def _ask(
         self,
-        brief: Brief,
+        observation: Observation,
         prompt: Callable[[], Prompt],
         schema: Callable[[bool], Schema],
         parse: Callable[[Any], Parsed],
         attempt: Attempt | None = None,
     ) -> Parsed:
-        """The model may first inspect the audio, or its attempt. What it learns joins the brief, and so the prompt."""
+        """The model may first inspect the audio, or its attempt. What it learns is added to its next prompt."""
 
         def parse_or_inspect(reply: Any) -> list[Parsed]:
             if not (isinstance(reply, dict) and "inspect" in reply):
                 return [parse(reply)]
-            for name, track, arguments in replies.inspections(reply, brief):
-                brief.inspect(name, track, arguments, attempt.rendering if attempt else None)
+            for name, track, arguments in replies.inspections(reply, observation):
+                observation.inspect(name, track, arguments, attempt.rendering if attempt else None)
             return []
 
         for _ in range(self.guidance.inspections):
-            if answers := self.asker.ask(prompt(), schema(True), parse_or_inspect):
+            if answers := self.conversation.ask(prompt(), schema(True), parse_or_inspect):
                 return answers[0]
-        return self.asker.ask(prompt(), schema(False), parse)
+        return self.conversation.ask(prompt(), schema(False), parse)

@@ -9,13 +9,13 @@ from typing import Any
 from agent.plan.steps import Proposal, Step
 from agent.planner import schemas, targets
 from agent.planner.conversation import compact
-from agent.planner.observation import Brief
+from agent.planner.observation import Observation
 from agent.resources import shipped
 from agent.rubrics.attempts import Attempt
 from agent.rubrics.lines import Rubric
 from agent.trace.requirements import requirements
 from tools.backends.llm.chat import Prompt, said
-from tools.registry import Card
+from tools.registry import ToolSpec
 
 
 @cache
@@ -30,12 +30,16 @@ def examples(name: str) -> list[dict[str, Any]]:
     return [example | {"scene": group["scene"]} for group in groups for example in group["examples"]]
 
 
-def _prompt(name: str, brief: Brief, request: str, shows: Sequence[Mapping[str, Any]] = (), **slots: str) -> Prompt:
-    system = Template(_text(f"{name}.md")).substitute(targets=_targets(brief), inspecting=_inspecting(brief), **slots)
-    offered = {*brief.cards, *(brief.inspections if brief.guidance.inspections else ())}
-    fixed = [said("system", system.strip() + brief.guidance.system_suffix)]
+def _prompt(
+    name: str, observation: Observation, request: str, shows: Sequence[Mapping[str, Any]] = (), **slots: str
+) -> Prompt:
+    system = Template(_text(f"{name}.md")).substitute(
+        targets=_targets(observation), inspecting=_inspecting(observation), **slots
+    )
+    offered = {*observation.specs, *(observation.inspections if observation.guidance.inspections else ())}
+    fixed = [said("system", system.strip() + observation.guidance.system_suffix)]
     scene = None
-    for example in [each for each in shows if set(each.get("needs", ())) <= offered][: brief.guidance.examples]:
+    for example in [each for each in shows if set(each.get("needs", ())) <= offered][: observation.guidance.examples]:
         # To save tokens, a scene is shown once for the examples in a row that share it.
         shown = [example["scene"].strip()] * (example["scene"] != scene) + [example["request"].strip()]
         fixed += [said("user", "\n".join(shown)), said("assistant", example["reply"])]
@@ -43,46 +47,46 @@ def _prompt(name: str, brief: Brief, request: str, shows: Sequence[Mapping[str, 
     return Prompt(fixed, [said("user", request)])
 
 
-def for_rubric(brief: Brief) -> Prompt:
-    return _prompt("rubric", brief, _state(brief), examples("rubric"))
+def for_rubric(observation: Observation) -> Prompt:
+    return _prompt("rubric", observation, _state(observation), examples("rubric"))
 
 
-def for_plan(brief: Brief, rubric: Rubric | None, more: Sequence[str] = ()) -> Prompt:
-    request = "\n".join([_state(brief), *more, *([_expected(rubric)] if rubric else [])])
+def for_plan(observation: Observation, rubric: Rubric | None, more: Sequence[str] = ()) -> Prompt:
+    request = "\n".join([_state(observation), *more, *([_expected(rubric)] if rubric else [])])
     shown = "".join(example["reply"] for example in examples("plan"))
-    tools = "\n".join(_entry(card, brief.guidance.full_manual, shown) for card in brief.cards.values())
-    return _prompt("plan", brief, request, examples("plan"), tools=tools)
+    tools = "\n".join(_entry(spec, observation.guidance.full_manual, shown) for spec in observation.specs.values())
+    return _prompt("plan", observation, request, examples("plan"), tools=tools)
 
 
-def for_revision(brief: Brief, last: Attempt, may_correct: bool) -> Prompt:
+def for_revision(observation: Observation, last: Attempt, may_correct: bool) -> Prompt:
     """A small model that is shown its own steps copies them, so it is told only what came of them."""
     told = [f"Wrong in the last try: {' '.join(last.faults())}"]
-    if brief.guidance.full_manual:
+    if observation.guidance.full_manual:
         told = [f"Tried: {_steps(last.patch)}", *told, *_results(last)]
-    return for_plan(brief, last.rubric, [*told, *([_text("correct.md")] if may_correct else [])])
+    return for_plan(observation, last.rubric, [*told, *([_text("correct.md")] if may_correct else [])])
 
 
-def for_review(brief: Brief, attempt: Attempt) -> Prompt:
-    told = [_state(brief), _expected(attempt.rubric), f"Steps: {_steps(attempt.patch)}", *_results(attempt)]
-    return _prompt("review", brief, "\n".join(told))
+def for_review(observation: Observation, attempt: Attempt) -> Prompt:
+    told = [_state(observation), _expected(attempt.rubric), f"Steps: {_steps(attempt.patch)}", *_results(attempt)]
+    return _prompt("review", observation, "\n".join(told))
 
 
-def for_questions(brief: Brief, rubric: Rubric) -> Prompt:
+def for_questions(observation: Observation, rubric: Rubric) -> Prompt:
     lines = [f"{each.id}: {each.text}." for each in requirements(rubric)]
-    return _prompt("questions", brief, "\n".join([_state(brief), "Lines:", *lines]))
+    return _prompt("questions", observation, "\n".join([_state(observation), "Lines:", *lines]))
 
 
-def _state(brief: Brief) -> str:
-    lines = [brief.scene]
-    steps = [run.step for run in brief.before.runs if not run.error]
-    for number, instruction in enumerate(brief.instructions[:-1], 1):
+def _state(observation: Observation) -> str:
+    lines = [observation.scene]
+    steps = [run.step for run in observation.before.runs if not run.error]
+    for number, instruction in enumerate(observation.instructions[:-1], 1):
         lines.append(f"Earlier request: {instruction}")
-        lines += [f"{step.id}: {compact(_written(step, brief))}" for step in steps if step.round == number]
-    now_s = brief.before.output.clip.duration_s
-    if steps and abs(now_s - brief.before.workspace.originals["audio1"].clip.duration_s) > 0.05:
+        lines += [f"{step.id}: {compact(_written(step, observation))}" for step in steps if step.round == number]
+    now_s = observation.before.output.clip.duration_s
+    if steps and abs(now_s - observation.before.workspace.originals["audio1"].clip.duration_s) > 0.05:
         lines.append(f"It now lasts {now_s:.1f} s.")
-    lines += [f"Heard: {text}" for text in brief.heard]
-    return "\n".join([*lines, f"Request: {brief.instruction}"])
+    lines += [f"Heard: {text}" for text in observation.heard]
+    return "\n".join([*lines, f"Request: {observation.instruction}"])
 
 
 def _expected(rubric: Rubric) -> str:
@@ -105,41 +109,41 @@ def _steps(patch: Sequence[Proposal]) -> str:
     return compact([_written(proposal) for proposal in patch])
 
 
-def _written(step: Step | Proposal, brief: Brief | None = None) -> dict[str, Any]:
+def _written(step: Step | Proposal, observation: Observation | None = None) -> dict[str, Any]:
     arguments = {key: targets.written(value) for key, value in step.args.items()}
     ordered = dict(sorted(arguments.items(), key=lambda each: each[0] != "target"))
-    shows_track = step.on and (not brief or len(brief.inputs) > 1)
+    shows_track = step.on and (not observation or len(observation.inputs) > 1)
     return {"tool": step.tool, **ordered, **({"on": step.on} if shows_track else {})}
 
 
-def _targets(brief: Brief) -> str:
-    more = [_text("targets_in_full.md")] if brief.guidance.full_manual else []
+def _targets(observation: Observation) -> str:
+    more = [_text("targets_in_full.md")] if observation.guidance.full_manual else []
     order = f"Write a target's keys in this order: {', '.join(schemas.TARGET_KEYS)}."
     return "\n".join([_text("targets.md"), *more, *([order] if more else [])])
 
 
-def _inspecting(brief: Brief) -> str:
-    if not brief.inspections or not brief.guidance.inspections:
+def _inspecting(observation: Observation) -> str:
+    if not observation.inspections or not observation.guidance.inspections:
         return ""
-    lines = [f"{signature(each)}: {each.summary}" for each in brief.inspections.values()]
+    lines = [f"{signature(each)}: {each.summary}" for each in observation.inspections.values()]
     return Template(_text("inspect.md")).substitute(tools="\n".join(lines))
 
 
-def signature(card: Card) -> str:
-    schema = schemas.arguments(card)
+def signature(spec: ToolSpec) -> str:
+    schema = schemas.arguments(spec)
     fields = [
         name + ("" if name in schema["required"] else "?") + _kind(of) for name, of in schema["properties"].items()
     ]
-    return f"{card.name}({', '.join(fields)})"
+    return f"{spec.name}({', '.join(fields)})"
 
 
-def _entry(card: Card, in_full: bool, shown: str) -> str:
+def _entry(spec: ToolSpec, in_full: bool, shown: str) -> str:
     if not in_full:
-        return f"{signature(card)} {card.summary}"
-    request, arguments = next(iter(card.examples.items()))
-    ordered = {key: arguments[key] for key in [*schemas.arguments(card)["properties"], "on"] if key in arguments}
-    example = "" if f'"tool":"{card.name}"' in shown else f"{compact(request)} = {compact(ordered)}"
-    return " ".join(filter(None, [signature(card), card.summary, card.details, example]))
+        return f"{signature(spec)} {spec.summary}"
+    request, arguments = next(iter(spec.examples.items()))
+    ordered = {key: arguments[key] for key in [*schemas.arguments(spec)["properties"], "on"] if key in arguments}
+    example = "" if f'"tool":"{spec.name}"' in shown else f"{compact(request)} = {compact(ordered)}"
+    return " ".join(filter(None, [signature(spec), spec.summary, spec.details, example]))
 
 
 def _kind(schema: Mapping[str, Any]) -> str:

@@ -9,10 +9,10 @@ from agent.plan.steps import Proposal
 from agent.planner import schemas, targets
 from agent.planner.conversation import compact, require_known
 from agent.planner.directives import with_ids
-from agent.planner.observation import Brief
+from agent.planner.observation import Observation
 from agent.rubrics.lines import AS_IT_IS, KINDS, Details, Line, Rubric
 from tools.errors import ToolError
-from tools.registry import Card
+from tools.registry import ToolSpec
 from tools.scene.target import Target
 from tools.text.descriptions import core, word_stems
 
@@ -40,7 +40,7 @@ class Review(BaseModel):
     right: bool
 
 
-def rubric(reply: Any, brief: Brief) -> Rubric:
+def rubric(reply: Any, observation: Observation) -> Rubric:
     given = Expectation.model_validate(reply)
     if sum(map(bool, (given.expect, given.answer, given.decline))) != 1:
         raise ToolError('give one of "expect", "answer" and "decline"')
@@ -50,11 +50,11 @@ def rubric(reply: Any, brief: Brief) -> Rubric:
     changes = changes or [each | {"must_be": "isolated"} for each in kept]
     if given.expect and not changes:
         raise ToolError("no line says what must change")
-    lines = (_line(f"r{brief.round}{chr(ord('a') + n)}", each, brief) for n, each in enumerate(changes))
+    lines = (_line(f"r{observation.round}{chr(ord('a') + n)}", each, observation) for n, each in enumerate(changes))
     return Rubric(given.meaning, tuple(lines), given.answer, given.decline)
 
 
-def _line(line_id: str, given: Mapping[str, Any], brief: Brief) -> Line:
+def _line(line_id: str, given: Mapping[str, Any], observation: Observation) -> Line:
     kind, part = str(given.get("must_be")), given.get("part")
     require_known("must_be", [kind], list(KINDS))
     details = {key: value for key, value in given.items() if key not in ("part", "must_be") and value is not None}
@@ -62,14 +62,14 @@ def _line(line_id: str, given: Mapping[str, Any], brief: Brief) -> Line:
     if missing := [key for key in ("part", *KINDS[kind].required) if not given.get(key)]:
         raise ToolError(f"{kind} needs {missing[0]}")
     properties = schemas.schema_of(Details)["properties"]
-    fields = {key: targets.held(value, properties[key], brief) for key, value in details.items()}
+    fields = {key: targets.held(value, properties[key], observation) for key, value in details.items()}
     if kind == "added" and isinstance(part, Mapping) and list(part) == ["words"]:
         fields |= {"new": part["words"], "spoken": True}
-    elif kind == "added" and isinstance(part, str) and part not in brief.inputs:
+    elif kind == "added" and isinstance(part, str) and part not in observation.inputs:
         fields["new"] = part
     else:
-        members = targets.members(targets.held(part, schemas.TARGET, brief))
-        fields |= {"steps": _steps_on(members, brief)} if kind == "undone" else {"targets": members}
+        members = targets.members(targets.held(part, schemas.TARGET, observation))
+        fields |= {"steps": _steps_on(members, observation)} if kind == "undone" else {"targets": members}
     line = Line.model_validate({"id": line_id, "kind": kind, "written": compact(given), **fields})
     # The amount says which way it goes: louder by -6 dB is quieter.
     if (kind == "louder" and (line.db or 0) < 0) or (kind == "higher" and (line.semitones or 0) < 0):
@@ -77,54 +77,56 @@ def _line(line_id: str, given: Mapping[str, Any], brief: Brief) -> Line:
     return line
 
 
-def _steps_on(members: Sequence[Target], brief: Brief) -> list[str]:
+def _steps_on(members: Sequence[Target], observation: Observation) -> list[str]:
     """The steps that are named, or that changed a part that is named."""
-    found, steps = [], [step for step in brief.before.plan.steps if step.id in brief.step_ids]
+    found, steps = [], [step for step in observation.before.plan.steps if step.id in observation.step_ids]
     for member in members:
         words = word_stems(core(member.name or member.sound or member.words or ""))
         own = [step.id for step in steps if words and words <= word_stems(compact(step.args))]
         if not (own := [step.id for step in steps if step.id == member.step or member == Target()] or own):
-            raise ToolError(f"no step changed {member.described}; name one of {', '.join(brief.step_ids) or 'none'}")
+            raise ToolError(
+                f"no step changed {member.described}; name one of {', '.join(observation.step_ids) or 'none'}"
+            )
         found += own
     return found
 
 
-def patch(reply: Any, brief: Brief) -> list[Proposal]:
-    proposals = [proposal for step in Patch.model_validate(reply).steps for proposal in _proposals(step, brief)]
-    brief.before.plan.patched(proposals, brief.round)
+def patch(reply: Any, observation: Observation) -> list[Proposal]:
+    proposals = [proposal for step in Patch.model_validate(reply).steps for proposal in _proposals(step, observation)]
+    observation.before.plan.patched(proposals, observation.round)
     return proposals
 
 
-def _proposals(step: Mapping[str, Any], brief: Brief) -> list[Proposal]:
+def _proposals(step: Mapping[str, Any], observation: Observation) -> list[Proposal]:
     """Each of several things that a step removes gets a step of its own, so that one of them can be brought back."""
     own = {key: value for key, value in step.items() if key in ("tool", "on", "replaces")}
-    proposal = Proposal.model_validate({"meets": f"r{brief.round}", **own})
-    require_known("tool", [proposal.tool], brief.choices)
+    proposal = Proposal.model_validate({"meets": f"r{observation.round}", **own})
+    require_known("tool", [proposal.tool], observation.choices)
     given = {key: value for key, value in step.items() if key not in own}
     several = proposal.tool == "remove" and isinstance(given.get("target"), list) and not proposal.replaces
     each_given = [given | {"target": target} for target in given["target"]] if several and given["target"] else [given]
-    arguments = (_arguments(brief.cards[proposal.tool], each, brief, proposal.on) for each in each_given)
-    steps = brief.before.plan.steps
+    arguments = (_arguments(observation.specs[proposal.tool], each, observation, proposal.on) for each in each_given)
+    steps = observation.before.plan.steps
     return [proposal.model_copy(update={"args": with_ids(proposal.tool, each, steps)}) for each in arguments]
 
 
-def _arguments(card: Card, given: Mapping[str, Any], brief: Brief, on: str | None) -> dict[str, Any]:
-    schema = schemas.arguments(card)
+def _arguments(spec: ToolSpec, given: Mapping[str, Any], observation: Observation, on: str | None) -> dict[str, Any]:
+    schema = schemas.arguments(spec)
     values = {
-        key: targets.held(value, schema["properties"].get(key, {}), brief, on)
+        key: targets.held(value, schema["properties"].get(key, {}), observation, on)
         for key, value in given.items()
         if value is not None
     }
     if values.get("target") == {} and "target" not in schema["required"]:
         del values["target"]
-    return card.arguments.model_validate(values).model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    return spec.arguments.model_validate(values).model_dump(mode="json", exclude_unset=True, exclude_none=True)
 
 
-def inspections(reply: Any, brief: Brief) -> Sequence[tuple[str, str | None, dict[str, Any]]]:
+def inspections(reply: Any, observation: Observation) -> Sequence[tuple[str, str | None, dict[str, Any]]]:
     """The name, the track and the arguments of each."""
     calls = []
     for call in Inspect.model_validate(reply).inspect:
         name, track = str(call.pop("tool", None)), call.pop("on", None)
-        require_known("inspection", [name], list(brief.inspections))
-        calls.append((name, track and str(track), _arguments(brief.inspections[name], call, brief, None)))
+        require_known("inspection", [name], list(observation.inspections))
+        calls.append((name, track and str(track), _arguments(observation.inspections[name], call, observation, None)))
     return calls

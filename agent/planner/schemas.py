@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from agent.plan.steps import ADJUST, UNDO
-from agent.planner.observation import Brief
+from agent.planner.observation import Observation
 from agent.rubrics.lines import AS_IT_IS, KINDS, Details
 from agent.rubrics.questions import MAX_QUESTIONS, Question
-from tools.registry import Card, Tool
+from tools.registry import Tool, ToolSpec
 from tools.scene.target import Place, Target
 
 Schema = dict[str, Any]
@@ -47,9 +47,9 @@ def definition_of(schema: Mapping[str, Any]) -> str:
     return str(schema.get("$ref", "")).removeprefix(REFERENCE)
 
 
-def arguments(card: Card) -> Schema:
+def arguments(spec: ToolSpec) -> Schema:
     """With the target first, as in a sentence. An optional argument is left out, never null."""
-    schema = schema_of(card.arguments)
+    schema = schema_of(spec.arguments)
     properties = dict(sorted(schema["properties"].items(), key=lambda each: each[0] != "target"))
     return obj(properties, schema.get("required", []))
 
@@ -59,24 +59,26 @@ def schema_of(model: type[BaseModel]) -> Any:
     return _plain(model.model_json_schema())
 
 
-def rubric(brief: Brief, may_inspect: bool) -> Schema:
+def rubric(observation: Observation, may_inspect: bool) -> Schema:
     replies = [
         obj({"meaning": TEXT, key: own})
-        for key, own in (("expect", _lines(brief)), ("answer", TEXT), ("decline", TEXT))
+        for key, own in (("expect", _lines(observation)), ("answer", TEXT), ("decline", TEXT))
     ]
-    return _reply(brief, replies, may_inspect)
+    return _reply(observation, replies, may_inspect)
 
 
-def patch(brief: Brief, may_inspect: bool = False, may_correct: bool = False) -> Schema:
+def patch(observation: Observation, may_inspect: bool = False, may_correct: bool = False) -> Schema:
     """Any number of steps, each with any tool: the whole plan language."""
-    replies = [obj({"steps": array({"anyOf": [_step(brief, name) for name in brief.choices]}, MAX_PROPOSALS)})]
+    replies = [
+        obj({"steps": array({"anyOf": [_step(observation, name) for name in observation.choices]}, MAX_PROPOSALS)})
+    ]
     if may_correct:
-        replies.append(obj({"reason": TEXT, "meaning": TEXT, "expect": _lines(brief)}))
-    return _reply(brief, replies, may_inspect)
+        replies.append(obj({"reason": TEXT, "meaning": TEXT, "expect": _lines(observation)}))
+    return _reply(observation, replies, may_inspect)
 
 
-def review(brief: Brief, may_inspect: bool) -> Schema:
-    return _reply(brief, [obj({"reason": TEXT, "right": {"type": "boolean"}})], may_inspect)
+def review(observation: Observation, may_inspect: bool) -> Schema:
+    return _reply(observation, [obj({"reason": TEXT, "right": {"type": "boolean"}})], may_inspect)
 
 
 def questions(line_ids: Sequence[str]) -> Schema:
@@ -85,26 +87,28 @@ def questions(line_ids: Sequence[str]) -> Schema:
     return obj({"questions": array(question, MAX_QUESTIONS, 0)})
 
 
-def _step(brief: Brief, name: str) -> Schema:
-    schema = arguments(card := brief.cards[name])
+def _step(observation: Observation, name: str) -> Schema:
+    schema = arguments(spec := observation.specs[name])
     fields, required = {"tool": one_of([name]), **schema["properties"]}, ["tool", *schema["required"]]
     if name == UNDO:
-        fields["steps"] = array(one_of(brief.step_ids), len(brief.step_ids))
+        fields["steps"] = array(one_of(observation.step_ids), len(observation.step_ids))
     elif name == ADJUST:
-        fields["step"] = one_of(brief.step_ids)
-    elif isinstance(card, Tool):
-        if brief.guidance.full_manual or len(brief.inputs) > 1:
-            fields["on"] = TEXT if brief.guidance.full_manual else one_of([*brief.inputs, *brief.step_ids])
-        fields |= {"replaces": one_of(brief.step_ids)} if brief.step_ids else {}
+        fields["step"] = one_of(observation.step_ids)
+    elif isinstance(spec, Tool):
+        if observation.guidance.full_manual or len(observation.inputs) > 1:
+            fields["on"] = (
+                TEXT if observation.guidance.full_manual else one_of([*observation.inputs, *observation.step_ids])
+            )
+        fields |= {"replaces": one_of(observation.step_ids)} if observation.step_ids else {}
     return obj(fields, required)
 
 
-def _lines(brief: Brief) -> Schema:
+def _lines(observation: Observation) -> Schema:
     """Kinds that take the same details share an entry, which keeps a grammar small."""
     details = schema_of(Details)["properties"]
     kinds: dict[tuple[tuple[str, ...], ...], list[str]] = {((), ()): [AS_IT_IS]}
     for name, kind in KINDS.items():
-        if name != "undone" or brief.step_ids:
+        if name != "undone" or observation.step_ids:
             kinds.setdefault((kind.details, kind.required), []).append(name)
     lines = [
         obj({"part": TARGET, "must_be": one_of(names)} | {k: details[k] for k in keys}, ["part", "must_be", *required])
@@ -113,17 +117,17 @@ def _lines(brief: Brief) -> Schema:
     return array({"anyOf": lines}, MAX_LINES)
 
 
-def _reply(brief: Brief, replies: list[Schema], may_inspect: bool) -> Schema:
-    cards = [*brief.cards.values(), *brief.inspections.values()]
-    definitions = {name: own for card in cards for name, own in schema_of(card.arguments).get("$defs", {}).items()}
-    if may_inspect and brief.inspections:
+def _reply(observation: Observation, replies: list[Schema], may_inspect: bool) -> Schema:
+    specs = [*observation.specs.values(), *observation.inspections.values()]
+    definitions = {name: own for spec in specs for name, own in schema_of(spec.arguments).get("$defs", {}).items()}
+    if may_inspect and observation.inspections:
         calls = []
-        for name, card in brief.inspections.items():
-            own = arguments(card)
+        for name, spec in observation.inspections.items():
+            own = arguments(spec)
             calls.append(obj({"tool": one_of([name]), **own["properties"], "on": TEXT}, ["tool", *own["required"]]))
         replies = [*replies, obj({"inspect": array({"anyOf": calls}, MAX_INSPECTIONS)})]
     whole = replies[0] if len(replies) == 1 else {"anyOf": replies}
-    return whole | {"$defs": definitions | _targets(brief.guidance.full_manual)}
+    return whole | {"$defs": definitions | _targets(observation.guidance.full_manual)}
 
 
 @cache

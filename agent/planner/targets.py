@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from agent.planner.observation import Brief
+from agent.planner.observation import Observation
 from agent.planner.schemas import RELATIONS, Schema, definition_of
 from tools.errors import ToolError
 from tools.scene import lookup, topics
@@ -14,31 +14,31 @@ from tools.text.descriptions import word_stems
 WHOLE = ("all", "everything")
 
 
-def held(value: Any, schema: Schema, brief: Brief, on: str | None = None) -> Any:
+def held(value: Any, schema: Schema, observation: Observation, on: str | None = None) -> Any:
     """Any argument, with the targets in it resolved."""
     kind = definition_of(schema)
     if kind == "Target":
-        return _target(value, brief, on)
+        return _target(value, observation, on)
     if kind == "Place" and isinstance(value, Mapping):
-        return {key: _landmark(each, brief, on) if key in RELATIONS else each for key, each in value.items()}
+        return {key: _landmark(each, observation, on) if key in RELATIONS else each for key, each in value.items()}
     if "items" in schema and isinstance(value, list):
-        return [held(each, schema["items"], brief, on) for each in value]
+        return [held(each, schema["items"], observation, on) for each in value]
     return value
 
 
-def _landmark(value: Any, brief: Brief, on: str | None) -> Any:
+def _landmark(value: Any, observation: Observation, on: str | None) -> Any:
     """A place may lie beside a word. Elsewhere a name never stands for one, since "dog" may be said and not heard."""
-    target = _target(value, brief, on)
-    if isinstance(value, str) and target == {"name": value} and not brief.step_ids:
-        scenes = [brief.context.scene(take.clip) for take in brief.before.workspace.originals.values()]
+    target = _target(value, observation, on)
+    if isinstance(value, str) and target == {"name": value} and not observation.step_ids:
+        scenes = [observation.context.scene(take.clip) for take in observation.before.workspace.originals.values()]
         said = [topics.text_of(sentence) for scene in scenes for sentence in scene.parts.sentences]
         return {"words": value} if word_stems(value) <= word_stems(" ".join(said)) else target
     return target
 
 
-def _target(value: Any, brief: Brief, on: str | None) -> Any:
+def _target(value: Any, observation: Observation, on: str | None) -> Any:
     if isinstance(value, list):
-        members = [_target(each, brief, on) for number, each in enumerate(value) if each not in value[:number]]
+        members = [_target(each, observation, on) for number, each in enumerate(value) if each not in value[:number]]
         return members[0] if len(members) == 1 else {"any_of": members}
     if isinstance(value, str):
         value = {"name": value}
@@ -46,33 +46,33 @@ def _target(value: Any, brief: Brief, on: str | None) -> Any:
         return value
     keys = {key: each for key, each in value.items() if each is not None}
     track = keys.get("input") if isinstance(keys.get("input"), str) else on
-    keys |= {key: _target(keys[key], brief, track) for key in RELATIONS if key in keys}
+    keys |= {key: _target(keys[key], observation, track) for key in RELATIONS if key in keys}
     if isinstance(keys.get("any_of"), list):
-        keys["any_of"] = [_target(each, brief, track) for each in keys["any_of"]]
+        keys["any_of"] = [_target(each, observation, track) for each in keys["any_of"]]
     name = keys.pop("name", None) or keys.pop("sound", None)
     keys.pop("sound", None)
-    return keys if name is None else _named(name, brief, track) | keys
+    return keys if name is None else _named(name, observation, track) | keys
 
 
-def _named(name: Any, brief: Brief, on: str | None) -> dict[str, Any]:
+def _named(name: Any, observation: Observation, on: str | None) -> dict[str, Any]:
     """A name that fits nothing stays a bare name, which is then not found."""
     if not isinstance(name, str):
         return {"name": name}
     if name.strip().lower() in WHOLE:
         return {}
-    if name in brief.inputs:
+    if name in observation.inputs:
         return {"input": name}
-    if name in brief.step_ids or (name[:1] == "s" and name[1:].isdigit()):
+    if name in observation.step_ids or (name[:1] == "s" and name[1:].isdigit()):
         return {"step": name}
-    originals = brief.before.workspace.originals
+    originals = observation.before.workspace.originals
     for track in sorted(originals, key=lambda each: each != on):
         with suppress(ToolError):
-            if found := lookup.target_for(brief.context.scene(originals[track].clip), name):
-                elsewhere = len(originals) > 1 and not brief.step_ids and track != on
+            if found := lookup.target_for(observation.context.scene(originals[track].clip), name):
+                elsewhere = len(originals) > 1 and not observation.step_ids and track != on
                 return found.model_dump(exclude_none=True) | ({"input": track} if elsewhere and found.name else {})
     # An earlier round may have added it.
-    scene = brief.context.scene(brief.before.output.clip)
-    return {"sound": name} if brief.step_ids and lookup.is_heard(scene, name) else {"name": name}
+    scene = observation.context.scene(observation.before.output.clip)
+    return {"sound": name} if observation.step_ids and lookup.is_heard(scene, name) else {"name": name}
 
 
 def written(value: Any) -> Any:

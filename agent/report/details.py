@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from agent.plan.steps import Plan, Step
 from agent.report import history, media
-from agent.report.history import Entry, Round, Story, Stretch
+from agent.report.history import Entry, History, RoundHistory, Section
 from agent.report.markup import Html, badge, joined, tag
 from agent.runs.folder import RunFolder
 from agent.runs.manifest import Item
@@ -21,23 +21,25 @@ MOST_CHARACTERS = 600  # of one field of an event; the trace has the rest
 
 def render(folder: RunFolder, item: Item, clips: Mapping[str, Clip]) -> Html:
     own = folder.item(item.id)
-    told = history.read(own / "trace.jsonl")
+    item_history = history.read(own / "trace.jsonl")
     files = [name for name in ("trace.jsonl", "plan.json", "result.json") if (own / name).exists()]
     return joined(
-        None if told.author == "agent" else tag("p.fault", f"Made by a {told.author}, so it cannot be submitted."),
-        media.tracks(folder, item, told, clips),
-        _plan(folder, item, told),
-        *(_round(folder, item, each) for each in told.rounds),
-        tag("pre", told.ended.traceback) if told.ended and told.ended.traceback else None,
+        None
+        if item_history.author == "agent"
+        else tag("p.fault", f"Made by a {item_history.author}, so it cannot be submitted."),
+        media.tracks(folder, item, item_history, clips),
+        _plan(folder, item, item_history),
+        *(_round(folder, item, each) for each in item_history.rounds),
+        tag("pre", item_history.ended.traceback) if item_history.ended and item_history.ended.traceback else None,
         tag("p.files", *(tag("a", name, href=media.link(folder, own / name)) for name in files)),
     )
 
 
-def _plan(folder: RunFolder, item: Item, told: Story) -> Html:
+def _plan(folder: RunFolder, item: Item, item_history: History) -> Html:
     body = tag("p.quiet", "plan.json cannot be read.")
     with suppress(OSError, ValueError):
         plan = Plan.model_validate_json((folder.item(item.id) / "plan.json").read_bytes())
-        calls = {call.step.id: call for call in told.delivered}
+        calls = {call.step.id: call for call in item_history.delivered}
         body = joined(*(_step(folder, item, step, calls.get(step.id)) for step in plan.steps))
     return tag("section.plan", tag("h3", "Plan"), body or tag("p.quiet", "No steps."))
 
@@ -54,10 +56,10 @@ def _step(folder: RunFolder, item: Item, step: Step, call: ToolCall | None) -> H
     return tag("div.step", tag("div", *text), audio)
 
 
-def _round(folder: RunFolder, item: Item, round: Round) -> Html | None:
-    body = joined(*(_stretch(folder, item, each, round.chose(each)) for each in round.stretches))
+def _round(folder: RunFolder, item: Item, round: RoundHistory) -> Html | None:
+    body = joined(*(_section(folder, item, each, round.chose(each)) for each in round.sections))
     if round.given:
-        ran = {call.step.id for each in round.stretches for call in each.calls}
+        ran = {call.step.id for each in round.sections for call in each.calls}
         rest = (_step(folder, item, step, None) for step in round.given.plan.steps if step.id not in ran)
         return tag("section.given", tag("h3", "A plan was given, in place of the planner's"), body, *rest)
     if not (edge := round.began or round.ended):
@@ -66,7 +68,7 @@ def _round(folder: RunFolder, item: Item, round: Round) -> Html | None:
     return tag("section", tag("h3", f"Round {edge.round}"), _expectation(round), body, ending)
 
 
-def _expectation(round: Round) -> Html | None:
+def _expectation(round: RoundHistory) -> Html | None:
     if not (round.began and round.began.meaning):
         return None
     corrected = round.corrected and tag("p", f"Read anew as: {round.corrected.meaning} ({round.corrected.reason})")
@@ -76,19 +78,19 @@ def _expectation(round: Round) -> Html | None:
     )
 
 
-def _stretch(folder: RunFolder, item: Item, stretch: Stretch, chosen: bool) -> Html:
-    steps = [joined(_step(folder, item, call.step, call), _checks(call)) for call in stretch.calls]
-    if not (attempt := stretch.attempt):
-        return joined(*steps, _heard(stretch.heard), _others(stretch.others))
-    times = tag("span.quiet", f" {stretch.seconds:.2f} s{_model_times(stretch.others)} ")
+def _section(folder: RunFolder, item: Item, section: Section, chosen: bool) -> Html:
+    steps = [joined(_step(folder, item, call.step, call), _checks(call)) for call in section.calls]
+    if not (attempt := section.attempt):
+        return joined(*steps, _heard(section.heard), _others(section.others))
+    times = tag("span.quiet", f" {section.seconds:.2f} s{_model_times(section.others)} ")
     return tag(
         "div.attempt",
         tag("h4", f"Attempt {attempt.attempt}", times, badge("chosen") if chosen else None),
-        *(tag("div", badge(standing), stretch.wanted.get(key, key)) for key, standing in attempt.standings.items()),
+        *(tag("div", badge(standing), section.wanted.get(key, key)) for key, standing in attempt.standings.items()),
         *(tag("div.fault", fault) for fault in attempt.faults),
         *steps,
-        _heard(stretch.heard),
-        _others([{"event": "patch", "steps": attempt.model_dump(exclude_defaults=True)["patch"]}, *stretch.others]),
+        _heard(section.heard),
+        _others([{"event": "patch", "steps": attempt.model_dump(exclude_defaults=True)["patch"]}, *section.others]),
     )
 
 

@@ -25,7 +25,7 @@ Entry = dict[str, Any]
 
 
 @dataclass
-class Stretch:
+class Section:
     """What happened up to the end of an attempt, or else of a round or the item."""
 
     calls: list[ToolCall] = field(default_factory=list)
@@ -37,28 +37,28 @@ class Stretch:
 
 
 @dataclass
-class Round:
+class RoundHistory:
     began: RoundBegan | None = None
-    stretches: list[Stretch] = field(default_factory=lambda: [Stretch()])
+    sections: list[Section] = field(default_factory=lambda: [Section()])
     corrected: RubricCorrected | None = None
     ended: RoundEnded | None = None
     given: PlanGiven | None = None  # it stands in place of a round
 
-    def chose(self, stretch: Stretch) -> bool:
-        return bool(self.ended and stretch.attempt and stretch.attempt.attempt == self.ended.chosen)
+    def chose(self, section: Section) -> bool:
+        return bool(self.ended and section.attempt and section.attempt.attempt == self.ended.chosen)
 
 
 @dataclass
-class Story:
+class History:
     inputs: dict[str, InputRead] = field(default_factory=dict)
-    rounds: list[Round] = field(default_factory=lambda: [Round()])
+    rounds: list[RoundHistory] = field(default_factory=lambda: [RoundHistory()])
     ended: ItemEnded | None = None
     author: str = "agent"
 
     def add(self, entry: Entry, seconds: float) -> None:
         current = self.rounds[-1]
-        stretch = current.stretches[-1]
-        stretch.seconds += seconds
+        section = current.sections[-1]
+        section.seconds += seconds
         try:
             match entry["event"]:
                 case "item_began":
@@ -67,43 +67,45 @@ class Story:
                     self.inputs[entry["name"]] = InputRead.model_validate(entry)
                 case "round_began":
                     if current.given:  # what the planner was asked since belongs to the new round
-                        self.rounds.append(current := Round(stretches=[Stretch(others=self._asked_since(stretch))]))
+                        self.rounds.append(
+                            current := RoundHistory(sections=[Section(others=self._asked_since(section))])
+                        )
                     current.began = RoundBegan.model_validate(entry)
                 case "rubric_corrected":
                     current.corrected = RubricCorrected.model_validate(entry)
                 case "plan_given":
-                    self.rounds.append(Round(given=PlanGiven.model_validate(entry)))
+                    self.rounds.append(RoundHistory(given=PlanGiven.model_validate(entry)))
                 case "heard":
-                    stretch.heard.append(Heard.model_validate(entry))
+                    section.heard.append(Heard.model_validate(entry))
                 case "tool_call":
-                    stretch.calls.append(ToolCall.model_validate(entry))
+                    section.calls.append(ToolCall.model_validate(entry))
                 case "attempted":
-                    stretch.attempt = Attempted.model_validate(entry)
+                    section.attempt = Attempted.model_validate(entry)
                     rubric = current.corrected or current.began
-                    stretch.wanted = {each.id: each.text for each in rubric.requirements} if rubric else {}
-                    current.stretches.append(Stretch())
+                    section.wanted = {each.id: each.text for each in rubric.requirements} if rubric else {}
+                    current.sections.append(Section())
                 case "round_ended":
                     current.ended = RoundEnded.model_validate(entry)
-                    self.rounds.append(Round())
+                    self.rounds.append(RoundHistory())
                 case "item_ended":
                     self.ended = ItemEnded.model_validate(entry)
                 case _:
-                    stretch.others.append(entry)
+                    section.others.append(entry)
         except (ValueError, KeyError):  # written by another version, so it is shown as it is
-            stretch.others.append(entry)
+            section.others.append(entry)
 
     @staticmethod
-    def _asked_since(stretch: Stretch) -> list[Entry]:
-        asked = [entry for entry in stretch.others if entry.get("role") == "planner"]
-        stretch.others = [entry for entry in stretch.others if entry.get("role") != "planner"]
+    def _asked_since(section: Section) -> list[Entry]:
+        asked = [entry for entry in section.others if entry.get("role") == "planner"]
+        section.others = [entry for entry in section.others if entry.get("role") != "planner"]
         return asked
 
     @property
     def delivered(self) -> list[ToolCall]:
         """The calls of the last attempt that was chosen, or plan that was given."""
-        stretches = [(each, stretch) for each in self.rounds for stretch in each.stretches]
-        chosen = [stretch for each, stretch in stretches if each.given or each.chose(stretch)]
-        return chosen[-1].calls if chosen else [call for _, stretch in stretches for call in stretch.calls]
+        sections = [(each, section) for each in self.rounds for section in each.sections]
+        chosen = [section for each, section in sections if each.given or each.chose(section)]
+        return chosen[-1].calls if chosen else [call for _, section in sections for call in section.calls]
 
     @property
     def last_call(self) -> ToolCall | None:
@@ -111,7 +113,7 @@ class Story:
         output = self.ended and self.ended.output
         if not output or any(each.sha256 == output for each in self.inputs.values()):
             return None
-        calls = [call for each in self.rounds for stretch in each.stretches for call in stretch.calls]
+        calls = [call for each in self.rounds for section in each.sections for call in section.calls]
         return next((call for call in reversed([*calls, *self.delivered]) if call.output == output), None)
 
     def edited_s(self, name: str) -> list[tuple[float, float]]:
@@ -139,12 +141,12 @@ def entries(trace: Path) -> Generator[Entry, None, None]:
                     yield entry
 
 
-def read(trace: Path) -> Story:
-    story, before = Story(), None
+def read(trace: Path) -> History:
+    history, before = History(), None
     for entry in entries(trace):
         now = before
         with suppress(KeyError, TypeError, ValueError):
             now = datetime.fromisoformat(entry["time"]).timestamp()
-        story.add(entry, now - before if now and before else 0)
+        history.add(entry, now - before if now and before else 0)
         before = now
-    return story
+    return history

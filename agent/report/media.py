@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from agent.report import spectrogram
-from agent.report.history import Story
+from agent.report.history import History
 from agent.report.markup import Html, joined, tag
 from agent.report.spectrogram import Picture
 from agent.runs.folder import RunFolder
@@ -31,13 +31,13 @@ def player(folder: RunFolder, path: Path) -> Html:
     return tag("audio", *(tag("source", src=address) for address in addresses), controls="", preload="metadata")
 
 
-def tracks(folder: RunFolder, item: Item, story: Story, clips: Mapping[str, Clip]) -> Html:
+def tracks(folder: RunFolder, item: Item, history: History, clips: Mapping[str, Clip]) -> Html:
     """All on one time axis."""
     paths = {f"audio{number}": path for number, path in enumerate(item.paths, 1)}
-    copies = {name: inputs.kept(folder.item(item.id), name) for name in (*paths, *story.inputs)}
+    copies = {name: inputs.kept(folder.item(item.id), name) for name in (*paths, *history.inputs)}
     paths |= {name: copy for name, copy in copies.items() if copy}
     paths["output"] = folder.audio(item.id)
-    pictures = {name: _picture(name, path, story, clips) for name, path in paths.items()}
+    pictures = {name: _picture(name, path, history, clips) for name, path in paths.items()}
     longest_s = max((picture.duration_s for picture in pictures.values() if picture), default=1)
     figures = []
     for name, path in paths.items():
@@ -45,18 +45,18 @@ def tracks(folder: RunFolder, item: Item, story: Story, clips: Mapping[str, Clip
         length = picture and tag("span.quiet", f" {picture.duration_s:.1f} s")
         caption = tag("figcaption", tag("span", tag("b", title), length), player(folder, path))
         if picture:
-            figures.append(tag("figure", caption, _drawn(picture, story.edited_s(name), longest_s), data_track=name))
+            figures.append(tag("figure", caption, _drawn(picture, history.edited_s(name), longest_s), data_track=name))
         else:
             figures.append(tag("figure", caption, tag("p.quiet", "No picture: it is missing, unreadable or changed.")))
     axis = tag("div.axis", *(tag("span", f"{longest_s * n / 4:.1f} s") for n in range(5)))
     return joined(*figures, axis if any(pictures.values()) else None)
 
 
-def _picture(name: str, path: Path, story: Story, clips: Mapping[str, Clip]) -> Picture | None:
+def _picture(name: str, path: Path, history: History, clips: Mapping[str, Clip]) -> Picture | None:
     if name in clips:
         return spectrogram.of_clip(clips[name])
     # An input that the item never got through may be what killed its process.
-    if (read := story.inputs.get(name)) or name == "output":
+    if (read := history.inputs.get(name)) or name == "output":
         with suppress(InputError, OSError):
             picture = spectrogram.of_file(path)
             if not read or abs(picture.duration_s - read.frames / read.rate_hz) < 0.05:

@@ -16,7 +16,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from agent.reproduce import changes, distances, item, run
-from agent.reproduce.item import Replayed, Task
+from agent.reproduce.item import Replayed, ReplayJob
 from agent.runs import manifest
 from tools.errors import AgentError, InputError
 
@@ -53,7 +53,7 @@ def replay(options: Options) -> int:
             live = rerun.start(recorded, options.config, stack)
             print(distances.TOLERANCES)
         workers = options.workers or (1 if options.rerun_models else _workers(len(ids)))
-        replayed = _each(Task(recorded, live, paths, options.output_dir), ids, min(workers, len(ids)), stack)
+        replayed = _each(ReplayJob(recorded, live, paths, options.output_dir), ids, min(workers, len(ids)), stack)
         for result in tqdm(replayed, "Replaying", len(ids), unit="item", delay=2, leave=False, disable=None):
             results.append(result)
             if (lines := [*result.differences, *result.gaps, *result.notes]) or result.unfinished:
@@ -81,7 +81,7 @@ def _workers(items: int) -> int:
     return max(1, min(cores, MOST_WORKERS, items // ITEMS_FOR_A_PROCESS))
 
 
-def _each(task: Task, ids: Sequence[str], workers: int, stack: ExitStack) -> Iterator[Replayed]:
+def _each(task: ReplayJob, ids: Sequence[str], workers: int, stack: ExitStack) -> Iterator[Replayed]:
     if workers == 1:
         yield from (item.replay(task, each) for each in ids)
         return

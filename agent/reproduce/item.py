@@ -22,7 +22,7 @@ from tools.errors import InputError
 
 
 @dataclass(frozen=True)
-class Task:
+class ReplayJob:
     """What all the items of a replay share."""
 
     run: Run
@@ -59,7 +59,7 @@ class Replayed:
             self.gaps.append(str(error))
 
 
-def replay(task: Task, item_id: str) -> Replayed:
+def replay(task: ReplayJob, item_id: str) -> Replayed:
     result = Replayed(item_id)
     try:
         with result.noting():
@@ -69,48 +69,48 @@ def replay(task: Task, item_id: str) -> Replayed:
     return result
 
 
-def _replay(task: Task, result: Replayed) -> None:
+def _replay(task: ReplayJob, result: Replayed) -> None:
     run, own = task.run, task.run.folder.item(result.id)
-    told = recording.read(own)
-    result.models = dict(told.models)
-    if not (ended := told.ended):
+    recorded = recording.read(own)
+    result.models = dict(recorded.models)
+    if not (ended := recorded.ended):
         if result.id in run.listed:
             raise Differs("it is submitted, but its trace stops before its end")
         result.unfinished = True
         return
-    originals = task.paths.get(result.id) or list(map(Path, told.began.paths if told.began else ()))
-    files = Files(own, originals, _has_long_audio(told))
+    originals = task.paths.get(result.id) or list(map(Path, recorded.began.paths if recorded.began else ()))
+    files = Files(own, originals, _has_long_audio(recorded))
     exported = None
     with result.noting():
         exported = _export(run, result.id, ended)
-    for sha256, what in told.artifacts().items():
+    for sha256, what in recorded.artifacts().items():
         with result.noting(), suppress(NotKept):
             files.artifact(sha256, what)
-    if not told.inputs:
+    if not recorded.inputs:
         _check_stand_in(files, ended, exported, result)
         return
     inputs = {}
-    for name, read in told.inputs.items():
+    for name, read in recorded.inputs.items():
         with result.noting():
             inputs[name] = files.input(read, copied=bool(ended.exported))
-    if len(inputs) == len(told.inputs) and told.began:
-        steps = Steps(run, told, files, inputs, task.live)
+    if len(inputs) == len(recorded.inputs) and recorded.began:
+        steps = Steps(run, recorded, files, inputs, task.live)
         try:
             rendering = steps.delivered()
         finally:
             result.steps, result.notes, result.approximate = steps.compared, steps.measured, bool(steps.measured)
         with result.noting():
-            _check_plan(own, rendering.plan if ended.output else Plan(), told)
+            _check_plan(own, rendering.plan if ended.output else Plan(), recorded)
         now = _exported(rendering.output.clip if ended.output else inputs["audio1"], task.output_dir, result.id)
         if task.live is None or not ended.output or rendering.output.clip.sha256 == ended.output:
             _check_output(rendering, now, ended, exported)
         elif exported:
-            _measure_output(rendering, now, told, exported, steps.drawn, result)
+            _measure_output(rendering, now, recorded, exported, steps.drawn, result)
 
 
-def _has_long_audio(told: Recording) -> bool:
-    calls = (call for each in told.passes for call, _ in each.calls)
-    long_input = any(each.frames > LONG_S * each.rate_hz for each in told.inputs.values())
+def _has_long_audio(recorded: Recording) -> bool:
+    calls = (call for each in recorded.passes for call, _ in each.calls)
+    long_input = any(each.frames > LONG_S * each.rate_hz for each in recorded.inputs.values())
     return long_input or any(call.output != call.stored for call in calls)
 
 
@@ -150,12 +150,12 @@ def _check_stand_in(files: Files, ended: ItemEnded, exported: Clip | None, resul
     result.notes.append("it failed before its input was kept, so its output was only compared with its recorded hash")
 
 
-def _check_plan(own: Path, plan: Plan, told: Recording) -> None:
+def _check_plan(own: Path, plan: Plan, recorded: Recording) -> None:
     try:
         saved = Plan.model_validate_json((own / "plan.json").read_bytes())
     except (OSError, ValueError) as error:
         raise Differs("changed artifact: plan.json is missing or cannot be read") from error
-    ran = [(essence(call.step), call.step.anchors) for each in told.passes for call, _ in each.calls]
+    ran = [(essence(call.step), call.step.anchors) for each in recorded.passes for call, _ in each.calls]
     was, now = ([step for step in each.steps if step.tool != CANNOT] for each in (saved, plan))
     same = (saved.output, list(map(essence, was))) == (plan.output, list(map(essence, now)))
     if not same or any((essence(step), step.anchors) not in ran for step in was):
@@ -172,10 +172,10 @@ def _check_output(rendering: Rendering, now: Clip, ended: ItemEnded, exported: C
 
 
 def _measure_output(
-    rendering: Rendering, now: Clip, told: Recording, exported: Clip, drawn: bool, result: Replayed
+    rendering: Rendering, now: Clip, recorded: Recording, exported: Clip, drawn: bool, result: Replayed
 ) -> None:
-    calls = (call for each in told.passes for call, _ in each.calls)
-    old_s = next((footprint_s(call) for call in calls if told.ended and call.output == told.ended.output), [])
+    calls = (call for each in recorded.passes for call, _ in each.calls)
+    old_s = next((footprint_s(call) for call in calls if recorded.ended and call.output == recorded.ended.output), [])
     rate_hz = rendering.output.clip.rate_hz
     new_s = [(span.start / rate_hz, span.end / rate_hz) for span in rendering.output.footprint]
     distance = distances.between(Edited(exported, old_s), Edited(now, new_s), drawn)

@@ -21,7 +21,7 @@ CHATS = ("planner", "captioner", "translator")
 @dataclass(frozen=True)
 class Run:
     folder: RunFolder
-    meta: record.Run
+    meta: record.RunMeta
     workers: dict[str, Worker]  # of the last command, as they described themselves; none of them is up
     earlier: list[tuple[str, Worker]]  # of a run that was resumed with other models, each with its role
     defaults: Defaults

@@ -33,7 +33,7 @@ class _Answer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Panel:
+class HeardQuestions:
     """`base` is the input that is edited, which is what doing nothing would deliver."""
 
     context: Context

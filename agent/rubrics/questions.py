@@ -43,7 +43,7 @@ class Question(Strict):
         return sorted({int(number) for number in re.findall(r"<audio input(\d+)", text)})
 
 
-class Draft(Strict):
+class DraftedQuestions(Strict):
     questions: Annotated[list[Question], Field(max_length=MAX_QUESTIONS)]
 
 

@@ -49,7 +49,7 @@ class Manifest(BaseModel):
     ids: list[str]
 
 
-class Run(BaseModel):
+class RunMeta(BaseModel):
     format: Literal[1]
     seed: int
     config: dict[str, Any]
@@ -60,11 +60,11 @@ class Run(BaseModel):
     manifest: Manifest | None = None
 
 
-def read(folder: Path) -> Run:
+def read(folder: Path) -> RunMeta:
     path = folder / "run_meta.json"
     if not path.is_file():
         raise InputError(f"{folder} is not a run's folder: it has no run_meta.json")
     try:
-        return Run.model_validate_json(path.read_bytes())
+        return RunMeta.model_validate_json(path.read_bytes())
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from error

@@ -25,7 +25,7 @@ import numpy as np
 
 from tools.backends import wire
 from tools.backends.workers import heap
-from tools.backends.workers.gpu_slot import Seat
+from tools.backends.workers.gpu_slot import GpuSlot
 
 LOAD = "(load)"
 
@@ -48,14 +48,14 @@ class Backend:
 
 class Host:
     def __init__(
-        self, adapter: str, folders: list[str], options: dict[str, Any], timeout_s: float, seat: str | None = None
+        self, adapter: str, folders: list[str], options: dict[str, Any], timeout_s: float, slot: str | None = None
     ) -> None:
         module, _, name = adapter.partition(":")
         self.adapter = getattr(importlib.import_module(module), name)
         if missing := [package for package in self.adapter.packages if not importlib.util.find_spec(package)]:
             sys.exit(f"not installed: {', '.join(missing)}. Run scripts/setup, or see docs/models.md")
         self.folders, self.options, self.timeout_s = [Path(folder) for folder in folders], options, timeout_s
-        self.turn, self.seat = threading.Lock(), Seat(Path(seat)) if seat else None
+        self.turn, self.slot = threading.Lock(), GpuSlot(Path(slot)) if slot else None
         ours = [name for name in sorted(sys.modules) if name == module or name.startswith("tools.")]
         sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in ours)
         self.code = hashlib.sha256(b"".join(sources)).hexdigest()
@@ -64,17 +64,17 @@ class Host:
     def backend(self) -> Any:
         return self.adapter(*self.folders, **self.options)
 
-    def make_way(self, seat: Seat) -> None:
+    def make_way(self, slot: GpuSlot) -> None:
         """Between calls, give the card's memory up to a worker that is waiting for it."""
         while True:
             time.sleep(0.05)
             with self.turn:
-                if seat.held and seat.wanted():
+                if slot.held and slot.wanted():
                     vars(self).pop("backend", None)
                     gc.collect()
                     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
                         torch.cuda.empty_cache()
-                    seat.leave()
+                    slot.leave()
 
     def describe(self) -> dict[str, Any]:
         names = [name for package in self.adapter.packages for name in _distributions(package)]
@@ -91,8 +91,8 @@ class Host:
         if method.startswith("_"):
             raise AttributeError(method)
         with self.turn:
-            if self.seat:
-                self.seat.take()
+            if self.slot:
+                self.slot.take()
             # A hung model ends the process, even from inside native code, and the guard starts another.
             faulthandler.dump_traceback_later(self.timeout_s, exit=True)
             try:
@@ -139,8 +139,8 @@ def serve(port: int, host: Host) -> None:
             self.end_headers()
             self.wfile.write(body)
 
-    if host.seat:
-        threading.Thread(target=host.make_way, args=(host.seat,), daemon=True).start()
+    if host.slot:
+        threading.Thread(target=host.make_way, args=(host.slot,), daemon=True).start()
     ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever()
 
 

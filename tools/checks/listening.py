@@ -26,7 +26,7 @@ WORDY = ("word", "sentence", "number", "filler")
 
 
 @dataclass(frozen=True)
-class Rehearing:
+class ListeningChecks:
     """`spans` are where `target` was found in the step's input, and `take` is the step's result."""
 
     edit: Edit

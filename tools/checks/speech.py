@@ -27,7 +27,7 @@ SAMPLE_S = 1.5  # less than this says little about whose voice it is
 
 
 @dataclass(frozen=True)
-class Wording:
+class TranscriptChecks:
     """`places` are where `take`, the step's result, holds new speech."""
 
     edit: Edit

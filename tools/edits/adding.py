@@ -14,7 +14,7 @@ from tools.audio.loops import looped
 from tools.audio.spans import Span, intersection, union
 from tools.audio.take import Take
 from tools.backends.capabilities import VOICE_DETECTOR
-from tools.checks.listening import Rehearing
+from tools.checks.listening import ListeningChecks
 from tools.edit import STRENGTHS, Edit, Strength
 from tools.edits.combining import laid_over
 from tools.errors import ToolError
@@ -127,7 +127,7 @@ def replace_sound(edit: Edit, target: Target, new: Text) -> Result:
     summary = f"replaced {edit.named(target, spans)} with {quoted(new)} ({found.origin})"
     held = [old_is_gone, _is_it(edit, found, emptied.clip, layers, new)]
     result = Result(take, summary, held, places, splice.isolated(edit.take, union(spans)), layers[0][1], union(spans))
-    return replace(result, listening=Rehearing(edit, target, spans, take).others_remain())
+    return replace(result, listening=ListeningChecks(edit, target, spans, take).others_remain())
 
 
 def _base_db(clip: Clip) -> float:

@@ -9,7 +9,7 @@ from pydantic import Field
 from tools.audio import splice, timemap
 from tools.audio.spans import Span, complement, hull, intersection, union
 from tools.checks import measured
-from tools.checks.listening import Rehearing
+from tools.checks.listening import ListeningChecks
 from tools.edit import Edit
 from tools.errors import ToolError
 from tools.registry import tool
@@ -41,7 +41,7 @@ def move(edit: Edit, target: Target, to: Place) -> Result:
     rest = complement(spans, edit.clip.frames)
     order = [*intersection(rest, [Span(0, point)]), *spans, *intersection(rest, [Span(point, edit.clip.frames)])]
     result = _reordered(edit, order, spans, f"moved: {edit.where(spans)} to {point / edit.clip.rate_hz:.2f} s")
-    return result.also(Rehearing(edit, target, spans, result.take).still_there())
+    return result.also(ListeningChecks(edit, target, spans, result.take).still_there())
 
 
 @tool(
@@ -65,7 +65,7 @@ def swap(edit: Edit, one: Target, other: Target) -> Result:
         raise ToolError(f"the parts overlap: {edit.where(ones)} and {edit.where(others)}")
     order = [partner.get(span, span) for span in sorted([*partner, *complement(partner, edit.clip.frames)])]
     result = _reordered(edit, order, list(partner), f"swapped: {edit.where(ones)} with {edit.where(others)}")
-    rehearings = (Rehearing(edit, target, spans, result.take) for target, spans in ((one, ones), (other, others)))
+    rehearings = (ListeningChecks(edit, target, spans, result.take) for target, spans in ((one, ones), (other, others)))
     return result.also([claim for each in rehearings for claim in each.still_there()])
 
 
@@ -114,7 +114,7 @@ def repeat(
     take = splice.tapered(take, *(any(edge in span for span in places) for edge in take.clip.whole))
     length = measured.lasts((edit.clip.frames + sum(span.frames for span in places)) / edit.clip.rate_hz)
     firsts = [(at.start, edit.clip[span][Span(0, at.frames)]) for at, (_, span) in zip(places, copies, strict=False)]
-    again = [] if until_s else Rehearing(edit, target, spans, take).still_there(extra * len(copies) // len(spans))
+    again = [] if until_s else ListeningChecks(edit, target, spans, take).still_there(extra * len(copies) // len(spans))
     return Result(take, f"repeated: {edit.where(spans)}", [length, measured.holds(firsts), *again], places)
 
 

@@ -7,7 +7,7 @@ from tools.audio.clip import Clip
 from tools.audio.levels import db_to_gain, matched
 from tools.audio.spans import intersection, union
 from tools.backends.capabilities import SPEECH_SEPARATOR, VOICE_DETECTOR
-from tools.checks.listening import Rehearing
+from tools.checks.listening import ListeningChecks
 from tools.edit import Edit, Strength
 from tools.errors import Unavailable
 from tools.registry import tool
@@ -45,7 +45,7 @@ def denoise(edit: Edit, strength: Strength | None = None, target: Target | None 
         return Check(name="noise floor", passed=passed, evidence=f"the noise floor fell by {old - new:.0f} dB")
 
     removed = splice.isolated(edit.take.holding(noise.samples), spans)
-    listening = Rehearing(edit.on_stem(noise), Target(sound="noise"), spans, take).others_remain()
+    listening = ListeningChecks(edit.on_stem(noise), Target(sound="noise"), spans, take).others_remain()
     return Result(take, f"denoised: {edit.where(spans)}", [claim], spans, removed, listening=listening)
 
 

@@ -12,7 +12,7 @@ from tools.audio.levels import level_db
 from tools.audio.spans import Span, intersection, runs, union
 from tools.audio.take import Take
 from tools.backends.capabilities import BANDWIDTH_EXTENDER, SPEECH_EDITOR, VOICE_DETECTOR
-from tools.checks.speech import Wording
+from tools.checks.speech import TranscriptChecks
 from tools.edit import Edit
 from tools.errors import ToolError, Unavailable
 from tools.generate import new_speech
@@ -66,7 +66,7 @@ def restore(edit: Edit, fault: Fault | None = None, target: Target | None = None
     edge_hz = _edge_hz(edit.clip.gathered(spans)) if mendable else 0
     if mendable and (fault == "bandwidth" or (not fault and edge_hz < min(12000, 0.4 * edit.clip.rate_hz))):
         take = _regenerated(edit, take, spans, "bandwidth")
-        claims += [_wider(spans, edge_hz), *Wording(edit, take, spans).remain()]
+        claims += [_wider(spans, edge_hz), *TranscriptChecks(edit, take, spans).remain()]
         done.append(f"the highs above {edge_hz:.0f} Hz")
     if not done:
         raise ToolError(f"no {fault or 'clipping or dropout'} is found. For noise use denoise, and for a room dereverb")

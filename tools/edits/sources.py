@@ -12,7 +12,7 @@ from tools.audio.levels import db_to_gain, level_db
 from tools.audio.spans import Span, complement, union
 from tools.backends.capabilities import VOICE_DETECTOR
 from tools.checks import measured
-from tools.checks.listening import WORDY, Rehearing
+from tools.checks.listening import WORDY, ListeningChecks
 from tools.edit import Edit
 from tools.errors import ToolError
 from tools.registry import tool
@@ -65,7 +65,7 @@ def remove(edit: Edit, target: Target, close_gap: bool | None = None) -> Result:
     else:
         take = splice.overwritten(edit.take, [(span, edit.ambience(span, span.frames)) for span in spans], EDGE_S)
         held = [_replaced(edit.clip, spans)]
-    listening = Rehearing(edit, target, spans, take).gone()
+    listening = ListeningChecks(edit, target, spans, take).gone()
     summary = f"removed {edit.named(target, spans)}"
     return Result(
         take,
@@ -114,7 +114,7 @@ def extract(edit: Edit, target: Target, as_clip: bool | None = None) -> Result:
         )
     removed = splice.isolated(edit.take, rest) if rest else None
     result = Result(take, f"kept only {edit.named(target, spans)}", held, changed or [take.clip.whole], removed)
-    return replace(result, erased=rest, listening=Rehearing(edit, target, spans, take).alone(), drops_rest=True)
+    return replace(result, erased=rest, listening=ListeningChecks(edit, target, spans, take).alone(), drops_rest=True)
 
 
 @tool(
@@ -145,7 +145,7 @@ def bleep(edit: Edit, target: Target, sound: Literal["tone", "noise"] | None = N
         return Check(name="covered", passed=alike > 0.9, evidence=f"the output is {alike:.0%} like the beep alone")
 
     result = Result(take, f"bleeped {edit.named(target, spans)}", [claim], spans, splice.isolated(edit.take, spans))
-    return replace(result, erased=spans, listening=Rehearing(edit, target, spans, take).gone())
+    return replace(result, erased=spans, listening=ListeningChecks(edit, target, spans, take).gone())
 
 
 def _replaced(before: Clip, spans: Sequence[Span]) -> Claim:

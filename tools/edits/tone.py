@@ -111,7 +111,7 @@ def _saturated(clip: Clip, drive_db: float) -> Clip:
 
 
 @dataclass(frozen=True)
-class Look:
+class Preset:
     low_hz: float | None
     high_hz: float | None
     drive_db: float | None = None
@@ -121,15 +121,15 @@ class Look:
     ring_hz: float | None = None
 
 
-LookName = Literal["telephone", "radio", "megaphone", "underwater", "muffled", "gramophone", "robot"]
-LOOKS: dict[LookName, Look] = {
-    "telephone": Look(330, 3300, drive_db=-10),
-    "radio": Look(300, 4000, drive_db=-3, peak_hz=1800, crackle_db=-32),
-    "megaphone": Look(550, 3600, drive_db=5, peak_hz=2000),
-    "underwater": Look(None, 600, peak_hz=350, wobble=(3.5, 0.0012)),
-    "muffled": Look(None, 800),
-    "gramophone": Look(320, 3300, drive_db=-4, peak_hz=1100, wobble=(1.3, 0.0007), crackle_db=-22),
-    "robot": Look(None, None, ring_hz=55),
+PresetName = Literal["telephone", "radio", "megaphone", "underwater", "muffled", "gramophone", "robot"]
+PRESETS: dict[PresetName, Preset] = {
+    "telephone": Preset(330, 3300, drive_db=-10),
+    "radio": Preset(300, 4000, drive_db=-3, peak_hz=1800, crackle_db=-32),
+    "megaphone": Preset(550, 3600, drive_db=5, peak_hz=2000),
+    "underwater": Preset(None, 600, peak_hz=350, wobble=(3.5, 0.0012)),
+    "muffled": Preset(None, 800),
+    "gramophone": Preset(320, 3300, drive_db=-4, peak_hz=1100, wobble=(1.3, 0.0007), crackle_db=-22),
+    "robot": Preset(None, None, ring_hz=55),
 }
 
 
@@ -145,38 +145,38 @@ LOOKS: dict[LookName, Look] = {
         "Make it an old landline": {"style": "telephone"},
     },
 )
-def sound_like(edit: Edit, style: LookName, target: Target | None = None) -> Result:
+def sound_like(edit: Edit, style: PresetName, target: Target | None = None) -> Result:
     """Sound like a telephone, radio, megaphone, gramophone or robot, or underwater or muffled."""
-    look = LOOKS[style]
+    preset = PRESETS[style]
 
     def compare(before: Clip, after: Clip) -> Check:
-        if not look.high_hz or level_db(before) < -90 or look.high_hz * 1.5 > before.rate_hz / 2:
+        if not preset.high_hz or level_db(before) < -90 or preset.high_hz * 1.5 > before.rate_hz / 2:
             return measured.differs(before, after, style, -10)
-        above = (look.high_hz * 1.5, before.rate_hz / 2)
+        above = (preset.high_hz * 1.5, before.rate_hz / 2)
         was_db, now_db = (band_db(clip, *above) - level_db(clip) for clip in (before, after))
         evidence = f"the highs are at {now_db:.0f} dB, from {was_db:.0f}"
         return Check(name=style, passed=now_db <= max(was_db - 10, -45), evidence=evidence)
 
-    return edit.process(edit.spans(target), lambda c: _styled(c, look, edit.context.seed), compare, f"{style} sound")
+    return edit.process(edit.spans(target), lambda c: _styled(c, preset, edit.context.seed), compare, f"{style} sound")
 
 
-def _styled(dry: Clip, look: Look, seed: int) -> Clip:
+def _styled(dry: Clip, preset: Preset, seed: int) -> Clip:
     import pedalboard
 
-    clip, frames = band_passed(dry, look.low_hz, None, order=2), np.arange(dry.frames)
-    if look.peak_hz and look.peak_hz < clip.rate_hz / 2:
-        clip = through(clip, pedalboard.PeakFilter(look.peak_hz, 8, 1.5))
-    if look.drive_db is not None:
-        clip = _saturated(clip, look.drive_db)
-    if look.wobble:
-        rate_hz, depth_s = look.wobble
+    clip, frames = band_passed(dry, preset.low_hz, None, order=2), np.arange(dry.frames)
+    if preset.peak_hz and preset.peak_hz < clip.rate_hz / 2:
+        clip = through(clip, pedalboard.PeakFilter(preset.peak_hz, 8, 1.5))
+    if preset.drive_db is not None:
+        clip = _saturated(clip, preset.drive_db)
+    if preset.wobble:
+        rate_hz, depth_s = preset.wobble
         moments = frames + depth_s * clip.rate_hz * np.sin(2 * np.pi * rate_hz * frames / clip.rate_hz)
         clip = clip.holding(np.stack([np.interp(moments, frames, channel) for channel in clip.samples]))
-    if look.crackle_db is not None:
+    if preset.crackle_db is not None:
         random = np.random.default_rng(seed)
         noise = random.standard_normal(clip.frames) * (0.6 + 25 * (random.random(clip.frames) < 25 / clip.rate_hz))
-        clip = clip.holding(clip.samples + noise * db_to_gain(active_level_db(clip) + look.crackle_db))
-    if look.ring_hz:
-        clip = clip.holding(clip.samples * np.cos(2 * np.pi * look.ring_hz * frames / clip.rate_hz))
+        clip = clip.holding(clip.samples + noise * db_to_gain(active_level_db(clip) + preset.crackle_db))
+    if preset.ring_hz:
+        clip = clip.holding(clip.samples * np.cos(2 * np.pi * preset.ring_hz * frames / clip.rate_hz))
         clip = through(clip, pedalboard.Delay(0.009, feedback=0.6, mix=0.5))
-    return matched(band_passed(clip, look.low_hz, look.high_hz), dry)
+    return matched(band_passed(clip, preset.low_hz, preset.high_hz), dry)

@@ -13,8 +13,8 @@ from tools.audio.psola import centred, revoiced
 from tools.audio.spans import Span, intersection
 from tools.audio.voicing import median_pitch_hz, pitch_hz, voice_height
 from tools.backends.capabilities import SPEECH_EDITOR, VOICE_CONVERTER, VOICE_DETECTOR, VOICE_MATCHER
-from tools.checks.speech import Wording, likeness, same_voice
-from tools.edit import Edit, Strength
+from tools.checks.speech import TranscriptChecks, likeness, same_voice
+from tools.edit import Comparison, Edit, Strength
 from tools.errors import ToolError, Unavailable
 from tools.generate import new_speech
 from tools.generate.candidates import first_right
@@ -25,7 +25,6 @@ from tools.scene.target import Target, Text
 from tools.sources.voice import Voice, reference
 from tools.text import voices
 
-Comparison = Callable[[Clip, Clip], Check]
 ENDING_S, RISE_S = 1.2, 0.4
 # Semitones up, the width of the intervals, decibels, and the length where the timeline is free.
 MOODS = {"calm": (-1.5, 0.45, -2.5, 1.08), "lively": (2.5, 1.6, 2.5, 0.93), "stress": (4, 1.3, 5, 1.25)}
@@ -189,7 +188,7 @@ def _result(
 ) -> Result:
     laid, before = own.laid_back(made, True, own_room), own.clip.gathered([span for span, _ in made])
     claims = [lambda output, compare=compare: compare(before, laid.voice_in(output)) for compare in comparisons]
-    words = [] if own.sung else Wording(own.edit, laid.take, laid.places).remain(least=0.75)
+    words = [] if own.sung else TranscriptChecks(own.edit, laid.take, laid.places).remain(least=0.75)
     return Result(laid.take, f"{summary}: {own.edit.where(own.spans)}", claims, laid.places, listening=words)
 
 

@@ -11,7 +11,7 @@ from tools.audio.clip import Clip
 from tools.audio.levels import level_db, made_louder
 from tools.audio.spans import Span, intersection, union
 from tools.audio.splice import FADE_S, isolated, overwritten
-from tools.checks.listening import Rehearing
+from tools.checks.listening import ListeningChecks
 from tools.edit import Edit, Strength
 from tools.errors import ToolError
 from tools.registry import tool
@@ -108,7 +108,7 @@ def volume(
     summary = f"volume {gain_db:+.1f} dB{' gradually' * gradual}"
     result = edit.process(spans, effect, compare, summary, fade_s=DUCKING_S if under else FADE_S)
     audible = abs(gain_db) <= AUDIBLE_DB and not edit.separated
-    return replace(result, listening=Rehearing(edit, target, spans, result.take).still_there() if audible else [])
+    return replace(result, listening=ListeningChecks(edit, target, spans, result.take).still_there() if audible else [])
 
 
 @tool(

@@ -13,7 +13,7 @@ from tools.audio.spans import Span, shared_frames
 from tools.audio.stems import advanced
 from tools.backends.capabilities import CLONES, SPEAKER, SPEECH_EDITOR, TRANSCRIBER, VOICE_DETECTOR
 from tools.backends.llm.chat import Prompt, said
-from tools.checks.speech import Wording, same_voice
+from tools.checks.speech import TranscriptChecks, same_voice
 from tools.edit import Edit
 from tools.edits.combining import laid_over
 from tools.errors import ToolError, Unavailable
@@ -23,7 +23,7 @@ from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.listing import quoted
 from tools.scene.target import Place, Target, Text
-from tools.sources.voice import Laid, Voice, reference
+from tools.sources.voice import PlacedSpeech, Voice, reference
 from tools.text import voices
 from tools.text.languages import code_of, name_of
 from tools.text.spelling import joined, tokens
@@ -146,7 +146,7 @@ def say(
             else:
                 result = laid_over(edit, [(at, edit.made(made))], summary)
             own = [lambda _, made=made: _same_voice(edit, made, sample)] if like and sample else []
-            yield result.also([*Wording(edit, result.take, result.changed or []).now_says(new_words), *own])
+            yield result.also([*TranscriptChecks(edit, result.take, result.changed or []).now_says(new_words), *own])
 
     return first_right(edit, quoted(new_words), results())
 
@@ -183,7 +183,7 @@ def translate(edit: Edit, language: Text, target: Target | None = None) -> Resul
         for made in zip(*map(candidates, voice.spans, texts), strict=False):
             laid = _laid(voice, made)
             said_at = zip(texts, laid.places, strict=True)
-            heard = [Wording(edit, laid.take, [place]).now_says(text)[0] for text, place in said_at]
+            heard = [TranscriptChecks(edit, laid.take, [place]).now_says(text)[0] for text, place in said_at]
             summary = f"translated into {name_of(code)}, as {quoted(joined(texts))}"
             yield _result(voice, laid, summary, [*heard, _in_language(edit, laid, code)])
 
@@ -213,14 +213,16 @@ def _reworded(voice: Voice, texts: Sequence[str], summary: str, old: str = "") -
     )
     for made in zip(*each, strict=False):
         laid = _laid(voice, made)
-        yield _result(voice, laid, summary, Wording(voice.edit, laid.take, laid.places).now_says(texts[0], old))
+        yield _result(
+            voice, laid, summary, TranscriptChecks(voice.edit, laid.take, laid.places).now_says(texts[0], old)
+        )
 
 
 def _keeps_time(voice: Voice) -> bool:
     return voice.edit.defaults.keep_timeline or voice.separated
 
 
-def _laid(voice: Voice, made: Sequence[Clip]) -> Laid:
+def _laid(voice: Voice, made: Sequence[Clip]) -> PlacedSpeech:
     """Where the timeline matters, shorter words are followed by a pause and slightly longer ones are hurried."""
     changes = []
     for span, new in zip(voice.spans, made, strict=True):
@@ -239,7 +241,7 @@ def _soft_edged(clip: Clip) -> Clip:
     return clip.holding(clip.samples * window(clip.frames, clip.to_frames(0.005), clip.to_frames(0.015)))
 
 
-def _result(voice: Voice, laid: Laid, summary: str, claims: Sequence[Claim]) -> Result:
+def _result(voice: Voice, laid: PlacedSpeech, summary: str, claims: Sequence[Claim]) -> Result:
     edit, old = voice.edit, [span for span in voice.spans if span.frames]
 
     def speaker(output: Clip) -> Check:
@@ -265,7 +267,7 @@ def _translated(edit: Edit, text: str, code: str) -> str:
     return reply.text.strip().strip('"')
 
 
-def _in_language(edit: Edit, laid: Laid, code: str) -> Claim:
+def _in_language(edit: Edit, laid: PlacedSpeech, code: str) -> Claim:
     def claim(output: Clip) -> Check:
         heard = {label for _, label in edit.context.scene(laid.voice_in(output)).languages}
         evidence = f"it is heard as {', '.join(map(name_of, sorted(heard))) or 'no language'}"

@@ -8,13 +8,13 @@ from tools.audio import timemap
 from tools.audio.spans import Span, complement, intersection, union
 from tools.audio.take import Take
 from tools.audio.timemap import Anchor
-from tools.scene.entries import Stretch, Turn, Word, overlap
+from tools.scene.entries import LabelledSpan, Turn, Word, overlap
 from tools.scene.scene import Scene
 
-Entry = TypeVar("Entry", Word, Stretch, Turn)
+Entry = TypeVar("Entry", Word, LabelledSpan, Turn)
 
 
-class Carried(Scene):
+class EditedScene(Scene):
     def __init__(self, original: Scene, source: str, take: Take) -> None:
         super().__init__(take.clip, original.backends)
         self._original, self._source, self._take = original, source, take
@@ -26,7 +26,7 @@ class Carried(Scene):
         return union(new for span in self._original.speech for new in self._places(span))
 
     @cached_property
-    def languages(self) -> list[Stretch]:
+    def languages(self) -> list[LabelledSpan]:
         return self._moved(self._original.languages)
 
     @cached_property
@@ -48,7 +48,7 @@ class Carried(Scene):
         return [turn._replace(speaker=order.index(turn.speaker) + 1) for turn in turns]
 
     @cached_property
-    def tags(self) -> list[Stretch]:
+    def tags(self) -> list[LabelledSpan]:
         return self._moved(self._original.tags)
 
     def named(self, name: str) -> list[Span]:

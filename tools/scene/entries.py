@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from tools.audio.spans import Span, shared_frames
 
-Voice = Literal["man", "woman", "child"]
+VoiceKind = Literal["man", "woman", "child"]
 CHILD_HZ = 290
 
 
@@ -16,7 +16,7 @@ class Word(NamedTuple):
     estimated: bool = False  # its time was not measured, but put between its neighbours'
 
 
-class Stretch(NamedTuple):
+class LabelledSpan(NamedTuple):
     """Speech in one language, or a named sound."""
 
     span: Span
@@ -30,7 +30,7 @@ class Turn(NamedTuple):
     height: float | None  # see voice_height
 
     @property
-    def voice(self) -> Voice | None:
+    def voice(self) -> VoiceKind | None:
         if self.pitch_hz is None or self.height is None:
             return None
         return "child" if self.pitch_hz > CHILD_HZ else "woman" if self.height > 0 else "man"

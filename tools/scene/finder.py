@@ -8,7 +8,7 @@ from tools.audio.spans import Span, complement, intersection, shared_frames
 from tools.backends.capabilities import SPEECH_SEPARATOR, VOICE_DETECTOR
 from tools.errors import ToolError, Unavailable
 from tools.scene import listing, topics, units
-from tools.scene.entries import Turn, Voice, Word, overlap
+from tools.scene.entries import Turn, VoiceKind, Word, overlap
 from tools.scene.scene import Scene
 from tools.scene.target import Target, Unit
 from tools.text import phrases
@@ -162,7 +162,7 @@ def _meets(span: Span, others: Sequence[Span]) -> bool:
     return any(2 * overlap(span, [other]) > min(span.frames, other.frames) for other in others)
 
 
-def _with_voice(turns: Sequence[Turn], voice: Voice) -> list[Turn]:
+def _with_voice(turns: Sequence[Turn], voice: VoiceKind) -> list[Turn]:
     """Voices near the boundary are told apart by comparison, since the request says that there is such a speaker."""
     if plainly := [turn for turn in turns if turn.voice == voice]:
         return plainly

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tools.audio import measures, rhythm
 from tools.audio.levels import gain_to_db
 from tools.audio.spans import Span, describe, union
-from tools.scene.entries import Stretch, Word, overlap
+from tools.scene.entries import LabelledSpan, Word, overlap
 from tools.scene.scene import Scene
 from tools.text.languages import name_of
 from tools.text.spelling import joined
@@ -55,7 +55,7 @@ def speakers(scene: Scene) -> str:
 
 
 def languages(scene: Scene) -> str:
-    named = [Stretch(span, name_of(code)) for span, code in scene.languages]
+    named = [LabelledSpan(span, name_of(code)) for span, code in scene.languages]
     return f"There is {_by_label(named, scene)}" if named else "Nobody speaks."
 
 
@@ -86,7 +86,7 @@ def music(scene: Scene) -> str:
     return f"{scene.pulse.tempo_bpm:.0f} BPM; {key}; {len(scene.pulse.beats_s)} beats, from the first at {beats} s"
 
 
-def _by_label(stretches: Sequence[Stretch], scene: Scene, most: int = 8) -> str:
+def _by_label(stretches: Sequence[LabelledSpan], scene: Scene, most: int = 8) -> str:
     spans: dict[str, list[Span]] = {}
     for span, label in stretches:
         spans.setdefault(label, []).append(span)

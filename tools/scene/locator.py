@@ -10,7 +10,7 @@ from tools.audio.take import Take
 from tools.audio.timemap import Anchor
 from tools.backends.client import Backends
 from tools.errors import ToolError
-from tools.scene.edited import Carried
+from tools.scene.edited import EditedScene
 from tools.scene.finder import Finder
 from tools.scene.scene import Scene
 from tools.scene.target import Place, Portion, Target
@@ -61,7 +61,7 @@ class Locator:
         fresh = self.listen(self.take.clip)
         if len(sources) != 1 or (original := self.workspace.original(name := sources.pop())).clip is self.take.clip:
             return [fresh]
-        return [Carried(self.listen(original.clip), name, self.take), fresh]
+        return [EditedScene(self.listen(original.clip), name, self.take), fresh]
 
     def _heard(self, target: Target) -> list[Span]:
         """Found and counted on the clock, like a time. Only what this round brought in is looked for in the take."""

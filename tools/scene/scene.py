@@ -24,7 +24,7 @@ from tools.backends.capabilities import (
 from tools.backends.client import Backends
 from tools.scene import names, sounds
 from tools.scene.edges import Edges
-from tools.scene.entries import Stretch, Turn, Word, overlap
+from tools.scene.entries import LabelledSpan, Turn, Word, overlap
 from tools.scene.parts import Parts
 from tools.scene.sounds import BACKDROP_DB as BACKDROP_DB
 from tools.scene.sounds import SEPARATED_WHOLE_S as SEPARATED_WHOLE_S
@@ -60,7 +60,7 @@ class Scene:
         return [span for span in found if span not in doubtful]
 
     @cached_property
-    def languages(self) -> list[Stretch]:
+    def languages(self) -> list[LabelledSpan]:
         return self._listener.languages(self.speech)
 
     @cached_property
@@ -98,7 +98,7 @@ class Scene:
         rate_hz = self.clip.rate_hz
         times = [(span.start / rate_hz, span.end / rate_hz) for span in self.speech]
         heard = self.backends.call(DIARIZER, "turns", clip=self.clip.converted(16000, 1), speech=times) if times else []
-        parts = self._stretches(heard, 0)
+        parts = self._labelled_spans(heard, 0)
         turns = []
         for number, label in enumerate(dict.fromkeys(part.label for part in parts), 1):
             own = [part.span for part in parts if part.label == label]
@@ -108,8 +108,8 @@ class Scene:
         return sorted(turns)
 
     @cached_property
-    def tags(self) -> list[Stretch]:
-        return self._stretches(self.backends.call(EVENT_DETECTOR, "tag", clip=self._mono), 0.4)
+    def tags(self) -> list[LabelledSpan]:
+        return self._labelled_spans(self.backends.call(EVENT_DETECTOR, "tag", clip=self._mono), 0.4)
 
     @cached_property
     def parts(self) -> Parts:
@@ -216,12 +216,12 @@ class Scene:
     def _mono(self) -> Clip:
         return self.clip.converted(min(self.clip.rate_hz, 48000), 1)
 
-    def _stretches(self, found: Sequence[Labelled], bridge_s: float) -> list[Stretch]:
+    def _labelled_spans(self, found: Sequence[Labelled], bridge_s: float) -> list[LabelledSpan]:
         frames, spans = self.clip.to_frames, dict[str, list[Span]]()
         for each in found:
             spans.setdefault(each["label"], []).append(Span(frames(each["start_s"]), frames(each["end_s"])))
         return sorted(
-            Stretch(span, label)
+            LabelledSpan(span, label)
             for label, own in spans.items()
             for span in intersection(union(own, frames(bridge_s)), [self.clip.whole])
         )

@@ -12,7 +12,7 @@ from tools.audio.spans import Span, intersection, runs, union
 from tools.backends.capabilities import MAX_UTTERANCE_S, TRANSCRIBER, VOICE_DETECTOR, Curve
 from tools.backends.client import Backends
 from tools.scene.edges import Edges
-from tools.scene.entries import Stretch, Word
+from tools.scene.entries import LabelledSpan, Word
 from tools.text.spelling import tokens
 
 MARGIN_S = 0.2
@@ -37,7 +37,7 @@ class Listener:
         found = union(spans_above(curve, self.clip, holds=0.3), self.clip.to_frames(0.1))
         return [span for span in found if span.frames >= self.clip.to_frames(0.12)]
 
-    def languages(self, speech: Sequence[Span]) -> list[Stretch]:
+    def languages(self, speech: Sequence[Span]) -> list[LabelledSpan]:
         """A stretch whose language is in doubt takes that of the speech around it."""
         spans = self.windows(union(speech, self.clip.to_frames(0.4)))
         chances = [self._ask("languages_of", span) for span in spans]
@@ -56,19 +56,19 @@ class Listener:
                             own.get(code, 0) + 0.15
                         )
             if votes:
-                stretches.append(Stretch(span, max(votes, key=lambda code: votes[code])))
+                stretches.append(LabelledSpan(span, max(votes, key=lambda code: votes[code])))
         return stretches
 
-    def utterances(self, stretches: Sequence[Stretch]) -> list[Stretch]:
+    def utterances(self, stretches: Sequence[LabelledSpan]) -> list[LabelledSpan]:
         """As much of one language as a recogniser can hear at once, with no long pause for it to fill."""
-        joined: list[Stretch] = []
+        joined: list[LabelledSpan] = []
         for span, language in stretches:
             last = joined[-1] if joined and joined[-1].label == language else None
             near = last and span.start - last.span.end < self.clip.to_frames(1.5)
             if last and near and span.end - last.span.start <= self.clip.to_frames(LONGEST_S):
-                joined[-1] = Stretch(Span(last.span.start, span.end), language)
+                joined[-1] = LabelledSpan(Span(last.span.start, span.end), language)
             else:
-                joined.append(Stretch(span, language))
+                joined.append(LabelledSpan(span, language))
         return joined
 
     def windows(self, spans: Sequence[Span]) -> list[Span]:

@@ -37,7 +37,7 @@ SPEECH = "speech"
 
 
 @dataclass(frozen=True)
-class Way:
+class SeparatorCall:
     """One separator's call. `inverse` means that the target is what it leaves."""
 
     capability: str
@@ -80,20 +80,22 @@ def stem(context: Context, clip: Clip, target: Target, spans: Sequence[Span], ot
     """Of an `unwanted` source, too much is taken rather than too little."""
     sound = sound_of(target)
     throughout = sum(span.frames for span in spans) > 0.8 * clip.frames or descriptions.is_music(sound or "")
-    if not (ways := [way for way in _ways(context, sound, other, throughout) if context.backends.has(way.capability)]):
+    if not (
+        calls := [call for call in _calls(context, sound, other, throughout) if context.backends.has(call.capability)]
+    ):
         raise Unavailable(f"{quoted(sound or SPEECH)} sounds together with {other}, and nothing here separates them")
-    if len(ways) > 1:  # a repair may have the one that knows the sound's name do it alone
+    if len(calls) > 1:  # a repair may have the one that knows the sound's name do it alone
         context.options.add("backend")
-        ways = ways[context.other_backend :]
+        calls = calls[context.other_backend :]
     found, failure = list[Stem](), None
-    for way in ways:
+    for call in calls:
         try:
-            found += _stems(context, clip, _sided(context, way, unwanted), spans)
+            found += _stems(context, clip, _sided(context, call, unwanted), spans)
         except BackendError as error:
             failure = error
     if failure and not found:
         raise failure
-    if len(ways) == len(found) == 2 and GENERATIVE not in context.backends.workers[SOUND_SEPARATOR].modes:
+    if len(calls) == len(found) == 2 and GENERATIVE not in context.backends.workers[SOUND_SEPARATOR].modes:
         # A denoiser spares what is like a voice, and a mask from the surroundings what is like noise.
         samples = np.zeros_like(clip.samples)
         for span in union(span.widened(clip.to_frames(EDGE_S), clip.frames) for span in spans):
@@ -104,24 +106,27 @@ def stem(context: Context, clip: Clip, target: Target, spans: Sequence[Span], ot
 
 
 def noise(context: Context, clip: Clip, spans: Sequence[Span]) -> Clip:
-    return next(_stems(context, clip, Way(SPEECH_SEPARATOR, SPEECH, inverse=True), spans)).clip
+    return next(_stems(context, clip, SeparatorCall(SPEECH_SEPARATOR, SPEECH, inverse=True), spans)).clip
 
 
-def _ways(context: Context, sound: str | None, other: str, throughout: bool) -> list[Way]:
+def _calls(context: Context, sound: str | None, other: str, throughout: bool) -> list[SeparatorCall]:
     workers = context.backends.workers
     generative = SOUND_SEPARATOR in workers and GENERATIVE in workers[SOUND_SEPARATOR].modes
     if not sound:
         return (
-            [Way(SPEECH_SEPARATOR, SPEECH)]
+            [SeparatorCall(SPEECH_SEPARATOR, SPEECH)]
             if SPEECH_SEPARATOR in workers
-            else [Way(SOUND_SEPARATOR, SPEECH)] * generative
+            else [SeparatorCall(SOUND_SEPARATOR, SPEECH)] * generative
         )
-    behind_speech, named = Way(SPEECH_SEPARATOR, SPEECH, inverse=True), Way(SOUND_SEPARATOR, descriptions.core(sound))
+    behind_speech, named = (
+        SeparatorCall(SPEECH_SEPARATOR, SPEECH, inverse=True),
+        SeparatorCall(SOUND_SEPARATOR, descriptions.core(sound)),
+    )
     part, modes = descriptions.stem_of(sound), workers[STEM_SEPARATOR].modes if STEM_SEPARATOR in workers else []
     if part and part in modes:
-        return [Way(STEM_SEPARATOR, part)]
+        return [SeparatorCall(STEM_SEPARATOR, part)]
     if descriptions.names_accompaniment(sound) and other != SPEECH:
-        return [Way(STEM_SEPARATOR, "vocals", inverse=True)]
+        return [SeparatorCall(STEM_SEPARATOR, "vocals", inverse=True)]
     if part and other != SPEECH:
         return [named] * generative
     if other != SPEECH:
@@ -131,11 +136,11 @@ def _ways(context: Context, sound: str | None, other: str, throughout: bool) -> 
     return [behind_speech, *[named] * (generative or not throughout)]
 
 
-def _sided(context: Context, way: Way, unwanted: bool) -> Way:
-    background_stays = way.inverse != unwanted
-    if background_stays and SIDED in context.backends.workers[way.capability].modes:
-        return Way(way.capability, BACKGROUND, not way.inverse)
-    return way
+def _sided(context: Context, call: SeparatorCall, unwanted: bool) -> SeparatorCall:
+    background_stays = call.inverse != unwanted
+    if background_stays and SIDED in context.backends.workers[call.capability].modes:
+        return SeparatorCall(call.capability, BACKGROUND, not call.inverse)
+    return call
 
 
 def _gate(clip: Clip, spans: Sequence[Span]) -> Samples:
@@ -146,10 +151,10 @@ def _gate(clip: Clip, spans: Sequence[Span]) -> Samples:
     return gate
 
 
-def _stems(context: Context, clip: Clip, way: Way, spans: Sequence[Span]) -> Iterator[Stem]:
-    generative = GENERATIVE in context.backends.workers[way.capability].modes
+def _stems(context: Context, clip: Clip, call: SeparatorCall, spans: Sequence[Span]) -> Iterator[Stem]:
+    generative = GENERATIVE in context.backends.workers[call.capability].modes
     regions = union(span.widened(clip.to_frames(AROUND_S), clip.frames) for span in spans)
-    if way.capability == SPEECH_SEPARATOR and clip.duration_s <= SEPARATED_WHOLE_S:
+    if call.capability == SPEECH_SEPARATOR and clip.duration_s <= SEPARATED_WHOLE_S:
         regions = [clip.whole]  # which the scene may have asked for already
     gate = _gate(clip, spans)
     for number in context.draws() if generative else [0]:
@@ -157,19 +162,19 @@ def _stems(context: Context, clip: Clip, way: Way, spans: Sequence[Span]) -> Ite
         for region in regions:
             inside = [span.shifted(-region.start) for span in intersection(spans, [region])]
             times = [(s.start / clip.rate_hz, s.end / clip.rate_hz) for s in inside] * (
-                way.capability == SOUND_SEPARATOR
+                call.capability == SOUND_SEPARATOR
             )
             parts = context.backends.call(
-                way.capability, "separate", clip=clip[region], what=way.what, spans=times, candidate=number
+                call.capability, "separate", clip=clip[region], what=call.what, spans=times, candidate=number
             )
             forms.append(stems.fitted(clip[region], parts["target"], parts["rest"]))
         for form, fitted in enumerate(zip(*forms, strict=False)):
             samples = np.zeros_like(clip.samples)
             for region, part in zip(regions, fitted, strict=True):
                 samples[:, region.start : region.end] = (
-                    clip[region].samples - part.samples if way.inverse else part.samples
+                    clip[region].samples - part.samples if call.inverse else part.samples
                 )
-            name = way.capability.replace("_", " ") + f" {number + 1}" * generative + ", spliced" * form
+            name = call.capability.replace("_", " ") + f" {number + 1}" * generative + ", spliced" * form
             yield Stem(clip.holding(samples * gate), name)
 
 

@@ -29,7 +29,7 @@ BED_FADE_S = 0.2
 
 
 @dataclass(frozen=True)
-class Laid:
+class PlacedSpeech:
     """A take with new speech at `places`, over `beds`."""
 
     take: Take
@@ -119,7 +119,7 @@ class Voice:
     def said_in(self, span: Span) -> list[Word]:
         return [word for word in self.words if 2 * overlap(word.span, [span]) > word.span.frames]
 
-    def laid_back(self, changes: Sequence[tuple[Span, Clip]], same_words: bool, own_room: bool = False) -> Laid:
+    def laid_back(self, changes: Sequence[tuple[Span, Clip]], same_words: bool, own_room: bool = False) -> PlacedSpeech:
         """Each span's voice gives way to a clip of any length, and the rest shifts.
 
         A clip that was made from the recording has its `own_room`. Any other gets the room's ambience under it.
@@ -131,7 +131,7 @@ class Voice:
         for number, ((span, new), bed) in enumerate(zip(changes, beds, strict=True)):
             mixed = limited(bed.holding(bed.samples + new.samples), max(CEILING, edit.clip.peak))
             takes.append((span, edit.take[span].holding(mixed.samples) if same_words else edit.made(mixed, number)))
-        return Laid(*splice.replaced(edit.take, takes), beds)
+        return PlacedSpeech(*splice.replaced(edit.take, takes), beds)
 
     def _bed(self, span: Span, frames: int, own_room: bool) -> Clip:
         """For another length, it runs on from the span's start and crossfades into what leads up to the span's end."""

@@ -16,7 +16,7 @@ class Change(BaseModel):
     lost: list[int]
 
 
-class Comparison(BaseModel):
+class RunComparison(BaseModel):
     """Over the items that both were scored on. A difference is this run's rate less the other's."""
 
     format: Literal[1] = 1
@@ -37,7 +37,7 @@ class Comparison(BaseModel):
         return "\n".join([*lines, f"{tally}, {self.this.items - len(kinds)} the same."])
 
 
-def compare(this: Scores, other: Scores, against: str, seed: int) -> Comparison:
+def compare(this: Scores, other: Scores, against: str, seed: int) -> RunComparison:
     if differing := [name for name in ("model", "prompt") if this.judge.get(name) != other.judge.get(name)]:
         raise InputError(f"{against} was scored with another judge {' and '.join(differing)}. Score both alike")
     others = {item.id: item for item in other.items}
@@ -45,7 +45,7 @@ def compare(this: Scores, other: Scores, against: str, seed: int) -> Comparison:
     if not pairs:
         raise InputError(f"{against} was scored on none of this run's items")
     changes = [_change(*pair) for pair in pairs]
-    return Comparison(
+    return RunComparison(
         against=against,
         this=statistics.rates([ours.rates for ours, _ in pairs], seed),
         other=statistics.rates([theirs.rates for _, theirs in pairs], seed),

@@ -8,9 +8,9 @@ from pathlib import Path
 from threading import Event
 from urllib.parse import urlsplit
 
-from agent.challenge.scoring.records import Rubric
+from agent.challenge.scoring.judge_prompt import JudgePrompt
+from agent.challenge.scoring.records import MmaeRubric
 from agent.challenge.scoring.scores import Vote
-from agent.challenge.scoring.wording import Wording
 from agent.rubrics.multiple_choice import TEMPERATURE, VOTES, lettered, parsed
 from tools.backends.llm.chat import Chat, Endpoint, Prompt, public_url, served_models
 from tools.errors import BackendError, InputError
@@ -21,10 +21,10 @@ API_KEY_ENV = "AGENT_JUDGE_API_KEY"
 
 
 @dataclass(frozen=True)
-class Question:
+class JudgeQuestion:
     item_id: str
     number: int
-    rubric: Rubric
+    rubric: MmaeRubric
     files: Mapping[str, Path]  # the item's: input1, input2, ..., output
 
     @property
@@ -44,7 +44,7 @@ class Question:
 @dataclass(frozen=True)
 class Judge:
     chat: Chat
-    wording: Wording
+    wording: JudgePrompt
     seed: int = 0
     stopped: Event = field(default_factory=Event)
 
@@ -53,7 +53,7 @@ class Judge:
         """Votes are reused only while this stays the same."""
         return {"model": self.chat.endpoint.name, "prompt": digest(dict(self.wording)), "seed": self.seed}
 
-    def votes(self, question: Question) -> list[Vote]:
+    def votes(self, question: JudgeQuestion) -> list[Vote]:
         """The valid ones. A request that fails raises, so an outage is never taken for a wrong answer."""
         audio = [part for name, path in question.heard.items() for part in _labelled(name, path)]
         votes: list[Vote] = []
@@ -78,7 +78,7 @@ class Judge:
         return votes
 
 
-def connect(url: str, model: str | None, wording: Wording, seed: int) -> Judge:
+def connect(url: str, model: str | None, wording: JudgePrompt, seed: int) -> Judge:
     if not re.match(r"https?://[^/\[\]]|https?://\[[\da-f:]+\]", url):
         raise InputError("--judge-url must be an address such as http://127.0.0.1:8002/v1")
     url = url if urlsplit(url).path.strip("/") else f"{url.rstrip('/')}/v1"

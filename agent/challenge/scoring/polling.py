@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 from tqdm import tqdm
 
-from agent.challenge.scoring.judge import Judge, Question
+from agent.challenge.scoring.judge import Judge, JudgeQuestion
 from agent.challenge.scoring.scores import Vote, file_hash
 from tools.errors import BackendError
 from tools.storage import digest
@@ -26,7 +26,7 @@ class Ballot(BaseModel):
     votes: list[Vote]
 
 
-def poll(questions: Sequence[Question], judge: Judge, log: Path, workers: int) -> list[list[Vote]]:
+def poll(questions: Sequence[JudgeQuestion], judge: Judge, log: Path, workers: int) -> list[list[Vote]]:
     hashed, identity = cache(file_hash), judge.identity
     keys = [
         digest(identity, each.item_id, each.number, dict(each.rubric), [hashed(path) for path in each.heard.values()])
@@ -58,7 +58,7 @@ def _read(log: Path) -> dict[str, list[Vote]]:
     return known
 
 
-def _ask(todo: Mapping[str, Question], judge: Judge, workers: int) -> Generator[Ballot, None, None]:
+def _ask(todo: Mapping[str, JudgeQuestion], judge: Judge, workers: int) -> Generator[Ballot, None, None]:
     pool, failures, in_a_row = ThreadPoolExecutor(workers), [], 0
     try:
         futures = {pool.submit(judge.votes, question): key for key, question in todo.items()}

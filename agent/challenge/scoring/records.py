@@ -14,7 +14,7 @@ from tools.errors import InputError
 FOLLOWING, CONSISTENCY = "Instruction Following", "Consistency"
 
 
-class Rubric(BaseModel):
+class MmaeRubric(BaseModel):
     category: str
     question: str
     right_choice: str
@@ -33,10 +33,10 @@ class Record(BaseModel):
     modality: str = "unlabelled"
     complexity: str = "unlabelled"
     operations: list[Operation] = []
-    rubrics: list[Rubric]
+    rubrics: list[MmaeRubric]
 
     @property
-    def numbered(self) -> dict[int, Rubric]:
+    def numbered(self) -> dict[int, MmaeRubric]:
         """A rubric of another category is not asked, but keeps its number."""
         return {n: each for n, each in enumerate(self.rubrics, 1) if each.category in (FOLLOWING, CONSISTENCY)}
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agent.challenge.scoring import statistics
-from agent.challenge.scoring.judge import Judge, Question
+from agent.challenge.scoring.judge import Judge, JudgeQuestion
 from agent.challenge.scoring.polling import poll
 from agent.challenge.scoring.records import Task
 from agent.challenge.scoring.scores import ItemScore, Judged, Scores, file_hash
@@ -17,7 +17,7 @@ def score(tasks: Sequence[Task], outputs: Mapping[str, Path], judge: Judge, plac
     for task in tasks:
         if output := outputs.get(task.record.id):
             files = {f"input{n}": path for n, path in enumerate(task.inputs, 1)} | {"output": output}
-            questions += [Question(task.record.id, n, rubric, files) for n, rubric in task.record.numbered.items()]
+            questions += [JudgeQuestion(task.record.id, n, rubric, files) for n, rubric in task.record.numbered.items()]
     answers = poll(questions, judge, place / "votes.jsonl", workers)
     votes = {(question.item_id, question.number): own for question, own in zip(questions, answers, strict=True)}
     items = [

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError, computed_field
 
-from agent.challenge.scoring.records import CONSISTENCY, FOLLOWING, Rubric
+from agent.challenge.scoring.records import CONSISTENCY, FOLLOWING, MmaeRubric
 from agent.validation import decoded, explain
 from tools.errors import InputError
 from tools.storage import write_text
@@ -24,7 +24,7 @@ class Vote(BaseModel):
 
 class Judged(BaseModel):
     number: int
-    rubric: Rubric
+    rubric: MmaeRubric
     votes: list[Vote]
 
     @computed_field  # type: ignore[prop-decorator]

@@ -10,7 +10,7 @@ from agent.challenge.submission import archive, listing, software
 from agent.challenge.submission.findings import Findings
 from agent.challenge.submission.items import Work
 from agent.challenge.submission.weights import Used
-from agent.runs.record import Run
+from agent.runs.record import RunMeta
 
 PACKAGES = ("agent", "tools")
 PROJECT = ("configs", "prompts", "scripts", "docs", "examples", "pyproject.toml", "README.md", "LICENSE", "Dockerfile")
@@ -20,7 +20,7 @@ PRIVATE = re.compile(r"^\.|\.(?:env|pem|key|p12|pfx)$|^(?:secrets?|credentials?|
 
 
 def members(
-    root: Path, paths: dict[str, str], run: Run, models: Sequence[Used], work: Work, findings: Findings
+    root: Path, paths: dict[str, str], run: RunMeta, models: Sequence[Used], work: Work, findings: Findings
 ) -> dict[str, Path | bytes]:
     """Not evaluation/, nor report.html, which quotes the rubrics once a run is scored."""
     files = [root / "run_meta.json", root / listing.NAME, *(root / path for path in paths.values())]
@@ -41,7 +41,7 @@ def checksums(packed: archive.Members) -> bytes:
     return "".join(sums).encode(errors="surrogateescape")
 
 
-def _records(run: Run, models: Sequence[Used], work: Work) -> dict[str, bytes]:
+def _records(run: RunMeta, models: Sequence[Used], work: Work) -> dict[str, bytes]:
     items = [
         {"id": each.id, "status": each.status, "seed": work.seeds.get(each.id), **dict(each.totals)}
         for each in work.results

@@ -46,7 +46,7 @@ def submit(root: Path, out: Path, manifest_path: Path | None, declarations: Mapp
     return 0
 
 
-def _expected(run: record.Run, path: Path | None) -> list[str] | None:
+def _expected(run: record.RunMeta, path: Path | None) -> list[str] | None:
     if not path:
         return run.manifest.ids if run.manifest else None
     listed, faults = manifest.read(path)

@@ -9,12 +9,12 @@ from string import Template
 from agent.budget import Totals
 from agent.challenge.submission.items import Work
 from agent.challenge.submission.weights import Used
-from agent.runs.record import Run
+from agent.runs.record import RunMeta
 
 Row = Sequence[object]
 
 
-def draft(run: Run, models: Sequence[Used], work: Work, warnings: Iterable[str]) -> str:
+def draft(run: RunMeta, models: Sequence[Used], work: Work, warnings: Iterable[str]) -> str:
     weights = [(m.role, m.id, m.revision, m.licence, m.released, m.evidence, m.link) for m in models]
     return Template(Path(__file__).with_suffix(".md").read_text("utf-8")).substitute(
         models=_table(("Role", "Model", "Revision", "Licence", "Released", "Evidence", "Weights"), weights),
@@ -27,7 +27,7 @@ def draft(run: Run, models: Sequence[Used], work: Work, warnings: Iterable[str])
     )
 
 
-def _remarks(run: Run, models: Sequence[Used]) -> Iterator[str]:
+def _remarks(run: RunMeta, models: Sequence[Used]) -> Iterator[str]:
     for model in models:
         if model.served_as:
             yield f"The {model.role} was reached through an API as `{model.served_as}`, declared to match {model.id}."
@@ -38,7 +38,7 @@ def _remarks(run: Run, models: Sequence[Used]) -> Iterator[str]:
             yield f"The {name.replace('_', ' ')} (`{role.adapter}`) lists no weights."
 
 
-def _settings(run: Run) -> Iterator[Row]:
+def _settings(run: RunMeta) -> Iterator[Row]:
     yield from [("Config", run.config.get("name")), ("Commit", run.commit), ("Seed", run.seed)]
     yield "Budgets for an item", f"`{json.dumps(run.config.get('budgets'))}`"
     for name, role in run.models.items():

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from agent.challenge.submission.findings import Findings
 from agent.runs.folder import ItemResult, RunFolder
-from agent.runs.record import Run
+from agent.runs.record import RunMeta
 from tools.audio import reading
 from tools.audio.library import SUFFIXES
 from tools.errors import InputError
@@ -27,7 +27,7 @@ class Work:
     sounds: set[tuple[str, str, str]] = field(default_factory=set)  # path, source and licence
 
 
-def check(folder: RunFolder, ids: Iterable[str], run: Run, findings: Findings) -> Work:
+def check(folder: RunFolder, ids: Iterable[str], run: RunMeta, findings: Findings) -> Work:
     work, models = Work(), {role.traced_name for role in run.models.values()}
     for item_id in ids:
         try:

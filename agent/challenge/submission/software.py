@@ -8,7 +8,7 @@ from pathlib import Path
 from agent.challenge.submission.findings import Findings
 from agent.resources import shipped
 from agent.runs import meta
-from agent.runs.record import Run
+from agent.runs.record import RunMeta
 from tools.storage import digest
 
 ROOT = Path(__file__).parents[3]
@@ -22,7 +22,7 @@ def packages() -> dict[str, str]:
     return dict(sorted((each["Name"].lower().replace("_", "-"), each["Version"]) for each in found if "Name" in each))
 
 
-def check(run: Run, findings: Findings) -> None:
+def check(run: RunMeta, findings: Findings) -> None:
     if not CHECKOUT:
         findings.warn("this is an installed package, so the bundle has no scripts or Dockerfile. Use a checkout")
     elif (own := meta.commit()) != run.commit:

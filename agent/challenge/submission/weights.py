@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from agent.challenge.submission.findings import Findings
-from agent.runs.record import Run, Weights
+from agent.runs.record import RunMeta, Weights
 from agent.validation import decoded, explain
 from tools.backends.models import Model
 from tools.errors import InputError
@@ -22,7 +22,7 @@ class Used(Weights):
     served_as: str | None = None  # the server's name for it, where the entrant declared the weights
 
 
-def check(run: Run, declarations: Mapping[str, Path], findings: Findings) -> list[Used]:
+def check(run: RunMeta, declarations: Mapping[str, Path], findings: Findings) -> list[Used]:
     undeclared = [name for name, role in run.models.items() if role.name_only]
     if wrong := [name for name in declarations if name not in undeclared]:
         there = ", ".join(undeclared) or "none"

@@ -4,17 +4,17 @@ import fcntl
 from pathlib import Path
 
 
-class Seat:
+class GpuSlot:
     """Locks on files, which the kernel lets go of however a worker ends."""
 
     def __init__(self, path: Path) -> None:
-        self._seat, self._queue = path.open("a"), path.with_suffix(".queue").open("a")
+        self._slot, self._queue = path.open("a"), path.with_suffix(".queue").open("a")
         self.held = False
 
     def take(self) -> None:
         if not self.held:
             fcntl.flock(self._queue, fcntl.LOCK_EX)
-            fcntl.flock(self._seat, fcntl.LOCK_EX)
+            fcntl.flock(self._slot, fcntl.LOCK_EX)
             fcntl.flock(self._queue, fcntl.LOCK_UN)
             self.held = True
 
@@ -27,5 +27,5 @@ class Seat:
         return False
 
     def leave(self) -> None:
-        fcntl.flock(self._seat, fcntl.LOCK_UN)
+        fcntl.flock(self._slot, fcntl.LOCK_UN)
         self.held = False

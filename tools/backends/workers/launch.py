@@ -42,20 +42,20 @@ def launch(
     notify: Callable[[str], None],
     take_turns: Collection[str] = (),
     strict: bool = False,
-    seat: Path | None = None,
+    slot: Path | None = None,
 ) -> tuple[dict[str, Worker], dict[str, str]]:
     """The first choice that works for each capability, and the reason for each that has none.
 
-    Workers of separate calls take turns if they are given the same `seat`.
+    Workers of separate calls take turns if they are given the same `slot`.
     """
     workers, unavailable, running = {}, {}, list[tuple[Binding, Worker]]()
-    seat = seat or Path(stack.enter_context(tempfile.TemporaryDirectory()), "seat")
+    slot = slot or Path(stack.enter_context(tempfile.TemporaryDirectory()), "slot")
     for capability, bindings in choices.items():
         for binding in bindings:
             try:
-                own_seat = seat if any(binding in choices.get(name, []) for name in take_turns) else None
+                own_slot = slot if any(binding in choices.get(name, []) for name in take_turns) else None
                 worker = next((worker for other, worker in running if other == binding), None) or _served(binding)
-                workers[capability] = worker or _start(capability, binding, logs, stack, notify, own_seat)
+                workers[capability] = worker or _start(capability, binding, logs, stack, notify, own_slot)
                 running.append((binding, workers[capability]))
                 break
             except BackendError as error:
@@ -95,12 +95,12 @@ def _name(binding: Binding) -> str:
 
 
 def _start(
-    capability: str, binding: Binding, logs: Path, stack: ExitStack, notify: Callable[[str], None], seat: Path | None
+    capability: str, binding: Binding, logs: Path, stack: ExitStack, notify: Callable[[str], None], slot: Path | None
 ) -> Worker:
     folders = [fetch(model) for model in binding.models]
     python = binding.python or (binding.environment and ensure(binding.environment, capability, notify))
     own, port = binding.model_dump(include={"adapter", "options", "timeout_s"}), free_port()
-    settings = own | {"folders": list(map(str, folders)), "seat": seat and str(seat)}
+    settings = own | {"folders": list(map(str, folders)), "slot": slot and str(slot)}
     command = [str(python or sys.executable), "-m", "tools.backends.worker", str(port), json.dumps(settings)]
     with ExitStack() as attempt:
         env, log = (_sharing_our_code(attempt) if python else {}) | binding.env, logs / f"{capability}.log"

@@ -14,16 +14,16 @@ from tools.errors import InputError
 CONSTANTS = {"SYSTEM_PROMPT": "system", "USER_PREFIX": "user"}
 
 
-class Wording(Settings):
+class JudgePrompt(Settings):
     system: str
     user: str  # after the audio, before the question
 
 
-def read(path: Path | None = None) -> Wording:
+def read(path: Path | None = None) -> JudgePrompt:
     path = path or shipped("prompts") / "scoring" / "judge.toml"
     try:
         text = decoded(path)
-        return Wording.model_validate(_constants(text) if path.suffix == ".py" else tomllib.loads(text))
+        return JudgePrompt.model_validate(_constants(text) if path.suffix == ".py" else tomllib.loads(text))
     except (ValueError, SyntaxError) as error:
         reason = explain(error) if isinstance(error, ValidationError) else error
         forms = 'TOML with "system" and "user", or a .py file that sets SYSTEM_PROMPT and USER_PREFIX to plain strings'
