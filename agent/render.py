@@ -24,7 +24,7 @@ from tools.edit import Edit
 from tools.errors import ToolError, Unavailable
 from tools.inspections import InspectedAudio, inspections
 from tools.registry import offered
-from tools.result import Check
+from tools.result import Alternative, Check
 from tools.scene.locator import Locator
 from tools.scene.workspace import Product, Workspace
 from tools.sources import targeting
@@ -39,7 +39,7 @@ class StepRun:
     product: Product | None = None
     captions: tuple[str, str] | None = None  # of its footprint, before and after
     unavailable: bool = False  # it needs a model or a sound that this run lacks
-    options: frozenset[str] = frozenset()  # of "seed" and "backend", those that a repair could change
+    alternatives: frozenset[Alternative] = frozenset()
 
     @property
     def error(self) -> bool:
@@ -136,7 +136,7 @@ class Renderer:
         started, seed = time.monotonic(), derive_seed(self.context.seed, step.id)
         repairs = step.model_dump(include={"redraws", "other_backend"})
         try:
-            run, inputs = self._edit(step, workspace, replace(self.context, seed=seed, options=set(), **repairs))
+            run, inputs = self._edit(step, workspace, replace(self.context, seed=seed, **repairs))
         except (ToolError, ValidationError) as error:
             reason = explain(error) if isinstance(error, ValidationError) else str(error)
             checks = [Check(name="ran", passed=False, evidence=f"{step.tool}: {reason}")]
@@ -177,7 +177,7 @@ class Renderer:
             step.model_copy(update={"anchors": anchors}),
             _captions(edit, result.take) if self._captions_heard else None,
         )
-        run = StepRun(step, result.summary, checks, edit.product(result), captions, options=frozenset(context.options))
+        run = StepRun(step, result.summary, checks, edit.product(result), captions, alternatives=result.alternatives)
         return run, [clip.sha256 for clip in sources.values()]
 
 

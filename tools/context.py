@@ -41,12 +41,10 @@ class Context:
     _scenes: dict[str, Scene] = field(default_factory=dict)
     redraws: int = 0  # how often a repair has asked for other candidates
     other_backend: bool = False  # a repair has asked for the second way of doing it
-    options: set[str] = field(default_factory=set)  # which of "seed" and "backend" would change this step's result
     recorded_sounds: Callable[[str, int], Clip] | None = None  # in a replay, by description and seed
 
     def draws(self) -> range:
         """The numbers of the candidates to ask a generative model for."""
-        self.options.add("seed")
         return range(self.redraws * self.defaults.candidates, (self.redraws + 1) * self.defaults.candidates)
 
     def scene(self, clip: Clip) -> Scene:

@@ -49,23 +49,14 @@ class Edit:
     def separated(self) -> bool:
         return self.clip is not self.mix
 
-    @property
-    def plainly(self) -> bool:
-        """Whether to go by signal processing even where a model could do it. Ask only where both can."""
-        self.context.options.add("backend")
-        return self.context.other_backend
-
     def spans(self, target: Target | None) -> list[Span]:
         return self.locator.spans(target)
 
     def points(self, place: Place, spacing_frames: int = 0) -> list[int]:
         return self.locator.points(place, spacing_frames)
 
-    def material(self, target: Target, beside_input: bool = True) -> Take:
-        """At its own rate and channels. Audio that the output will hold twice is marked as a copy."""
-        from tools.sources import targeting  # which builds on this module
-
-        found = targeting.material(self, target)
+    def drawing_on(self, found: Take, beside_input: bool) -> Take:
+        """Make other audio a source of this step. Audio that the output will hold twice is marked as a copy."""
         name = f"@{len(self.sources)}"
         take = Take.of(found.clip, name)
         held = [source for key, source in self.sources.items() if beside_input or key != INPUT]

@@ -43,6 +43,7 @@ class Tool(ToolSpec):
     combines: bool  # its result is a new piece of audio, not an edit of one input
     by_time: bool = False  # a target stands for a stretch of time, with all that sounds in it
     erases: bool = False  # its target is not heard afterwards
+    finds_voice: bool = False  # it is given the mix, since it separates the voice around its target itself
 
     def __call__(self, edit: Edit, arguments: Mapping[str, Any]) -> Result:
         return self.function(edit, **dict(self.arguments.model_validate(arguments)))
@@ -67,6 +68,7 @@ def tool(
     combines: bool = False,
     by_time: bool = False,
     erases: bool = False,
+    finds_voice: bool = False,
 ) -> Callable[[Function], Function]:
     """Register a function of an `Edit` and typed arguments. Its docstring is written for the planner."""
 
@@ -74,7 +76,8 @@ def tool(
         if (name := function.__name__) in _TOOLS or not function.__doc__ or not examples:
             raise TypeError(f"tool {name} needs a name of its own, a docstring and an example")
         doc = inspect.cleandoc(function.__doc__)
-        _TOOLS[name] = Tool(name, doc, arguments_of(function), examples, function, needs, combines, by_time, erases)
+        arguments = arguments_of(function)
+        _TOOLS[name] = Tool(name, doc, arguments, examples, function, needs, combines, by_time, erases, finds_voice)
         return function
 
     return register
@@ -82,9 +85,8 @@ def tool(
 
 @cache
 def all_tools() -> Mapping[str, Tool]:
-    import tools.edits
-
-    for module in pkgutil.iter_modules(tools.edits.__path__):
+    """The tools register themselves as their modules are imported."""
+    for module in pkgutil.iter_modules(importlib.import_module("tools.edits").__path__):
         importlib.import_module(f"tools.edits.{module.name}")
     return dict(sorted(_TOOLS.items()))
 

@@ -11,6 +11,7 @@ from tools.audio.spans import Span
 from tools.audio.take import Take
 
 Cause = Literal["target", "amount", "backend", "seed", "plan"]
+Alternative = Literal["seed", "backend"]
 
 
 class Check(BaseModel):
@@ -39,6 +40,10 @@ class Result:
     erased: Sequence[Span] = ()  # of the input, where the result no longer holds what sounded there
     listening: Sequence[Claim] = ()  # about the whole output, even where the other claims are about one stem of it
     drops_rest: bool = False  # what a stem was separated from is not put back
+    alternatives: frozenset[Alternative] = frozenset()  # what a repair could change to get another result
+
+    def offering(self, *alternatives: Alternative) -> "Result":
+        return replace(self, alternatives=self.alternatives | set(alternatives))
 
     def also(self, claims: Sequence[Claim]) -> "Result":
         return replace(self, claims=[*self.claims, *claims])

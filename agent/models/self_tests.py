@@ -65,29 +65,27 @@ def _talk_then_music() -> Clip:
 
 
 def _voice_detector(backends: Backends, name: str) -> str:
-    talk, music = _halves(backends.call(name, "speech", clip=_talk_then_music()))
+    talk, music = _halves(backends.voice_detector.speech(clip=_talk_then_music()))
     return _expect(talk > 0.4 and music < 0.1, f"speech in {talk:.0%} of a talk and {music:.0%} of a tune")
 
 
 def _transcriber(backends: Backends, name: str) -> str:
-    heard = backends.call(name, "transcribe", clip=_talk(), language=None)
+    heard = backends.transcriber.transcribe(clip=_talk(), language=None)
     words = tokens(" ".join(SAID))
-    time = backends.call(name, "align", clip=_talk(), words=words, language="en")[len(tokens(SAID[0]))]
+    time = backends.transcriber.align(clip=_talk(), words=words, language="en")[len(tokens(SAID[0]))]
     right = phrases.likeness(words, tokens(heard["text"])) > 0.85 and heard["language"] == "en"
     evidence = f'heard "{heard["text"]}", with the second sentence from {time[0] if time else "nowhere"} s'
     return _expect(right and time and abs(time[0] - CHANGE_S) < 0.4, evidence)
 
 
 def _diarizer(backends: Backends, name: str) -> str:
-    turns = backends.call(
-        name, "turns", clip=_talk(), speech=[(0.3, CHANGE_S - 0.7), (CHANGE_S, _talk().duration_s - 0.4)]
-    )
+    turns = backends.diarizer.turns(clip=_talk(), speech=[(0.3, CHANGE_S - 0.7), (CHANGE_S, _talk().duration_s - 0.4)])
     early, late = ({turn["label"] for turn in turns if turn["start_s"] < at_s < turn["end_s"]} for at_s in (1.5, 5))
     return _expect(early and late and not early & late, f"{len({turn['label'] for turn in turns})} of 2 speakers")
 
 
 def _event_detector(backends: Backends, name: str) -> str:
-    talk, music = _halves(backends.call(name, "detect", clip=_talk_then_music(), description="piano music"))
+    talk, music = _halves(backends.event_detector.detect(clip=_talk_then_music(), description="piano music"))
     return _expect(music > 0.6 and talk < 0.25, f"music in {music:.0%} of a tune and {talk:.0%} of a talk")
 
 
@@ -95,7 +93,7 @@ def _separates(
     backends: Backends, name: str, what: str, wanted: Clip, other: Clip, spans: list[tuple[float, float]]
 ) -> str:
     mix = wanted.holding(wanted.samples + other.samples)
-    parts = backends.call(name, "separate", clip=mix, what=what, spans=spans, candidate=0)
+    parts = backends.separator(name).separate(clip=mix, what=what, spans=spans, candidate=0)
     stem = stems.fitted(mix, parts["target"], parts["rest"])[0]
     gain_db = min(level_db(other), level_db(wanted)) - level_db(mix.holding(stem.samples - wanted.samples))
     return _expect(gain_db > 2, f"{what} came out {gain_db:.0f} dB closer than a guess")
@@ -121,7 +119,7 @@ def _sound_separator(backends: Backends, name: str) -> str:
 def _maker(backends: Backends, name: str) -> str:
     """Noise and music differ in how flat their spectra are, which can be told with no other model."""
     description = "soft piano music" if name == can.MUSIC_MAKER else "heavy rain"
-    made = backends.call(name, "make", description=description, duration_s=4, candidate=0)
+    made = backends.maker(name).make(description=description, duration_s=4, candidate=0)
     hz, power = measures.spectrum(made)
     band = power[(hz > 200) & (hz < 4000)] + 1e-20
     flatness = float(np.exp(np.log(band).mean()) / band.mean())
@@ -132,7 +130,7 @@ def _maker(backends: Backends, name: str) -> str:
 
 
 def _text_matcher(backends: Backends, name: str) -> str:
-    near, far = backends.call(name, "similarities", text="puppy yapping", others=["dog bark", "church organ"])
+    near, far = backends.text_matcher.similarities(text="puppy yapping", others=["dog bark", "church organ"])
     return _expect(near > far + 0.15, f"a puppy is like a dog by {near:.2f} and like an organ by {far:.2f}")
 
 
@@ -150,9 +148,9 @@ def _speaker(backends: Backends, name: str) -> str:
     """Only a recogniser could tell the words, so it goes by their length and the pitch of each voice."""
     worker = backends.workers[name]
     language = "en" if not worker.languages or "en" in worker.languages else worker.languages[0]
-    asked = {"text": SAID[0], "language": language, "duration_s": None, "candidate": 0}
-    woman = backends.call(name, "say", voice="woman", like=None, **asked)
-    man = backends.call(name, "say", voice="man", like=_man() if can.CLONES in worker.modes else None, **asked)
+    like = _man() if can.CLONES in worker.modes else None
+    woman = backends.speaker.say(SAID[0], language, voice="woman", like=None, duration_s=None, candidate=0)
+    man = backends.speaker.say(SAID[0], language, voice="man", like=like, duration_s=None, candidate=0)
     high_hz, low_hz = (median_pitch_hz(each) or 0 for each in (woman, man))
     right = all(1.5 < _speaks_s(each) < 6 for each in (woman, man)) and high_hz > 1.2 * low_hz > 0
     return _expect(right, f"a sentence in {_speaks_s(woman):.1f} s, a woman at {high_hz:.0f} Hz, a man at {low_hz:.0f}")
@@ -161,21 +159,29 @@ def _speaker(backends: Backends, name: str) -> str:
 def _speech_editor(backends: Backends, name: str) -> str:
     modes, old, found = backends.workers[name].modes, _woman(), []
     if "words" in modes:
-        words = {"before": "The", "old": "yellow", "new": "very long and rather slow", "after": SAID[0][11:]}
-        asked = {"language": "en", "duration_s": old.duration_s + 1.5, "sung": False, "candidate": 0}
-        new = backends.call(name, "reword", clip=old, **words, **asked)
+        new = backends.speech_editor.reword(
+            old,
+            before="The",
+            old="yellow",
+            new="very long and rather slow",
+            after=SAID[0][11:],
+            language="en",
+            duration_s=old.duration_s + 1.5,
+            sung=False,
+            candidate=0,
+        )
         longer_s, hz = _speaks_s(new) - _speaks_s(old), median_pitch_hz(new) or 0
         right = 0.6 < longer_s < 3 and _nearer(new, old, _man())
         found.append(_expect(right, f"four more words take {longer_s:.1f} s, in a woman's voice at {hz:.0f} Hz"))
     if "whisper" in modes:
-        new = backends.call(name, "redeliver", clip=old, mode="whisper", description="", language="en", candidate=0)
+        new = backends.speech_editor.redeliver(clip=old, mode="whisper", description="", language="en", candidate=0)
         voiced = float(np.isfinite(pitch_hz(new)).sum() / np.isfinite(pitch_hz(old)).sum())
         found.append(_expect(voiced < 0.5 and _speaks_s(new) > 1.5, f"a whisper keeps {voiced:.0%} of the voicing"))
     return "; ".join(found) or loads(backends, name)
 
 
 def _voice_converter(backends: Backends, name: str) -> str:
-    new = backends.call(name, "convert", clip=_woman(), like=_man(), sung=False, candidate=0)
+    new = backends.voice_converter.convert(clip=_woman(), like=_man(), sung=False, candidate=0)
     right = _nearer(new, _man(), _woman()) and abs(_speaks_s(new) - _speaks_s(_woman())) < 0.7
     evidence = f"a woman given a man's voice speaks for {_speaks_s(new):.1f} s at {median_pitch_hz(new) or 0:.0f} Hz"
     return _expect(right, evidence)
@@ -185,15 +191,16 @@ def _voice_matcher(backends: Backends, name: str) -> str:
     """The two parts overlap, since half of the sentence is too short to tell a voice by."""
     third = _woman().frames // 3
     first, second = _woman()[Span(0, 2 * third)], _woman()[Span(third, 3 * third)]
-    same, other = (backends.call(name, "same_voice", clip=first, other=each) for each in (second, _man()))
+    same, other = (backends.voice_matcher.same_voice(clip=first, other=each) for each in (second, _man()))
     return _expect(same >= SAME_VOICE > other, f"a woman is like herself by {same:.2f} and like a man by {other:.2f}")
 
 
 def _music_editor(backends: Backends, name: str) -> str:
     """A cover has the notes of the piece, and another waveform."""
     old = _music()
-    asked = {"mode": "cover", "description": "solo acoustic guitar", "like": None, "tempo_bpm": None, "candidate": 0}
-    new = backends.call(name, "rework", clip=old, key=rhythm.key(old), **asked)
+    new = backends.music_editor.rework(
+        old, "cover", "solo acoustic guitar", like=None, tempo_bpm=None, key=rhythm.key(old), candidate=0
+    )
     evidence = f"a cover of {old.duration_s:.1f} s lasts {new.duration_s:.1f} s, at {level_db(new):.0f} dB"
     _expect(abs(new.duration_s - old.duration_s) < 0.5 and level_db(new) > -60, evidence)
     notes = float(np.corrcoef(rhythm.chroma(old), rhythm.chroma(new))[0, 1])
@@ -203,7 +210,7 @@ def _music_editor(backends: Backends, name: str) -> str:
 
 def _bandwidth_extender(backends: Backends, name: str) -> str:
     old = _woman().converted(48000, 1)
-    new = backends.call(name, "extend", clip=_woman()).converted(48000, 1).fitted(old.frames)
+    new = backends.bandwidth_extender.extend(clip=_woman()).converted(48000, 1).fitted(old.frames)
     highs_db, waves = measures.band_db(new, 9000, 16000) - level_db(new), measures.likeness(old, new)
     evidence = f"speech that ended at 8 kHz has highs at {highs_db:.0f} dB, and is like itself by {waves:.2f}"
     return _expect(-60 < highs_db < -6 and waves > 0.7, evidence)

@@ -29,8 +29,8 @@ def _remedies(last: Attempt, proposal: Proposal) -> list[Proposal]:
     if too_little and not STATED_AMOUNTS & set(proposal.args) and proposal.scale == 1:
         remedies.append({"scale": ADJUSTMENTS["more"]})
     # Little of what a generative model makes can be measured, so a listener's no is worth one more draw too.
-    if ("seed" in causes or unheard) and "seed" in run.options and not proposal.redraws:
+    if ("seed" in causes or unheard) and "seed" in run.alternatives and not proposal.redraws:
         remedies.append({"redraws": 1})
-    if {"seed", "backend"} & causes and "backend" in run.options and not proposal.other_backend:
+    if {"seed", "backend"} & causes and "backend" in run.alternatives and not proposal.other_backend:
         remedies.append({"other_backend": True})
     return [] if "target" in causes else [proposal.model_copy(update=remedy) for remedy in remedies]

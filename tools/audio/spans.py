@@ -79,3 +79,8 @@ def runs(flags: NDArray[np.bool_], hop: int = 1) -> list[Span]:
 def describe(spans: Iterable[Span], rate_hz: int, most: int = 6) -> str:
     texts = [f"{span.start / rate_hz:.2f}-{span.end / rate_hz:.2f} s" for span in spans]
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def distance(one: Span, other: Span) -> int:
+    """The frames between them. It is negative where they overlap."""
+    return max(one.start - other.end, other.start - one.end)

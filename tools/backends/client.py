@@ -1,13 +1,16 @@
 """Call the backend that is bound to a capability."""
 
+import inspect
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
 from tools.audio.clip import Clip
+from tools.backends import capabilities as can
 from tools.backends import wire
 from tools.backends.llm.chat import Chat
 from tools.backends.models import Model
@@ -52,12 +55,30 @@ class Backends:
     captioner: Chat | None = None  # an audio LLM
     window_s: float = 30  # the most that it is sent at once
     translator: Chat | None = None
+    on_demand: frozenset[str] = frozenset()  # capabilities whose workers `start_worker` starts, or has started
+    start_worker: Callable[[str], Worker | None] = lambda _: None
+
+    @property
+    def capabilities(self) -> set[str]:
+        """All that are bound. Asking for these starts no worker."""
+        return {*self.workers, *self.on_demand}
+
+    def worker(self, capability: str) -> Worker | None:
+        """The worker is started now if it is on demand. There is none if it cannot be had."""
+        if capability in self.on_demand:
+            return self.start_worker(capability)
+        return self.workers.get(capability)
 
     def has(self, *capabilities: str) -> bool:
-        return all(capability in self.workers for capability in capabilities)
+        return all(map(self.worker, capabilities))
+
+    def modes(self, capability: str) -> list[str]:
+        worker = self.worker(capability)
+        return worker.modes if worker else []
 
     def call(self, capability: str, method: str, **arguments: Any) -> Any:
-        if not (worker := self.workers.get(capability)):
+        """Call a method by name. The properties below do the same with types, for the capabilities that ship."""
+        if not (worker := self.worker(capability)):
             raise Unavailable(f"no {capability.replace('_', ' ')} is available")
         asked = described(method, arguments)
         seed, started = derive_seed(self.seed, asked), time.monotonic()
@@ -85,6 +106,75 @@ class Backends:
         )
         return reply
 
+    @property
+    def voice_detector(self) -> can.VoiceDetector:
+        return cast(can.VoiceDetector, _Remote(self, can.VOICE_DETECTOR, can.VoiceDetector))
+
+    @property
+    def transcriber(self) -> can.Transcriber:
+        return cast(can.Transcriber, _Remote(self, can.TRANSCRIBER, can.Transcriber))
+
+    @property
+    def diarizer(self) -> can.Diarizer:
+        return cast(can.Diarizer, _Remote(self, can.DIARIZER, can.Diarizer))
+
+    @property
+    def event_detector(self) -> can.EventDetector:
+        return cast(can.EventDetector, _Remote(self, can.EVENT_DETECTOR, can.EventDetector))
+
+    @property
+    def text_matcher(self) -> can.TextMatcher:
+        return cast(can.TextMatcher, _Remote(self, can.TEXT_MATCHER, can.TextMatcher))
+
+    @property
+    def speaker(self) -> can.Speaker:
+        return cast(can.Speaker, _Remote(self, can.SPEAKER, can.Speaker))
+
+    @property
+    def speech_editor(self) -> can.SpeechEditor:
+        return cast(can.SpeechEditor, _Remote(self, can.SPEECH_EDITOR, can.SpeechEditor))
+
+    @property
+    def voice_converter(self) -> can.VoiceConverter:
+        return cast(can.VoiceConverter, _Remote(self, can.VOICE_CONVERTER, can.VoiceConverter))
+
+    @property
+    def voice_matcher(self) -> can.VoiceMatcher:
+        return cast(can.VoiceMatcher, _Remote(self, can.VOICE_MATCHER, can.VoiceMatcher))
+
+    @property
+    def music_editor(self) -> can.MusicEditor:
+        return cast(can.MusicEditor, _Remote(self, can.MUSIC_EDITOR, can.MusicEditor))
+
+    @property
+    def bandwidth_extender(self) -> can.BandwidthExtender:
+        return cast(can.BandwidthExtender, _Remote(self, can.BANDWIDTH_EXTENDER, can.BandwidthExtender))
+
+    def separator(self, capability: str) -> can.Separator:
+        """The speech, stem and sound separators share this protocol."""
+        return cast(can.Separator, _Remote(self, capability, can.Separator))
+
+    def maker(self, capability: str) -> can.SoundMaker:
+        """The sound maker and the music maker share this protocol."""
+        return cast(can.SoundMaker, _Remote(self, capability, can.SoundMaker))
+
+
+@dataclass(frozen=True)
+class _Remote:
+    """Has the methods of a capability's protocol, and sends each call of one to its worker."""
+
+    backends: Backends
+    capability: str
+    protocol: type
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        names = list(inspect.signature(getattr(self.protocol, method)).parameters)[1:]
+
+        def call(*positional: Any, **named: Any) -> Any:
+            return self.backends.call(self.capability, method, **dict(zip(names, positional, strict=False)), **named)
+
+        return call
+
 
 def described(method: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """A call as a trace holds it: audio, and any very long list, stand in it as hashes."""
@@ -96,17 +186,19 @@ def described(method: str, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _post(capability: str, worker: Worker, body: bytes) -> bytes:
-    """Tried twice, since the worker may have died, or run out of memory, over someone else's request."""
-    for _ in range(2):
-        deadline = time.monotonic() + RESTART_S
-        while not healthy(worker.port) and time.monotonic() < deadline:
-            time.sleep(0.2)
-        try:
-            status, reply = request(worker.port, "/call", body, timeout_s=10 * worker.timeout_s)
-        except OSError:
-            fault = "died or hung on this request"
-            continue
-        if status == 200:
-            return reply
-        fault = f"failed: {reply.decode(errors='replace')[:400]}"
-    raise BackendError(f"the {capability} {fault}")
+    """It is tried twice, since the worker may have died, or run out of memory, over someone else's request."""
+    twice = Retrying(stop=stop_after_attempt(2), retry=retry_if_exception_type(BackendError), reraise=True)
+    return twice(_post_once, capability, worker, body)
+
+
+def _post_once(capability: str, worker: Worker, body: bytes) -> bytes:
+    deadline = time.monotonic() + RESTART_S
+    while not healthy(worker.port) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    try:
+        status, reply = request(worker.port, "/call", body, timeout_s=10 * worker.timeout_s)
+    except OSError as error:
+        raise BackendError(f"the {capability} died or hung on this request") from error
+    if status != 200:
+        raise BackendError(f"the {capability} failed: {reply.decode(errors='replace')[:400]}")
+    return reply

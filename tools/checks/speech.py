@@ -101,7 +101,7 @@ def same_voice(context: Context, heard: Clip, like: Clip, ready_made: bool = Fal
 
 def likeness(context: Context, clip: Clip, other: Clip) -> float:
     one, two = (each[Span(0, each.to_frames(30))].converted(16000, 1) for each in (clip, other))
-    return float(context.backends.call(VOICE_MATCHER, "same_voice", clip=one, other=two))
+    return float(context.backends.voice_matcher.same_voice(clip=one, other=two))
 
 
 def _words(scene: Scene) -> list[Word]:

@@ -84,7 +84,7 @@ def add(
             raise ToolError("that would take more than 1000 copies")
         layers = [(at, _event(edit, new, at, base_db, gain_db)) for at in points]
     layers = [(at, layer.copied(f"{edit.step_id}.{n}") if n else layer) for n, (at, layer) in enumerate(layers)]
-    result = laid_over(edit, layers, f"added {quoted(sound)} ({found.origin})")
+    result = laid_over(edit, layers, f"added {quoted(sound)} ({found.origin})").offering(*found.alternatives)
     return result.also([_is_it(edit, found, clip, layers, sound), *_speech_clear(edit, bed and gain_db <= 0)])
 
 
@@ -127,7 +127,9 @@ def replace_sound(edit: Edit, target: Target, new: Text) -> Result:
     summary = f"replaced {edit.named(target, spans)} with {quoted(new)} ({found.origin})"
     held = [old_is_gone, _is_it(edit, found, emptied.clip, layers, new)]
     result = Result(take, summary, held, places, splice.isolated(edit.take, union(spans)), layers[0][1], union(spans))
-    return replace(result, listening=ListeningChecks(edit, target, spans, take).others_remain())
+    return replace(result, listening=ListeningChecks(edit, target, spans, take).others_remain()).offering(
+        *found.alternatives
+    )
 
 
 def _base_db(clip: Clip) -> float:

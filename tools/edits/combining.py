@@ -19,6 +19,7 @@ from tools.errors import ToolError
 from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.target import Place, Target
+from tools.sources.targeting import material
 
 Material = Annotated[list[Target], Field(min_length=1, max_length=32)]
 ONE, TWO, THREE = ({"input": f"audio{n}"} for n in (1, 2, 3))
@@ -52,7 +53,7 @@ def concatenate(
 
     List the parts in the order in which they are heard. smooth crossfades them.
     """
-    takes = [edit.material(part, beside_input=False) for part in parts]
+    takes = [material(edit, part, beside_input=False) for part in parts]
     rate_hz, channels = max(t.clip.rate_hz for t in takes), max(t.clip.channels for t in takes)
     duration_s = sum(take.clip.duration_s for take in takes) + gap_s * (len(takes) - 1)
     edit.allow(duration_s * rate_hz, Clip(np.zeros((channels, 0)), rate_hz))
@@ -113,7 +114,7 @@ def mix(
     """
     layers: list[tuple[int, Take]] = []
     for target in add:
-        take, gain_db = edit.material(target), db
+        take, gain_db = material(edit, target), db
         if take.clip.duration_s * edit.clip.rate_hz * edit.clip.channels > MAX_SAMPLES:
             raise ToolError(f"at the rate and channels of the base, {_name(target)} is past the limit of samples")
         take = take.converted(edit.clip.rate_hz, edit.clip.channels)
@@ -163,7 +164,7 @@ def insert(edit: Edit, add: Material, place: Place) -> Result:
 
     add is what goes in; on is the clip that receives it.
     """
-    takes = [edit.material(target) for target in add]
+    takes = [material(edit, target) for target in add]
     points = [point for point in edit.points(place) if point <= edit.clip.frames]
     edit.allow(sum(take.clip.duration_s for take in takes) * edit.clip.rate_hz)
     new = splice.join([take.converted(edit.clip.rate_hz, edit.clip.channels) for take in takes])

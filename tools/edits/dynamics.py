@@ -14,6 +14,7 @@ from tools.edit import Edit, Strength
 from tools.registry import tool
 from tools.result import Check, Result
 from tools.scene.target import Target
+from tools.sources.targeting import material
 
 
 @tool(
@@ -35,7 +36,7 @@ def normalise(
     if peak_db is not None:
         wanted = peak_db
     elif like:
-        wanted = measures.loudness(edit.material(like).clip).value
+        wanted = measures.loudness(material(edit, like).clip).value
     else:
         wanted = edit.defaults.loudness_lufs if lufs is None else lufs
 

@@ -23,6 +23,7 @@ from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.listing import quoted
 from tools.scene.target import Target, Text
+from tools.sources.targeting import material
 from tools.sources.voice import Voice
 
 # The first that matches wins: a bass drum is no bass, and a rhythm guitar or a harmonica is an instrument.
@@ -64,9 +65,12 @@ def add_part(
     """Add drums, a harmony or an instrument that plays in time and in tune with the music."""
     spans, clip = union(edit.spans(during)), edit.clip
     gain_db = UNDER_DB + db + gain_to_db(edit.scale * STRENGTHS[strength])
+    computable = _kind(part) != "instrument"
+    generable = _kind(part) != "harmony" and new_speech.can(edit.context, MUSIC_EDITOR, None, "part")
+    generated = generable and not (computable and edit.context.other_backend)
 
     def results() -> Iterator[Result]:
-        for made in _parts(edit, part):
+        for made in _generated_parts(edit, part) if generated else _computed_parts(edit, part):
             made = amplified(levelled(made.converted(clip.rate_hz, clip.channels).fitted(clip.frames), clip), gain_db)
             edges = [window(span.frames, clip.to_frames(0.002), clip.to_frames(SEAM_S)) for span in spans]
             layers = [
@@ -76,7 +80,8 @@ def add_part(
             own = _on_the_beat(edit, spans) if _kind(part) == "drums" else _key_holds(clip, spans)
             yield laid_over(edit, layers, f"added {quoted(part)}").also([own, _tempo_holds(clip, spans)])
 
-    return first_right(edit, part, results())
+    result = first_right(edit, part, results(), drawn=generated)
+    return result.offering("backend") if computable and generable else result
 
 
 @tool(
@@ -91,7 +96,7 @@ def restyle(edit: Edit, style: Text | None = None, like: Target | None = None, t
     """Change the genre, mood, mode or rhythm of music, or make it like another piece."""
     if not style and not like:
         raise ToolError("restyle needs style or like")
-    reference = edit.material(like).clip if like else None
+    reference = material(edit, like).clip if like else None
     return _covered(
         edit, union(edit.spans(target)), style or "", reference, f"restyled as {quoted(style or 'another')}"
     )
@@ -113,14 +118,13 @@ def _kind(part: str) -> str:
     return next((kind for kind, words in KINDS if re.search(rf"\b(?:{words})\b", part.lower())), "instrument")
 
 
-def _parts(edit: Edit, part: str) -> Iterator[Clip]:
-    """A generator's candidates if it can make a part alone, else what can be computed."""
+def _generated_parts(edit: Edit, part: str) -> Iterator[Clip]:
+    for candidate in edit.context.draws():
+        yield _reworked(edit, edit.clip, "part", part, None, candidate)
+
+
+def _computed_parts(edit: Edit, part: str) -> Iterator[Clip]:
     clip, text, kind = edit.clip, part.lower(), _kind(part)
-    computable = kind != "instrument"
-    generated = kind != "harmony" and new_speech.can(edit.context, MUSIC_EDITOR, None, "part")
-    if generated and not (computable and edit.plainly):
-        yield from (_reworked(edit, clip, "part", part, None, candidate) for candidate in edit.context.draws())
-        return
     pulse = edit.context.scene(clip).pulse
     beats = [clip.to_frames(at_s) for at_s in pulse.beats_s] if pulse else []
     if kind == "drums":
@@ -128,7 +132,7 @@ def _parts(edit: Edit, part: str) -> Iterator[Clip]:
             raise ToolError("no beat is heard that drums could follow")
         yield parts.drums(clip, beats, edit.context.seed)
         return
-    if not computable:
+    if kind == "instrument":
         raise Unavailable(
             f"nothing here plays {quoted(part)} in time with music; only drums, bass, chords or a harmony"
         )
@@ -159,10 +163,9 @@ def _lead(edit: Edit) -> Clip | None:
 
 def _reworked(edit: Edit, clip: Clip, mode: str, description: str, like: Clip | None, candidate: int) -> Clip:
     pulse = None if MOVES_TIME.search(description) else edit.context.scene(clip).pulse
-    held = {"tempo_bpm": pulse and pulse.tempo_bpm, "key": None if MOVES_KEY.search(description) else rhythm.key(clip)}
-    made: Clip = edit.context.backends.call(
-        MUSIC_EDITOR, "rework", clip=clip, mode=mode, description=description, like=like, candidate=candidate, **held
-    )
+    tempo_bpm = pulse.tempo_bpm if pulse else None
+    key = None if MOVES_KEY.search(description) else rhythm.key(clip)
+    made = edit.context.backends.music_editor.rework(clip, mode, description, like, tempo_bpm, key, candidate)
     return made.converted(clip.rate_hz, clip.channels).fitted(clip.frames)
 
 

@@ -44,6 +44,7 @@ def restore(edit: Edit, fault: Fault | None = None, target: Target | None = None
     Without fault, whichever of them are found.
     """
     spans, take, claims, done = union(edit.spans(target)), edit.take, list[Claim](), []
+    drawn = False  # by the speech editor
     if fault in (None, "gaps") and (gaps := intersection(mending.gaps(edit.clip), spans)):
         take = splice.overwritten(take, [(gap, mending.bridged(edit.clip, gap)) for gap in gaps], fade_s=0)
         claims, done = [_no_gaps(spans, mending.LONGEST_GAP_S)], [f"{len(gaps)} gaps"]
@@ -51,12 +52,13 @@ def restore(edit: Edit, fault: Fault | None = None, target: Target | None = None
         if _editor_mends(edit, "gaps"):
             around = union(gap.widened(edit.clip.to_frames(AROUND_S), edit.clip.frames) for gap in long)
             take, done = _regenerated(edit, take, around, "gaps"), [*done, f"{len(long)} long gaps"]
+            drawn = True
         elif not done:
             raise Unavailable(f"nothing here fills a gap of over {mending.LONGEST_GAP_S} s: {edit.where(long)}")
         claims = [_no_gaps(spans, DROPOUT_S)]
     if fault in (None, "clipping") and (flags := _clipped(edit.clip, spans)).any():
         if flags.mean() > HEAVY and _editor_mends(edit, "clipping"):
-            take = _regenerated(edit, take, spans, "clipping")
+            take, drawn = _regenerated(edit, take, spans, "clipping"), True
         else:
             take = splice.overwritten(take, list(_declipped(take.clip, flags, spans)), ceiling=0.98)
         claims, done = [*claims, _unclipped(edit.clip, flags, spans)], [*done, f"{flags.sum()} clipped samples"]
@@ -66,11 +68,13 @@ def restore(edit: Edit, fault: Fault | None = None, target: Target | None = None
     edge_hz = _edge_hz(edit.clip.gathered(spans)) if mendable else 0
     if mendable and (fault == "bandwidth" or (not fault and edge_hz < min(12000, 0.4 * edit.clip.rate_hz))):
         take = _regenerated(edit, take, spans, "bandwidth")
+        drawn = drawn or not edit.context.backends.has(BANDWIDTH_EXTENDER)
         claims += [_wider(spans, edge_hz), *TranscriptChecks(edit, take, spans).remain()]
         done.append(f"the highs above {edge_hz:.0f} Hz")
     if not done:
         raise ToolError(f"no {fault or 'clipping or dropout'} is found. For noise use denoise, and for a room dereverb")
-    return Result(take, f"restored {' and '.join(done)}", claims)
+    result = Result(take, f"restored {' and '.join(done)}", claims)
+    return result.offering("seed") if drawn else result
 
 
 def _clipped(clip: Clip, spans: Sequence[Span]) -> np.ndarray:
@@ -95,10 +99,9 @@ def _regenerated(edit: Edit, take: Take, spans: Sequence[Span], fault: Fault) ->
     for span in spans if extends else Voice(edit, spans).phrases():
         old = take.clip[span]
         if extends:
-            new = backends.call(BANDWIDTH_EXTENDER, "extend", clip=old)
+            new = backends.bandwidth_extender.extend(clip=old)
         else:
-            asked = {"mode": fault, "description": "", "language": "en", "candidate": edit.context.draws()[0]}
-            new = backends.call(SPEECH_EDITOR, "redeliver", clip=old, **asked)
+            new = backends.speech_editor.redeliver(old, fault, "", "en", edit.context.draws()[0])
         changes.append((span, conformed(new, old)))
     return splice.overwritten(take, changes)
 

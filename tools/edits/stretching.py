@@ -15,6 +15,7 @@ from tools.errors import ToolError
 from tools.registry import tool
 from tools.result import Check, Result
 from tools.scene.target import Target
+from tools.sources.targeting import material
 
 FASTEST = 10
 
@@ -73,7 +74,7 @@ def fit_duration(
 
     like is the clip whose length is copied; on is the clip that changes.
     """
-    if not (length_s := edit.material(like).clip.duration_s if like else length_s):
+    if not (length_s := material(edit, like).clip.duration_s if like else length_s):
         raise ToolError("fit_duration needs length_s or like")
     spans = union(edit.spans(target))
     return _at_speed(edit, spans, sum(span.frames for span in spans) / edit.clip.rate_hz / length_s, "shift")

@@ -19,7 +19,7 @@ from tools.errors import ToolError, Unavailable
 from tools.generate import new_speech
 from tools.generate.candidates import first_right
 from tools.registry import tool
-from tools.result import Check, Result
+from tools.result import Alternative, Check, Result
 from tools.scene.listing import quoted
 from tools.scene.target import Target, Text
 from tools.sources.voice import Voice, reference
@@ -40,7 +40,7 @@ WHISPER_DB = -6
         "Take the timbre of audio1 and apply it to audio2": {"like": {"input": "audio1"}, "on": "audio2"},
     },
     needs=(VOICE_DETECTOR,),
-    by_time=True,
+    finds_voice=True,
 )
 def change_voice(
     edit: Edit, voice: Text | None = None, like: Target | None = None, target: Target | None = None
@@ -63,13 +63,15 @@ def change_voice(
             right = (hz - old_hz) * (wanted.pitch - 1) > 0.03 * old_hz * abs(wanted.pitch - 1)
         return Check(name="voice", passed=right, evidence=f"it lies at {hz:.0f} Hz, from {old_hz:.0f}", blames="seed")
 
-    if not own.sung and _editor_can(own, "timbre") and (wanted.beyond or not edit.plainly):
-        return _regenerated(own, "timbre", voice, summary, [is_it])
+    regenerable = not own.sung and _editor_can(own, "timbre")
+    alternatives = _other_backend(regenerable and not wanted.beyond)
+    if regenerable and (wanted.beyond or not edit.context.other_backend):
+        return _regenerated(own, "timbre", voice, summary, [is_it]).offering(*alternatives)
     if wanted.beyond or wanted == voices.wanted(""):
         trait = quoted(" ".join(wanted.beyond) or voice)
         raise _beyond(own, "timbre", f"pitch and formants alone cannot make a voice {trait}")
     made = [(span, new_speech.as_described(own.clip[span], wanted, edit.scale, own.sung)) for span in own.phrases()]
-    return _result(own, made, summary, [is_it], own_room=True)
+    return _result(own, made, summary, [is_it], own_room=True).offering(*alternatives)
 
 
 @tool(
@@ -85,7 +87,7 @@ def change_voice(
         },
     },
     needs=(VOICE_DETECTOR,),
-    by_time=True,
+    finds_voice=True,
 )
 def change_delivery(edit: Edit, style: Text, strength: Strength | None = None, target: Target | None = None) -> Result:
     """Change how it is said: emotion, stress on a word, intonation, whisper or accent.
@@ -94,12 +96,14 @@ def change_delivery(edit: Edit, style: Text, strength: Strength | None = None, t
     """
     mode, own = voices.delivery_of(style), Voice.at(edit, target, replaced=True)
     amount, summary = edit.amount(None, 1, strength), f"delivery changed to {quoted(style)}"
-    if mode and _editor_can(own, mode) and (mode not in (*MOODS, "whisper") or not edit.plainly):
+    regenerable, computable = bool(mode and _editor_can(own, mode)), mode in (*MOODS, "whisper")
+    alternatives = _other_backend(regenerable and computable)
+    if mode and regenerable and not (computable and edit.context.other_backend):
         comparisons = [_breathy] if mode == "whisper" else [lambda old, new: same_voice(edit.context, new, old)]
-        return _regenerated(own, mode, style, summary, comparisons)
+        return _regenerated(own, mode, style, summary, comparisons).offering(*alternatives)
     if mode == "whisper":
         made = [(s, amplified(timbre.whispered(own.clip[s], edit.context.seed), WHISPER_DB)) for s in own.spans]
-        return _result(own, made, summary, [_breathy], own_room=True)
+        return _result(own, made, summary, [_breathy], own_room=True).offering(*alternatives)
     if mode in ("question", "statement"):
         return _ending(own, 7 * amount if mode == "question" else -5 * amount, summary)
     if mode not in MOODS:
@@ -118,7 +122,13 @@ def change_delivery(edit: Edit, style: Text, strength: Strength | None = None, t
         frames = round(span.frames * length ** (amount * free))
         new = revoiced(own.clip[span], centred(hz, intervals**amount), frames=frames)
         made.append((span, amplified(new, db * amount)))
-    return _result(own, made, summary, [lambda before, after: _in_mood(before, after, mode)], own_room=True)
+    result = _result(own, made, summary, [lambda before, after: _in_mood(before, after, mode)], own_room=True)
+    return result.offering(*alternatives)
+
+
+def _other_backend(both_can: bool) -> list[Alternative]:
+    """Where both a model and signal processing can make the change, a repair may ask for the second."""
+    return ["backend"] if both_can else []
 
 
 def _editor_can(own: Voice, mode: str) -> bool:
@@ -139,10 +149,8 @@ def _beyond(own: Voice, mode: str | None, reason: str) -> Unavailable:
 
 def _regenerated(own: Voice, mode: str, description: str, summary: str, comparisons: Sequence[Comparison]) -> Result:
     def made(span: Span, candidate: int) -> Clip:
-        asked = {"mode": mode, "description": description, "language": own.language(span) or "en"}
-        new = own.edit.context.backends.call(
-            SPEECH_EDITOR, "redeliver", clip=own.clip[span], candidate=candidate, **asked
-        )
+        editor, language = own.edit.context.backends.speech_editor, own.language(span) or "en"
+        new = editor.redeliver(own.clip[span], mode, description, language, candidate)
         return amplified(conformed(new, own.clip[span]), WHISPER_DB * ((mode == "whisper") - (mode == "aloud")))
 
     return first_right(own.edit, description, _draws(own, made, summary, comparisons))
@@ -159,17 +167,20 @@ def _like(own: Voice, like: Clip) -> Result:
         return Check(name="voice", passed=now >= min(0.75, was + 0.05), evidence=evidence, blames="seed")
 
     def converted(span: Span, candidate: int) -> Clip:
-        asked = {"clip": own.clip[span], "like": like, "sung": own.sung, "candidate": candidate}
-        return conformed(context.backends.call(VOICE_CONVERTER, "convert", **asked), own.clip[span])
+        new = context.backends.voice_converter.convert(own.clip[span], like, own.sung, candidate)
+        return conformed(new, own.clip[span])
 
-    if context.backends.has(VOICE_CONVERTER) and not own.edit.plainly:
-        return first_right(own.edit, "the reference's voice", _draws(own, converted, summary, [closer]))
+    alternatives = _other_backend(context.backends.has(VOICE_CONVERTER))
+    if context.backends.has(VOICE_CONVERTER) and not context.other_backend:
+        result = first_right(own.edit, "the reference's voice", _draws(own, converted, summary, [closer]))
+        return result.offering(*alternatives)
     made = []
     for span in own.phrases():
         own_hz, hz = median_pitch_hz(own.clip[span]), median_pitch_hz(like)
         tuned_hz = own_hz * 2 ** round(np.log2(hz / own_hz)) if own.sung and own_hz and hz else None
         made.append((span, new_speech.toward(own.clip[span], like, tuned_hz)))
-    return _result(own, made, f"{summary}, by pitch, formants and colour", [closer], own_room=True)
+    result = _result(own, made, f"{summary}, by pitch, formants and colour", [closer], own_room=True)
+    return result.offering(*alternatives)
 
 
 def _draws(

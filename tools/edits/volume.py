@@ -17,6 +17,7 @@ from tools.errors import ToolError
 from tools.registry import tool
 from tools.result import Check, Result
 from tools.scene.target import Target
+from tools.sources.targeting import material
 
 DUCKING_S = 0.15
 PLAINLY_DB = 3
@@ -77,7 +78,7 @@ def volume(
     """
     spans, sign = edit.spans(target), 1 if change == "louder" else -1
     if under:
-        other = edit.material(under).clip.converted(edit.clip.rate_hz, 1) if under.input else edit.clip
+        other = material(edit, under).clip.converted(edit.clip.rate_hz, 1) if under.input else edit.clip
         active = measures.sounding(other, 0.5) if under.input else edit.spans(under)
         lead = edit.clip.to_frames(DUCKING_S)
         if not (spans := intersection(union(span.widened(lead, edit.clip.frames) for span in active), spans)):

@@ -23,7 +23,8 @@ from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.listing import quoted
 from tools.scene.target import Place, Target, Text
-from tools.sources.voice import PlacedSpeech, Voice, reference
+from tools.sources.remix import PlacedSpeech
+from tools.sources.voice import Voice, reference
 from tools.text import voices
 from tools.text.languages import code_of, name_of
 from tools.text.spelling import joined, tokens
@@ -48,7 +49,7 @@ TRANSLATE = "You translate speech into {}. Reply with the translation alone. The
         'Swap "big" for "tiny"': {"target": {"words": "big"}, "new_words": "tiny"},
     },
     needs=SPEAKS,
-    by_time=True,
+    finds_voice=True,
 )
 def replace_words(edit: Edit, target: Target, new_words: Words) -> Result:
     """Replace spoken words with other words, in the same voice."""
@@ -61,7 +62,7 @@ def replace_words(edit: Edit, target: Target, new_words: Words) -> Result:
         'The lyric "let go" should be "hold on"': {"target": {"words": "let go"}, "new_words": "hold on"},
     },
     needs=(SPEECH_EDITOR, TRANSCRIBER, VOICE_DETECTOR),
-    by_time=True,
+    finds_voice=True,
 )
 def change_lyrics(edit: Edit, target: Target, new_words: Words) -> Result:
     """Replace sung words with other words, to the same tune."""
@@ -79,7 +80,7 @@ def change_lyrics(edit: Edit, target: Target, new_words: Words) -> Result:
         'Insert the word "not" after "is"': {"new_words": "not", "place": {"after": {"words": "is"}}},
     },
     needs=SPEAKS,
-    by_time=True,
+    finds_voice=True,
 )
 def insert_words(edit: Edit, new_words: Words, place: Place) -> Result:
     """Insert more words into what someone says, in their voice."""
@@ -158,7 +159,7 @@ def say(
         "I need the man in German": {"language": "German", "target": {"speaker": "man"}},
     },
     needs=SPEAKS,
-    by_time=True,
+    finds_voice=True,
 )
 def translate(edit: Edit, language: Text, target: Target | None = None) -> Result:
     """Translate speech into another language, in the same voice."""

@@ -8,8 +8,11 @@ from tools.events import Chosen
 from tools.result import Result
 
 
-def first_right(edit: Edit, wanted: str, results: Iterable[Result]) -> Result:
-    """The first whose claims all hold, so that no more are made than it takes. Else the one with fewest faults."""
+def first_right(edit: Edit, wanted: str, results: Iterable[Result], drawn: bool = True) -> Result:
+    """Take the first result whose claims all hold, or else the one with the fewest faults.
+
+    Results that are `drawn` from a generative model would come out differently with another seed.
+    """
     tried: list[tuple[int, Result]] = []
     for result in results:
         checks = [claim(result.take.clip) for claim in (*result.claims, *result.listening)]
@@ -23,4 +26,5 @@ def first_right(edit: Edit, wanted: str, results: Iterable[Result]) -> Result:
         scored = [(f"candidate {n}", -float(faults)) for n, (faults, _) in enumerate(tried, 1)]
         audio = tried[index][1].take.clip.sha256
         edit.context.backends.emit(Chosen(wanted=wanted, candidates=scored, index=index, audio=audio))
-    return tried[index][1]
+    chosen = tried[index][1]
+    return chosen.offering("seed") if drawn else chosen

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tools.audio import measures, reading
 from tools.audio.clip import Clip
@@ -16,7 +16,7 @@ from tools.captions import Captioner
 from tools.context import Context
 from tools.errors import BackendError, InputError, Unavailable
 from tools.events import Chosen
-from tools.result import Check
+from tools.result import Alternative, Check
 from tools.scene.listing import quoted
 from tools.text.descriptions import concepts, core, is_music, word_stems
 
@@ -34,6 +34,7 @@ class Candidate:
     fit: float = 1  # of its label to the description
     sound: Sound | None = None
     exact: bool = False  # made to a formula, so there is nothing to listen for
+    alternatives: tuple[Alternative, ...] = ()
 
 
 def best(context: Context, description: str, duration_s: float | None, bed: bool) -> Candidate:
@@ -65,7 +66,7 @@ def best(context: Context, description: str, duration_s: float | None, bed: bool
             wanted=description, candidates=scored, index=index, audio=chosen.clip.sha256, seed=context.seed, **credit
         )
     )
-    return chosen
+    return replace(chosen, alternatives=("seed",)) if context.backends.has(_maker_for(description)) else chosen
 
 
 def sounds_right(context: Context, candidate: Candidate, added: Clip, description: str) -> Check:
@@ -88,12 +89,16 @@ def _likeness(context: Context, clip: Clip, description: str) -> float:
     return context.scene(clip).likeness(description) if context.backends.has(EVENT_DETECTOR) else 0
 
 
+def _maker_for(description: str) -> str:
+    return MUSIC_MAKER if is_music(description) else SOUND_MAKER
+
+
 def _generated(context: Context, description: str, duration_s: float) -> Iterator[Candidate]:
-    maker = MUSIC_MAKER if is_music(description) else SOUND_MAKER
+    maker = _maker_for(description)
     for number in context.draws() if context.backends.has(maker) else ():
         draw = (context.seed + number) % 2**31
         try:
-            clip = context.backends.call(maker, "make", description=description, duration_s=duration_s, candidate=draw)
+            clip = context.backends.maker(maker).make(description=description, duration_s=duration_s, candidate=draw)
         except BackendError:
             if not context.library:
                 raise
@@ -109,7 +114,7 @@ def _matches(context: Context, description: str) -> list[tuple[float, Sound]]:
     shared = [len(word_stems(wanted) & word_stems(label)) / max(1, len(word_stems(wanted))) for label in labels]
     meanings = shared
     if labels and context.backends.has(TEXT_MATCHER):
-        meanings = context.backends.call(TEXT_MATCHER, "similarities", text=wanted, others=labels)
+        meanings = context.backends.text_matcher.similarities(text=wanted, others=labels)
     fits = {
         label: 0.75 * meaning + 0.25 * share for label, meaning, share in zip(labels, meanings, shared, strict=True)
     }

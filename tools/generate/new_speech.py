@@ -11,7 +11,7 @@ from tools.audio.psola import retuned, spread
 from tools.audio.spans import Span
 from tools.audio.stems import advanced
 from tools.audio.voicing import median_pitch_hz, voice_height
-from tools.backends.capabilities import CLONES, SPEAKER, SPEECH_EDITOR, TRANSCRIBER
+from tools.backends.capabilities import CLONES, SPEAKER, SPEECH_EDITOR
 from tools.context import Context
 from tools.errors import ToolError, Unavailable
 from tools.scene.entries import Word
@@ -30,7 +30,7 @@ PAUSE_S = 0.07
 
 def require(context: Context, capability: str, language: str | None, mode: str | None = None) -> None:
     """A request beyond what the backend declares is declined, not attempted."""
-    name, worker = capability.replace("_", " "), context.backends.workers.get(capability)
+    name, worker = capability.replace("_", " "), context.backends.worker(capability)
     if not worker:
         raise Unavailable(f"no {name} is available")
     if language and worker.languages and language not in worker.languages:
@@ -90,13 +90,11 @@ def said(
         raise Unavailable(f"the speaker has plain voices only, and none that is {quoted(' '.join(wanted.beyond))}")
     like = None if voice else like
     kind = "man" if wanted.kind == "man" or (like and (voice_height(like) or 0) < 0) else "woman"
-    asked = {"voice": voice or kind, "like": like} if clones else {"voice": kind, "like": None}
+    asked_voice, asked_like = (voice or kind, like) if clones else (kind, None)
     for number, candidate in enumerate(context.draws()):
         paced_s = duration_s and max(duration_s, bool(number) * _letters(text, language) * LETTER_S * (1 + number / 8))
         made = without_silence(
-            context.backends.call(
-                SPEAKER, "say", text=text, language=language, duration_s=paced_s, candidate=candidate, **asked
-            )
+            context.backends.speaker.say(text, language, asked_voice, asked_like, paced_s, candidate)
         )
         if like and not clones:
             # A word or two, said alone, have the tune of a whole sentence. In the middle of one they are flatter.
@@ -140,17 +138,19 @@ def _reworded(
     """The editor regenerates the phrase. The new words are found in it by ear, so its timing does not matter."""
     backends, (before, after) = voice.edit.context.backends, sides
     phrase = Span(before[0].span.start if before else span.start, after[-1].span.end if after else span.end)
-    parts = {"before": before, "old": voice.said_in(span), "after": after}
-    texts = {name: joined([word.text for word in words]) for name, words in parts.items()}
-    lengths = {"duration_s": duration_s + (phrase.frames - span.frames) / voice.clip.rate_hz, "sung": voice.sung}
+    before_text, old_text, after_text = (
+        joined([word.text for word in part]) for part in (before, voice.said_in(span), after)
+    )
+    phrase_s = duration_s + (phrase.frames - span.frames) / voice.clip.rate_hz
     words = [*(word.text for word in before), *tokens(text), *(word.text for word in after)]
     for candidate in voice.edit.context.draws():
-        asked = {"clip": voice.clip[phrase], "new": text, "language": language, "candidate": candidate}
-        made = backends.call(SPEECH_EDITOR, "reword", **asked, **texts, **lengths)
+        made = backends.speech_editor.reword(
+            voice.clip[phrase], before_text, old_text, text, after_text, language, phrase_s, voice.sung, candidate
+        )
         if not before and not after:
             yield without_silence(made)
             continue
-        times = backends.call(TRANSCRIBER, "align", clip=made, words=words, language=language)
+        times = backends.transcriber.align(clip=made, words=words, language=language)
         found = [(n, Span(*map(made.to_frames, time))) for n, time in enumerate(times) if time]
         edges = voice.edit.context.scene(made).edges.between_words([span for _, span in found])
         own = [edge for (n, _), edge in zip(found, edges, strict=True) if len(before) <= n < len(words) - len(after)]

@@ -23,7 +23,7 @@ def target_for(scene: Scene, name: str) -> Target | None:
     is_stem = descriptions.stem_of(plain) or descriptions.names_accompaniment(plain)
     if (is_stem and scene.is_music([scene.clip.whole])) or descriptions.names_background(plain):
         return Target(sound=plain)
-    if parts := names.parts_named(scene, plain):
+    if parts := names.parts_named(scene.parts, plain):
         return _for_parts(scene, plain, parts)
     voice = names.voice_named(plain)
     if voice and len(scene.parts.speakers) > 1:

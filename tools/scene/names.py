@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from tools.audio.spans import Span
 from tools.backends.capabilities import EVENT_DETECTOR
 from tools.scene import sounds
-from tools.scene.parts import NOISE, ORDINALS, UNNAMED, Part
+from tools.scene.detections import Detections
+from tools.scene.parts import NOISE, ORDINALS, UNNAMED, Part, Parts
 from tools.text.descriptions import core, is_bed, is_music, word_stems
-
-if TYPE_CHECKING:
-    from tools.scene.scene import Scene
 
 VOICES = {"man": "man|men|male", "woman": "woman|women|female", "child": "child|children|boy|girl"}
 ANY_SPEAKER = "speaker|voice|person"
@@ -21,14 +18,14 @@ RECOGNISED = 0.2  # the detector's likeness, from which a part is taken to be wh
 FAINTLY = 0.02  # the same, for a part under speech
 
 
-def parts_named(scene: "Scene", name: str) -> list[Part]:
+def parts_named(parts: Parts, name: str) -> list[Part]:
     # A name may come back with what the listing says in brackets after it.
     name = re.sub(r"^the |\s*\(.*|'s (?:voice|speech)$", "", " ".join(name.lower().split()))
     if run := SENTENCES.fullmatch(name):
-        return scene.parts.sentences[max(0, int(run[1]) - 1) : int(run[2])]
+        return parts.sentences[max(0, int(run[1]) - 1) : int(run[2])]
     if not (numbered := NUMBERED.fullmatch(name)):
-        return _labelled(scene, name)
-    alike = _labelled(scene, numbered["label"] or numbered["counted"])
+        return _labelled(parts, name)
+    alike = _labelled(parts, numbered["label"] or numbered["counted"])
     if numbered["ordinal"] == "last":
         return alike[-1:]
     number = int(numbered["number"] or ORDINALS.index(numbered["ordinal"]) + 1)
@@ -41,31 +38,31 @@ def voice_named(name: str) -> str | None:
     return next(fitting, None)
 
 
-def _labelled(scene: "Scene", label: str) -> list[Part]:
+def _labelled(parts: Parts, label: str) -> list[Part]:
     if label == "sentence":
-        return scene.parts.sentences
+        return parts.sentences
     if re.fullmatch(ANY_SPEAKER, label):
-        return scene.parts.speakers
+        return parts.speakers
     if voice := voice_named(label):
-        return [part for part in scene.parts.speakers if part.label == voice]
-    listed = scene.parts.sounds
+        return [part for part in parts.speakers if part.label == voice]
+    listed = parts.sounds
     if exact := [part for part in listed if part.label == label]:
         return exact
     if not (wanted := word_stems(core(label))):
         return listed if label == "sound" else []
     by_label = [part for part in listed if wanted <= word_stems(part.label)]
     by_rival = [part for part in listed if wanted <= word_stems(" ".join([part.label, *part.rivals]))]
-    return by_label or by_rival or _recognised(scene, label, listed) or _hidden(scene, label, listed)
+    return by_label or by_rival or _recognised(parts.scene, label, listed) or _hidden(parts.scene, label, listed)
 
 
-def _recognised(scene: "Scene", description: str, listed: Sequence[Part]) -> list[Part]:
+def _recognised(scene: Detections, description: str, listed: Sequence[Part]) -> list[Part]:
     if not listed or not scene.has(EVENT_DETECTOR):
         return []
     scores = [likeness(scene, part.spans, description, part.under == "speech") for part in listed]
     return [part for part, score in zip(listed, scores, strict=True) if score >= max(RECOGNISED, 0.6 * max(scores))]
 
 
-def _hidden(scene: "Scene", description: str, listed: Sequence[Part]) -> list[Part]:
+def _hidden(scene: Detections, description: str, listed: Sequence[Part]) -> list[Part]:
     """Speech keeps the detector from naming what lies under it, so that may be anything of the right kind.
 
     An edit of such a part is never verified by measurement alone.
@@ -78,6 +75,6 @@ def _hidden(scene: "Scene", description: str, listed: Sequence[Part]) -> list[Pa
     return hidden if possible or likeness(scene, part.spans, description, True) >= FAINTLY else []
 
 
-def likeness(scene: "Scene", spans: Sequence[Span], description: str, under_speech: bool) -> float:
+def likeness(scene: Detections, spans: Sequence[Span], description: str, under_speech: bool) -> float:
     heard = (under_speech and sounds.behind_speech(scene)) or scene
     return heard.excerpt(spans).likeness(description)

@@ -8,9 +8,10 @@ from tools.audio.measures import active_level_db
 from tools.audio.spans import shared_frames
 from tools.audio.voicing import median_pitch_hz
 from tools.scene import topics
+from tools.scene.detections import PITCH_S
 from tools.scene.listing import quoted
 from tools.scene.parts import Part
-from tools.scene.scene import PITCH_S, Scene
+from tools.scene.scene import Scene
 from tools.text.languages import name_of
 
 MOST_ALIKE = 5  # occurrences of one sound that get a line each

@@ -4,18 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from tools.audio.levels import level_db
 from tools.audio.measures import active_level_db, sounding
 from tools.audio.spans import Span, complement, hull, intersection, shared_frames
 from tools.backends.capabilities import DIARIZER, EVENT_DETECTOR, TRANSCRIBER, VOICE_DETECTOR
 from tools.scene import sounds, units
+from tools.scene.detections import Detections
 from tools.scene.entries import Word, overlap
 from tools.text.descriptions import MAY_BE_SPEECH, MUSICAL
-
-if TYPE_CHECKING:
-    from tools.scene.scene import Scene
 
 ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 UNNAMED, NOISE = "sound", "background noise"
@@ -45,12 +43,12 @@ class Part:
 class Parts:
     """Each kind is worked out when it is first needed, since the words of a long recording take minutes."""
 
-    def __init__(self, scene: "Scene") -> None:
-        self._scene = scene
+    def __init__(self, scene: Detections) -> None:
+        self.scene = scene
 
     @cached_property
     def speakers(self) -> list[Part]:
-        scene = self._scene
+        scene = self.scene
         if not self._speech:
             return []
         if not scene.has(DIARIZER):
@@ -66,10 +64,10 @@ class Parts:
     @cached_property
     def sentences(self) -> list[Part]:
         """A sentence ends where its speaker does, whatever the recogniser's punctuation says."""
-        if not self._speech or not self._scene.has(TRANSCRIBER):
+        if not self._speech or not self.scene.has(TRANSCRIBER):
             return []
         found: list[list[Word]] = []
-        for sentence in units.sentences(self._scene.words, self._scene.clip.rate_hz):
+        for sentence in units.sentences(self.scene.words, self.scene.clip.rate_hz):
             found.append([])
             for word in sentence:
                 if found[-1] and self.speaker_of(word.span) is not self.speaker_of(found[-1][-1].span):
@@ -82,11 +80,11 @@ class Parts:
 
     @cached_property
     def sounds(self) -> list[Part]:
-        if not self._scene.has(EVENT_DETECTOR):
+        if not self.scene.has(EVENT_DETECTOR):
             return _named([Part("sound", UNNAMED, (span,)) for span in self._between_speech()])
-        if self._speech and self._scene.has_backdrop:
+        if self._speech and self.scene.has_backdrop:
             return _named(self._behind_speech())
-        alone = _runs([part for span in self._between_speech() for part in self._within(span)], self._scene)
+        alone = _runs([part for span in self._between_speech() for part in self._within(span)], self.scene)
         return _named(sorted([*alone, *self._during_speech(alone)], key=lambda part: part.spans))
 
     def speaker_of(self, span: Span) -> Part | None:
@@ -97,17 +95,17 @@ class Parts:
 
     @property
     def _speech(self) -> list[Span]:
-        return self._scene.speech if self._scene.has(VOICE_DETECTOR) else []
+        return self.scene.speech if self.scene.has(VOICE_DETECTOR) else []
 
     def _between_speech(self) -> list[Span]:
-        scene = self._scene
+        scene = self.scene
         free = complement(scene.passages(self._speech), scene.clip.frames)
         spans = [s for s in intersection(sounding(scene.clip, 0.35), free) if s.frames > scene.clip.to_frames(0.05)]
         return scene.edges.grown(spans, 0.1, self._speech)
 
     def _within(self, span: Span) -> list[Part]:
         """A long stretch is what is heard through most of it, and whatever else is heard for a while over that."""
-        scene = self._scene
+        scene = self.scene
         labels = scene.labels(span)
         below_db = active_level_db(scene.clip) - active_level_db(scene.clip[span])
         if not labels or (self._speech and _is_voice(labels[0])):
@@ -127,15 +125,15 @@ class Parts:
         return [replace(main, under=over[0].label) if over else main, *over]
 
     def _stands_out(self, spans: Sequence[Span], whole: Span) -> bool:
-        clip = self._scene.clip
+        clip = self.scene.clip
         around = intersection(complement(spans, clip.frames), [whole])
         return level_db(clip.gathered(spans)) > level_db(clip.gathered(around)) + OVER_DB
 
     def _behind_speech(self) -> list[Part]:
-        behind = sounds.behind_speech(self._scene) or self._scene
+        behind = sounds.behind_speech(self.scene) or self.scene
         labels = [label for label in behind.labels(behind.clip.whole) if not _is_voice(label)]
         # What a separator leaves is often misheard, so a label counts only if it is heard in the mix too.
-        mixed = {tag.label for tag in self._scene.tags}
+        mixed = {tag.label for tag in self.scene.tags}
         if labels and MUSICAL.search(labels[0]) and (labels[0] in mixed or behind.is_music([behind.clip.whole])):
             return [Part("sound", "music", (behind.clip.whole,), under="speech")]
         return [
@@ -143,7 +141,7 @@ class Parts:
         ]
 
     def _during_speech(self, alone: Sequence[Part]) -> list[Part]:
-        scene = self._scene
+        scene = self.scene
         if not (behind := sounds.behind_speech(scene)):
             return []
         known, found = [span for part in alone for span in part.spans], []
@@ -167,7 +165,7 @@ def _sound(labels: Sequence[str], spans: Sequence[Span]) -> Part:
     return Part("sound", label, tuple(spans), rivals=tuple(rivals[:MOST_RIVALS]))
 
 
-def _runs(parts: Sequence[Part], scene: "Scene") -> list[Part]:
+def _runs(parts: Sequence[Part], scene: Detections) -> list[Part]:
     joined: list[Part] = []
     for part in parts:
         last = joined[-1] if joined else None

@@ -1,21 +1,17 @@
 """Where a described sound is in a scene, also when speech hides it."""
 
-from typing import TYPE_CHECKING
-
 from tools.audio.levels import level_db
 from tools.audio.measures import active_level_db
 from tools.audio.spans import Span, complement, union
 from tools.backends.capabilities import SPEECH_SEPARATOR, VOICE_DETECTOR
+from tools.scene.detections import BACKDROP_DB, Detections
 from tools.text import descriptions
 
-if TYPE_CHECKING:
-    from tools.scene.scene import Scene
-
-BACKDROP_DB, STEADY_DB = 19, 5
+STEADY_DB = 5
 SEPARATED_WHOLE_S = 300
 
 
-def located(scene: "Scene", description: str) -> list[Span]:
+def located(scene: Detections, description: str) -> list[Span]:
     clip, bed = scene.clip, descriptions.is_bed(description)
     speech = scene.speech if scene.has(VOICE_DETECTOR) else []
     part = descriptions.stem_of(description) or descriptions.names_accompaniment(description)
@@ -35,7 +31,7 @@ def located(scene: "Scene", description: str) -> list[Span]:
     return [clip.whole] if steady or descriptions.is_music(description) else found
 
 
-def guessed(scene: "Scene", description: str) -> list[Span]:
+def guessed(scene: Detections, description: str) -> list[Span]:
     """What lies behind the speech, if it could be that sound."""
     if not (behind := behind_speech(scene)):
         return []
@@ -46,7 +42,7 @@ def guessed(scene: "Scene", description: str) -> list[Span]:
     return [loudest] if loudest and plain and not descriptions.is_bed(description) else []
 
 
-def behind_speech(scene: "Scene") -> "Scene | None":
+def behind_speech(scene: Detections) -> Detections | None:
     """None where there is nothing to speak of."""
     can = scene.has(VOICE_DETECTOR) and scene.has(SPEECH_SEPARATOR) and scene.clip.duration_s <= SEPARATED_WHOLE_S
     if can and scene.speech and level_db(scene.background.clip) >= level_db(scene.clip) - BACKDROP_DB:

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, intersection, runs, union
-from tools.backends.capabilities import MAX_UTTERANCE_S, TRANSCRIBER, VOICE_DETECTOR, Curve
+from tools.backends.capabilities import MAX_UTTERANCE_S, Curve
 from tools.backends.client import Backends
 from tools.scene.edges import Edges
 from tools.scene.entries import LabelledSpan, Word
@@ -33,14 +32,14 @@ class Listener:
     edges: Edges
 
     def speech(self) -> list[Span]:
-        curve = self.backends.call(VOICE_DETECTOR, "speech", clip=self.clip.converted(16000, 1))
+        curve = self.backends.voice_detector.speech(clip=self.clip.converted(16000, 1))
         found = union(spans_above(curve, self.clip, holds=0.3), self.clip.to_frames(0.1))
         return [span for span in found if span.frames >= self.clip.to_frames(0.12)]
 
     def languages(self, speech: Sequence[Span]) -> list[LabelledSpan]:
         """A stretch whose language is in doubt takes that of the speech around it."""
         spans = self.windows(union(speech, self.clip.to_frames(0.4)))
-        chances = [self._ask("languages_of", span) for span in spans]
+        chances = [self.backends.transcriber.languages_of(self._heard_for(span)) for span in spans]
         weights = [
             span.frames / self.clip.rate_hz * max(own.values(), default=0)
             for span, own in zip(spans, chances, strict=True)
@@ -84,16 +83,16 @@ class Listener:
 
     def text(self, span: Span, language: str | None) -> tuple[list[str], str]:
         """The words and their language. None, if the recogniser may have invented them."""
-        heard = self._ask("transcribe", span, language=language)
+        heard = self.backends.transcriber.transcribe(self._heard_for(span), language=language)
         return tokens(heard["text"]) if heard["sure"] else [], heard["language"]
 
     def words(self, span: Span, language: str | None) -> list[Word]:
         texts, language = self.text(span, language)
-        times = self._ask("align", span, words=texts, language=language) if texts else []
+        times = self.backends.transcriber.align(self._heard_for(span), words=texts, language=language) if texts else []
         return self._placed(span, texts, times, language)
 
     def second_opinion(self, span: Span, language: str) -> list[Word]:
-        heard = self._ask("second_opinion", span, language=language)
+        heard = self.backends.transcriber.second_opinion(self._heard_for(span), language=language)
         times = [(each["start_s"], each["end_s"]) for each in heard]
         return self._placed(span, [each["label"] for each in heard], times, language)
 
@@ -135,5 +134,5 @@ class Listener:
     def _window(self, span: Span) -> Span:
         return span.widened(self.clip.to_frames(MARGIN_S), self.clip.frames)
 
-    def _ask(self, method: str, span: Span, **arguments: Any) -> Any:
-        return self.backends.call(TRANSCRIBER, method, clip=self.clip[self._window(span)], **arguments)
+    def _heard_for(self, span: Span) -> Clip:
+        return self.clip[self._window(span)]

@@ -28,7 +28,7 @@ def fits(scene: Scene, topic: str) -> list[float]:
     shared = [len(rare & own) / max(1, len(rare)) for own in stems]
     if not texts or not scene.has(TEXT_MATCHER):
         return shared
-    meanings = scene.backends.call(TEXT_MATCHER, "similarities", text=topic, others=texts)
+    meanings = scene.backends.text_matcher.similarities(text=topic, others=texts)
     return [meaning + 0.25 * share for meaning, share in zip(meanings, shared, strict=True)]
 
 

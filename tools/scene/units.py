@@ -2,18 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tools.audio.measures import HOP_S
 from tools.audio.spans import Span, complement, intersection, runs, union
 from tools.audio.voicing import pitch_hz
+from tools.scene.detections import Detections
 from tools.scene.entries import Word
 from tools.text.spelling import DIGITS, STOPS
-
-if TYPE_CHECKING:
-    from tools.scene.scene import Scene
 
 FILLER = re.compile(r"u+h+m*|e+h+m+|h+m+|mm+|euh|äh+m?|[嗯呃]")
 ENGLISH_FILLER = re.compile(r"u+m+|e+r+m*|e+h+|a+h+m*")  # these are words in other languages
@@ -40,7 +37,7 @@ def sentences(words: Sequence[Word], rate_hz: int) -> list[list[Word]]:
     return found
 
 
-def numbers(scene: "Scene") -> list[Span]:
+def numbers(scene: Detections) -> list[Span]:
     """ "Forty three" is one number, but "one, two" and "7 8" are two."""
     found: list[Span] = []
     last: Word | None = None
@@ -57,7 +54,7 @@ def numbers(scene: "Scene") -> list[Span]:
     return found
 
 
-def fillers(scene: "Scene") -> list[Span]:
+def fillers(scene: Detections) -> list[Span]:
     """Those that the recogniser wrote down, and the held voice between words that it left out."""
     frames = scene.clip.to_frames
     found = [word.span for word in scene.words if _is_filler(word)]

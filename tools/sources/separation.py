@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,9 +24,11 @@ from tools.captions import Captioner
 from tools.context import Context
 from tools.errors import BackendError, Unavailable
 from tools.events import Chosen
+from tools.result import Alternative
 from tools.scene.entries import overlap
 from tools.scene.listing import quoted
-from tools.scene.scene import SEPARATED_WHOLE_S, Scene
+from tools.scene.scene import Scene
+from tools.scene.sounds import SEPARATED_WHOLE_S
 from tools.scene.target import Target
 from tools.text import descriptions
 
@@ -49,6 +51,7 @@ class SeparatorCall:
 class Stem:
     clip: Clip  # as long as the mix, and silent away from the target
     origin: str
+    alternatives: frozenset[Alternative] = frozenset()
 
 
 def sound_of(target: Target) -> str | None:
@@ -80,13 +83,22 @@ def stem(context: Context, clip: Clip, target: Target, spans: Sequence[Span], ot
     """Of an `unwanted` source, too much is taken rather than too little."""
     sound = sound_of(target)
     throughout = sum(span.frames for span in spans) > 0.8 * clip.frames or descriptions.is_music(sound or "")
-    if not (
-        calls := [call for call in _calls(context, sound, other, throughout) if context.backends.has(call.capability)]
-    ):
+    calls = [call for call in _calls(context, sound, other, throughout) if context.backends.has(call.capability)]
+    if not calls:
         raise Unavailable(f"{quoted(sound or SPEECH)} sounds together with {other}, and nothing here separates them")
-    if len(calls) > 1:  # a repair may have the one that knows the sound's name do it alone
-        context.options.add("backend")
-        calls = calls[context.other_backend :]
+    alternatives: set[Alternative] = set()
+    if len(calls) > 1:  # A repair may have the separator that knows the sound's name do it alone.
+        alternatives.add("backend")
+        calls = calls[1:] if context.other_backend else calls
+    if any(GENERATIVE in context.backends.modes(call.capability) for call in calls):
+        alternatives.add("seed")
+    found = _separated(context, clip, calls, spans, sound or SPEECH, unwanted)
+    return replace(found, alternatives=frozenset(alternatives))
+
+
+def _separated(
+    context: Context, clip: Clip, calls: Sequence[SeparatorCall], spans: Sequence[Span], wanted: str, unwanted: bool
+) -> Stem:
     found, failure = list[Stem](), None
     for call in calls:
         try:
@@ -95,14 +107,14 @@ def stem(context: Context, clip: Clip, target: Target, spans: Sequence[Span], ot
             failure = error
     if failure and not found:
         raise failure
-    if len(calls) == len(found) == 2 and GENERATIVE not in context.backends.workers[SOUND_SEPARATOR].modes:
+    if len(calls) == len(found) == 2 and GENERATIVE not in context.backends.modes(SOUND_SEPARATOR):
         # A denoiser spares what is like a voice, and a mask from the surroundings what is like noise.
         samples = np.zeros_like(clip.samples)
         for span in union(span.widened(clip.to_frames(EDGE_S), clip.frames) for span in spans):
             both = stems.either(clip[span], found[0].clip[span], found[1].clip[span])
             samples[:, span.start : span.end] = both.samples
         return Stem(clip.holding(samples * _gate(clip, spans)), "speech and sound separators")
-    return found[0] if len(found) == 1 else _best(context, clip, found, sound or SPEECH, spans)
+    return found[0] if len(found) == 1 else _best(context, clip, found, wanted, spans)
 
 
 def noise(context: Context, clip: Clip, spans: Sequence[Span]) -> Clip:
@@ -110,35 +122,32 @@ def noise(context: Context, clip: Clip, spans: Sequence[Span]) -> Clip:
 
 
 def _calls(context: Context, sound: str | None, other: str, throughout: bool) -> list[SeparatorCall]:
-    workers = context.backends.workers
-    generative = SOUND_SEPARATOR in workers and GENERATIVE in workers[SOUND_SEPARATOR].modes
+    """The separators that suit that sound, or speech if there is no sound, when `other` is heard with it."""
+    backends = context.backends
+    if not sound and backends.has(SPEECH_SEPARATOR):
+        return [SeparatorCall(SPEECH_SEPARATOR, SPEECH)]
+    generative = GENERATIVE in backends.modes(SOUND_SEPARATOR)
     if not sound:
-        return (
-            [SeparatorCall(SPEECH_SEPARATOR, SPEECH)]
-            if SPEECH_SEPARATOR in workers
-            else [SeparatorCall(SOUND_SEPARATOR, SPEECH)] * generative
-        )
-    behind_speech, named = (
-        SeparatorCall(SPEECH_SEPARATOR, SPEECH, inverse=True),
-        SeparatorCall(SOUND_SEPARATOR, descriptions.core(sound)),
-    )
-    part, modes = descriptions.stem_of(sound), workers[STEM_SEPARATOR].modes if STEM_SEPARATOR in workers else []
-    if part and part in modes:
+        return [SeparatorCall(SOUND_SEPARATOR, SPEECH)] if generative else []
+    behind_speech = SeparatorCall(SPEECH_SEPARATOR, SPEECH, inverse=True)
+    named = SeparatorCall(SOUND_SEPARATOR, descriptions.core(sound))
+    part = descriptions.stem_of(sound)
+    if part and part in backends.modes(STEM_SEPARATOR):
         return [SeparatorCall(STEM_SEPARATOR, part)]
     if descriptions.names_accompaniment(sound) and other != SPEECH:
         return [SeparatorCall(STEM_SEPARATOR, "vocals", inverse=True)]
     if part and other != SPEECH:
-        return [named] * generative
+        return [named] if generative else []
     if other != SPEECH:
         return [named]
-    if descriptions.names_background(sound):
+    if descriptions.names_background(sound) or (throughout and not generative):
         return [behind_speech]
-    return [behind_speech, *[named] * (generative or not throughout)]
+    return [behind_speech, named]
 
 
 def _sided(context: Context, call: SeparatorCall, unwanted: bool) -> SeparatorCall:
     background_stays = call.inverse != unwanted
-    if background_stays and SIDED in context.backends.workers[call.capability].modes:
+    if background_stays and SIDED in context.backends.modes(call.capability):
         return SeparatorCall(call.capability, BACKGROUND, not call.inverse)
     return call
 
@@ -152,7 +161,7 @@ def _gate(clip: Clip, spans: Sequence[Span]) -> Samples:
 
 
 def _stems(context: Context, clip: Clip, call: SeparatorCall, spans: Sequence[Span]) -> Iterator[Stem]:
-    generative = GENERATIVE in context.backends.workers[call.capability].modes
+    generative = GENERATIVE in context.backends.modes(call.capability)
     regions = union(span.widened(clip.to_frames(AROUND_S), clip.frames) for span in spans)
     if call.capability == SPEECH_SEPARATOR and clip.duration_s <= SEPARATED_WHOLE_S:
         regions = [clip.whole]  # which the scene may have asked for already
@@ -164,8 +173,8 @@ def _stems(context: Context, clip: Clip, call: SeparatorCall, spans: Sequence[Sp
             times = [(s.start / clip.rate_hz, s.end / clip.rate_hz) for s in inside] * (
                 call.capability == SOUND_SEPARATOR
             )
-            parts = context.backends.call(
-                call.capability, "separate", clip=clip[region], what=call.what, spans=times, candidate=number
+            parts = context.backends.separator(call.capability).separate(
+                clip=clip[region], what=call.what, spans=times, candidate=number
             )
             forms.append(stems.fitted(clip[region], parts["target"], parts["rest"]))
         for form, fitted in enumerate(zip(*forms, strict=False)):

@@ -6,19 +6,18 @@ from typing import Any
 
 from tools.audio import splice
 from tools.audio.clip import Clip
-from tools.audio.levels import CEILING, level_db, limited
-from tools.audio.loops import looped
-from tools.audio.measures import sounding
+from tools.audio.levels import level_db
 from tools.audio.spans import Span, intersection, union
 from tools.audio.take import Take
 from tools.backends.capabilities import EVENT_DETECTOR, ROUGH, STEM_SEPARATOR
 from tools.edit import Edit
 from tools.errors import Unavailable
 from tools.registry import Tool
-from tools.result import Check, Claim, Result
+from tools.result import Alternative, Check, Claim, Result
 from tools.scene.listing import quoted
 from tools.scene.target import Target
 from tools.sources import separation
+from tools.sources.remix import Remix
 from tools.text import descriptions
 
 RECOGNISED = 0.03
@@ -26,7 +25,7 @@ RECOGNISED = 0.03
 
 def run(tool: Tool, edit: Edit, arguments: Mapping[str, Any]) -> Result:
     target = getattr(tool.arguments.model_validate(arguments), "target", None)
-    if tool.by_time or not target:
+    if tool.by_time or tool.finds_voice or not target:
         return tool(edit, arguments)
     edit.locator = replace(edit.locator, source=target)
     parts, others = _overlapped(edit, target)
@@ -40,18 +39,23 @@ def run(tool: Tool, edit: Edit, arguments: Mapping[str, Any]) -> Result:
         # Words can still be edited together with what lies behind them, which is more use than no edit.
         evidence = f"{others[0]} sounds at the same time, and was edited with it"
         return tool(edit, arguments).also([lambda _: Check(name="alone", passed=False, evidence=evidence)])
-    result = tool(edit.on_stem(stem.clip), arguments)
+    result, remix = tool(edit.on_stem(stem.clip), arguments), Remix(edit, stem.clip)
     speech = not any(map(separation.sound_of, parts))
     some_speech = speech and edit.spans(target) != [edit.clip.whole]
-    if some_speech and _moves(edit, result.take) and result.take.clip.frames != edit.clip.frames:
+    if some_speech and remix.moves(result.take) and result.take.clip.frames != edit.clip.frames:
         return tool(edit, arguments)  # the rest holds speech too, which has to make way
     doubts = [_recognised(edit, stem.clip, part) for part in parts if part.sound]
-    result = _put_back(edit, stem.clip, result, speech).also([claim for claims in doubts for claim in claims])
+    result = remix.with_result(result, speech).also([claim for claims in doubts for claim in claims])
+    result = result.offering(*stem.alternatives)
     return replace(result, summary=f"{result.summary}, apart from {others[0]} by the {stem.origin}")
 
 
-def material(edit: Edit, target: Target) -> Take:
-    """A source from any input, without what sounds at the same time there."""
+def material(edit: Edit, target: Target, beside_input: bool = True) -> Take:
+    """A source from any input, at its own rate and channels, without what sounds at the same time there."""
+    return edit.drawing_on(_found(edit, target), beside_input)
+
+
+def _found(edit: Edit, target: Target) -> Take:
     if not target.content or target.step:
         return edit.locator.material(target)
     locator = replace(edit.locator.within(target), source=target.local)
@@ -79,62 +83,18 @@ def _stem(
 ) -> separation.Stem:
     """Members that sound alone are the mix itself. Where two stems claim the same sound, the first has it."""
     clip, rest, origins = edit.clip, edit.clip.samples.copy(), []
+    alternatives: frozenset[Alternative] = frozenset()
     for part, other in zip(parts, others, strict=True):
         stem = separation.stem(
             edit.context, clip.holding(rest.copy()), part, _spans(edit, target, part), other, unwanted
         )
         rest -= stem.clip.samples
         origins.append(stem.origin)
+        alternatives |= stem.alternatives
     for member in (each for each in target.any_of or [] if each not in parts and target not in parts):
         for span in _spans(edit, target, member):
             rest[:, span.start : span.end] = 0
-    return separation.Stem(clip.holding(clip.samples - rest), " and the ".join(dict.fromkeys(origins)))
-
-
-def _moves(edit: Edit, new: Take) -> bool:
-    """As against changing it in place, perhaps with a tail."""
-    return new.pieces[:1] != edit.take.pieces
-
-
-def _put_back(edit: Edit, old: Clip, result: Result, speech: bool) -> Result:
-    """As mix + (new - old), so that whatever the separator got wrong stays where it was."""
-    new = result.take
-    base, old = edit.take.converted(old.rate_hz, new.clip.channels), old.converted(old.rate_hz, new.clip.channels)
-    mix = base.clip
-    under = rest = mix.holding(mix.samples - old.samples)
-    if result.drops_rest:
-        return replace(result, take=new.touched(), removed=base.holding(rest.samples), erased=[mix.whole])
-    if _moves(edit, new):
-        take, under = _on_its_bed(edit, base.holding(rest.samples), new, speech)
-    else:
-        if tail := new.clip.frames - mix.frames:
-            base, old = splice.join([base, edit.made(mix.silence(tail))]), old.fitted(new.clip.frames)
-        changes = [
-            (s, mix.holding(base.clip[s].samples + (new.clip[s].samples - old[s].samples))) for s in new.footprint
-        ]
-        take = splice.overwritten(base, changes, fade_s=0)
-
-    def on_stem(claim: Claim) -> Claim:
-        frames = new.clip.frames
-        return lambda output: claim(output.holding(output.fitted(frames).samples - under.fitted(frames).samples))
-
-    return replace(result, take=take, claims=list(map(on_stem, result.claims)), erased=result.erased if speech else ())
-
-
-def _on_its_bed(edit: Edit, rest: Take, new: Take, speech: bool) -> tuple[Take, Clip]:
-    """A source that got shorter leaves the rest as long as it was. Under a longer one, the rest is looped.
-
-    The two no longer share one time map, so the one without the speech counts as new audio.
-    """
-    frames = max([rest.clip.frames, *(span.end for span in sounding(new.clip))])
-    frames = new.clip.frames if speech and frames > rest.clip.frames else frames
-    if frames > rest.clip.frames:
-        rest = looped(rest, frames, edit.step_id)
-    mixed = limited(
-        rest.clip.holding(rest.clip.samples + new.clip.fitted(frames).samples), max(CEILING, edit.clip.peak)
-    )
-    pieces = (new[Span(0, min(frames, new.clip.frames))] if speech else rest).pieces + edit.made(mixed, 1).pieces
-    return Take(mixed, pieces).touched(), rest.clip
+    return separation.Stem(clip.holding(clip.samples - rest), " and the ".join(dict.fromkeys(origins)), alternatives)
 
 
 def _recognised(edit: Edit, stem: Clip, target: Target) -> list[Claim]:
@@ -143,7 +103,7 @@ def _recognised(edit: Edit, stem: Clip, target: Target) -> list[Claim]:
     if not sound or descriptions.names_background(sound) or not edit.context.backends.has(EVENT_DETECTOR):
         return []
     if descriptions.stem_of(sound) or descriptions.names_accompaniment(sound):
-        if ROUGH in getattr(edit.context.backends.workers.get(STEM_SEPARATOR), "modes", ()):
+        if ROUGH in edit.context.backends.modes(STEM_SEPARATOR):
             return [lambda _: Check(name="is it", passed=None, evidence="stems without a model are only rough")]
         share_db = level_db(stem) - level_db(edit.clip)
         evidence = f"the stem is {share_db:.0f} dB against the mix"

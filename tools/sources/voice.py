@@ -6,13 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
-import numpy as np
-
-from tools.audio import splice
 from tools.audio.clip import Clip
-from tools.audio.levels import CEILING, limited, ramp
-from tools.audio.spans import Span, intersection, shared_frames, union
-from tools.audio.take import Take
+from tools.audio.spans import Span, distance, intersection, shared_frames, union
 from tools.backends.capabilities import DIARIZER, EVENT_DETECTOR, TRANSCRIBER
 from tools.edit import Edit
 from tools.errors import ToolError
@@ -20,24 +15,12 @@ from tools.scene.entries import Word, overlap
 from tools.scene.scene import Scene
 from tools.scene.target import Target
 from tools.sources import separation
+from tools.sources.remix import PlacedSpeech, Remix
 
 SPEECH, VOCALS = Target(each="speech"), Target(sound="vocals")
 SINGING = re.compile(r"sing|choir|chant|capella|yodel")
 AROUND_S = 6  # of the same voice, on each side, serve as a sample of it
 PHRASE_S = 15
-BED_FADE_S = 0.2
-
-
-@dataclass(frozen=True)
-class PlacedSpeech:
-    """A take with new speech at `places`, over `beds`."""
-
-    take: Take
-    places: list[Span]
-    beds: list[Clip]
-
-    def voice_in(self, output: Clip) -> Clip:
-        return output.holding(output.gathered(self.places).samples - np.hstack([bed.samples for bed in self.beds]))
 
 
 @dataclass(frozen=True)
@@ -86,13 +69,13 @@ class Voice:
 
     def language(self, span: Span) -> str | None:
         stretches = self.scene.languages if self.scene.has(TRANSCRIBER) else []
-        return min(stretches, key=lambda each: _distance(each.span, span)).label if stretches else None
+        return min(stretches, key=lambda each: distance(each.span, span)).label if stretches else None
 
     def sample(self, span: Span) -> Clip:
         """The speech of whoever speaks nearest to that span."""
         speech, near = self.scene.speech, span.widened(self.clip.to_frames(AROUND_S), self.clip.frames)
         if self.scene.has(DIARIZER) and (turns := self.scene.turns):
-            speaker = min(turns, key=lambda turn: _distance(turn.span, span)).speaker
+            speaker = min(turns, key=lambda turn: distance(turn.span, span)).speaker
             speech = [turn.span for turn in turns if turn.speaker == speaker]
         return self.clip.gathered(intersection(speech, [near]) or [near])
 
@@ -120,38 +103,7 @@ class Voice:
         return [word for word in self.words if 2 * overlap(word.span, [span]) > word.span.frames]
 
     def laid_back(self, changes: Sequence[tuple[Span, Clip]], same_words: bool, own_room: bool = False) -> PlacedSpeech:
-        """Each span's voice gives way to a clip of any length, and the rest shifts.
-
-        A clip that was made from the recording has its `own_room`. Any other gets the room's ambience under it.
-        """
-        edit = self.edit
-        edit.allow(edit.clip.frames + sum(new.frames - span.frames for span, new in changes))
-        beds = [self._bed(span, new.frames, own_room) for span, new in changes]
-        takes = []
-        for number, ((span, new), bed) in enumerate(zip(changes, beds, strict=True)):
-            mixed = limited(bed.holding(bed.samples + new.samples), max(CEILING, edit.clip.peak))
-            takes.append((span, edit.take[span].holding(mixed.samples) if same_words else edit.made(mixed, number)))
-        return PlacedSpeech(*splice.replaced(edit.take, takes), beds)
-
-    def _bed(self, span: Span, frames: int, own_room: bool) -> Clip:
-        """For another length, it runs on from the span's start and crossfades into what leads up to the span's end."""
-        mix = self.edit.clip
-        if not self.separated:
-            return mix.silence(frames) if own_room else self.edit.ambience(span, frames)
-
-        known = min(self._around, key=lambda each: _distance(each, span))
-
-        def rest(start: int) -> Clip:
-            """From there on. Past either end of what was separated, it is mirrored."""
-            steps = (np.arange(frames) + start - known.start) % (2 * known.frames)
-            at = known.start + np.minimum(steps, 2 * known.frames - 1 - steps)
-            return mix.holding(mix.samples[:, at] - self.clip.samples[:, at])
-
-        if frames == span.frames or span.end == mix.frames != span.start:
-            return rest(span.start)
-        fade = min(frames, mix.to_frames(BED_FADE_S))
-        rise = np.pad(ramp(fade), ((frames - fade) // 2, (frames - fade + 1) // 2), "constant", constant_values=(0, 1))
-        return mix.holding(rest(span.start).samples * np.sqrt(1 - rise) + rest(span.end - frames).samples * rise**0.5)
+        return Remix(self.edit, self.clip).with_passages(changes, self._around, same_words, own_room)
 
     @cached_property
     def _around(self) -> list[Span]:
@@ -175,7 +127,3 @@ def _sings(scene: Scene, spans: Sequence[Span]) -> bool:
         for pattern in (SINGING, "speech|narration|conversation")
     )
     return sung > spoken or (not spoken and scene.is_music(spans))
-
-
-def _distance(one: Span, other: Span) -> int:
-    return max(one.start - other.end, other.start - one.end)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel
+from tenacity import RetryCallState, Retrying, retry_if_exception
 
 from tools.backends.llm.prefixes import Prefixes
 from tools.backends.models import Model
@@ -196,26 +197,42 @@ class Chat:
         """`within_s` covers all the tries."""
         import openai
 
-        create, deadline = self._client.chat.completions.create, time.monotonic() + (within_s or inf)
-        retry = timeouts = 0
-        while True:
+        deadline, timeouts = time.monotonic() + (within_s or inf), 0
+
+        def send() -> Any:
+            nonlocal timeouts
             timeout_s = max(0.001, min(self.endpoint.timeout_s, deadline - time.monotonic()))
             try:
-                return create(timeout=timeout_s, **request)
-            except (openai.APIConnectionError, openai.APIStatusError) as error:
-                timeouts += isinstance(error, openai.APITimeoutError)
-                pause_s = _pause_s(error, retry)
-                if retry >= RETRIES or timeouts >= MOST_TIMEOUTS or time.monotonic() + pause_s >= deadline:
-                    raise
-                time.sleep(pause_s)
-                retry += 1
+                return self._client.chat.completions.create(timeout=timeout_s, **request)
+            except openai.APITimeoutError:
+                timeouts += 1
+                raise
+
+        def is_out_of_time(state: RetryCallState) -> bool:
+            return timeouts >= MOST_TIMEOUTS or time.monotonic() + state.upcoming_sleep >= deadline
+
+        retrying = Retrying(
+            retry=retry_if_exception(_may_pass),
+            wait=_pause_s,
+            stop=lambda state: state.attempt_number > RETRIES or is_out_of_time(state),
+            reraise=True,
+        )
+        return retrying(send)
 
 
-def _pause_s(error: Exception, retry: int) -> float:
-    """Infinite for a refusal that another try would meet again."""
-    if (response := getattr(error, "response", None)) is not None:
-        if response.status_code < 500 and response.status_code not in (408, 409, 429):
-            return inf
+def _may_pass(error: BaseException) -> bool:
+    """Other refusals would only be met again by another try."""
+    import openai
+
+    if isinstance(error, openai.APIStatusError):
+        return error.status_code >= 500 or error.status_code in (408, 409, 429)
+    return isinstance(error, openai.APIConnectionError)
+
+
+def _pause_s(state: RetryCallState) -> float:
+    """The server's own wish comes first. Otherwise the pause is random, so that the items do not all return at once."""
+    response = getattr(state.outcome and state.outcome.exception(), "response", None)
+    if response is not None:
         with suppress(ValueError):
             return min(LONGEST_PAUSE_S, max(0, float(response.headers.get("retry-after", ""))))
-    return 0.5 * 2.0**retry * random.uniform(0.75, 1)  # so that the items do not all come back at once
+    return 0.25 * 2.0**state.attempt_number * random.uniform(0.75, 1)

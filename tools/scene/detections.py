@@ -1,0 +1,204 @@
+"""What the models and measurements find in a clip. Each is worked out when it is first needed, and kept."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from tools.audio import rhythm, stems
+from tools.audio.clip import Clip
+from tools.audio.filters import band_passed
+from tools.audio.measures import active_level_db, envelope_db
+from tools.audio.spans import Span, complement, hull, intersection, shared_frames, touching, union
+from tools.audio.voicing import median_pitch_hz, voice_height
+from tools.backends.capabilities import (
+    BACKGROUND,
+    EVENT_DETECTOR,
+    SIDED,
+    SPEECH_SEPARATOR,
+    VOICE_DETECTOR,
+    Labelled,
+)
+from tools.backends.client import Backends
+from tools.scene.edges import Edges
+from tools.scene.entries import LabelledSpan, Turn, Word, overlap
+from tools.scene.speech import Listener, spans_above
+from tools.text.descriptions import MAY_BE_SPEECH, MUSICAL
+
+BACKDROP_DB = 19
+MISSED_DB = 14
+PITCH_S = 30  # of a speaker's turns decide the pitch
+
+
+class Detections:
+    def __init__(self, clip: Clip, backends: Backends) -> None:
+        self.clip, self.backends, self.edges = clip, backends, Edges(clip)
+        self._listener = Listener(clip, backends, self.edges)
+
+    def has(self, capability: str) -> bool:
+        return self.backends.has(capability)
+
+    @cached_property
+    def speech(self) -> list[Span]:
+        """A voice detector also answers to laughs, cries and some animals, which the event detector can tell."""
+        found = self._listener.speech()
+        tags = self.tags if found and self.has(EVENT_DETECTOR) else []
+
+        vouching = [tag for tag in tags if MAY_BE_SPEECH.search(tag.label)]
+        if all("music" in tag.label for tag in vouching) and 4 * sum(span.frames for span in found) < self.clip.frames:
+            vouching = []  # a few notes of an instrumental piece
+        tagged, vouched = (touching(found, [tag.span for tag in each]) for each in (tags, vouching))
+        vouched = touching(found, [span.widened(self.clip.to_frames(0.4), self.clip.frames) for span in vouched])
+        doubtful = {span for span in set(tagged) - set(vouched) if span.frames <= self.clip.to_frames(3)}
+        return [span for span in found if span not in doubtful]
+
+    @cached_property
+    def languages(self) -> list[LabelledSpan]:
+        return self._listener.languages(self.speech)
+
+    @cached_property
+    def transcript(self) -> list[Word]:
+        """Without the cost of timing them: each word has the span of its whole utterance."""
+        utterances = self._listener.utterances(self.languages)
+        return [
+            Word(span, text, code, True) for span, code in utterances for text in self._listener.text(span, code)[0]
+        ]
+
+    @cached_property
+    def words(self) -> list[Word]:
+        return [word for each in self._listener.utterances(self.languages) for word in self._listener.words(*each)]
+
+    @cached_property
+    def other_words(self) -> list[Word]:
+        """The same speech, as a second model hears it."""
+        utterances = self._listener.utterances(self.languages)
+        return [word for each in utterances for word in self._listener.second_opinion(*each)]
+
+    @cached_property
+    def unfiltered_words(self) -> list[Word]:
+        """From what the voice detector passed over, which may be singing. Believed only where they match a quote."""
+        frames = self.clip.to_frames
+        passages = union(self.edges.islands, frames(1))
+        worded = touching(passages, [word.span for word in self.words])
+        passed_over = [
+            span for span in passages if overlap(span, self.speech) < 0.6 * span.frames or span not in worded
+        ]
+        windows = self._listener.windows([span for span in passed_over if span.frames >= frames(0.3)])
+        return [word for span in windows for word in self._listener.words(span, None)]
+
+    @cached_property
+    def turns(self) -> list[Turn]:
+        rate_hz = self.clip.rate_hz
+        times = [(span.start / rate_hz, span.end / rate_hz) for span in self.speech]
+        heard = self.backends.diarizer.turns(clip=self.clip.converted(16000, 1), speech=times) if times else []
+        parts = self._labelled_spans(heard, 0)
+        turns = []
+        for number, label in enumerate(dict.fromkeys(part.label for part in parts), 1):
+            own = [part.span for part in parts if part.label == label]
+            voice = self.clip.gathered(own)[Span(0, self.clip.to_frames(PITCH_S))]
+            traits = median_pitch_hz(voice), voice_height(voice)
+            turns += [Turn(span, number, *traits) for span in own]
+        return sorted(turns)
+
+    @cached_property
+    def tags(self) -> list[LabelledSpan]:
+        return self._labelled_spans(self.backends.event_detector.tag(clip=self._mono), 0.4)
+
+    def sounds_in(self, spans: Sequence[Span]) -> list[Span]:
+        """Where those spans hold something that a listener would miss."""
+        least_db = active_level_db(self.clip) - MISSED_DB
+        found = (span for span in intersection(self.edges.islands, spans) if span.frames > self.clip.to_frames(0.1))
+        return [span for span in found if self.edges.peak_db(span) > least_db]
+
+    def excerpt(self, spans: Sequence[Span]) -> "Detections":
+        return Detections(self.clip.gathered(spans), self.backends)
+
+    def labels(self, span: Span) -> list[str]:
+        """What the detector hears in that stretch alone, the longest heard first."""
+        hundredths = Counter[str]()
+        for tag in self.backends.event_detector.tag(clip=self.excerpt([span])._mono):
+            hundredths[tag["label"]] += round(100 * (tag["end_s"] - tag["start_s"]))
+        return [label for label, _ in hundredths.most_common()]
+
+    def speech_with(self, spans: Sequence[Span]) -> bool:
+        """Whether speech runs into those spans. A scrap of it inside them is more likely the sound itself."""
+        speech = self.speech if self.has(VOICE_DETECTOR) else []
+        near = intersection(speech, touching(self.edges.islands, spans))
+        inside, frames = shared_frames(near, spans), self.clip.to_frames
+        long = sum(span.frames for span in spans) > frames(4)
+        return sum(span.frames for span in near) - inside > frames(0.2) or inside > frames(0.4 if long else 0.8)
+
+    def likeness(self, description: str) -> float:
+        return float(self.backends.event_detector.likeness(clip=self._mono, description=description))
+
+    def is_music(self, spans: Sequence[Span]) -> bool:
+        if not self.has(EVENT_DETECTOR):
+            return True
+        music = [tag.span for tag in self.tags if MUSICAL.search(tag.label)]
+        return shared_frames(spans, music) > 0.5 * sum(span.frames for span in spans)
+
+    def is_continuous(self, spans: Sequence[Span]) -> bool:
+        """Whether the sound hardly ever stops there."""
+        sounding = union(self.edges.islands, self.clip.to_frames(0.15))
+        return shared_frames(spans, sounding) > 0.93 * sum(span.frames for span in spans)
+
+    @cached_property
+    def has_backdrop(self) -> bool:
+        """Whether something goes on under the speech: its pauses are then hardly quieter than it is."""
+        if not self.speech:
+            return False
+        heard = self.clip.gathered(
+            union(span.widened(self.clip.to_frames(0.3), self.clip.frames) for span in self.speech)
+        )
+        heard = band_passed(heard, 70, None, 4)  # rumble is no backdrop
+        return bool(np.percentile(envelope_db(heard, 0.05), 10) > active_level_db(heard) - BACKDROP_DB)
+
+    @cached_property
+    def background(self) -> "Detections":
+        what = BACKGROUND if SIDED in self.backends.modes(SPEECH_SEPARATOR) else "speech"
+        parts = self.backends.separator(SPEECH_SEPARATOR).separate(clip=self.clip, what=what, spans=[], candidate=0)
+        behind, voice = (parts["target"], parts["rest"])[:: 1 if what == BACKGROUND else -1]
+        return Detections(stems.fitted(self.clip, behind, voice)[0], self.backends)
+
+    def detected(self, description: str) -> list[Span]:
+        """As the event detector gives it, with loose edges."""
+        curve = self.backends.event_detector.detect(clip=self._mono, description=description)
+        return spans_above(curve, self.clip, holds=0.35)
+
+    @cached_property
+    def pulse(self) -> rhythm.Pulse | None:
+        return rhythm.pulse(self.clip)
+
+    @cached_property
+    def beats(self) -> list[Span]:
+        """From each beat to the next."""
+        if not self.pulse:
+            return []
+        starts = [*self.pulse.beats_s, self.pulse.beats_s[-1] + 60 / self.pulse.tempo_bpm]
+        edges = [self.clip.to_frames(start) for start in starts]
+        return intersection(map(Span, edges, edges[1:]), [self.clip.whole])
+
+    def passages(self, spans: Sequence[Span], others: Sequence[Span] = ()) -> list[Span]:
+        """Speech with its breaths and short pauses, up to where `others` begin."""
+        grown = self.edges.grown(union(spans), 0.6, others)
+        loud = [span for span in self.edges.islands if span.frames > self.clip.to_frames(0.6)]
+        gaps = intersection(complement(grown, self.clip.frames), [hull(grown)]) if grown else []
+        crossed = set(loud) - set(touching(loud, grown))
+        busy = set(touching(gaps, [*others, *crossed]))
+        pauses = [gap for gap in gaps if gap.frames < self.clip.to_frames(1) and gap not in busy]
+        return union([*grown, *pauses])
+
+    @cached_property
+    def _mono(self) -> Clip:
+        return self.clip.converted(min(self.clip.rate_hz, 48000), 1)
+
+    def _labelled_spans(self, found: Sequence[Labelled], bridge_s: float) -> list[LabelledSpan]:
+        frames, spans = self.clip.to_frames, dict[str, list[Span]]()
+        for each in found:
+            spans.setdefault(each["label"], []).append(Span(frames(each["start_s"]), frames(each["end_s"])))
+        return sorted(
+            LabelledSpan(span, label)
+            for label, own in spans.items()
+            for span in intersection(union(own, frames(bridge_s)), [self.clip.whole])
+        )

@@ -1,0 +1,131 @@
+"""Put an edited source back into the mix that it was separated from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tools.audio import splice
+from tools.audio.clip import Clip
+from tools.audio.levels import CEILING, limited, ramp
+from tools.audio.loops import looped
+from tools.audio.measures import sounding
+from tools.audio.spans import Span, distance
+from tools.audio.take import Take
+from tools.edit import Edit
+from tools.result import Claim, Result
+
+BED_FADE_S = 0.2
+
+
+@dataclass(frozen=True)
+class PlacedSpeech:
+    """A take with new speech at `places`, over `beds`."""
+
+    take: Take
+    places: list[Span]
+    beds: list[Clip]
+
+    def voice_in(self, output: Clip) -> Clip:
+        return output.holding(output.gathered(self.places).samples - np.hstack([bed.samples for bed in self.beds]))
+
+
+@dataclass(frozen=True)
+class Remix:
+    """The bed is the mix less the stem, so whatever the separator got wrong stays where it was.
+
+    A source that sounds alone has the mix itself as its `stem`.
+    """
+
+    edit: Edit
+    stem: Clip
+
+    def moves(self, new: Take) -> bool:
+        """Whether `new` has another timeline than the stem. A tail at its end does not count."""
+        return new.pieces[:1] != self.edit.take.pieces
+
+    def with_result(self, result: Result, is_speech: bool) -> Result:
+        """Put back what a tool made of the whole stem. Its claims are still measured on the stem alone."""
+        new = result.take
+        base = self.edit.take.converted(self.stem.rate_hz, new.clip.channels)
+        old = self.stem.converted(self.stem.rate_hz, new.clip.channels)
+        bed = base.holding(base.clip.samples - old.samples)
+        if result.drops_rest:
+            return replace(result, take=new.touched(), removed=bed, erased=[base.clip.whole])
+        if self.moves(new):
+            bed = self._looped_bed(bed, new.clip, is_speech)
+            take = self._on_new_timeline(bed, new, is_speech)
+        else:
+            take = self._in_place(base, old, new)
+
+        def on_stem(claim: Claim) -> Claim:
+            frames = new.clip.frames
+            return lambda output: claim(output.holding(output.fitted(frames).samples - bed.clip.fitted(frames).samples))
+
+        claims = [on_stem(claim) for claim in result.claims]
+        return replace(result, take=take, claims=claims, erased=result.erased if is_speech else ())
+
+    def with_passages(
+        self, changes: Sequence[tuple[Span, Clip]], separated: Sequence[Span], same_words: bool, own_room: bool
+    ) -> PlacedSpeech:
+        """Put a clip of any length in the place of each span of the stem, and shift what follows.
+
+        `separated` is where the stem is known. A clip that was made from the recording has its `own_room`, and any
+        other gets the room's ambience under it.
+        """
+        edit = self.edit
+        edit.allow(edit.clip.frames + sum(new.frames - span.frames for span, new in changes))
+        beds = [self._bed_at(span, new.frames, separated, own_room) for span, new in changes]
+        takes = []
+        for number, ((span, new), bed) in enumerate(zip(changes, beds, strict=True)):
+            mixed = self._mixed(bed, new)
+            takes.append((span, edit.take[span].holding(mixed.samples) if same_words else edit.made(mixed, number)))
+        return PlacedSpeech(*splice.replaced(edit.take, takes), beds)
+
+    def _mixed(self, bed: Clip, new: Clip) -> Clip:
+        return limited(bed.holding(bed.samples + new.samples), max(CEILING, self.edit.clip.peak))
+
+    def _in_place(self, base: Take, old: Clip, new: Take) -> Take:
+        """Only the footprint is touched, by adding the difference between the new stem and the old."""
+        if tail := new.clip.frames - base.clip.frames:
+            base = splice.join([base, self.edit.made(base.clip.silence(tail))])
+            old = old.fitted(new.clip.frames)
+        changes = []
+        for span in new.footprint:
+            difference = new.clip[span].samples - old[span].samples
+            changes.append((span, old.holding(base.clip[span].samples + difference)))
+        return splice.overwritten(base, changes, fade_s=0)
+
+    def _looped_bed(self, bed: Take, new: Clip, is_speech: bool) -> Take:
+        """A source that got shorter leaves the bed as long as it was. Under a longer one, the bed is looped."""
+        heard_frames = max((span.end for span in sounding(new)), default=0)
+        if heard_frames <= bed.clip.frames:
+            return bed
+        return looped(bed, new.frames if is_speech else heard_frames, self.edit.step_id)
+
+    def _on_new_timeline(self, bed: Take, new: Take, is_speech: bool) -> Take:
+        """The two no longer share one time map, so the one without the speech counts as new audio."""
+        frames = bed.clip.frames
+        mixed = self._mixed(bed.clip, new.clip.fitted(frames))
+        followed = new[Span(0, min(frames, new.clip.frames))] if is_speech else bed
+        return Take(mixed, followed.pieces + self.edit.made(mixed, 1).pieces).touched()
+
+    def _bed_at(self, span: Span, frames: int, separated: Sequence[Span], own_room: bool) -> Clip:
+        """For another length, it runs on from the span's start and crossfades into what leads up to the span's end."""
+        mix = self.edit.clip
+        if self.stem is mix:
+            return mix.silence(frames) if own_room else self.edit.ambience(span, frames)
+        known = min(separated, key=lambda each: distance(each, span))
+
+        def bed_from(start: int) -> Clip:
+            """Past either end of what was separated, the bed is mirrored."""
+            steps = (np.arange(frames) + start - known.start) % (2 * known.frames)
+            at = known.start + np.minimum(steps, 2 * known.frames - 1 - steps)
+            return mix.holding(mix.samples[:, at] - self.stem.samples[:, at])
+
+        if frames == span.frames or span.end == mix.frames != span.start:
+            return bed_from(span.start)
+        fade = min(frames, mix.to_frames(BED_FADE_S))
+        rise = np.pad(ramp(fade), ((frames - fade) // 2, (frames - fade + 1) // 2), "constant", constant_values=(0, 1))
+        leaving, arriving = bed_from(span.start).samples, bed_from(span.end - frames).samples
+        return mix.holding(leaving * np.sqrt(1 - rise) + arriving * rise**0.5)
