@@ -1,12 +1,13 @@
 """What an item has spent, against what it may."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
 from agent.config import Budgets
-from agent.trace.events import BudgetEnded
 from tools.errors import AgentError
 from tools.events import Event, ModelCall
 
@@ -34,7 +35,7 @@ class LastCall(BaseModel):
 class OverBudget(AgentError):
     def __init__(self, budget: str, limit: float) -> None:
         super().__init__(f"the budget of {limit:g} {budget.replace('_', ' ')} ran out")
-        self.event = BudgetEnded(budget=budget, limit=limit)
+        self.budget, self.limit = budget, limit
 
 
 @dataclass
@@ -70,6 +71,15 @@ class Meter:
             if isinstance(event.reply, dict) and not event.cached:
                 self.totals.prompt_tokens += event.reply.get("prompt_tokens", 0)
                 self.totals.output_tokens += event.reply.get("output_tokens", 0)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """The time spent inside does not count against the budget."""
+        paused_at = time.monotonic()
+        try:
+            yield
+        finally:
+            self.started += time.monotonic() - paused_at
 
     def final(self) -> Totals:
         return self.totals.model_copy(update={"seconds": time.monotonic() - self.started})

@@ -14,6 +14,7 @@ from tools.errors import AgentError
 if TYPE_CHECKING:
     from agent.config import Config
 
+SCRIPT = "audio-editing-agent"
 CONFIGS = "auto (the default), cpu, small, gpu, challenge, or a TOML file"
 # Each flag's place in the config.
 SETTINGS = {
@@ -27,6 +28,11 @@ SETTINGS = {
     "seed": "seed",
     "cache": "cache",
 }
+
+
+def program(command: str) -> str:
+    """Name the command in the way that it was started."""
+    return f"{SCRIPT} {command}" if Path(sys.argv[0]).stem == SCRIPT else f"python -m agent.{command}"
 
 
 def positive(text: str) -> int:

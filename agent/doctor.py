@@ -70,7 +70,7 @@ def _report(name: str, examine: Callable[[], str]) -> bool:
 
 
 def _main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m agent.doctor", description=__doc__)
+    parser = argparse.ArgumentParser(prog=cli.program("doctor"), description=__doc__)
     parser.add_argument(
         "--download", action="store_true", help="fetch and install what is missing, as for an offline node"
     )

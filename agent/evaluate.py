@@ -14,7 +14,7 @@ BASELINES = ("identity", "noise")
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m agent.evaluate", description=__doc__)
+    parser = argparse.ArgumentParser(prog=cli.program("evaluate"), description=__doc__)
     add = parser.add_argument
     add("folder", type=Path, metavar="DIR", help="the run's folder; the scores go in DIR/evaluation")
     add("--meta", type=Path, metavar="FILE", help="MMAE-meta.json, or any manifest with rubrics")

@@ -1,94 +1,74 @@
 """The whole control flow for one item: expect, plan, compare, revise."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
 
 from agent.budget import OverBudget
-from agent.plan.steps import CANNOT, Plan, Proposal
+from agent.plan.steps import Plan, Proposal
 from agent.planner.observation import Observation
 from agent.planner.planner import Correction, Planner
-from agent.render import Renderer, Rendering
+from agent.render import Renderer, Rendering, StepDone
 from agent.rubrics import repairs
-from agent.rubrics.attempts import Attempt, Verdict, judge
+from agent.rubrics.attempts import Attempt, judge
 from agent.rubrics.comparison import Comparison
 from agent.rubrics.heard import HeardQuestions
-from agent.rubrics.lines import Rubric
-from agent.trace.events import Attempted, RoundBegan, RoundEnded, RubricCorrected, Status
-from agent.trace.requirements import NOTHING_ELSE, requirements
+from agent.rubrics.lines import Rubric, requirements
+from agent.rubrics.outcome import Outcome
+from agent.trace.events import Attempted, BudgetEnded, RoundBegan, RoundEnded, RubricCorrected
+from agent.trace.requirements import NOTHING_ELSE
 from tools.errors import AgentError, BackendError
 from tools.inspections import inspections
 from tools.registry import offered
 
 
-@dataclass
-class Outcome:
+@dataclass(frozen=True)
+class Expected:
+    rubric: Rubric
+    event: RoundBegan
+
+
+@dataclass(frozen=True)
+class Proposed:
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class Judged:
+    plan: Plan  # as it was proposed
     rendering: Rendering
-    verdicts: list[Verdict] = field(default_factory=list)
-    shortfalls: list[str] = field(default_factory=list)  # what went wrong outside the steps that are delivered
-    cut_short: bool = False  # by a model that could not be reached or had, so another try may do better
-    rubrics: list[Rubric] = field(default_factory=list)  # of each round that got one
-    by_round: dict[int, list[str]] = field(default_factory=dict)  # the shortfalls that go when that round is undone
-
-    @property
-    def doubts(self) -> list[str]:
-        """The steps are judged as they finally ran, so a failure that a later round undid is gone."""
-        checks = [check for run in self.rendering.runs if not run.error for check in run.checks]
-        return list(dict.fromkeys([*self.shortfalls, *(check.evidence for check in checks if not check.passed)]))
-
-    @property
-    def declined(self) -> list[str]:
-        reasons = [f"cannot: {step.args.get('reason')}" for step in self.rendering.plan.steps if step.tool == CANNOT]
-        return reasons + [rubric.refusal for rubric in self.rubrics if rubric.refusal]
-
-    @property
-    def asks_no_edit(self) -> bool:
-        return bool(self.rubrics) and not any(rubric.lines for rubric in self.rubrics)
-
-    @property
-    def status(self) -> Status:
-        if self.doubts:
-            edits = [verdict for verdict in self.verdicts if verdict.requirement.kind == "instruction following"]
-            return "unverified" if any(verdict.carried_out for verdict in edits) else "failed"
-        if self.declined:
-            return "unsupported"
-        return "answered" if self.asks_no_edit else "verified"
+    event: Attempted
 
 
-def edit(instructions: Sequence[str], planner: Planner, renderer: Renderer) -> Outcome:
-    """Each round patches the plan that the one before it left."""
-    outcome = Outcome(renderer.render(Plan()))
-    for number in range(1, len(instructions) + 1):
-        outcome = advance(outcome, instructions[:number], planner, renderer)
+Stage = Expected | Proposed | StepDone | Judged
+
+
+def one_round(
+    before: Rendering, instructions: Sequence[str], planner: Planner, renderer: Renderer
+) -> Generator[Stage, None, Outcome]:
+    """Carry out the last of the instructions, on what the others left.
+
+    It yields after each stage, so the caller decides whether to report, to wait or to give up.
+    """
+    round = Round(observe(before, instructions, planner, renderer), planner, renderer)
+    ending = yield from round.run()
+    outcome = Outcome(before, cut_short=isinstance(ending, BackendError))
+    if round.rubric:
+        outcome.rubrics.append(round.rubric)
+        if round.rubric.refusal:
+            outcome.refusals.append(round.rubric.refusal)
+    if best := round.best:
+        outcome.rendering, outcome.verdicts = best.rendering, best.verdicts
+        outcome.shortfalls = [*best.shortfalls, *round.doubts]
+        outcome.cut_short |= best.rendering.lacking
+    elif isinstance(ending, AgentError):
+        outcome.shortfalls = [f"round {len(instructions)} was not carried out: {ending}"]
     return outcome
 
 
-def advance(outcome: Outcome, instructions: Sequence[str], planner: Planner, renderer: Renderer) -> Outcome:
-    """One round, for the last of the instructions. `outcome` is what the others left."""
-    round = Round(observe(outcome.rendering, instructions, planner, renderer), planner, renderer)
-    ending = round.run()
-    best, rubrics = round.best, [*outcome.rubrics, *([round.rubric] if round.rubric else [])]
-    cut_short = outcome.cut_short or isinstance(ending, BackendError) or bool(best and best.rendering.lacking)
-    if best is None:
-        failures = (
-            [f"round {len(instructions)} was not carried out: {ending}"] if isinstance(ending, AgentError) else []
-        )
-        return replace(outcome, shortfalls=[*outcome.shortfalls, *failures], cut_short=cut_short, rubrics=rubrics)
-    undone = _rounds_in(outcome.rendering.plan) - _rounds_in(best.rendering.plan)
-    settled = {text for number in undone for text in outcome.by_round.get(number, [])}
-    own = [*best.shortfalls, *round.doubts]
-    shortfalls = [*(text for text in outcome.shortfalls if text not in settled), *own]
-    by_round = outcome.by_round | {len(instructions): own}
-    return Outcome(best.rendering, [*outcome.verdicts, *best.verdicts], shortfalls, cut_short, rubrics, by_round)
-
-
-def _rounds_in(plan: Plan) -> set[int]:
-    return {step.round for step in plan.steps}
-
-
 def observe(before: Rendering, instructions: Sequence[str], planner: Planner, renderer: Renderer) -> Observation:
-    context, workers = renderer.context, renderer.context.backends.workers
+    context, capabilities = renderer.context, renderer.context.backends.capabilities
     heard = [f"caption of {name}: {text}" for name, text in renderer.captions.items()]
-    tools, looks = offered(workers), inspections(workers)
+    tools, looks = offered(capabilities), inspections(capabilities)
     return Observation(tuple(instructions), before, tools, context, planner.guidance, looks, renderer.inspect, heard)
 
 
@@ -117,24 +97,24 @@ class Round:
             return [f"The request was read in two ways. This one was followed: {best.rubric.meaning}"]
         return []
 
-    def run(self) -> AgentError | str:
+    def run(self) -> Generator[Stage, None, AgentError | str]:
         """It returns why there were no more attempts."""
         ending: AgentError | str
         try:
-            ending = self._attempt_until_right()
+            ending = yield from self._attempt_until_right()
         except AgentError as error:
             if isinstance(error, OverBudget):
-                self._emit(error.event)
+                self._emit(BudgetEnded(budget=error.budget, limit=error.limit))
             ending = error
         chosen = next((number for number, each in enumerate(self._attempts, 1) if each is self.best), None)
         self._emit(RoundEnded(round=self._observation.round, chosen=chosen, reason=str(ending)))
         return ending
 
-    def _attempt_until_right(self) -> str:
-        rubric = self._expect()
+    def _attempt_until_right(self) -> Generator[Stage, None, str]:
+        rubric = yield from self._expect()
         if not rubric.lines:
             return "no edit was asked for"
-        self._attempt(self._planner.plan(self._observation, rubric))
+        yield from self._attempt(self._planner.plan(self._observation, rubric))
         while self.best and self.best.faults():
             if len(self._attempts) >= self._meter.budgets.attempts:
                 raise OverBudget("attempts", self._meter.budgets.attempts)
@@ -150,15 +130,17 @@ class Round:
             elif any(revision == attempt.patch for attempt in self._attempts):
                 return "the planner had nothing new to try"
             else:
-                self._attempt(revision)
+                yield from self._attempt(revision)
         return "no check failed"
 
-    def _expect(self) -> Rubric:
+    def _expect(self) -> Generator[Stage, None, Rubric]:
         observation = self._observation
         self.rubric = rubric = self._planner.expect(observation)
         lines = requirements(rubric) if rubric.lines else []
         told = {"meaning": rubric.meaning, "answer": rubric.answer or rubric.refusal, "scene": observation.scene}
-        self._emit(RoundBegan(round=observation.round, requirements=lines, **told))
+        began = RoundBegan(round=observation.round, requirements=lines, **told)
+        self._emit(began)
+        yield Expected(rubric, began)
         self._questions = self._listeners(rubric)
         return rubric
 
@@ -175,15 +157,19 @@ class Round:
             self._planner.questions(observation, rubric), undoes, so_far if observation.round > 1 else None
         )
 
-    def _attempt(self, patch: Sequence[Proposal]) -> None:
-        rendering = self._renderer.render(self._observation.before.plan.patched(patch, self._observation.round))
+    def _attempt(self, patch: Sequence[Proposal]) -> Generator[Stage, None, None]:
+        plan = self._observation.before.plan.patched(patch, self._observation.round)
+        yield Proposed(plan)
+        rendering = yield from self._renderer.steps(plan)
         attempt = self._compare(patch, rendering)
         if self._planner.guidance.review and attempt.acted and not attempt.faults():
             opinion = NOTHING_ELSE.id, self._planner.review(self._observation, attempt)
             attempt = replace(attempt, opinions=[*attempt.opinions, opinion])
         self._attempts.append(attempt)
         self._meter.totals.attempts += 1
-        self._emit(_record(self._observation.round, len(self._attempts), attempt))
+        attempted = _record(self._observation.round, len(self._attempts), attempt)
+        self._emit(attempted)
+        yield Judged(plan, rendering, attempted)
 
     def _compare(self, patch: Sequence[Proposal], rendering: Rendering) -> Attempt:
         assert self.rubric

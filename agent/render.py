@@ -1,10 +1,10 @@
 """Run a plan on the original inputs."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 
@@ -12,7 +12,7 @@ from agent.budget import Meter
 from agent.plan.steps import CANNOT, Plan, Step
 from agent.trace.events import Inspected, ToolCall
 from agent.validation import explain
-from tools.audio import heap, timemap
+from tools.audio import timemap
 from tools.audio.clip import Clip
 from tools.audio.spans import union
 from tools.audio.take import Take
@@ -29,6 +29,8 @@ from tools.scene.locator import Locator
 from tools.scene.workspace import Product, Workspace
 from tools.sources import targeting
 from tools.storage import derive_seed, digest
+
+Returned = TypeVar("Returned")
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,22 @@ class Rendering:
     def output(self) -> Take:
         return self.workspace.tracks[self.plan.output]
 
+    @property
+    def saved_plan(self) -> Plan:
+        """The plan as it is written to disk, with the hashes of the inputs for which its anchors hold."""
+        hashes = {name: take.clip.sha256 for name, take in self.workspace.originals.items()}
+        return self.plan.model_copy(update={"made_for": hashes})
+
+
+@dataclass(frozen=True)
+class StepDone:
+    call: ToolCall
+    rendering: Rendering  # of the plan up to this step
+
 
 @dataclass
 class Renderer:
-    """Steps that the last plan began with, too, are not run again."""
+    """Renders plans. The steps with which the last plan also began are not run again."""
 
     inputs: Mapping[str, Clip]
     context: Context = field(default_factory=Context)
@@ -68,38 +82,38 @@ class Renderer:
     _done: dict[str, tuple[StepRun, ToolCall]] = field(default_factory=dict)
     checking: bool = True  # a replay compares hashes instead
     captioning: bool = True  # for a planner to read
-
-    def __post_init__(self) -> None:
-        heap.reuse_freed_memory()
+    keeps_every_result: bool = False  # so that the debugger goes back to the same samples, at no cost
 
     def render(self, plan: Plan) -> Rendering:
+        return finished(self.steps(plan))
+
+    def steps(self, plan: Plan) -> Generator[StepDone, None, Rendering]:
+        """Render the plan, and yield after each step."""
         originals = {name: Take.of(clip, name) for name, clip in self.inputs.items()}
         workspace = Workspace(originals, dict(originals), dict(originals))
         runs: list[StepRun] = []
-        key, done, round, lacking = "", {}, 1, False
+        done = self._done if self.keeps_every_result else {}
+        key, round, lacking = "", 1, False
         for step_id in [step.id for step in plan.steps if step.tool != CANNOT]:
             step = plan.step(step_id)
             if step.round != round:
                 workspace.clocks, round = dict(workspace.tracks), step.round
             key = digest(key, step.model_dump(exclude={"anchors", "meets"}))
-            run, call = done[key] = self._done.get(key) or self._run(step, workspace)
-            self.context.backends.emit(
-                call.model_copy(update={"cached": True, "seconds": 0}) if key in self._done else call
-            )
+            known = self._done.get(key)
+            run, call = done[key] = known or self._run(step, workspace)
+            if known:
+                call = call.model_copy(update={"cached": True, "seconds": 0})
+            self.context.backends.emit(call)
+            run = replace(run, step=run.step.model_copy(update={"meets": step.meets}))
+            plan = _as_it_ran(plan, step, run)
             if run.unavailable:
-                declined = Step(
-                    id=step.id, round=step.round, tool=CANNOT, args={"reason": run.summary}, meets=step.meets
-                )
-                plan, lacking = plan.without(step.id), True
-                plan = plan.model_copy(update={"steps": (*plan.steps, declined)})
-                continue
-            runs.append(run := replace(run, step=run.step.model_copy(update={"meets": step.meets})))
+                lacking = True
+            else:
+                runs.append(run)
             if run.product:
                 workspace.products[step.id] = run.product
                 workspace.tracks[step.id] = workspace.tracks[step.writes] = run.product.take
-                plan = plan.model_copy(update={"steps": tuple(run.step if s is step else s for s in plan.steps)})
-            else:
-                plan = plan.without(step.id)
+            yield StepDone(call, _so_far(plan, runs, workspace, lacking))
         self._done = done
         if plan.output not in workspace.tracks:
             plan = plan.model_copy(update={"output": plan.steps[-1].writes if workspace.products else "audio1"})
@@ -114,7 +128,7 @@ class Renderer:
             audio = InspectedAudio(
                 Locator(rendering.workspace, track, take, take, {}, listen=self.context.scene), self.context
             )
-            answer = inspections(self.context.backends.workers)[name](audio, arguments)
+            answer = inspections(self.context.backends.capabilities)[name](audio, arguments)
         except ToolError as error:
             answer = str(error)
         seconds = time.monotonic() - started
@@ -153,7 +167,7 @@ class Renderer:
         return self.context.backends.keep(clip) if 0 < clip.duration_s <= LONG_S else None
 
     def _edit(self, step: Step, workspace: Workspace, context: Context) -> tuple[StepRun, list[str]]:
-        if not (tool := offered(context.backends.workers).get(step.tool)):
+        if not (tool := offered(context.backends.capabilities).get(step.tool)):
             raise ToolError("there is no such tool, or its backend is not available")
         take, anchors = workspace.track(step.on), dict(step.anchors)
         clock = workspace.clocks.get(step.on) or workspace.product(step.on).take
@@ -179,6 +193,33 @@ class Renderer:
         )
         run = StepRun(step, result.summary, checks, edit.product(result), captions, alternatives=result.alternatives)
         return run, [clip.sha256 for clip in sources.values()]
+
+
+def finished(stages: Generator[object, None, Returned]) -> Returned:
+    """Run a generator to its end, and return what it returns."""
+    while True:
+        try:
+            next(stages)
+        except StopIteration as stop:
+            return cast(Returned, stop.value)
+
+
+def _as_it_ran(plan: Plan, step: Step, run: StepRun) -> Plan:
+    """A step that ran gains its anchors, one that failed is dropped, and one that lacks a model is declined."""
+    if run.product:
+        return plan.model_copy(update={"steps": tuple(run.step if each is step else each for each in plan.steps)})
+    plan = plan.without(step.id)
+    if not run.unavailable:
+        return plan
+    declined = Step(id=step.id, round=step.round, tool=CANNOT, args={"reason": run.summary}, meets=step.meets)
+    return plan.model_copy(update={"steps": (*plan.steps, declined)})
+
+
+def _so_far(plan: Plan, runs: list[StepRun], workspace: Workspace, lacking: bool) -> Rendering:
+    steps = tuple(run.step for run in runs if run.product)
+    part = plan.model_copy(update={"steps": steps, "output": steps[-1].writes if steps else "audio1"})
+    snapshot = replace(workspace, tracks=dict(workspace.tracks), products=dict(workspace.products))
+    return Rendering(part, list(runs), snapshot, lacking)
 
 
 def _captions(edit: Edit, result: Take) -> tuple[str, str]:

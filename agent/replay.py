@@ -7,7 +7,7 @@ from agent import cli
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m agent.replay", description=__doc__)
+    parser = argparse.ArgumentParser(prog=cli.program("replay"), description=__doc__)
     add = parser.add_argument
     add("folder", type=Path, metavar="DIR", help="the run's folder, or an unpacked audit bundle; it is only read")
     add("--id", action="append", default=[], help="replay this item only; may be repeated")

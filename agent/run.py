@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m agent.run", description=__doc__)
+    parser = argparse.ArgumentParser(prog=cli.program("run"), description=__doc__)
     add = parser.add_argument_group("a manifest").add_argument
     add("--input", "--meta", type=Path, metavar="FILE", help="JSON lines, or a JSON list")
     add("--wav-root", type=Path, metavar="DIR", help="where its audio paths start (default: its own folder)")
@@ -156,16 +156,13 @@ def _plan(args: argparse.Namespace) -> "Plan | None":
 
 
 def _output(named: Path | None, inputs: list[Path]) -> Path:
-    from tools.audio.writing import SUFFIXES
+    from tools.audio.writing import SUFFIXES, check_output
 
     if named is None:
         suffix = inputs[0].suffix if inputs[0].suffix.lower() in SUFFIXES else ".wav"
         names = (inputs[0].with_name(f"{inputs[0].stem}.edited{f'-{n}' * (n > 1)}{suffix}") for n in count(1))
         return next(name for name in names if not name.exists())
-    if named.exists() and any(named.samefile(path) for path in inputs):
-        raise InputError(f"{named} is an input, which is never overwritten. Choose another --output")
-    if named.suffix.lower() not in SUFFIXES or named.is_dir():
-        raise InputError(f"{named}: the output must be a file that ends in one of {', '.join(SUFFIXES)}")
+    check_output(named, inputs)
     return named
 
 

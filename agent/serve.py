@@ -18,7 +18,7 @@ LOGS = Path("logs", "servers")
 
 
 def _main() -> int:
-    parser = argparse.ArgumentParser(prog="scripts/serve", description=__doc__)
+    parser = argparse.ArgumentParser(prog=cli.program("serve"), description=__doc__)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--config", default="auto", help=cli.CONFIGS)
     judge = shipped("configs") / "scoring" / "judge.toml"

@@ -14,7 +14,7 @@ def _declaration(text: str) -> tuple[str, Path]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m agent.submit", description=__doc__)
+    parser = argparse.ArgumentParser(prog=cli.program("submit"), description=__doc__)
     add = parser.add_argument
     add("folder", type=Path, metavar="DIR", help="the run's folder")
     add("--input", "--meta", type=Path, metavar="FILE", help="the manifest with every id (default: the run's own)")

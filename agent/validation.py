@@ -8,6 +8,8 @@ from pydantic import ValidationError
 
 from tools.errors import InputError
 
+MAX_INSTRUCTION_CHARACTERS = 2000
+
 
 def explain(error: ValidationError) -> str:
     faults = [

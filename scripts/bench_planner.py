@@ -15,7 +15,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from agent import cli
 from agent.batch.runner import notify
-from agent.models.startup import ServedPlanner, start_planner
+from agent.models.clients import ServedPlanner
+from agent.models.startup import start_planner
 from agent.plan.steps import CANNOT, UNDO, Plan
 from agent.planner.conversation import NoValidReply
 from agent.planner.observation import Observation

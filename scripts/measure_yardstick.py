@@ -15,14 +15,14 @@ from typing import Any
 from written_plans import Rounds, written_plan
 
 from agent import config
-from agent.loop import Outcome
+from agent.models.clients import Models
 from agent.models.startup import reply_cache
-from agent.plan import plan_file
-from agent.plan.steps import Plan, Proposal
-from agent.render import Renderer
+from agent.plan.steps import Proposal
+from agent.rubrics.outcome import without_rubric
 from agent.runs import manifest
 from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.item import Job, process
+from agent.session.session import Session
 from tools.audio import library
 from tools.backends.workers.launch import launch
 
@@ -34,15 +34,15 @@ HARD = ("scene", "hide_words", "arrange", "chain")
 class WrittenPlan:
     rounds: Rounds
 
-    def __call__(self, instructions: Sequence[str], renderer: Renderer) -> Outcome:
-        rendering = renderer.render(Plan())
+    def __call__(self, session: Session, instructions: Sequence[str]) -> None:
+        renderer, rendering = session.renderer, session.outcome.rendering
         for number, steps in enumerate(self.rounds, 1):
             patch = [
                 Proposal(meets="", tool=tool, on=args.get("on"), args={k: v for k, v in args.items() if k != "on"})
                 for tool, args in steps
             ]
             rendering = renderer.render(rendering.plan.patched(patch, number))
-        return plan_file.outcome(rendering)
+        session.outcome = without_rubric(rendering)
 
 
 def edit_with_written_plans(
@@ -57,7 +57,7 @@ def edit_with_written_plans(
             number = seen[task.family] % len(entries[task.family])
             seen[task.family] += 1
             plan = WrittenPlan(written_plan(task.family, entries[task.family][number] | task.case.slots))
-            job = Job(settings, folder, None, workers, reply_cache(settings), library=found, editor=plan)
+            job = Job(settings, folder, Models(None, workers, reply_cache(settings), library=found), driver=plan)
             process(items[task.id], job)
 
 

@@ -10,11 +10,13 @@ from pathlib import Path
 import soundfile
 
 from agent import config
+from agent.models.clients import Models
 from agent.models.startup import start_captioner, start_planner
 from agent.runs import manifest
 from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.item import Job, process
-from agent.trace import writer
+from agent.session.session import Session
+from agent.trace import reader
 from tools.audio.clip import Clip
 from tools.audio.reading import read
 
@@ -45,10 +47,18 @@ def run_item(llm, folder, clips, *instructions, workers=None, notify=print, **se
     with ExitStack() as stack:
         planner = start_planner(loaded, folder / "log", stack, notify)
         captioner = start_captioner(loaded, folder / "log", stack, notify) if loaded.captioner.base_url else None
-        job = Job(loaded, run, planner, workers or {}, captioner=captioner)
+        job = Job(loaded, run, Models(planner, workers or {}, captioner=captioner))
         result = process(manifest.checked("a", paths, list(instructions)), job)
     plan = json.loads((run.item("a") / "plan.json").read_text())
-    return Edited(result, read(run.audio("a")), writer.read(run.item("a")), plan)
+    return Edited(result, read(run.audio("a")), reader.read(run.item("a")), plan)
+
+
+def edit(instructions, planner, renderer):
+    """The outcome of these rounds, in memory."""
+    session = Session(renderer.inputs, renderer.context, renderer.meter, lambda _: planner)
+    for instruction in instructions:
+        session.advance(instruction)
+    return session.outcome
 
 
 def write_manifest(folder, *records):

@@ -20,14 +20,16 @@ from replies import expects, line_for, steps
 from signals import db, noise, part
 
 from agent import config, debug, replay
+from agent.budget import Meter
 from agent.challenge.submission.command import submit
 from agent.debug import arguments, console
 from agent.plan import plan_file
-from agent.render import Renderer
 from agent.runs import manifest
 from agent.runs.folder import RunFolder
-from agent.trace import writer
+from agent.session.session import Session
+from agent.trace import reader
 from tools.audio.reading import read
+from tools.context import Context
 from tools.errors import InputError
 
 QUIETER = {"tool": "volume", "change": "quieter", "db": 6, "target": {"start_s": 2, "end_s": 3}}
@@ -166,8 +168,9 @@ def test_a_person_steps_looks_mends_and_delivers(llm, tmp_path, clip, terminal):
     assert np.array_equal(part(read(tmp_path / "step one.wav"), 0, 2), part(clip, 0, 2))
     assert len(ElementTree.parse(tmp_path / "both.svg").findall("{*}image")) == 2
     folder = RunFolder(tmp_path / "logs/out.flac.debug")
-    applied = plan_file.SavedPlan(plan_file.read(tmp_path / "kept.json"))([], Renderer({"audio1": clip}))
-    assert applied.rendering.output.clip.sha256 == writer.read(folder.item("edit"))[-1].output
+    applied = Session({"audio1": clip}, Context(), Meter())
+    applied.follow(plan_file.read(tmp_path / "kept.json"))
+    assert applied.outcome.rendering.output.clip.sha256 == reader.read(folder.item("edit"))[-1].output
     assert replay.main([str(folder.root), "--workers", "1"]) == 0
 
 
@@ -226,7 +229,7 @@ def test_without_a_terminal_it_runs_through_as_a_run_would_and_is_refused_for_su
     def story(events):
         return [(e.event, getattr(e, "output", None), getattr(e, "cached", None)) for e in events]
 
-    assert story(writer.read(root / "items/a")) == story(plain.events)
+    assert story(reader.read(root / "items/a")) == story(plain.events)
     assert llm.requests[:debugged] == llm.requests[debugged:]
     assert submit(root, tmp_path / "upload", None, {}) == 1
     assert "made by a person" in capsys.readouterr().err
@@ -272,7 +275,7 @@ def test_a_mistake_is_explained_and_leaves_the_round_where_it_was(llm, tmp_path,
     for error, wanted in zip(errors, MISTAKES.values(), strict=True):
         assert wanted in error
     assert (folder.result("a").status, len(llm.requests)) == ("verified", 2)
-    assert not any(event.event == "plan_given" for event in writer.read(folder.item("a")))
+    assert not any(event.event == "plan_given" for event in reader.read(folder.item("a")))
     assert ((tmp_path / "there.json").read_text(), read(tmp_path / "a.wav").sha256) == ("mine", clip.sha256)
 
 
@@ -281,7 +284,7 @@ def test_going_back_delivers_an_earlier_step_and_the_trace_says_so(llm, clip, ty
     folder, printed = typed(["c", "back 3", "step", "back", "stops", "done"], ASKED)
     assert "> [3] s1 ran" in printed
     assert gain_db(read(folder.audio("a")), clip, 2.1, 2.9) == pytest.approx(-6, abs=0.01)
-    events = writer.read(folder.item("a"))
+    events = reader.read(folder.item("a"))
     assert [[step.id for step in each.plan.steps] for each in events if each.event == "plan_given"] == [["s1"]]
     assert [each.step.id for each in events if each.event == "tool_call" and not each.cached] == ["s1", "s2"]
     assert folder.result("a").status == "unverified"

@@ -8,11 +8,12 @@ from signals import noise, step
 
 from agent import config
 from agent.batch import pool
+from agent.models.clients import Models
 from agent.planner import replies
 from agent.runs import manifest
 from agent.runs.folder import RunFolder
 from agent.runs.item import Job
-from agent.trace import writer
+from agent.trace import reader
 from tools.audio.reading import read
 
 
@@ -36,7 +37,7 @@ class Unreliable:
 def run(folder, instructions, workers, **settings):
     path = save(noise(), folder / "a.wav")
     items = [manifest.checked(f"item{n}", [path], [text]) for n, text in enumerate(instructions)]
-    job = Job(config.load("small", settings)[0], RunFolder(folder), Unreliable)
+    job = Job(config.load("small", settings)[0], RunFolder(folder), Models(Unreliable))
     return {result.id: result for result in pool.run(items, job, workers)}
 
 
@@ -46,7 +47,7 @@ def test_a_native_crash_costs_one_item(tmp_path):
     assert "died" in results["item1"].notes[0]
     assert [name for name, result in results.items() if result.abandoned] == ["item1"]
     assert read(tmp_path / "audio/item1.wav").sha256 == read(tmp_path / "a.wav").sha256
-    assert writer.read(tmp_path / "items/item1")[-1].status == "failed"
+    assert reader.read(tmp_path / "items/item1")[-1].status == "failed"
 
 
 def test_a_hung_item_is_killed(tmp_path, monkeypatch):

@@ -19,9 +19,10 @@ from signals import noise
 from agent import config
 from agent.batch import health
 from agent.budget import LastCall
+from agent.models.clients import Models
 from agent.runs.folder import ItemResult
 from agent.runs.item import Job
-from agent.trace import writer
+from agent.trace import reader
 from tools.backends import client
 from tools.backends.llm import chat
 from tools.backends.llm.chat import Chat, Endpoint, Prompt, said
@@ -113,14 +114,14 @@ def test_a_worker_that_stays_down_stops_the_run_and_one_that_is_up_does_not(batc
     result = ItemResult(id="a", status="failed", seconds=1, models={"gain": LastCall(model="gain", error="died")})
     with ExitStack() as stack:
         workers, _ = launch({"gain": [Binding(adapter="adapters:Gain")]}, batch.folder, stack, print)
-        job = Job(config.load("small", {"patience_s": 0})[0], batch.out, None, workers)
-        health.Watch(print).check(result, job)
+        job = Job(config.load("small", {"patience_s": 0})[0], batch.out, Models(workers=workers))
+        health.HealthCheck(print).check(result, job)
     with pytest.raises(BackendError, match="the gain is down"):
-        health.Watch(print).check(result, job)
+        health.HealthCheck(print).check(result, job)
 
 
 def test_item_processes_that_keep_dying_stop_the_run(batch):
-    watch, job = health.Watch(print), Job(config.load("small")[0], batch.out, None)
+    watch, job = health.HealthCheck(print), Job(config.load("small")[0], batch.out)
     died = ItemResult(id="a", status="failed", seconds=1, notes=["it died"], abandoned=True)
     for result in [*[died] * 9, ItemResult(id="b", status="failed", seconds=1), *[died] * 9]:
         watch.check(result, job)
@@ -186,7 +187,7 @@ def test_twenty_random_kills_give_the_audio_of_an_undisturbed_run(batch, llm, in
     batch.go.set()
     assert inside(*flags).returncode == 0
     assert batch.audio() == undisturbed
-    assert all(writer.read(batch.out.item(f"i{n}"))[-1].status == "verified" for n in numbers)
+    assert all(reader.read(batch.out.item(f"i{n}"))[-1].status == "verified" for n in numbers)
     assert not list(batch.out.root.rglob(".partial*"))
 
 

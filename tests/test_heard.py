@@ -17,7 +17,7 @@ from replies import expects, steps
 from signals import chain, db, rounds, step, tone
 
 from agent.rubrics.heard import HeardQuestions
-from agent.rubrics.questions import Question
+from agent.trace.requirements import Question
 from tools.audio.clip import Clip
 from tools.audio.take import Take
 from tools.backends.llm.chat import Chat, Endpoint

@@ -5,6 +5,7 @@ import io
 import json
 
 import fakes
+import harness
 import pytest
 import soundfile
 from conftest import serving
@@ -13,7 +14,6 @@ from harness import run_item
 from replies import expects, first_keys, steps
 from signals import noise, tone
 
-from agent import loop
 from agent.config import Guidance
 from agent.planner.conversation import Conversation
 from agent.planner.planner import LanguagePlanner
@@ -46,7 +46,7 @@ def planned(llm, clip, instruction, guidance=None, **adapters):
     conversation = Conversation(
         Chat(Endpoint(llm.url, "scripted"), "planner"), renderer.meter, events.append, 0, 200, 1
     )
-    return loop.edit([instruction], LanguagePlanner(conversation, guidance or Guidance()), renderer), events
+    return harness.edit([instruction], LanguagePlanner(conversation, guidance or Guidance()), renderer), events
 
 
 def test_pitfall_20_a_long_clip_is_heard_in_windows_and_the_trace_says_which(listener):

@@ -8,7 +8,7 @@ from agent.plan import plan_file
 from agent.render import Renderer
 from agent.runs import manifest
 from agent.runs.folder import ItemResult, RunFolder
-from agent.trace import writer
+from agent.trace import reader
 from tools.audio.reading import read
 
 # Written by the first release, for these bytes, this instruction and this config.
@@ -30,7 +30,7 @@ def test_an_item_that_the_first_release_finished_is_not_redone_unless_something_
 def test_a_run_its_plan_and_its_config_from_commit_61f3898_open_whole_and_replay(tmp_path):
     root = shutil.copytree(ROOT / "tests/format1", tmp_path / "old")
     folder, (item,) = RunFolder(root / "run"), manifest.read(root / "test.jsonl")[0]
-    events, result = writer.read(folder.item("a")), folder.result("a")
+    events, result = reader.read(folder.item("a")), folder.result("a")
     assert len(events) == len((folder.item("a") / "trace.jsonl").read_text().splitlines())
     assert [each.requirement.tool for each in result.requirements] == ["volume", "", "reverse", ""]
     assert config.load(str(root / "config.toml"))[0].planner.models[0].guidance.staged

@@ -17,7 +17,7 @@ from agent.models.startup import start_planner
 from agent.planner import schemas
 from agent.planner.observation import Observation
 from agent.runs.folder import RunFolder
-from agent.trace import writer
+from agent.trace import reader
 from tools.audio.reading import read
 from tools.backends.llm.chat import Chat, Prompt, said
 from tools.backends.service import free_port
@@ -60,7 +60,7 @@ def prepare(folder, settings):
 
 
 def assert_replies_kept_to_their_schemas(folder):
-    calls = [event for event in writer.read(folder / "logs/test/items/a") if event.event == "model_call"]
+    calls = [event for event in reader.read(folder / "logs/test/items/a") if event.event == "model_call"]
     assert not [call.error for call in calls if call.error]
     whole = [call for call in calls if call.reply["finish_reason"] == "stop"]
     assert whole
@@ -86,7 +86,7 @@ def test_the_embedded_server_is_the_second_choice_and_keeps_its_prefix_between_r
     assert_replies_kept_to_their_schemas(tmp_path)
     planner = json.loads((tmp_path / "logs/test/run_meta.json").read_text())["models"]["planner"]
     assert len(planner["revision"]) == 40
-    first = next(event for event in writer.read(tmp_path / "logs/test/items/a") if event.event == "model_call")
+    first = next(event for event in reader.read(tmp_path / "logs/test/items/a") if event.event == "model_call")
     with ExitStack() as stack:
         endpoint = start_planner(config.load(str(tmp_path / "tiny.toml"))[0], tmp_path / "log", stack, print).endpoint
         *fixed, request = first.request["messages"]

@@ -3,13 +3,13 @@
 from types import SimpleNamespace
 
 import fakes
+import harness
 import pytest
 from fakes import BandDetector, ToneSpeech, band, placed, present, summed
 from replies import expects, steps
 from signals import db, part, strongest_hz, tone
 from test_heard import CLIP, GONE, MUTE_WHISTLE, UNMEASURED, heard_rubric, level_rubric, listener, sounds_in  # noqa: F401 (a fixture)
 
-from agent import loop
 from agent.config import Guidance
 from agent.planner.conversation import Conversation
 from agent.planner.planner import LanguagePlanner
@@ -28,7 +28,7 @@ def repaired(llm, clip, instruction, guidance=None, **backends):
     conversation = Conversation(
         Chat(Endpoint(llm.url, "scripted"), "planner"), renderer.meter, events.append, 0, 200, 0
     )
-    outcome = loop.edit([instruction], LanguagePlanner(conversation, guidance or Guidance()), renderer)
+    outcome = harness.edit([instruction], LanguagePlanner(conversation, guidance or Guidance()), renderer)
     return outcome, [event.patch for event in events if event.event == "attempted"]
 
 

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -19,17 +19,17 @@ from signals import chain, noise, tone
 from agent import arithmetic, config, replay, submit
 from agent.budget import Meter
 from agent.challenge.submission import keys
-from agent.models.startup import start_planner, start_workers
-from agent.plan.plan_file import SavedPlan, outcome
+from agent.models.servers import Servers
 from agent.plan.steps import Plan, Step
 from agent.reproduce import distances, recording
 from agent.reproduce.distances import Edited
 from agent.reproduce.files import Files
 from agent.reproduce.playback import Playback, RecordedChat
+from agent.rubrics.outcome import without_rubric
 from agent.runs import manifest, meta
 from agent.runs.folder import RunFolder
 from agent.runs.item import Job, process
-from agent.trace import writer
+from agent.trace import reader, writer
 from agent.trace.events import PlanGiven
 from tools.audio import library
 from tools.audio.reading import read
@@ -62,18 +62,19 @@ def bound(folder, leak=0):
     return without_backends(folder, "".join(f"[[backends.{role}]]\n{binding}\n" for role in roles))
 
 
-def steer(instructions, renderer):
+def steer(session, instructions):
     """As a person does in the debugger: try one plan, then go back to another."""
+    renderer = session.renderer
     for plan in (SAVED, SAVED.without("s1")):
         renderer.context.backends.emit(PlanGiven(plan=plan))
         rendering = renderer.render(plan)
-    return outcome(rendering)
+    session.outcome = without_rubric(rendering)
 
 
-def finish(job, items):
+def finish(job, items, models=None):
     job.folder.write_submission(items)
     results = [job.folder.result(item.id) for item in items]
-    meta.write(job.folder, job.config, meta.describe_models(job, {}), results, datetime.now(UTC))
+    meta.write(job.folder, job.config, models or {}, results, datetime.now(UTC))
 
 
 @pytest.fixture(scope="module")
@@ -94,8 +95,8 @@ def made(tmp_path_factory):
 
     with serving() as llm, ExitStack() as stack:
         loaded = config.load(bound(root), {"planner": {"base_url": llm.url}, "cache": False})[0]
-        planner, workers = start_planner(loaded, root / "log", stack, print), start_workers(loaded, root, stack, print)
-        job = Job(loaded, folder, planner, workers[0], library=library.read(root / "sounds"))
+        servers = stack.enter_context(closing(Servers(loaded, library.read(root / "sounds"), root, print)))
+        job = Job(loaded, folder, servers.start_all())
         for name, rounds in ITEMS.items():
             for _, *steps in (each for each in rounds if each[1:]):
                 llm.plans(*steps)
@@ -109,14 +110,14 @@ def made(tmp_path_factory):
 
             llm.plans(REVERSE)
             llm.replies += [expects({"quieter": "all"}), use_up_the_time]
-            return planner(renderer)
+            return job.models.planner(renderer)
 
-        edit("late", "Flip it", "Down 6 dB", planner=hurried)
+        edit("late", "Flip it", "Down 6 dB", models=replace(job.models, planner=hurried))
         one_call = loaded.model_copy(update={"budgets": config.Budgets(tool_calls=1)})
-        edit("cut short", "-", config=one_call, editor=SavedPlan(SAVED), author="saved plan")
-        edit("saved", "-", editor=SavedPlan(SAVED), author="saved plan")
-        edit("steered", "-", editor=steer, author="person")
-        finish(job, items)
+        edit("cut short", "-", config=one_call, plan=SAVED, author="saved plan")
+        edit("saved", "-", plan=SAVED, author="saved plan")
+        edit("steered", "-", driver=steer, author="person")
+        finish(job, items, servers.describe())
     shutil.rmtree(root)
     return folder.root
 
@@ -142,7 +143,7 @@ def contents(folder):
 
 
 def events(run, name, kind):
-    return [event for event in writer.read(run / "items" / name) if event.event == kind]
+    return [event for event in reader.read(run / "items" / name) if event.event == kind]
 
 
 def rewrite(path, change):
@@ -331,7 +332,7 @@ def test_a_run_from_before_inputs_were_kept(run, replayed, tmp_path):
 def test_the_one_file_form_keeps_its_own_defaults_and_limits(replayed, tmp_path):
     plan = Plan(steps=[Step(id="s1", tool="pause", args={"place": {"at": "end"}, "length_s": 301})])
     loaded = config.load(without_backends(tmp_path), {"cache": False}, one_file=True)[0]
-    job = Job(loaded, RunFolder(tmp_path / "one"), None, output=tmp_path / "out.flac", editor=SavedPlan(plan))
+    job = Job(loaded, RunFolder(tmp_path / "one"), output=tmp_path / "out.flac", plan=plan)
     item = manifest.checked("edit", [save(noise(1, 2000), tmp_path / "in.flac")], ["-"])
     assert process(item, job).status == "verified"
     finish(job, [item])

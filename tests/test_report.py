@@ -11,6 +11,7 @@ from signals import chain, noise, tone
 from agent import config, report
 from agent.challenge.scoring import scores, statistics
 from agent.challenge.scoring.records import MmaeRubric
+from agent.models.clients import Models
 from agent.models.startup import start_planner
 from agent.plan.steps import Plan, Step
 from agent.report import details, history, spectrogram
@@ -38,7 +39,7 @@ def made(tmp_path_factory):
     items = [manifest.checked(name, [source], [instruction]) for name, (instruction, _) in ITEMS.items()]
     with serving() as llm, ExitStack() as stack:
         loaded = config.load(without_backends(root), {"planner": {"base_url": llm.url}, "cache": False})[0]
-        job = Job(loaded, folder, start_planner(loaded, root / "log", stack, print))
+        job = Job(loaded, folder, Models(start_planner(loaded, root / "log", stack, print)))
         for item in items:
             if steps := ITEMS[item.id][1]:
                 llm.plans(*steps)

@@ -1,12 +1,12 @@
 """Each kind of line holds for a right edit, and fails for the mistakes that it is there for."""
 
 import fakes
+import harness
 import pytest
 from fakes import BandDetector, ToneSpeech, placed, summed
 from replies import expects, steps
 from signals import chain, noise, tone, voice
 
-from agent import loop
 from agent.config import Guidance
 from agent.planner import replies
 from agent.render import Renderer
@@ -39,7 +39,7 @@ class Replying:
 def edited(clips, planner, **listeners):
     clips = clips if isinstance(clips, list) else [clips]
     inputs = {f"audio{number}": clip for number, clip in enumerate(clips, 1)}
-    return loop.edit(["As the rubric says"], planner, Renderer(inputs, fakes.context(**listeners)))
+    return harness.edit(["As the rubric says"], planner, Renderer(inputs, fakes.context(**listeners)))
 
 
 def call(tool, target=None, **arguments):

@@ -18,6 +18,7 @@ from signals import noise
 from agent import config, submit
 from agent.challenge.submission import bundle, keys, listing, software, upload, wav
 from agent.challenge.submission.findings import Findings, lines
+from agent.models.clients import Models
 from agent.models.startup import start_planner
 from agent.plan.steps import Plan
 from agent.runs import manifest, meta
@@ -40,7 +41,7 @@ def made(tmp_path_factory):
     with serving() as llm, ExitStack() as stack:
         llm.plans({"tool": "reverse"})
         loaded = config.load(without_backends(place), {"planner": {"base_url": llm.url}, "cache": False})[0]
-        job = Job(loaded, folder, start_planner(loaded, place / "log", stack, print))
+        job = Job(loaded, folder, Models(start_planner(loaded, place / "log", stack, print)))
         results = [process(item, job) for item in items]
     folder.write_submission(items)
     meta.write(folder, loaded, meta.describe_models(job, {"diarizer": "gated"}), results, datetime.now(UTC))

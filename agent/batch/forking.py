@@ -11,9 +11,12 @@ SLOW = ["av", "pyloudnorm", "scipy.ndimage", "scipy.signal"]  # every caption ne
 
 def prepare(planning: bool = False, workers: int = 1) -> ForkServerContext | SpawnContext:
     """The first call decides what is imported. It does not wait for that, so the caller's own imports run beside it."""
-    slow = planning or workers > 2
-    # "agent" decides how NumPy is loaded, so it comes before anything that would load it.
-    forkserver.set_forkserver_preload(["agent", *FOR_PLANNING * planning, *SLOW * slow, "agent.batch.preloaded"])
+    modules = ["agent.batch"]  # It decides how NumPy is loaded, so it comes before anything that would load it.
+    if planning:
+        modules += FOR_PLANNING
+    if planning or workers > 2:
+        modules += SLOW
+    forkserver.set_forkserver_preload([*modules, "agent.batch.preloaded"])
     resource_tracker.ensure_running()
     # The server inherits the mask, and so prints no traceback if Ctrl-C comes during its imports.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from agent.models.startup import ServedPlanner
+from agent.models.clients import ServedPlanner
 from agent.planner.schemas import obj, one_of
 from agent.runs.folder import ItemResult
 from agent.runs.item import Job
@@ -54,9 +54,11 @@ class HealthCheck:
 
 def _try(role: str, job: Job) -> None:
     """A request that owes nothing to any item."""
-    planner = job.planner.endpoint if isinstance(job.planner, ServedPlanner) else None
-    if endpoint := {"planner": planner, "captioner": job.captioner, "translator": job.translator}.get(role):
+    planner = job.models.planner.endpoint if isinstance(job.models.planner, ServedPlanner) else None
+    if endpoint := {"planner": planner, "captioner": job.models.captioner, "translator": job.models.translator}.get(
+        role
+    ):
         prompt = Prompt([said("system", "Be brief.")], [said("user", "Say hello.")])
         Chat(endpoint, role).ask(prompt, obj({"ready": one_of(["yes"])}), seed=0, max_tokens=8, emit=lambda _: None)
-    elif role in job.workers:
-        load(role, job.workers[role])
+    elif role in job.models.workers:
+        load(role, job.models.workers[role])

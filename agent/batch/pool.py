@@ -7,19 +7,31 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import cache
 from multiprocessing.connection import Connection, wait
 
 from agent.batch import forking
-from agent.batch.on_demand import WorkerWanted
 from agent.budget import Meter
 from agent.runs.folder import ItemResult
 from agent.runs.item import Job, give_up, process
 from agent.runs.manifest import Item
 from agent.trace.writer import Trace
+from tools.audio import heap
+from tools.backends.client import Worker
 
 GRACE_S = 60  # for an item to finish its last call and deliver, once its budget has run out
+
+StartWorker = Callable[[str], Worker | None]
+
+
+@dataclass(frozen=True)
+class WorkerRequest:
+    """An item process asks for a worker that starts on demand, and waits for the answer."""
+
+    capability: str
 
 
 class ItemProcess:
@@ -37,12 +49,12 @@ class ItemProcess:
         with suppress(ConnectionError):  # the next poll finds it dead
             self.pipe.send(item)
 
-    def poll(self) -> ItemResult | None:
+    def poll(self) -> ItemResult | WorkerRequest | None:
         try:
             if self.pipe.poll():
-                if isinstance(answer := self.pipe.recv(), OSError | WorkerWanted):
+                if isinstance(answer := self.pipe.recv(), OSError):
                     raise answer from None
-                assert isinstance(answer, ItemResult)
+                assert isinstance(answer, ItemResult | WorkerRequest)
                 return answer
         except (EOFError, ConnectionError):
             self.process.join(1)
@@ -67,8 +79,9 @@ class ItemProcess:
 
 
 class Pool:
-    def __init__(self, job: Job, workers: int, items: Iterable[Item] = ()) -> None:
-        self.job, self.workers, self.waiting = job, workers, deque(items)
+    def __init__(self, job: Job, workers: int, start_worker: StartWorker) -> None:
+        self.job, self.workers, self._start_worker = job, workers, start_worker
+        self.waiting = deque[Item]()
         self._busy, self._idle = list[ItemProcess](), list[ItemProcess]()
 
     def __len__(self) -> int:
@@ -86,10 +99,22 @@ class Pool:
                 self._idle.pop().stop()
         wait([worker.pipe for worker in self._busy], timeout=0.5)
         for worker in list(self._busy):
-            if result := worker.poll():
+            answer = worker.poll()
+            if isinstance(answer, WorkerRequest):
+                self._grant(answer, worker)
+            elif answer:
                 self._busy.remove(worker)
                 self._idle.append(worker)
-                yield result
+                yield answer
+
+    def _grant(self, request: WorkerRequest, asker: ItemProcess) -> None:
+        """No item is timed meanwhile, since any of them may be waiting for the same worker."""
+        asked_at = time.monotonic()
+        started = self._start_worker(request.capability)
+        for each in self._busy:
+            each.started += time.monotonic() - asked_at
+        with suppress(ConnectionError):  # The next poll finds it dead.
+            asker.pipe.send(started)
 
     def close(self) -> None:
         """The items under way wait again."""
@@ -101,7 +126,8 @@ class Pool:
 
 def run(items: Sequence[Item], job: Job, workers: int) -> Generator[ItemResult]:
     """Results in the order in which they finish."""
-    with closing(Pool(job, workers, items)) as pool:
+    with closing(Pool(job, workers, job.models.start_worker)) as pool:
+        pool.waiting.extend(items)
         while pool:
             yield from pool.poll()
 
@@ -112,17 +138,32 @@ def _serve(pipe: Connection, job: Job, environment: dict[str, str]) -> None:
     os.environ.clear()
     os.environ.update(environment)  # the fork server's is that of its own start
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    heap.reuse_freed_memory()
+
+    @cache
+    def ask_for_worker(capability: str) -> Worker | None:
+        faulthandler.cancel_dump_traceback_later()
+        pipe.send(WorkerRequest(capability))
+        worker: Worker | None = pipe.recv()
+        _end_if_hung(job)
+        return worker
+
+    job = replace(job, models=replace(job.models, start_worker=ask_for_worker))
     with suppress(EOFError, ConnectionError):
         while True:
             item = pipe.recv()
-            # Native code that hangs keeps that thread from running, and the parent may be gone.
-            faulthandler.dump_traceback_later(min(job.config.budgets.seconds + 2 * GRACE_S, 1e7), exit=True)
+            _end_if_hung(job)
             try:
                 answer: object = process(item, job)
-            except (OSError, WorkerWanted) as error:  # for the run to deal with
+            except OSError as error:  # The run deals with a full disk.
                 answer = error
             faulthandler.cancel_dump_traceback_later()
             pipe.send(answer)
+
+
+def _end_if_hung(job: Job) -> None:
+    """Native code that hangs keeps Python's threads from running, and the parent may be gone."""
+    faulthandler.dump_traceback_later(min(job.config.budgets.seconds + 2 * GRACE_S, 1e7), exit=True)
 
 
 def _end_with_parent() -> None:

@@ -3,8 +3,7 @@
 import gc
 import sys
 
-from agent.batch import pool  # noqa: F401
-from agent.models import startup  # noqa: F401
+from agent.batch import machine  # noqa: F401
 from agent.planner import schemas
 from tools.backends.llm.chat import Endpoint
 from tools.inspections import INSPECTIONS

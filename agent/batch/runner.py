@@ -13,12 +13,11 @@ from tqdm import tqdm
 from agent import report
 from agent.batch import machine
 from agent.config import Config
+from agent.models.startup import sound_library
 from agent.plan.steps import Plan
 from agent.runs import meta
 from agent.runs.folder import ItemResult, RunFolder
-from agent.runs.item import Job
 from agent.runs.manifest import Item
-from tools.audio import library
 from tools.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ def run(
     The requirements are most of a result's size, so a large run does better without them.
     """
     started, listed = datetime.now(UTC), meta.listed(manifest, items)
-    sounds = library.read(config.sound_library.expanduser()) if config.sound_library else None
+    sounds = sound_library(config)
     assignment = machine.Assignment(config, folder, workers, output, sounds, plan)
     folder.reserve(debugging=False)
     folder.refuse_to_overwrite(items)
@@ -90,13 +89,6 @@ def assemble(items: Sequence[Item], folder: RunFolder, manifest: Path | None = N
         meta.recount(folder, results := [result for _, result in finished], meta.listed(manifest, items))
         _write_files(folder, finished)
     return results
-
-
-def start(
-    config: Config, folder: RunFolder, servers: ExitStack, output: Path | None, sounds: library.Library | None
-) -> tuple[Job, dict[str, Any]]:
-    """The job, with its servers up for as long as `servers` is open, and the record of its models."""
-    return machine.start(machine.Assignment(config, folder, output=output, sounds=sounds), servers, notify)
 
 
 def _editors(assignment: machine.Assignment, stack: ExitStack, ray_address: str | None) -> "machine.Machine | Cluster":

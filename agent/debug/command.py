@@ -2,8 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import closing
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -12,16 +11,16 @@ from agent import report
 from agent.batch import runner
 from agent.config import Config
 from agent.debug import console
-from agent.debug.debugger import Session
-from agent.debug.terminal import attended, say
-from agent.loop import Outcome
+from agent.debug.debugger import Debugger
+from agent.debug.terminal import say
+from agent.models.servers import Servers
+from agent.models.startup import sound_library
 from agent.plan.steps import Plan
-from agent.render import Renderer
 from agent.runs import meta, summary
 from agent.runs.folder import ItemResult, RunFolder
-from agent.runs.item import process
+from agent.runs.item import Job, process
 from agent.runs.manifest import Item
-from tools.audio import library
+from agent.session.session import Session
 from tools.errors import InputError
 from tools.storage import replacing
 
@@ -30,29 +29,25 @@ RECORDS = ("items", "audio", "submission.jsonl", "predictions.json", "report.htm
 
 def main(item: Item, config: Config, folder: RunFolder, output: Path | None, plan: Plan | None) -> int:
     """The exit status. `output` is written only if the person says `done`."""
-    started, sessions = datetime.now(UTC), list[Session]()
-    sounds = library.read(config.sound_library.expanduser()) if config.sound_library else None
+    started, debuggers = datetime.now(UTC), list[Debugger]()
     kept = output and folder.item(item.id) / f"output{output.suffix}"
+    servers = Servers(config, sound_library(config), folder.server_logs, runner.notify)
     _refuse_to_move(item, folder)
-    with folder.locked(), ExitStack() as servers:
-        job, models = runner.start(config, folder, servers, kept, sounds)
+    with folder.locked(), closing(servers):
+        servers.start_all()
         _set_aside(folder)
+        models = servers.describe()
         meta.write(folder, config, models, [], started)
 
-        def edit(instructions: Sequence[str], renderer: Renderer) -> Outcome:
-            assert job.planner
-            if not (present := attended()):
-                say("There is no terminal, so the session runs to its end without stopping.")
-            attend = console.Person(item) if present else console.Nobody()
-            sessions.append(session := Session(renderer, job.planner, folder.item(item.id), attend))
-            with console.signals(session, present):
-                return session.run(tuple(instructions), plan)
+        def debug(session: Session, instructions: Sequence[str]) -> None:
+            debuggers.append(Debugger(session, folder.item(item.id), say))
+            console.run(debuggers[0], item, plan, session.renderer.meter)
 
-        result = process(item, replace(job, editor=edit, author="person"))
+        result = process(item, Job(config, folder, servers.models, kept, author="person", driver=debug))
         folder.write_submission([item])
         meta.write(folder, config, models, [result], started)
         report.write(folder, [(item, result)])
-    return _deliver(result, sessions[0].ending if sessions else None, kept, output, folder)
+    return _deliver(result, debuggers[0].ending if debuggers else None, kept, output, folder)
 
 
 def _deliver(result: ItemResult, ending: str | None, kept: Path | None, output: Path | None, folder: RunFolder) -> int:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from agent.debug import arguments, drawing, playback, saving, views
-from agent.debug.debugger import Session
+from agent.debug.debugger import Debugger
 from agent.debug.terminal import say
 from agent.plan.steps import CANNOT, Proposal, Step
 from agent.runs import manifest
-from agent.trace import writer
+from agent.trace import reader
 from agent.trace.events import Heard
 from tools.errors import InputError
 from tools.events import ModelCall
@@ -33,7 +33,7 @@ def command(function: Command) -> Command:
 
 @dataclass
 class Commands:
-    session: Session
+    debugger: Debugger
     item: manifest.Item
     draft: str = ""  # that the next prompt begins with
 
@@ -52,7 +52,7 @@ class Commands:
             raise InputError(f'there is no command "{name[:40]}". {_like(name, [*COMMANDS, *self._specs])}Try help')
 
     def choices(self, words: Sequence[str], typed: str) -> Iterable[str]:
-        at, specs = self.session.at, self._specs
+        at, specs = self.debugger.at, self._specs
         steps = {step.id: step.tool for step in at.plan.steps}
         match list(words):
             case [] | ["help"]:
@@ -74,43 +74,43 @@ class Commands:
     @command
     def step(self, _: str) -> None:
         """| Run to the next stop (s). Enter repeats it"""
-        self.session.go("step")
+        self.debugger.go("step")
 
     @command
     def continue_(self, _: str) -> None:
         """| Run to the end of the last round (c)"""
-        self.session.go("continue")
+        self.debugger.go("continue")
 
     @command
     def back(self, text: str) -> None:
         """[STOP] | Go to the stop before this one, which undoes an edit, or to any stop by number (b)"""
-        stops = self.session.stops
-        if not (stop := stops[_number(text, range(len(stops)), "stop")] if text else self.session.at.previous):
+        stops = self.debugger.stops
+        if not (stop := stops[_number(text, range(len(stops)), "stop")] if text else self.debugger.at.previous):
             raise InputError("this is the first stop")
-        self.session.at = stop
+        self.debugger.at = stop
         say(*views.stop(stop))
 
     @command
     def stops(self, _: str) -> None:
         """| List the stops so far"""
-        say(*(f"{' >'[stop is self.session.at]} {views.stop(stop)[0]}" for stop in self.session.stops))
+        say(*(f"{' >'[stop is self.debugger.at]} {views.stop(stop)[0]}" for stop in self.debugger.stops))
 
     @command
     def scene(self, text: str) -> None:
         """[TRACK] | Listen afresh for levels, words, speakers and sounds"""
-        track, captioner = text or self.session.at.rendering.plan.output, self.session.context.backends.captioner
+        track, captioner = text or self.debugger.at.rendering.plan.output, self.debugger.context.backends.captioner
         for name in (name for name in [*SCENE, *["caption"] * bool(captioner)] if name in self._specs):
-            say(*f"{name}: {self.session.inspect(name, track, {}, afresh=True)}".split("\n"))
+            say(*f"{name}: {self.debugger.inspect(name, track, {}, afresh=True)}".split("\n"))
 
     @command
     def plan(self, _: str) -> None:
         """| The steps, with what came of each"""
-        say(*views.plan(self.session.at.plan, self.session.at.rendering))
+        say(*views.plan(self.debugger.at.plan, self.debugger.at.rendering))
 
     @command
     def checks(self, text: str) -> None:
         """[STEP] | Every check with its evidence"""
-        at = self.session.at
+        at = self.debugger.at
         wanted = at.plan.step(text).id if text else None
         lines = []
         for run in (run for run in at.rendering.runs if wanted in (None, run.step.id)):
@@ -119,7 +119,7 @@ class Commands:
                 f"    {when}: {said}" for when, said in zip(("before", "after"), run.captions or (), strict=False)
             ]
         if not wanted:
-            heard = [each for each in writer.read(self.session.folder)[: at.events] if isinstance(each, Heard)]
+            heard = [each for each in reader.read(self.debugger.folder)[: at.events] if isinstance(each, Heard)]
             own = [each for each in heard if each.audio == at.rendering.output.clip.sha256 and not each.dropped]
             lines += [f"heard: {views.MARKS[each.passed]} {each.evidence}" for each in own] + views.doubts(at.outcome)
         say(*lines or ["Nothing has run yet."])
@@ -127,9 +127,9 @@ class Commands:
     @command
     def prompt(self, text: str) -> None:
         """[N] | The exact messages and reply of event N, or of the planner's latest request"""
-        events = enumerate(writer.read(self.session.folder), 1)
+        events = enumerate(reader.read(self.debugger.folder), 1)
         calls = {n: each for n, each in events if isinstance(each, ModelCall) and views.is_exchange(each)}
-        own = [n for n, each in calls.items() if each.role == "planner" and n <= self.session.at.events]
+        own = [n for n, each in calls.items() if each.role == "planner" and n <= self.debugger.at.events]
         if not (own or text):
             raise InputError("the planner had not been asked by this stop")
         number = _number(text, list(calls), "prompt") if text else own[-1]
@@ -138,7 +138,7 @@ class Commands:
     @command
     def trace_(self, text: str) -> None:
         """[N] | List the events, or show one in full"""
-        events = dict(enumerate(writer.read(self.session.folder), 1))
+        events = dict(enumerate(reader.read(self.debugger.folder), 1))
         if text:
             entry = events[_number(text, range(1, len(events) + 1), "event")].model_dump(mode="json")
             say(*json.dumps(entry, indent=1, ensure_ascii=False).split("\n"))
@@ -149,7 +149,7 @@ class Commands:
     def set_(self, text: str) -> None:
         """STEP KEY=VALUE... | Change some of a step's arguments; KEY=null takes one away"""
         name, rest = _first(text, "set")
-        old = self.session.at.plan.step(name)
+        old = self.debugger.at.plan.step(name)
         if not rest:
             raise InputError(f"usage: {_usage('set')[0]}. It is now: {views.step(old)}")
         self._put(old.tool, arguments.parse(rest, arguments.of_step(old)), old)
@@ -158,7 +158,7 @@ class Commands:
     def edit(self, text: str) -> None:
         """STEP [TOOL KEY=VALUE...] | Rewrite a step. With STEP alone, it is put on the prompt to be edited"""
         name, rest = _first(text, "edit")
-        old = self.session.at.plan.step(name)
+        old = self.debugger.at.plan.step(name)
         if rest:
             tool, rest = _first(rest, "edit")
             self._put(tool, arguments.parse(rest), old)
@@ -169,10 +169,10 @@ class Commands:
     def drop(self, text: str) -> None:
         """STEP... | Take steps out of the plan"""
         _first(text, "drop")
-        plan = self.session.at.plan
+        plan = self.debugger.at.plan
         for name in dict.fromkeys(text.split()):
             plan = plan.without(name)
-        self.session.give(plan, f"dropped {text}")
+        self.debugger.give(plan, f"dropped {text}")
 
     @command
     def call(self, text: str) -> None:
@@ -192,48 +192,48 @@ class Commands:
     @command
     def tell(self, text: str) -> None:
         """INSTRUCTION | Give the planner a further instruction, as a new round"""
-        session, instruction = self.session, self._instruction(text)
-        if session.at.midway:
-            session.give(session.at.plan, "the plan as it stood")
-        session.plan_anew(replace(session.at, waiting=(instruction, *session.at.waiting)))
+        debugger, instruction = self.debugger, self._instruction(text)
+        if debugger.at.midway:
+            debugger.give(debugger.at.plan, "the plan as it stood")
+        debugger.plan_anew(replace(debugger.at, waiting=(instruction, *debugger.at.waiting)))
 
     @command
     def again(self, text: str) -> None:
         """[INSTRUCTION] | Plan the latest round anew, perhaps in other words"""
-        if not (origin := self.session.at.origin or self.session.at).waiting:
+        if not (origin := self.debugger.at.origin or self.debugger.at).waiting:
             raise InputError("the planner has had no round yet. Use tell")
         instruction = self._instruction(text) if text else origin.waiting[0]
-        self.session.plan_anew(replace(origin, waiting=(instruction, *origin.waiting[1:])))
+        self.debugger.plan_anew(replace(origin, waiting=(instruction, *origin.waiting[1:])))
 
     @command
     def play(self, text: str) -> None:
         """[AUDIO] [START-END] | Play output (the default), input, audio2, s1, s1.removed, s1.added or a hash"""
-        name, take = playback.pick(self.session.at.rendering, self.session.folder, text.split())
+        name, take = playback.pick(self.debugger.at.rendering, self.debugger.folder, text.split())
         say(f"Playing {name}, {take.clip.duration_s:.1f} s. Ctrl-C stops it.")
         playback.play(take.clip)
 
     @command
     def compare(self, text: str) -> None:
         """[AUDIO] [START-END] | Draw it under the input"""
-        say(*drawing.chart(*playback.beside_input(self.session.at.rendering, self.session.folder, text.split())))
+        say(*drawing.chart(*playback.beside_input(self.debugger.at.rendering, self.debugger.folder, text.split())))
 
     @command
     def save(self, text: str, overwrite: bool = False) -> None:
         """[AUDIO] [START-END] FILE | Write audio, its picture (.svg) or the plan (.json). save! overwrites"""
         _first(text, "save")
-        say(*saving.save(text, self.session.at, self.session.folder, self.item.paths, overwrite))
+        say(*saving.save(text, self.debugger.at, self.debugger.folder, self.item.paths, overwrite))
 
     @command
     def done(self, _: str) -> None:
         """| Deliver the audio of this stop, and leave"""
-        if (final := self.session.at.final).status == "failed":
+        if (final := self.debugger.at.final).status == "failed":
             raise InputError(f"no edit has been carried out ({'; '.join(final.doubts)}). To leave anyway, use quit")
-        self.session.ending = "done"
+        self.debugger.ending = "done"
 
     @command
     def quit(self, _: str) -> None:
         """| Leave without writing --output; the debug folder keeps this stop's plan and audio (q, Ctrl-D)"""
-        self.session.ending = "quit"
+        self.debugger.ending = "quit"
 
     @command
     def help(self, text: str) -> None:
@@ -247,7 +247,7 @@ class Commands:
 
     @property
     def _specs(self) -> dict[str, ToolSpec]:
-        workers = self.session.context.backends.workers
+        workers = self.debugger.context.backends.capabilities
         return {**offered(workers), **inspections(workers)}
 
     def _spec(self, name: str) -> ToolSpec:
@@ -264,9 +264,9 @@ class Commands:
         return model.model_validate(values).model_dump(mode="json", exclude_unset=True, exclude_none=True)
 
     def _inspect(self, name: str, values: dict[str, Any]) -> None:
-        rendering = self.session.at.rendering
+        rendering = self.debugger.at.rendering
         rendering.workspace.track(track := str(values.pop("on", rendering.plan.output)))
-        say(*self.session.inspect(name, track, self._valid(name, values)).split("\n"))
+        say(*self.debugger.inspect(name, track, self._valid(name, values)).split("\n"))
 
     def _put(self, tool: str, values: dict[str, Any], old: Step | None = None) -> None:
         """A new step has a round of its own, so that its times mean the audio as it is heard now."""
@@ -274,12 +274,12 @@ class Commands:
             raise InputError("a cannot step has nothing to set. Give it a tool with edit, or drop it")
         if tool in INSPECTIONS:
             raise InputError(f"{tool} only inspects, so it cannot be a step")
-        at, own = self.session.at, {key: values.pop(key) for key in arguments.STEP_KEYS if key in values}
+        at, own = self.debugger.at, {key: values.pop(key) for key in arguments.STEP_KEYS if key in values}
         given = {"meets": old.meets if old else "", "replaces": old and old.id, "args": self._valid(tool, values)}
         plan = at.plan.patched([Proposal.model_validate({"tool": tool, **given, **own})], len(at.told) + 1)
         name = old.id if old else f"s{plan.ids_used}"
         told = () if old else (f"{tool} {arguments.typed(values)}".rstrip(),)
-        self.session.give(plan, f"{name} was {'edited' if old else 'added'} by hand", name, told)
+        self.debugger.give(plan, f"{name} was {'edited' if old else 'added'} by hand", name, told)
 
     def _instruction(self, text: str) -> str:
         if (item := manifest.checked(self.item.id, [*self.item.paths], [text])).fault:

@@ -4,14 +4,16 @@ import os
 import signal
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from prompt_toolkit import PromptSession
 from pydantic import ValidationError
 
+from agent.budget import Meter
 from agent.debug.commands import Commands
-from agent.debug.debugger import Session
-from agent.debug.terminal import prompter, say
+from agent.debug.debugger import Debugger
+from agent.debug.terminal import attended, prompter, say
+from agent.plan.steps import Plan
 from agent.runs.manifest import Item
 from agent.validation import explain
 from tools.errors import AgentError, InputError
@@ -28,20 +30,20 @@ class Person:
             lambda *typed: self._commands.choices(*typed) if self._commands else []
         )
 
-    def __call__(self, session: Session) -> None:
+    def __call__(self, debugger: Debugger) -> None:
         if not self._commands:
-            self._commands = Commands(session, self._item)
+            self._commands = Commands(debugger, self._item)
             say("step runs to the next stop and continue to the end. help lists the commands; Tab completes.")
-        if session.at.complete and session.idle:
+        if debugger.at.complete and debugger.idle:
             say(HINT)
-        while not (session.going or session.ending):
+        while not (debugger.going or debugger.ending):
             try:
                 draft, self._commands.draft = self._commands.draft, ""
-                line = self._prompt.prompt(f"debug {session.at.number}> ", default=draft)
+                line = self._prompt.prompt(f"debug {debugger.at.number}> ", default=draft)
             except KeyboardInterrupt:
                 continue
             except (EOFError, OSError):
-                session.ending = "quit"
+                debugger.ending = "quit"
             else:
                 self._obey(self._commands, line.strip() or self._repeat)
 
@@ -68,26 +70,44 @@ class Nobody:
     def __init__(self) -> None:
         self._begun = False
 
-    def __call__(self, session: Session) -> None:
-        if session.at.complete:
-            session.ending = "done"
+    def __call__(self, debugger: Debugger) -> None:
+        if debugger.at.complete:
+            debugger.ending = "done"
         elif self._begun:
-            session.ending = "crashed"
+            debugger.ending = "crashed"
         else:
             self._begun = True
-            session.go("continue")
+            debugger.go("continue")
+
+
+def run(debugger: Debugger, item: Item, plan: Plan | None, meter: Meter) -> None:
+    """Take turns between the debugger and whoever attends it, until the session ends."""
+    if not (present := attended()):
+        say("There is no terminal, so the session runs to its end without stopping.")
+    attend = Person(item) if present else Nobody()
+    with _signals(debugger, present):
+        try:
+            debugger.begin(tuple(item.instructions), plan)
+            while not debugger.ending:
+                with suppress(KeyboardInterrupt):  # One Ctrl-C too many does not end the session.
+                    debugger.proceed()
+                    with meter.paused():
+                        attend(debugger)
+        except (KeyboardInterrupt, SystemExit):
+            debugger.ending = "interrupted"
+        debugger.end()
 
 
 @contextmanager
-def signals(session: Session, attended: bool) -> Iterator[None]:
+def _signals(debugger: Debugger, attended: bool) -> Iterator[None]:
     """Ctrl-C pauses `continue`, and otherwise interrupts. Being told to end, or a hang-up, saves the session."""
 
     def handle(number: int, _: object) -> None:
         if number != signal.SIGINT or not attended:
             raise SystemExit  # which, unlike KeyboardInterrupt, gets past the prompt
-        if session.going != "continue":
+        if debugger.going != "continue":
             raise KeyboardInterrupt
-        session.going = "step"
+        debugger.going = "step"
         os.write(1, b"\nPausing at the next stop. Ctrl-C again interrupts now.\n")  # print is not re-entrant
 
     numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from agent.debug import drawing, playback
 from agent.debug.stops import Stop
-from agent.plan import plan_file
 from tools.audio import writing
 from tools.errors import InputError
 from tools.storage import write_text
@@ -31,7 +30,7 @@ def save(text: str, at: Stop, folder: Path, inputs: Sequence[Path], overwrite: b
     if path.exists() and not overwrite:
         raise InputError(f"{name} exists. Use save! to overwrite it")
     if suffix == ".json":
-        plan = at.plan.model_copy(update={"made_for": plan_file.of(at.rendering).made_for})
+        plan = at.plan.model_copy(update={"made_for": at.rendering.saved_plan.made_for})
         write_text(path, plan.model_dump_json(indent=1))
     elif suffix == ".svg":
         write_text(path, drawing.picture(*playback.beside_input(at.rendering, folder, words)))

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from agent.loop import Outcome
 from agent.plan.steps import Plan
 from agent.render import Rendering
+from agent.rubrics.outcome import Outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +50,8 @@ def anchored(plan: Plan, rendering: Rendering) -> Plan:
 def adopted(plan: Plan, hashes: Mapping[str, str]) -> tuple[Plan, tuple[str, ...]]:
     """A saved plan, fit for more rounds even if it was written by hand, and words to stand for each of its own."""
     rounds = sorted({step.round for step in plan.steps})
-    unanchored: dict[str, object] = {} if plan.made_for == hashes else {"anchors": {}}
-    steps = tuple(step.model_copy(update={"round": rounds.index(step.round) + 1} | unanchored) for step in plan.steps)
+    plan = plan.for_inputs(hashes)
+    steps = tuple(step.model_copy(update={"round": rounds.index(step.round) + 1}) for step in plan.steps)
     used = [int(found[1]) for step in steps if (found := re.fullmatch("s([0-9]{1,9})", step.id))]
     told = tuple(", ".join(step.tool for step in plan.steps if step.round == number) for number in rounds)
     return plan.model_copy(update={"steps": steps, "ids_used": max([plan.ids_used, *used])}), told

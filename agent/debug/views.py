@@ -7,9 +7,9 @@ from typing import Any
 
 from agent.debug import arguments
 from agent.debug.stops import Stop
-from agent.loop import Outcome
 from agent.plan.steps import CANNOT, Plan, Step
 from agent.render import Rendering
+from agent.rubrics.outcome import Outcome
 from agent.trace import events
 from agent.trace.requirements import Requirement
 from tools.events import Captioned, Chosen, Event, ModelCall

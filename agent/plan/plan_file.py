@@ -1,18 +1,12 @@
-"""Plans on disk, and applying one without a planner."""
+"""Read a plan from a file."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from agent.loop import Outcome
 from agent.plan.steps import CANNOT, Plan, Step
-from agent.render import Renderer, Rendering
-from agent.rubrics.attempts import Verdict, standing
-from agent.trace.events import PlanGiven
-from agent.trace.requirements import Requirement
 from agent.validation import decoded, explain
 from tools.errors import InputError
 from tools.registry import all_tools
@@ -20,12 +14,6 @@ from tools.registry import all_tools
 MAX_PLAN_MB = 20
 _INPUT = re.compile(r"audio[1-9][0-9]*")
 _REMARK = re.compile(r"^[ \t\ufeff]*(?:#|//|```).*", re.MULTILINE)  # a comment, or the fence of a pasted block
-
-
-def of(rendering: Rendering) -> Plan:
-    """As it is written to disk."""
-    hashes = {name: take.clip.sha256 for name, take in rendering.workspace.originals.items()}
-    return rendering.plan.model_copy(update={"made_for": hashes})
 
 
 def read(path: Path) -> Plan:
@@ -54,32 +42,3 @@ def read(path: Path) -> Plan:
 def _require_track(name: str, earlier: Sequence[Step], where: str) -> None:
     if not _INPUT.fullmatch(name) and name not in [step.id for step in earlier]:
         raise InputError(f"{where}: {name!r} is neither an input (audio1, audio2, ...) nor an earlier step")
-
-
-def outcome(rendering: Rendering) -> Outcome:
-    """With no instruction to go by, each step is its own requirement."""
-    verdicts = [
-        Verdict(
-            requirement=Requirement(id=run.step.id, text=run.summary, tool=run.step.tool),
-            standing="not done" if run.error else standing(run.checks),
-            checks=run.checks,
-        )
-        for run in rendering.runs
-    ]
-    errors = [f"step {run.step.id}, {run.step.tool}: {run.summary}" for run in rendering.runs if run.error]
-    return Outcome(rendering, verdicts, errors, cut_short=rendering.lacking)
-
-
-@dataclass(frozen=True)
-class SavedPlan:
-    """On other audio than it was made for, its targets are found anew."""
-
-    plan: Plan
-
-    def __call__(self, instructions: Sequence[str], renderer: Renderer) -> Outcome:
-        plan = self.plan
-        if plan.made_for != {name: clip.sha256 for name, clip in renderer.inputs.items()}:
-            plan = plan.model_copy(update={"steps": tuple(s.model_copy(update={"anchors": {}}) for s in plan.steps)})
-        renderer.captioning = False
-        renderer.context.backends.emit(PlanGiven(plan=plan))
-        return outcome(renderer.render(plan))

@@ -1,6 +1,6 @@
 """An edit is a program: a plan of steps, which later rounds patch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
@@ -88,6 +88,12 @@ class Plan(Strict):
         if gone.tool != CANNOT and gone.writes == output:
             output = edits[-1].writes if edits else gone.on
         return self.model_copy(update={"steps": tuple(steps), "output": output})
+
+    def for_inputs(self, hashes: Mapping[str, str]) -> "Plan":
+        """On other audio than it was made for, the plan loses its anchors, so that its targets are found anew."""
+        if self.made_for == hashes:
+            return self
+        return self.model_copy(update={"steps": tuple(step.model_copy(update={"anchors": {}}) for step in self.steps)})
 
     def unheard(self) -> list[Step]:
         """The steps that the delivered audio owes nothing to."""

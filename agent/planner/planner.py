@@ -12,9 +12,9 @@ from agent.planner.conversation import Conversation, NoValidReply, Parsed, requi
 from agent.planner.observation import Observation
 from agent.planner.schemas import Schema
 from agent.rubrics.attempts import Attempt
-from agent.rubrics.lines import Rubric
-from agent.rubrics.questions import DraftedQuestions, Question
-from agent.trace.requirements import requirements
+from agent.rubrics.lines import Rubric, requirements
+from agent.rubrics.questions import DraftedQuestions
+from agent.trace.requirements import Question
 from tools.backends.llm.chat import Prompt
 from tools.errors import BackendError, ToolError
 from tools.result import Check

@@ -12,8 +12,7 @@ from agent.planner.conversation import compact
 from agent.planner.observation import Observation
 from agent.resources import shipped
 from agent.rubrics.attempts import Attempt
-from agent.rubrics.lines import Rubric
-from agent.trace.requirements import requirements
+from agent.rubrics.lines import Rubric, requirements
 from tools.backends.llm.chat import Prompt, said
 from tools.registry import ToolSpec
 

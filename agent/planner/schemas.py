@@ -12,7 +12,8 @@ from pydantic import BaseModel
 from agent.plan.steps import ADJUST, UNDO
 from agent.planner.observation import Observation
 from agent.rubrics.lines import AS_IT_IS, KINDS, Details
-from agent.rubrics.questions import MAX_QUESTIONS, Question
+from agent.rubrics.questions import MAX_QUESTIONS
+from agent.trace.requirements import Question
 from tools.registry import Tool, ToolSpec
 from tools.scene.target import Place, Target
 

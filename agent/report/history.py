@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from agent.trace import reader
 from agent.trace.events import (
     Attempted,
     Heard,
@@ -134,8 +135,8 @@ class History:
 
 def entries(trace: Path) -> Generator[Entry, None, None]:
     """Lines that cannot be read are passed over, so that a damaged trace shows what it can."""
-    with suppress(FileNotFoundError), trace.open("rb") as file:
-        for line in file:
+    with suppress(FileNotFoundError):
+        for _, line in reader.lines(trace.parent):
             with suppress(ValueError):
                 if isinstance(entry := json.loads(line), dict) and "event" in entry:
                     yield entry

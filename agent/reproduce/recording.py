@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from agent.trace import reader
 from agent.trace.events import Attempted, InputRead, ItemBegan, ItemEnded, PlanGiven, RoundEnded, ToolCall
 from agent.validation import explain
 from tools.audio.library import SUFFIXES
@@ -109,10 +110,8 @@ def read(folder: Path) -> Recording:
     """Events that decide no samples are passed over, whichever version wrote them."""
     recording, number = Recording(), 0
     try:
-        with (folder / "trace.jsonl").open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if line.endswith(b"\n") and line.strip():  # else a crash left it unfinished
-                    recording._add(json.loads(line), number)
+        for number, line in reader.lines(folder):
+            recording._add(json.loads(line), number)
     except OSError as error:
         raise Damaged(f"trace.jsonl: {error.strerror}") from error
     except ValidationError as error:

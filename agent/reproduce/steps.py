@@ -15,8 +15,9 @@ from agent.reproduce.files import Differs, Files, NotKept
 from agent.reproduce.playback import LiveBackends, Playback, RecordedBackends, RecordedChat
 from agent.reproduce.recording import Called, Pass, Recording
 from agent.reproduce.run import Run
+from agent.session.session import Session
 from agent.trace.events import Attempted, PlanGiven, ToolCall
-from tools.audio import reading, writing
+from tools.audio import heap, reading, writing
 from tools.audio.clip import Clip
 from tools.backends.client import Backends, Worker
 from tools.context import Context
@@ -43,7 +44,9 @@ class Steps:
         self._recording, self._files, self._live = recording, files, live
         self._playback, self._waiting = Playback(recording, files), list[Called]()
         self._pass, self._kept = Pass(), dict[str, Clip]()
-        self._renderer = Renderer(inputs, self._context(run), Meter(UNLIMITED), checking=False, captioning=False)
+        self._renderer = Session(inputs, self._context(run), Meter(UNLIMITED)).renderer
+        self._renderer.checking = self._renderer.captioning = False
+        heap.reuse_freed_memory()
 
     def delivered(self) -> Rendering:
         """It raises at the first step that differs."""

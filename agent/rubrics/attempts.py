@@ -2,30 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
-
-from pydantic import BaseModel
 
 from agent.plan.steps import CANNOT, Proposal
 from agent.render import Rendering, StepRun
 from agent.rubrics import measures, rest
 from agent.rubrics.comparison import Comparison
 from agent.rubrics.findings import Finding
-from agent.rubrics.lines import Rubric
-from agent.trace.requirements import NOTHING_ELSE, Requirement, requirements
+from agent.rubrics.lines import Rubric, requirements
+from agent.trace.requirements import NOTHING_ELSE, Requirement, Standing, Verdict
 from tools.result import Check
-
-Standing = Literal["met", "unproven", "failed", "declined", "not done"]
-
-
-class Verdict(BaseModel):
-    requirement: Requirement
-    standing: Standing
-    checks: list[Check] = []
-
-    @property
-    def carried_out(self) -> bool:
-        return self.standing in ("met", "unproven", "failed")
 
 
 @dataclass(frozen=True)

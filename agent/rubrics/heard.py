@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
 from agent.rubrics import multiple_choice
-from agent.rubrics.questions import Question, measured
+from agent.rubrics.questions import measured
 from agent.trace.events import Heard
-from agent.trace.requirements import NOTHING_ELSE
+from agent.trace.requirements import NOTHING_ELSE, Question
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, describe
 from tools.audio.take import Take

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from agent.trace.requirements import NOTHING_ELSE, Requirement
 from tools.audio import amounts
 from tools.scene.target import Place, Strict, Target, Text
 
@@ -139,3 +140,7 @@ class Rubric:
     lines: tuple[Line, ...] = ()
     answer: str | None = None
     refusal: str | None = None
+
+
+def requirements(rubric: Rubric) -> list[Requirement]:
+    return [*(Requirement(id=line.id, text=line.text) for line in rubric.lines), NOTHING_ELSE]

@@ -1,10 +1,10 @@
 """A question about the result that the planner writes before editing, and the measurements that can settle one."""
 
-import re
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
+from agent.trace.requirements import Question
 from tools.audio.clip import Clip
 from tools.audio.levels import level_db
 from tools.audio.measures import pitch_shift_semitones
@@ -15,10 +15,6 @@ from tools.scene.finder import Finder
 from tools.scene.target import Strict
 
 MAX_QUESTIONS = 8
-Line = Annotated[str, Field(min_length=1, max_length=300)]
-Measure = Literal[
-    "louder", "quieter", "as loud", "longer", "shorter", "as long", "higher", "lower", "as high", "said", "not said"
-]
 # The signs of a change in each unit, the least that counts as one, and the most that still counts as the same.
 # In between, either holds: an instruction may ask for 1 dB, and an edit of something else may move the level by that.
 SCALES = {
@@ -26,21 +22,6 @@ SCALES = {
     "s": (("shorter", "as long", "longer"), 0.02, 0.15),
     "semitones": (("lower", "as high", "higher"), 0.3, 0.5),
 }
-
-
-class Question(Strict):
-    about: str  # a line's id; "rest" makes it a question of consistency
-    question: Line
-    right: Line
-    wrong: Annotated[list[Line], Field(min_length=1, max_length=4)]
-    measure: Measure | None = None  # of the whole audio, where the right choice says no more than that
-    words: Line | None = None  # that are said, or not
-
-    @property
-    def inputs(self) -> list[int]:
-        """The numbers of those that it names."""
-        text = " ".join([self.question, self.right, *self.wrong])
-        return sorted({int(number) for number in re.findall(r"<audio input(\d+)", text)})
 
 
 class DraftedQuestions(Strict):

@@ -14,9 +14,9 @@ from pydantic import BaseModel, ValidationError
 from agent.budget import LastCall, Totals
 from agent.config import Config
 from agent.plan.steps import Plan
-from agent.rubrics.attempts import Verdict
 from agent.runs.manifest import Item
 from agent.trace.events import Author, Status
+from agent.trace.requirements import Verdict
 from tools.errors import InputError
 from tools.storage import DRAFT, digest, write_text
 
@@ -49,8 +49,9 @@ class RunFolder:
     def audio(self, item_id: str) -> Path:
         return self.root / "audio" / f"{item_id}.wav"
 
-    def server_log(self, name: str) -> Path:
-        return self.root / "servers" / self.part / f"{name}.log"
+    @property
+    def server_logs(self) -> Path:
+        return self.root / "servers" / self.part
 
     def result(self, item_id: str) -> ItemResult | None:
         """The result is written last, so an item that has one is whole."""

@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from agent.validation import decoded
+from agent.validation import MAX_INSTRUCTION_CHARACTERS, decoded
 from tools.errors import InputError
 
-MAX_INSTRUCTION_CHARACTERS = 2000
 MAX_ROUNDS = 20
 MAX_INPUTS = 16
 MAX_ID_BYTES = 200

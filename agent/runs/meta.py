@@ -14,15 +14,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from agent.batch.on_demand import OnDemand
 from agent.budget import Totals
 from agent.config import Config
-from agent.models.startup import ServedPlanner
 from agent.resources import shipped
 from agent.runs.folder import ItemResult, RunFolder
-from agent.runs.item import Job
 from agent.runs.manifest import Item
-from tools.backends.llm.chat import Endpoint, public_url
+from tools.backends.llm.chat import public_url
 from tools.errors import InputError
 from tools.storage import digest, write_text
 
@@ -32,23 +29,6 @@ PACKAGES = [
     *("audio-editing-agent", "av", "librosa", "numpy", "openai", "pedalboard", "pydantic", "pyloudnorm", "scipy"),
     *("soundfile", "soxr", "torch", "torchaudio", "transformers", "vllm", "xllamacpp"),
 ]
-
-
-def describe_models(job: Job, unavailable: dict[str, str]) -> dict[str, Any]:
-    workers = job.workers.started if isinstance(job.workers, OnDemand) else job.workers
-    models = {name: worker.model_dump(mode="json", exclude={"port"}) for name, worker in workers.items()}
-    if isinstance(job.planner, ServedPlanner):
-        models["planner"] = _served(job.planner.endpoint) | {"guidance": dict(job.planner.guidance)}
-    if job.library:
-        models["sound_library"] = {"sounds": len(job.library.sounds), "digest": job.library.digest}
-    if job.captioner:
-        models["captioner"] = _served(job.captioner)
-    return models | {name: {"unavailable": reason} for name, reason in unavailable.items()}
-
-
-def _served(endpoint: Endpoint) -> dict[str, Any]:
-    weights = endpoint.model.model_dump(mode="json") if endpoint.model else {"id": endpoint.name}
-    return weights | {"base_url": public_url(endpoint.base_url)}
 
 
 def merged(earlier: dict[str, Any], models: dict[str, Any], used: Collection[str] | None = None) -> dict[str, Any]:

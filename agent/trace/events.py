@@ -3,8 +3,7 @@
 from typing import Any, Literal, Self
 
 from agent.plan.steps import Plan, Proposal, Step
-from agent.rubrics.questions import Question
-from agent.trace.requirements import Requirement
+from agent.trace.requirements import Question, Requirement
 from tools.audio.spans import Span
 from tools.audio.take import Take
 from tools.audio.timemap import Piece

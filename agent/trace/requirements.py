@@ -1,10 +1,18 @@
-"""A rubric's lines as a trace and a result hold them."""
+"""What a trace and a result hold of a rubric: its lines, the verdicts on them, and the questions for a listener."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from agent.rubrics.lines import Rubric
+from tools.result import Check
+from tools.scene.target import Strict
+
+Line = Annotated[str, Field(min_length=1, max_length=300)]
+Measure = Literal[
+    "louder", "quieter", "as loud", "longer", "shorter", "as long", "higher", "lower", "as high", "said", "not said"
+]
+Standing = Literal["met", "unproven", "failed", "declined", "not done"]
 
 
 class Requirement(BaseModel):
@@ -17,5 +25,26 @@ class Requirement(BaseModel):
 NOTHING_ELSE = Requirement(id="rest", text="Everything else should stay as it was", kind="consistency")
 
 
-def requirements(rubric: Rubric) -> list[Requirement]:
-    return [*(Requirement(id=line.id, text=line.text) for line in rubric.lines), NOTHING_ELSE]
+class Verdict(BaseModel):
+    requirement: Requirement
+    standing: Standing
+    checks: list[Check] = []
+
+    @property
+    def carried_out(self) -> bool:
+        return self.standing in ("met", "unproven", "failed")
+
+
+class Question(Strict):
+    about: str  # a line's id; "rest" makes it a question of consistency
+    question: Line
+    right: Line
+    wrong: Annotated[list[Line], Field(min_length=1, max_length=4)]
+    measure: Measure | None = None  # of the whole audio, where the right choice says no more than that
+    words: Line | None = None  # that are said, or not
+
+    @property
+    def inputs(self) -> list[int]:
+        """The numbers of those that it names."""
+        text = " ".join([self.question, self.right, *self.wrong])
+        return sorted({int(number) for number in re.findall(r"<audio input(\d+)", text)})

@@ -1,47 +1,29 @@
 """An item's record: one line for each event, written as it happens, with its audio beside it."""
 
 import json
-from functools import cache
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
 import structlog
-from pydantic import Field, TypeAdapter
 
 from agent.budget import Meter
-from agent.trace import events
+from agent.trace import events, reader
 from tools.audio.clip import Clip
 from tools.audio.writing import write_float
-from tools.events import Captioned, Chosen, Event, ModelCall
-
-AnyEvent = Annotated[
-    events.ItemBegan
-    | events.InputRead
-    | events.RoundBegan
-    | events.RubricCorrected
-    | ModelCall
-    | Captioned
-    | Chosen
-    | events.Inspected
-    | events.Rejected
-    | events.ToolCall
-    | events.Heard
-    | events.Attempted
-    | events.PlanGiven
-    | events.RoundEnded
-    | events.BudgetEnded
-    | events.ItemEnded,
-    Field(discriminator="event"),
-]
+from tools.events import Event
 
 
 class Trace:
     def __init__(self, folder: Path, meter: Meter) -> None:
         self.folder, self.meter = folder, meter
         folder.mkdir(parents=True, exist_ok=True)
-        self._file = (folder / "trace.jsonl").open("a", encoding="utf-8")
+        self._file = (folder / reader.NAME).open("a", encoding="utf-8")
         processors = [structlog.processors.TimeStamper("iso", key="time"), structlog.processors.JSONRenderer(_dumps)]
         self._log = structlog.BoundLogger(structlog.WriteLogger(self._file), processors, {})  # type: ignore[arg-type]
+
+    @property
+    def closed(self) -> bool:
+        return self._file.closed
 
     def emit(self, event: Event) -> None:
         self.meter.observe(event)
@@ -56,9 +38,9 @@ class Trace:
 
     def resume(self) -> bool:
         """Take over from a process that died, and say whether it had got as far as reading an input."""
-        path = self.folder / "trace.jsonl"
+        path = self.folder / reader.NAME
         self._file.truncate(path.read_bytes().rfind(b"\n") + 1)
-        earlier = read(self.folder)
+        earlier = reader.read(self.folder)
         for event in earlier:
             self.meter.observe(event)
         return any(isinstance(event, events.InputRead) for event in earlier)
@@ -76,13 +58,3 @@ def audio_name(sha256: str) -> str:
 
 def _dumps(entry: dict[str, object], **_: object) -> str:
     return json.dumps({"event": entry.pop("event"), "time": entry.pop("time"), **entry}, ensure_ascii=False)
-
-
-def read(folder: Path) -> list[Event]:
-    """A last line that a crash left unfinished is left out."""
-    return [_adapter().validate_json(line) for line in (folder / "trace.jsonl").read_bytes().split(b"\n")[:-1]]
-
-
-@cache
-def _adapter() -> TypeAdapter[AnyEvent]:
-    return TypeAdapter(AnyEvent)

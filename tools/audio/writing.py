@@ -2,6 +2,7 @@
 
 import io
 import struct
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,13 @@ def write_submission(clip: Clip, path: Path) -> int:
     with replacing(path) as draft:
         _write_sndfile(clip, draft, "WAV", "PCM_16")
     return clipped_samples(clip)
+
+
+def check_output(path: Path, inputs: Sequence[Path]) -> None:
+    if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
+        raise InputError(f"{path} is an input, which is never overwritten. Choose another output")
+    if path.suffix.lower() not in SUFFIXES or path.is_dir():
+        raise InputError(f"{path}: the output must be a file that ends in one of {', '.join(SUFFIXES)}")
 
 
 def write_like(clip: Clip, path: Path, original: Path) -> int:

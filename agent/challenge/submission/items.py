@@ -1,6 +1,5 @@
 """What each item's result and trace must show: the agent's own work, with declared models and credited sounds."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,6 +12,7 @@ from pydantic import ValidationError
 from agent.challenge.submission.findings import Findings
 from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.record import RunMeta
+from agent.trace import reader
 from tools.audio import reading
 from tools.audio.library import SUFFIXES
 from tools.errors import InputError
@@ -41,10 +41,9 @@ def check(folder: RunFolder, ids: Iterable[str], run: RunMeta, findings: Finding
                 findings.warn("failed, so the input goes in as the output", item_id)
         try:
             last = None
-            with (folder.item(item_id) / "trace.jsonl").open("rb") as trace:
-                for event in map(json.loads, trace):
-                    _check_event(item_id, event, models, work, findings)
-                    last = event["event"]
+            for event in reader.entries(folder.item(item_id)):
+                _check_event(item_id, event, models, work, findings)
+                last = event["event"]
             if last != "item_ended":
                 findings.refuse("the trace stops before the item's end", item_id)
             elif item_id not in work.seeds and event["status"] != "failed":  # a process may die before it begins

@@ -1,0 +1,29 @@
+"""Edit audio by instruction. Each command has its own --help."""
+
+import argparse
+import os
+import runpy
+import sys
+
+from agent import cli
+
+COMMANDS = {
+    "run": "edit one file, or the items of a manifest",
+    "replay": "make a run's audio again from its traces",
+    "evaluate": "score a run with MMAE's rubrics",
+    "submit": "check a run, and pack it for the challenge",
+    "doctor": "say which models work on this machine",
+    "serve": "keep the models running between runs",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog=cli.SCRIPT, description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        commands.add_parser(name, help=purpose, add_help=False)
+    command = parser.parse_args(sys.argv[1:2]).command
+    del sys.argv[1]
+    # Otherwise the processes that it starts would import a `tools` or an `agent` from the current folder.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    runpy.run_module(f"agent.{command}", run_name="__main__")

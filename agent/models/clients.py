@@ -1,0 +1,114 @@
+"""How an item reaches the models that are up."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from agent.config import Config, Guidance, PlannerSettings
+from agent.plan.steps import Plan
+from agent.planner import prompts
+from agent.planner.conversation import Conversation
+from agent.planner.observation import Observation
+from agent.planner.planner import LanguagePlanner, Planner
+from agent.render import Renderer
+from agent.trace.writer import Trace
+from tools.audio import reading, writing
+from tools.audio.clip import Clip
+from tools.audio.library import Library
+from tools.backends.client import Backends, Worker
+from tools.backends.llm.chat import Chat, Endpoint
+from tools.backends.llm.servers import Notify
+from tools.backends.reply_cache import ReplyCache
+from tools.context import Context
+from tools.inspections import inspections
+from tools.registry import offered
+
+MakePlanner = Callable[[Renderer], Planner]
+
+
+@dataclass
+class ServedPlanner:
+    """Makes an item's planner. All the items of one process share a connection."""
+
+    endpoint: Endpoint
+    settings: PlannerSettings
+    guidance: Guidance
+    cache: ReplyCache
+
+    @cached_property
+    def _chat(self) -> Chat:
+        return Chat(self.endpoint, "planner", self.cache)
+
+    def __call__(self, renderer: Renderer) -> Planner:
+        context, settings = renderer.context, self.settings
+        conversation = Conversation(
+            self._chat, renderer.meter, context.backends.emit, context.seed, settings.max_tokens, settings.retries
+        )
+        return LanguagePlanner(conversation, self.guidance)
+
+    def read_prompts(self, workers: Mapping[str, Worker], notify: Notify) -> None:
+        """On a CPU that takes minutes the first time, which must not come out of the first item's budget."""
+        if not (prefixes := self.endpoint.prefixes):
+            return
+        nothing = Renderer({"audio1": Clip(np.zeros((1, 160)), 16000)}).render(Plan())
+        observation = Observation(
+            ("",), nothing, offered(workers), guidance=self.guidance, inspections=inspections(workers)
+        )
+        for name, prompt in (
+            ("first", prompts.for_rubric(observation)),
+            ("second", prompts.for_plan(observation, None)),
+        ):
+            if not prefixes.holds(prompt.fixed, self.endpoint.extra_body):
+                notify(f"The planner reads the {name} of its two prompts. That takes minutes, and is done only once.")
+                with prefixes.loaded(prompt.fixed, self.endpoint.extra_body):
+                    pass
+
+
+def _no_worker(capability: str) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Models:
+    """The addresses of the models. They can be sent to another process."""
+
+    planner: MakePlanner | None = None
+    workers: Mapping[str, Worker] = field(default_factory=dict)
+    cache: ReplyCache = field(default_factory=ReplyCache)
+    captioner: Endpoint | None = None
+    translator: Endpoint | None = None
+    library: Library | None = None
+    on_demand: frozenset[str] = frozenset()  # capabilities whose workers start only once a step calls them
+    start_worker: Callable[[str], Worker | None] = _no_worker
+
+    def context(self, config: Config, seed: int, trace: Trace | None, for_submission: bool) -> Context:
+        """Set up what the tools are given. Without a trace, nothing is recorded."""
+        backends = Backends(
+            self.workers,
+            self.cache,
+            seed=config.seed,
+            captioner=self._chats.get("captioner"),
+            window_s=config.captioner.window_s,
+            translator=self._chats.get("translator"),
+            on_demand=self.on_demand,
+            start_worker=self.start_worker,
+        )
+        if trace:
+            backends = replace(
+                backends, emit=trace.emit, keep=trace.keep, start_worker=partial(self._start_unmetered, trace)
+            )
+        limit_s = writing.SUBMISSION_MAX_S if for_submission else reading.MAX_DURATION_S
+        return Context(config.defaults, backends, seed, limit_s, for_submission, self.library)
+
+    def _start_unmetered(self, trace: Trace, capability: str) -> Worker | None:
+        """A first start may download weights, which must not use up the item's time."""
+        with trace.meter.paused():
+            return self.start_worker(capability)
+
+    @cached_property
+    def _chats(self) -> dict[str, Chat]:
+        """All the items of one process share these connections."""
+        endpoints = {"captioner": self.captioner, "translator": self.translator}
+        return {role: Chat(endpoint, role, self.cache) for role, endpoint in endpoints.items() if endpoint}

@@ -1,0 +1,92 @@
+"""Own the processes that serve a config's models."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from agent.config import Config
+from agent.models import placement, startup
+from agent.models.clients import Models, ServedPlanner
+from tools.audio.library import Library
+from tools.backends.client import Worker
+from tools.backends.llm.chat import Endpoint, public_url
+from tools.backends.llm.servers import Notify
+from tools.backends.workers.launch import launch
+
+
+class Servers:
+    """Nothing is started at first, and most saved plans need nothing. `close` stops whatever was started."""
+
+    def __init__(self, config: Config, sounds: Library | None, logs: Path, notify: Notify) -> None:
+        self._config, self._logs, self._notify = config, logs, notify
+        self._running = ExitStack()
+        self._workers: dict[str, Worker] = {}
+        self._unavailable: dict[str, str] = {}  # the reason, by role
+        bound = frozenset(name for name, bindings in config.backends.items() if bindings)
+        self.models = Models(cache=startup.reply_cache(config), library=sounds, on_demand=bound)
+
+    def start_all(self) -> Models:
+        """Start the planner, the captioner and every worker, unless that is done already."""
+        if self.models.planner:
+            return self.models
+        self.close()  # Workers that started alone were placed on the cards as if there were no planner.
+        logs, notify = self._logs, self._notify
+        config, missing = startup.prepared(self._config, notify)
+        with ExitStack() as stack:
+            planner = startup.start_planner(config, logs / "planner.log", stack, notify)
+            captioner = startup.start_captioner(config, logs / "captioner.log", stack, notify)
+            workers, failed = startup.start_workers(config, logs, stack, notify)
+            planner.read_prompts(workers, notify)
+            self._running = stack.pop_all()
+        self._workers, self._unavailable = workers, missing | failed
+        self.models = replace(
+            self.models,
+            planner=planner,
+            workers=workers,
+            captioner=captioner,
+            translator=planner.endpoint,
+            on_demand=frozenset(),
+        )
+        return self.models
+
+    def worker(self, capability: str) -> Worker | None:
+        """Return the capability's worker, which is started if need be. There is none if it cannot be had."""
+        if capability in self.models.on_demand and capability not in self._workers | self._unavailable:
+            self._start_alone(capability)
+        return self._workers.get(capability)
+
+    def describe(self) -> dict[str, Any]:
+        """Describe each model that was started or could not be, for the run's record."""
+        models = self.models
+        record = {name: worker.model_dump(mode="json", exclude={"port"}) for name, worker in self._workers.items()}
+        if isinstance(models.planner, ServedPlanner):
+            record["planner"] = _served(models.planner.endpoint) | {"guidance": dict(models.planner.guidance)}
+        if models.library:
+            record["sound_library"] = {"sounds": len(models.library.sounds), "digest": models.library.digest}
+        if models.captioner:
+            record["captioner"] = _served(models.captioner)
+        return record | {name: {"unavailable": reason} for name, reason in self._unavailable.items()}
+
+    def close(self) -> None:
+        self._running.close()
+        self._workers, self._unavailable = {}, {}
+
+    def _start_alone(self, capability: str) -> None:
+        """Capabilities that are bound alike share a process, so they start together."""
+        config, idle = self._config, {"models": [], "gpu_gb": 0}
+        unserved = {role: getattr(config, role).model_copy(update=idle) for role in ("planner", "captioner")}
+        config = placement.placed(config.model_copy(update=unserved), placement.cards_gb())
+        alike = {name: own for name, own in config.backends.items() if own == config.backends[capability]}
+        config, missing = startup.prepared(config.model_copy(update={"backends": alike}), self._notify)
+        slot = self._logs / ".slot"
+        started, failed = launch(
+            config.backends, self._logs, self._running, self._notify, config.take_turns, config.strict, slot
+        )
+        self._workers |= started
+        self._unavailable |= missing | failed
+
+
+def _served(endpoint: Endpoint) -> dict[str, Any]:
+    weights = endpoint.model.model_dump(mode="json") if endpoint.model else {"id": endpoint.name}
+    return weights | {"base_url": public_url(endpoint.base_url)}

@@ -1,0 +1,1 @@
+"""The session, through which every command and the Python API edit audio."""

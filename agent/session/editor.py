@@ -1,0 +1,123 @@
+"""The entry to the Python API: an editor owns the models, and opens sessions that share them."""
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent import config as configs
+from agent.budget import Meter
+from agent.models.servers import Servers
+from agent.models.startup import sound_library
+from agent.planner.planner import Planner
+from agent.render import Renderer
+from agent.session import history
+from agent.session.session import Session, read_inputs
+from agent.trace import inputs as kept_inputs
+from agent.trace import reader
+from agent.trace.writer import Trace
+from tools.audio import reading, writing
+from tools.audio.clip import Clip
+from tools.errors import InputError
+from tools.storage import derive_seed
+
+Audio = str | Path | NDArray[np.floating[Any]]
+
+
+class Editor:
+    """Each model starts when it is first needed, and stops when the editor is closed.
+
+    `config` is a config's name or path. `settings` overrides its keys, and is nested as its TOML is.
+    """
+
+    def __init__(self, config: str | Path = "auto", settings: Mapping[str, Any] | None = None) -> None:
+        self._config, _ = configs.load(str(config), settings or {}, one_file=True)
+        sounds = sound_library(self._config)
+        self._stack = ExitStack()
+        self._folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="audio-editor-")))
+        servers = Servers(self._config, sounds, self._folder / "servers", logging.getLogger("agent").warning)
+        self._servers = self._stack.enter_context(closing(servers))
+
+    def open(self, *audio: Audio, rate_hz: int | None = None) -> Session:
+        """Open files or arrays, which are named audio1, audio2 and so on.
+
+        An array holds floats, is shaped (frames,) or (frames, channels), and needs `rate_hz`.
+        """
+        if not audio:
+            raise InputError("give at least one file or array")
+        paths = [self._as_file(each, rate_hz) for each in audio]
+        return self._session(paths, self._new_folder(), derive_seed(self._config.seed, "edit"))
+
+    def reopen(self, folder: str | Path) -> Session:
+        """Go on with a session that `Session.save` wrote. The folder changes only if the session is saved again."""
+        folder = Path(folder)
+        saved = history.read(folder)
+        paths = []
+        for name in saved.versions[0].plan.made_for:
+            if not (path := kept_inputs.kept(folder, name)):
+                raise InputError(f"{folder} has lost its copy of {name}")
+            paths.append(path)
+        working_folder = self._new_folder()
+        for path in folder.iterdir():
+            if path.name == reader.NAME or path.suffix == ".wav":
+                shutil.copyfile(path, working_folder / path.name)
+        session = self._session(paths, working_folder, saved.seed)
+        session.resume(saved)
+        return session
+
+    def close(self) -> None:
+        """Stop the models, and delete the working files of every session. Export or save before this."""
+        self._stack.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _session(self, paths: Sequence[Path], folder: Path, seed: int) -> Session:
+        config, servers = self._config, self._servers
+        trace = self._stack.enter_context(Trace(folder, Meter(config.budgets)))
+
+        def planner(renderer: Renderer) -> Planner:
+            with renderer.meter.paused():
+                models = servers.start_all()
+            if not renderer.context.backends.translator:  # The session was opened before the planner was up.
+                renderer.context = models.context(config, seed, trace, for_submission=False)
+            assert models.planner
+            return models.planner(renderer)
+
+        context = replace(servers.models, start_worker=servers.worker).context(
+            config, seed, trace, for_submission=False
+        )
+        return Session(read_inputs(paths, trace), context, trace.meter, planner, trace, [p.absolute() for p in paths])
+
+    def _new_folder(self) -> Path:
+        if not self._folder.exists():
+            raise InputError("this editor is closed")
+        return Path(tempfile.mkdtemp(dir=self._folder))
+
+    def _as_file(self, audio: Audio, rate_hz: int | None) -> Path:
+        """An array is written out, so that it meets the same limits as a file and is saved like one."""
+        if not isinstance(audio, np.ndarray):
+            return Path(audio)
+        if not rate_hz or rate_hz < 0:
+            raise InputError("an array needs its sample rate: give rate_hz")
+        if audio.dtype.kind != "f" or not np.isfinite(audio).all():
+            raise InputError("an array must hold finite floats, with full scale at 1.0")
+        samples = np.atleast_2d(audio.T)
+        if samples.ndim > 2 or len(samples) > reading.MAX_CHANNELS or not samples.size:
+            raise InputError(
+                f"an array of shape {audio.shape} is not (frames,) or (frames, channels), "
+                f"with at most {reading.MAX_CHANNELS} channels"
+            )
+        path = self._new_folder() / "array.wav"
+        writing.write_float(Clip(np.array(samples), rate_hz), path)
+        return path

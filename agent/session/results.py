@@ -1,0 +1,64 @@
+"""What a session gives back to its caller."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from agent import loop
+from agent.render import Rendering, StepDone
+from agent.rubrics.outcome import Outcome
+from agent.trace.events import Status
+from tools.errors import AgentError
+
+
+class Cancelled(AgentError):
+    """The call was stopped by `Session.cancel`, and the audio is as it was before the call."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """What one instruction or one tool did. `notes` says why the status is not "verified"."""
+
+    status: Status
+    meaning: str = ""
+    changes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    answer: str | None = None
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: Literal["understood", "planned", "edited", "checked"]
+    text: str
+
+
+def progress_of(stage: loop.Stage) -> Progress | None:
+    """A step whose result was known already is not worth reporting."""
+    match stage:
+        case loop.Expected():
+            return Progress("understood", stage.rubric.meaning)
+        case loop.Proposed():
+            return Progress("planned", ", ".join(step.tool for step in stage.plan.steps))
+        case StepDone():
+            return None if stage.call.cached else Progress("edited", stage.call.summary)
+        case loop.Judged():
+            return Progress("checked", "; ".join(stage.event.faults) or "no check failed")
+
+
+def result_of(own: Outcome, before: Rendering) -> Result:
+    """Judge a round by the steps that it added or altered. The earlier steps had their own results."""
+    after = own.rendering
+    earlier = {run.step.id: (run.step.args, run.step.scale, run.checks) for run in before.runs}
+    runs = [run for run in after.runs if earlier.get(run.step.id) != (run.step.args, run.step.scale, run.checks)]
+    steps = tuple(step for step in after.plan.steps if step not in before.plan.steps)
+    own = replace(own, rendering=replace(after, runs=runs, plan=after.plan.model_copy(update={"steps": steps})))
+    kept = {step.id for step in after.plan.steps}
+    changes = [f"undid: {run.summary}" for run in before.runs if not run.error and run.step.id not in kept]
+    changes += [run.summary for run in runs if not run.error]
+    rubric = own.rubrics[-1] if own.rubrics else None
+    return Result(
+        own.status,
+        meaning=rubric.meaning if rubric else "",
+        changes=tuple(changes),
+        notes=(*own.declined, *own.doubts),
+        answer=rubric.answer if rubric else None,
+    )

@@ -1,0 +1,258 @@
+"""One recording's inputs, plan and trace. A session neither prints nor reads a terminal."""
+
+import json
+import threading
+import warnings
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent import loop
+from agent.budget import Meter
+from agent.models.clients import MakePlanner
+from agent.plan.steps import Plan, Proposal
+from agent.planner.planner import Planner
+from agent.render import Renderer, Rendering, finished
+from agent.rubrics.outcome import Outcome, without_rubric
+from agent.session import history
+from agent.session.history import History, Version
+from agent.session.results import Cancelled, Progress, Result, progress_of, result_of
+from agent.trace import inputs as kept_inputs
+from agent.trace.events import InputRead, PlanGiven, Status
+from agent.trace.writer import Trace
+from agent.validation import MAX_INSTRUCTION_CHARACTERS
+from tools.audio import reading, writing
+from tools.audio.clip import Clip
+from tools.context import Context
+from tools.errors import InputError, ToolError
+from tools.registry import all_tools
+
+Returned = TypeVar("Returned")
+OnProgress = Callable[[Progress], object]
+
+
+def read_inputs(paths: Sequence[Path], trace: Trace | None) -> dict[str, Clip]:
+    """Read the files as audio1, audio2 and so on. A trace gets its own copy of each."""
+    inputs = {f"audio{number}": reading.read(path) for number, path in enumerate(paths, 1)}
+    if trace:
+        for (name, clip), path in zip(inputs.items(), paths, strict=True):
+            kept_inputs.keep(trace.folder, name, path)
+            shape = {"rate_hz": clip.rate_hz, "channels": clip.channels, "frames": clip.frames}
+            trace.emit(InputRead(name=name, sha256=clip.sha256, **shape))
+    return inputs
+
+
+class Session:
+    """The edits of one recording, or of several that are combined. `Editor.open` makes one."""
+
+    def __init__(
+        self,
+        inputs: Mapping[str, Clip],
+        context: Context,
+        meter: Meter,
+        planner: MakePlanner | None = None,
+        trace: Trace | None = None,
+        sources: Sequence[Path] = (),
+    ) -> None:
+        self.renderer = Renderer(inputs, context, meter)
+        self.outcome = Outcome(self.renderer.render(Plan()))
+        self.instructions: tuple[str, ...] = ()
+        self._make_planner, self._trace, self._sources = planner, trace, sources
+        self._planner: Planner | None = None
+        self._history = History(seed=context.seed, versions=[Version.of(self.outcome, ())])
+        self._cancelled = threading.Event()
+
+    # The public interface, which docs/python.md describes.
+
+    @property
+    def status(self) -> Status:
+        """The status of the audio as it stands, over all its edits."""
+        return self.outcome.status
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The reasons why the status is not "verified"."""
+        return (*self.outcome.declined, *self.outcome.doubts)
+
+    @property
+    def samples(self) -> NDArray[np.float32]:
+        """A copy of the audio as it stands, shaped (frames, channels)."""
+        return np.array(self.outcome.rendering.output.clip.samples.T, np.float32)
+
+    @property
+    def rate_hz(self) -> int:
+        return self.outcome.rendering.output.clip.rate_hz
+
+    def tell(self, instruction: str, *, on_progress: OnProgress | None = None) -> Result:
+        """Have the planner carry out an instruction. One that changes nothing leaves nothing to undo."""
+        instructions = (*self.instructions, _checked(instruction))
+        with self._call():
+            own = self._watched(self.round(self.outcome.rendering, instructions), on_progress)
+            return self._adopt(own, instructions)
+
+    def apply(self, tool: str, /, *, on: str | None = None, **arguments: Any) -> Result:
+        """Run one tool, with no planner. If it cannot run, this raises and nothing changes."""
+        if tool not in all_tools():
+            raise InputError(f"there is no tool {tool!r}; there is {', '.join(all_tools())}")
+        try:
+            written = json.dumps(arguments, ensure_ascii=False)
+        except TypeError as error:
+            raise InputError(f"{tool} takes only what JSON can hold: {error}") from error
+        instructions = (*self.instructions, f"{tool} {written}")
+        proposal = Proposal(meets="", tool=tool, on=on, args=json.loads(written))
+        plan = self.outcome.rendering.plan.patched([proposal], len(instructions))
+        with self._call():
+            self._announce(plan)
+            rendering = self._watched(self.renderer.steps(plan), None)
+            if rendering.lacking or any(run.error for run in rendering.runs):
+                raise ToolError(f"{tool} cannot run: {_why_not(rendering)}")
+            own = without_rubric(rendering)
+            step_id = f"s{plan.ids_used}"
+            own.verdicts = [verdict for verdict in own.verdicts if verdict.requirement.id == step_id]
+            return self._adopt(own, instructions)
+
+    def ask(self, question: str) -> str:
+        """Answer a question about the audio as it stands. Nothing is edited."""
+        with self._call():
+            planner = self.planner()
+            # The scene that edits go by may still list a sound that was removed, so the audio is listened to afresh.
+            listener = Renderer(
+                {"audio1": self.outcome.rendering.output.clip}, self.renderer.context, self.renderer.meter
+            )
+            rubric = planner.expect(loop.observe(listener.render(Plan()), [_checked(question)], planner, listener))
+        if answer := rubric.answer or rubric.refusal:
+            return answer
+        raise InputError(f"that was understood as an edit, which `tell` carries out: {rubric.meaning}")
+
+    def undo(self) -> bool:
+        """Go back by one `tell` or `apply`. It returns False if there is none."""
+        return self._go_to(self._history.position - 1)
+
+    def redo(self) -> bool:
+        """Bring back what `undo` took away. It returns False if there is nothing to bring back."""
+        return self._go_to(self._history.position + 1)
+
+    def cancel(self) -> None:
+        """Stop the `tell` or `apply` under way, at the end of its current stage. Any thread may call this."""
+        self._cancelled.set()
+
+    def export(self, path: str | Path) -> Path:
+        """Write the audio in the format that the suffix names, with the quality and tags of the input."""
+        path = Path(path)
+        writing.check_output(path, self._sources)
+        if clipped := self.write(path):
+            warnings.warn(f"{clipped} samples clipped in {path}", stacklevel=2)
+        return path
+
+    def save(self, folder: str | Path) -> Path:
+        """Write all that `Editor.reopen` needs to go on, the undo history included."""
+        assert self._trace
+        history.save(self._history, self._trace.folder, Path(folder))
+        return Path(folder)
+
+    # The rest is internal. The commands use it, since an item has one budget for all its rounds.
+
+    def planner(self) -> Planner:
+        assert self._make_planner
+        self._planner = self._planner or self._make_planner(self.renderer)
+        return self._planner
+
+    def round(self, before: Rendering, instructions: Sequence[str]) -> Generator[loop.Stage, None, Outcome]:
+        """Return the stages of a round, which the caller runs one by one. The session itself stays as it is."""
+        return loop.one_round(before, instructions, self.planner(), self.renderer)
+
+    def advance(self, instruction: str) -> None:
+        """Carry out a round, which counts towards the status even if it changes nothing."""
+        self.instructions += (instruction,)
+        own = finished(self.round(self.outcome.rendering, self.instructions))
+        self.outcome = self.outcome.followed_by(own, len(self.instructions))
+
+    def follow(self, plan: Plan) -> None:
+        """Render a saved plan."""
+        plan = plan.for_inputs(self._history.versions[0].plan.made_for)
+        self.renderer.captioning = False
+        self._announce(plan)
+        self.outcome = without_rubric(self.renderer.render(plan))
+
+    def resume(self, saved: History) -> None:
+        if saved.versions[0].plan.made_for != self._history.versions[0].plan.made_for:
+            raise InputError("the inputs in that folder are not the ones with which the session was saved")
+        self._history = saved
+        self._go_to(saved.position)
+
+    def write(self, path: Path) -> int:
+        """Write the audio like the input that it begins with, and return the number of samples that clipped."""
+        assert self._trace
+        take = self.outcome.rendering.output
+        sources = (piece.origin.source for piece in take.pieces)
+        name = next((source for source in sources if source in self.renderer.inputs), "audio1")
+        original = kept_inputs.kept(self._trace.folder, name)
+        assert original
+        return writing.write_like(take.clip, path, original)
+
+    @contextmanager
+    def _call(self) -> Iterator[None]:
+        """Give a call a whole budget. If it fails, the trace says that the earlier plan still holds."""
+        assert self._trace
+        if self._trace.closed:
+            raise InputError("the editor that opened this session is closed")
+        self._cancelled.clear()
+        self._planner = None  # A planner spends from the meter with which it was made.
+        self._trace.meter = self.renderer.meter = Meter(self.renderer.meter.budgets)
+        try:
+            yield
+        except BaseException:
+            self._announce(self.outcome.rendering.plan)
+            raise
+
+    def _watched(self, stages: Generator[loop.Stage, None, Returned], on_progress: OnProgress | None) -> Returned:
+        while not self._cancelled.is_set():
+            try:
+                progress = progress_of(next(stages))
+            except StopIteration as stop:
+                return cast(Returned, stop.value)
+            if progress and on_progress:
+                on_progress(progress)
+        raise Cancelled("the edit was cancelled")
+
+    def _adopt(self, own: Outcome, instructions: tuple[str, ...]) -> Result:
+        before = self.outcome.rendering
+        result = result_of(own, before)
+        if result.status == "failed" or own.rendering.output.clip.sha256 == before.output.clip.sha256:
+            if own.rendering is not before:
+                self._announce(before.plan)
+            return replace(result, changes=())
+        self.outcome, self.instructions = self.outcome.followed_by(own, len(instructions)), instructions
+        self._history.add(Version.of(self.outcome, instructions))
+        return result
+
+    def _go_to(self, position: int) -> bool:
+        if not 0 <= position < len(self._history.versions):
+            return False
+        version = self._history.versions[position]
+        with self._call():
+            self._announce(version.plan)
+            self.outcome = version.outcome(self.renderer.render(version.plan))
+        self.instructions, self._history.position = version.instructions, position
+        return True
+
+    def _announce(self, plan: Plan) -> None:
+        self.renderer.context.backends.emit(PlanGiven(plan=plan))
+
+
+def _checked(text: str) -> str:
+    if not text.strip():
+        raise InputError("the instruction is empty")
+    if len(text) > MAX_INSTRUCTION_CHARACTERS:
+        raise InputError(f"an instruction has at most {MAX_INSTRUCTION_CHARACTERS} characters")
+    return text.strip()
+
+
+def _why_not(rendering: Rendering) -> str:
+    errors = [run.summary for run in rendering.runs if run.error]
+    return errors[0] if errors else str(rendering.plan.steps[-1].args["reason"])

@@ -1,0 +1,56 @@
+"""Read a trace, as typed events or as plain entries."""
+
+import json
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter
+
+from agent.trace import events
+from tools.events import Captioned, Chosen, Event, ModelCall
+
+NAME = "trace.jsonl"
+AnyEvent = Annotated[
+    events.ItemBegan
+    | events.InputRead
+    | events.RoundBegan
+    | events.RubricCorrected
+    | ModelCall
+    | Captioned
+    | Chosen
+    | events.Inspected
+    | events.Rejected
+    | events.ToolCall
+    | events.Heard
+    | events.Attempted
+    | events.PlanGiven
+    | events.RoundEnded
+    | events.BudgetEnded
+    | events.ItemEnded,
+    Field(discriminator="event"),
+]
+
+
+def lines(folder: Path) -> Iterator[tuple[int, bytes]]:
+    """Yield each line with its number. A last line that a crash left unfinished is left out."""
+    with (folder / NAME).open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if line.endswith(b"\n") and line.strip():
+                yield number, line
+
+
+def entries(folder: Path) -> Iterator[dict[str, Any]]:
+    """Yield each event unvalidated, so that those which only an older release wrote are read too."""
+    for _, line in lines(folder):
+        yield json.loads(line)
+
+
+def read(folder: Path) -> list[Event]:
+    return [_adapter().validate_json(line) for _, line in lines(folder)]
+
+
+@cache
+def _adapter() -> TypeAdapter[AnyEvent]:
+    return TypeAdapter(AnyEvent)
