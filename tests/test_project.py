@@ -67,3 +67,11 @@ def test_installed_outside_the_checkout_the_same_job_runs(llm, tmp_path, source)
     )
     assert done.returncode == 0, done.stderr
     assert RunFolder(tmp_path / "logs/test").result("a").status == "verified"
+
+    (tmp_path / "tools").mkdir()
+    for stranger in ("agent.py", "tools/__init__.py"):
+        (tmp_path / stranger).write_text("raise SystemExit('the wrong module was imported')")
+    llm.plans({"tool": "reverse"})
+    flags = ["--config", without_backends(tmp_path), "--llm-base-url", llm.url, "--no-cache"]
+    run(tmp_path / "env/bin/audio-editing-agent", "run", "--audio", "a.wav", "--instruction", "Flip it", *flags)
+    assert RunFolder(tmp_path / "logs/a.edited.wav.run").result("edit").status == "verified"

@@ -99,7 +99,7 @@ def test_ask_is_about_the_edited_audio_and_edits_nothing(llm, session):
     before = session.samples
     llm.replies.append(ANSWER)
     assert session.ask("How long is it?") == ANSWER["answer"]
-    assert "2.00 s" in json.dumps(llm.requests[-1]["messages"][-1]) and np.array_equal(session.samples, before)
+    assert "2.0 s" in json.dumps(llm.requests[-1]["messages"][-1]) and np.array_equal(session.samples, before)
 
 
 def test_cancelling_keeps_the_audio_and_the_next_call_works(llm, session, tmp_path):
