@@ -106,7 +106,7 @@ def typed(llm, tmp_path, clip, monkeypatch, capsys):
                 return (line() or "") if callable(line) else line
 
         monkeypatch.setattr(console, "prompter", lambda _: Keyboard())
-        monkeypatch.setattr("agent.debug.command.attended", lambda: True)
+        monkeypatch.setattr(console, "attended", lambda: True)
         loaded = config.load(without_backends(tmp_path), {"planner": {"base_url": llm.url}, **settings})[0]
         item = manifest.checked("a", [tmp_path / "a.wav"], list(instructions), instructed=not plan)
         folder = RunFolder(tmp_path / "debug")

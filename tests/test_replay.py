@@ -379,7 +379,7 @@ def test_what_cannot_be_replayed_at_all_is_refused(run):
 
 def test_the_arithmetic_goes_neither_by_the_cores_nor_by_avx_512():
     script = (
-        "import agent, hashlib, os, numpy as np; x = np.random.default_rng(0).random(200_000);"
+        "import agent.batch, hashlib, os, numpy as np; x = np.random.default_rng(0).random(200_000);"
         "print(x @ x, hashlib.sha256(x.astype('f') ** 1.5).hexdigest(), 'OPENBLAS_CORETYPE' in os.environ)"
     )
     plain = {name: value for name, value in os.environ.items() if not name.startswith(("OPENBLAS", "NPY"))}

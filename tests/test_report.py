@@ -15,11 +15,11 @@ from agent.models.clients import Models
 from agent.models.startup import start_planner
 from agent.plan.steps import Plan, Step
 from agent.report import details, history, spectrogram
-from agent.rubrics import questions
 from agent.runs import manifest
 from agent.runs.folder import RunFolder
 from agent.runs.item import Job, process
 from agent.trace.events import Heard, PlanGiven, ToolCall
+from agent.trace.requirements import Question
 
 HTML = "<img src=x onerror=\"document.title='run'\"></script><b>é</b>"
 ODD_ID = "a #1?%20&'"
@@ -168,7 +168,7 @@ def test_an_item_with_files_missing_still_gets_its_details(folder, tmp_path):
 
 
 def test_heard_rubrics_and_a_given_plan_are_shown(folder):
-    rubric = questions.JudgeQuestion(about="r1a", question=f"Is it shorter? {HTML}", right="Yes", wrong=["No"])
+    rubric = Question(about="r1a", question=f"Is it shorter? {HTML}", right="Yes", wrong=["No"])
     heard = Heard(rubric=rubric, audio="0", passed=False, evidence="It got 0 of 3 votes", source="heard")
     given = Plan(steps=[Step(id="s7", tool="reverse"), Step(id="s8", tool="cannot", args={"reason": "no choir"})])
     call = ToolCall(step=given.steps[0], seed=0, inputs=[], summary="turned round", checks=[])

@@ -285,7 +285,7 @@ def test_only_evaluate_and_the_report_import_scoring():
                 names = [f"{getattr(node, 'module', '')}.{each.name}" for each in node.names]
                 if any("scoring" in name.split(".") for name in names):
                     importers.add(path.relative_to(ROOT).as_posix())
-    outside = {name for name in importers if not name.startswith("agent/scoring/")}
+    outside = {name for name in importers if not name.startswith("agent/challenge/scoring/")}
     assert outside == {"agent/evaluate.py", "agent/report/page.py"}
 
 

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 
 import numpy as np
@@ -18,8 +18,7 @@ from signals import noise
 from agent import config, submit
 from agent.challenge.submission import bundle, keys, listing, software, upload, wav
 from agent.challenge.submission.findings import Findings, lines
-from agent.models.clients import Models
-from agent.models.startup import start_planner
+from agent.models.servers import Servers
 from agent.plan.steps import Plan
 from agent.runs import manifest, meta
 from agent.runs.folder import RunFolder
@@ -41,7 +40,8 @@ def made(tmp_path_factory):
     with serving() as llm, ExitStack() as stack:
         llm.plans({"tool": "reverse"})
         loaded = config.load(without_backends(place), {"planner": {"base_url": llm.url}, "cache": False})[0]
-        job = Job(loaded, folder, Models(start_planner(loaded, place / "log", stack, print)))
+        servers = stack.enter_context(closing(Servers(loaded, None, place, print)))
+        job, models = Job(loaded, folder, servers.start_all()), servers.describe()
         results = [process(item, job) for item in items]
     folder.write_submission(items)
     meta.write(folder, loaded, meta.describe_models(job, {"diarizer": "gated"}), results, datetime.now(UTC))

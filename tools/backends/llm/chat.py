@@ -214,6 +214,7 @@ class Chat:
         retrying = Retrying(
             retry=retry_if_exception(_may_pass),
             wait=_pause_s,
+            sleep=time.sleep,
             stop=lambda state: state.attempt_number > RETRIES or is_out_of_time(state),
             reraise=True,
         )
