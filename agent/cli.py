@@ -65,7 +65,7 @@ def load_config(args: argparse.Namespace, one_file: bool = False) -> "Config":
             section, _, name = setting.rpartition(".")
             (overrides.setdefault(section, {}) if section else overrides)[name] = value
     loaded, why = config.load(args.config, overrides, one_file)
-    print(f"Config: {loaded.name}" + f", since {why}" * bool(why) + ".", file=sys.stderr)
+    print(f"Config: {loaded.name}" + (f", since {why}" if why else "") + ".", file=sys.stderr)
     return loaded
 
 

@@ -99,7 +99,7 @@ def load(name: str, overrides: Mapping[str, Any] = {}, one_file: bool = False) -
     if one_file:
         values = _merged(values, {"defaults": values.get("one_file", {})})
     try:
-        return Config.model_validate(values), why
+        return Config.model_validate(_with_catalogue(values)), why
     except ValidationError as error:
         raise InputError(f"config {name}: {explain(error)}") from error
 
@@ -128,6 +128,23 @@ def _read(name: str, beside: Path, seen: list[Path]) -> dict[str, Any]:
         raise InputError(f"config {name}: {error}") from error
     parent = values.pop("extends", None if path.stem == "base" and name in known else "cpu")
     return values if parent is None else _merged(_read(str(parent), path.parent, [*seen, path.resolve()]), values)
+
+
+def _with_catalogue(value: Any, key: str = "") -> Any:
+    """Fill in each model that says `use = "ID"`. Keys of its own come first."""
+    if isinstance(value, list):
+        return [_with_catalogue(each, key) for each in value]
+    if not isinstance(value, Mapping) or key in ("options", "extra_body", "env"):
+        return value
+    if key not in ("models", "bundled") or "use" not in value:
+        return {name: _with_catalogue(each, name) for name, each in value.items()}
+    catalogue = tomllib.loads((shipped("configs") / "models" / "catalogue.toml").read_text("utf-8"))
+    own = dict(value)
+    if (model_id := str(own.pop("use"))) not in catalogue:
+        raise InputError(f"the catalogue has no model {model_id!r}. For a model of your own, write id in place of use")
+    if own.keys() & {"id", "revision"}:
+        raise InputError(f"{model_id}: the catalogue vouches for its own revision alone. Write id in place of use")
+    return {"id": model_id, **catalogue[model_id], **own}
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

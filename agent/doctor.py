@@ -40,7 +40,7 @@ def _examine(name: str, config: "Config") -> str:
         alone = config.model_copy(update={"backends": {name: config.backends[name]}, "strict": True})
         worker = start_workers(alone, LOGS, servers, _notify)[0][name]
         examine = self_tests.BACKENDS.get(name, self_tests.loads)
-        second = " (the second choice)" * (worker.adapter != config.backends[name][0].adapter)
+        second = " (the second choice)" if worker.adapter != config.backends[name][0].adapter else ""
         return f"{worker.name}{second}: {examine(Backends({name: worker}), name)}"
 
 
@@ -53,7 +53,8 @@ def _missing(config: "Config", name: str) -> str | None:
         return None
     models, environment = own[0]
     wanted = [model.id for model in models if not is_here(model)]
-    wanted += ["its environment"] * bool(environment and not environment.installed)
+    if environment and not environment.installed:
+        wanted.append("its environment")
     if any(model.local and not is_here(model) for model in models):
         return f"{', '.join(wanted)}: a folder that the config names lacks its files; see docs/models.md"
     return f"{', '.join(wanted)}: run this again with --download"
@@ -81,7 +82,7 @@ def _main() -> int:
     from agent.models import downloads, placement
 
     listens = bool(config.captioner.models or config.captioner.base_url)
-    parts = ["planner", *["captioner"] * listens, *(name for name, own in config.backends.items() if own)]
+    parts = ["planner", *(["captioner"] if listens else []), *(name for name, own in config.backends.items() if own)]
     if unknown := set(args.only or []) - set(parts):
         raise InputError(f"config {config.name} has no {', '.join(sorted(unknown))}; it has {', '.join(parts)}")
     faults = downloads.faults(config) if args.download else {}

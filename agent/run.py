@@ -60,7 +60,7 @@ def _edit_manifest(args: argparse.Namespace) -> int:
         print(fault, file=sys.stderr)
     if not chosen or (all(item.fault for item in chosen) and not args.manifests_only):
         raise InputError(f"{args.input} has no item that can be edited")
-    root = args.output_dir or Path("logs", args.input.stem + ".plan" * bool(args.plan))
+    root = args.output_dir or Path("logs", args.input.stem + (".plan" if args.plan else ""))
     if args.manifests_only:
         return _assemble(args.input, items, chosen, root)
     if not (chosen := chosen[args.shard_id :: args.num_shards]):
@@ -76,7 +76,7 @@ def _edit_manifest(args: argparse.Namespace) -> int:
     from agent.runs import summary
     from agent.runs.folder import RunFolder
 
-    folder, plan = RunFolder(root, f"shard-{args.shard_id}" * (args.num_shards > 1)), _plan(args)
+    folder, plan = RunFolder(root, f"shard-{args.shard_id}" if args.num_shards > 1 else ""), _plan(args)
     results = runner.run(
         *(items, chosen, cli.load_config(args), folder),
         workers=args.workers,
@@ -108,7 +108,7 @@ def _assemble(path: Path, items: list[manifest.Item], chosen: list[manifest.Item
 
     statuses = {result.id: result.status for result in runner.assemble(items, RunFolder(root), path)}
     if missing := [item.id for item in chosen if item.id not in statuses]:
-        print(f"No result yet for {', '.join(missing[:10])}{', ...' * (len(missing) > 10)}", file=sys.stderr)
+        print(f"No result yet for {', '.join(missing[:10])}{', ...' if len(missing) > 10 else ''}", file=sys.stderr)
     return _sum_up([statuses.get(item.id, "missing") for item in chosen], root)
 
 
@@ -160,7 +160,7 @@ def _output(named: Path | None, inputs: list[Path]) -> Path:
 
     if named is None:
         suffix = inputs[0].suffix if inputs[0].suffix.lower() in SUFFIXES else ".wav"
-        names = (inputs[0].with_name(f"{inputs[0].stem}.edited{f'-{n}' * (n > 1)}{suffix}") for n in count(1))
+        names = (inputs[0].with_name(f"{inputs[0].stem}.edited{f'-{n}' if n > 1 else ''}{suffix}") for n in count(1))
         return next(name for name in names if not name.exists())
     check_output(named, inputs)
     return named

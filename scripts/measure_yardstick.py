@@ -127,7 +127,8 @@ def report(yardstick: Any, tasks: list[Any], folder: RunFolder) -> dict[str, boo
     passes, results = {}, {task.id: result_of(task, folder) for task in tasks}
     for task in tasks:
         failed, result = failed_rubrics(yardstick, task, folder), results[task.id]
-        failed += ["must not be verified"] * (task.group == "absent" and result.status == "verified")
+        if task.group == "absent" and result.status == "verified":
+            failed.append("must not be verified")
         passes[task.id] = not failed
         if failed or result.status != "verified":
             print(task.id, task.family, result.status, failed or "passes", task.rounds, result.changes, result.notes)

@@ -64,3 +64,15 @@ def test_a_bad_config_is_refused_with_the_cause(tmp_path, text, reason):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(InputError, match=reason):
         config.load(str(tmp_path / "mine.toml"))
+
+
+def test_a_model_from_the_catalogue_has_its_facts_and_one_named_by_id_has_none():
+    def first(entry):
+        return config.load("base", {"planner": {"models": [entry]}})[0].planner.models[0]
+
+    listed = first({"use": "HuggingFaceTB/SmolLM3-3B", "quantise": "Q8_0"})
+    assert (listed.id, listed.licence, listed.quantise) == ("HuggingFaceTB/SmolLM3-3B", "Apache-2.0", "Q8_0")
+    assert first({"id": "HuggingFaceTB/SmolLM3-3B"}).revision is None
+    for entry in ({"use": "nobody/nothing"}, {"use": listed.id, "revision": "main"}):
+        with pytest.raises(InputError, match="id in place of use"):
+            first(entry)

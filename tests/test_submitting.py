@@ -44,7 +44,7 @@ def made(tmp_path_factory):
         job, models = Job(loaded, folder, servers.start_all()), servers.describe()
         results = [process(item, job) for item in items]
     folder.write_submission(items)
-    meta.write(folder, loaded, meta.describe_models(job, {"diarizer": "gated"}), results, datetime.now(UTC))
+    meta.write(folder, loaded, models | {"diarizer": {"unavailable": "gated"}}, results, datetime.now(UTC))
     change(folder.root / "run_meta.json", manifest={"path": "test.jsonl", "ids": ["a", "b"]})
     return folder.root
 

@@ -60,7 +60,7 @@ class Captioner:
         texts = texts or [self._composed(clip[span], with_words=bool(question)) for span in windows]
         if len(windows) > 1:
             texts = [f"[{describe([span], clip.rate_hz)}] {text}" for span, text in zip(windows, texts, strict=True)]
-        text = "No audio LLM can answer. What is known: " * bool(question and source == "scene") + " ".join(texts)
+        text = ("No audio LLM can answer. What is known: " if question and source == "scene" else "") + " ".join(texts)
         covered_s = [(span.start / clip.rate_hz, span.end / clip.rate_hz) for span in windows]
         about = {"subject": subject, "audio": clip.sha256, "covered_s": covered_s, "question": question}
         backends.emit(Captioned(source=source, text=text, seconds=time.monotonic() - started, **about))

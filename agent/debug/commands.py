@@ -62,7 +62,7 @@ class Commands:
             case ["edit" | "set" | "checks"] | ["drop", *_]:
                 return steps
             case ["play" | "compare" | "save" | "save!" as name]:
-                return [*playback.named(at.rendering), *["plan"] * name.startswith("save")]
+                return [*playback.named(at.rendering), *(["plan"] if name.startswith("save") else [])]
             case ["scene"]:
                 return at.rendering.workspace.tracks
             case ["set", step, *_]:
@@ -99,7 +99,7 @@ class Commands:
     def scene(self, text: str) -> None:
         """[TRACK] | Listen afresh for levels, words, speakers and sounds"""
         track, captioner = text or self.debugger.at.rendering.plan.output, self.debugger.context.backends.captioner
-        for name in (name for name in [*SCENE, *["caption"] * bool(captioner)] if name in self._specs):
+        for name in (name for name in [*SCENE, *(["caption"] if captioner else [])] if name in self._specs):
             say(*f"{name}: {self.debugger.inspect(name, track, {}, afresh=True)}".split("\n"))
 
     @command

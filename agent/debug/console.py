@@ -48,7 +48,10 @@ class Person:
                 self._obey(self._commands, line.strip() or self._repeat)
 
     def _obey(self, commands: Commands, line: str) -> None:
-        self._repeat = line if line in ("step", "s", "next", "n") else "step" * line.startswith(("tell ", "again"))
+        if line in ("step", "s", "next", "n"):
+            self._repeat = line
+        else:
+            self._repeat = "step" if line.startswith(("tell ", "again")) else ""
         try:
             if len(line) > MAX_LINE_CHARACTERS:
                 raise InputError(f"a line has at most {MAX_LINE_CHARACTERS} characters")

@@ -36,4 +36,4 @@ def save(text: str, at: Stop, folder: Path, inputs: Sequence[Path], overwrite: b
         write_text(path, drawing.picture(*playback.beside_input(at.rendering, folder, words)))
     else:
         clipped = writing.write_like(playback.pick(at.rendering, folder, words)[1].clip, path, inputs[0])
-    return [f"Wrote {name}", *[f"{clipped} samples were clipped."] * bool(clipped)]
+    return [f"Wrote {name}", *([f"{clipped} samples were clipped."] if clipped else [])]

@@ -31,7 +31,7 @@ def inputs(rendering: Rendering) -> list[str]:
 
 
 def requirement(each: Requirement) -> str:
-    return f"{each.id}  {each.text}" + f"  ({each.tool})" * bool(each.tool)
+    return f"{each.id}  {each.text}" + (f"  ({each.tool})" if each.tool else "")
 
 
 def rubric(began: events.RoundBegan) -> list[str]:
@@ -52,11 +52,11 @@ def plan(whole: Plan, rendering: Rendering | None = None) -> list[str]:
     for each in whole.steps:
         lines.append(step(each))
         if run := runs.get(step(each)):
-            lines.append(f"    {'COULD NOT RUN: ' * run.error}{run.summary}")
+            lines.append(f"    {'COULD NOT RUN: ' if run.error else ''}{run.summary}")
             lines += [] if run.error else checks(check for check in run.checks if not check.passed)
         elif each.tool != CANNOT and each.id in declined:
             lines.append(f"    COULD NOT RUN: {declined[each.id].get('reason')}")
-    return [*lines, *[f"delivered: {whole.output}"] * (whole.output != "audio1")] or ["the plan has no steps"]
+    return [*lines, *([f"delivered: {whole.output}"] if whole.output != "audio1" else [])] or ["the plan has no steps"]
 
 
 def checks(made: Iterable[Check]) -> list[str]:
@@ -80,7 +80,9 @@ def doubts(outcome: Outcome) -> list[str]:
 
 def spec(each: ToolSpec) -> list[str]:
     examples = [f"  {each.name} {arguments.typed(given)}    ({text})" for text, given in each.examples.items()]
-    keys = [name + " (required)" * field.is_required() for name, field in each.arguments.model_fields.items()]
+    keys = [
+        name + (" (required)" if field.is_required() else "") for name, field in each.arguments.model_fields.items()
+    ]
     return [*each.doc.splitlines(), f"Arguments: {', '.join(keys) or 'none'}", *examples[:6]]
 
 
@@ -90,7 +92,7 @@ def progress(number: int, event: Event) -> list[str]:
         shown = bool(event.role == "planner" or event.error or event.seconds > SLOW_S)
     else:
         shown = isinstance(event, events.Rejected | events.Inspected | events.Heard | events.BudgetEnded | Chosen)
-    return [f"  {entry(number, event)}"] * shown
+    return [f"  {entry(number, event)}"] if shown else []
 
 
 def entry(number: int, event: Event) -> str:
@@ -102,7 +104,7 @@ def entry(number: int, event: Event) -> str:
             said = f"{said}, giving audio {', '.join(hashes)}" if hashes else said
             text = f"{event.role} ({'cached' if event.cached else f'{event.seconds:.1f} s'}): {said}"
         case events.ToolCall():
-            text = f"{event.step.id} {event.step.tool}{' (cached)' * event.cached}: {event.summary}"
+            text = f"{event.step.id} {event.step.tool}{' (cached)' if event.cached else ''}: {event.summary}"
         case events.Inspected():
             text = f"{event.tool} on {event.on}: {event.answer}"
         case events.Heard():
@@ -117,7 +119,7 @@ def entry(number: int, event: Event) -> str:
         case _:
             text = f"{name} {json.dumps(event.model_dump(mode='json', exclude={'event'}), ensure_ascii=False)}"
     text = " ".join(text.split())
-    return f"#{number} {text[:SHORT_CHARS]}{'...' * (len(text) > SHORT_CHARS)}"
+    return f"#{number} {text[:SHORT_CHARS]}{'...' if len(text) > SHORT_CHARS else ''}"
 
 
 def is_exchange(event: Event) -> bool:

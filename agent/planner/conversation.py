@@ -48,7 +48,7 @@ class Conversation:
                     max_tokens=self.max_tokens + self.thinking_tokens,
                     thinking=bool(self.thinking_tokens),
                     emit=self.emit,
-                    temperature=RETRY_TEMPERATURE * bool(retry),
+                    temperature=RETRY_TEMPERATURE if retry else 0.0,
                     timeout_s=self.meter.seconds_left(),
                 )
             except BackendError:

@@ -40,7 +40,7 @@ def _prompt(
     scene = None
     for example in [each for each in shows if set(each.get("needs", ())) <= offered][: observation.guidance.examples]:
         # To save tokens, a scene is shown once for the examples in a row that share it.
-        shown = [example["scene"].strip()] * (example["scene"] != scene) + [example["request"].strip()]
+        shown = ([example["scene"].strip()] if example["scene"] != scene else []) + [example["request"].strip()]
         fixed += [said("user", "\n".join(shown)), said("assistant", example["reply"])]
         scene = example["scene"]
     return Prompt(fixed, [said("user", request)])

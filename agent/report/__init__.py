@@ -13,8 +13,6 @@ from agent.runs.manifest import Item
 from tools.audio.clip import Clip
 from tools.storage import write_text
 
-STYLE = Path(__file__).with_name("page.css").read_text("utf-8")
-
 
 def write(folder: RunFolder, finished: Sequence[tuple[Item, ItemResult]]) -> None:
     missing = [item for item, _ in finished if not _has_details(folder.item(item.id))]

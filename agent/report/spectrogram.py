@@ -1,6 +1,6 @@
 """Small spectrograms as PNG. One window is read for each column, so a long clip costs no more than a short one."""
 
-import struct
+import io
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
@@ -80,13 +80,10 @@ def _palette() -> bytes:
 
 
 def _png(shades: NDArray[np.uint8]) -> bytes:
-    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)  # noise has no repeats that are worth a search
-    rows = np.pad(shades, ((0, 0), (1, 0))).tobytes()  # each starts with its filter, 0
-    chunks = [
-        b"IHDR" + struct.pack(">IIBBBBB", WIDTH, HEIGHT, 8, 3, 0, 0, 0),  # 8 bits, indexed
-        b"PLTE" + _palette(),
-        b"IDAT" + packer.compress(rows) + packer.flush(),
-        b"IEND",
-    ]
-    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
-    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+    from PIL import Image
+
+    image, file = Image.fromarray(np.ascontiguousarray(shades)), io.BytesIO()
+    image.putpalette(_palette())
+    # Noise has no repeats that are worth a search.
+    image.save(file, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+    return file.getvalue()

@@ -28,7 +28,7 @@ def in_traces(run: Run, models: Mapping[str, Mapping[str, set[str]]]) -> Iterato
             if ("planner" if role == "translator" else role, name) not in listed:
                 items.setdefault((role, name), []).append(item_id)
     for (role, name), ids in items.items():
-        subjects = ids[0] + f" and {len(ids) - 1} more" * (len(ids) > 1)
+        subjects = ids[0] + (f" and {len(ids) - 1} more" if len(ids) > 1 else "")
         yield f"changed model: {subjects} had {name} as the {spoken(role)}, which run_meta.json does not list"
 
 
@@ -77,7 +77,9 @@ def _prompts(run: Run) -> Iterator[str]:
     for name in sorted({*run.meta.prompts, *now} if run.meta.prompts else ()):
         if now.get(name) != run.meta.prompts.get(name):
             yield (
-                f"changed prompt: {name}" + " is gone" * (name not in now) + " is new" * (name not in run.meta.prompts)
+                f"changed prompt: {name}"
+                + (" is gone" if name not in now else "")
+                + (" is new" if name not in run.meta.prompts else "")
             )
 
 

@@ -62,7 +62,7 @@ class Distance:
 
     def __str__(self) -> str:
         verdict = f"beyond {' and '.join(self.excesses)}" if self.excesses else "within tolerance"
-        return f"{self.figures}{' (drawn at random)' * self.drawn}: {verdict}"
+        return f"{self.figures}{' (drawn at random)' if self.drawn else ''}: {verdict}"
 
 
 def draws(role: str, workers: Mapping[str, Worker]) -> bool:

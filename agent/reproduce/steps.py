@@ -136,7 +136,7 @@ class Steps:
         distance = self._distance(old, new)
         if self._live is None:
             apart = f" ({distance.figures} apart)" if distance else ""
-            said = f". It now says {new.summary!r}, and said {old.summary!r}" * (new.summary != old.summary)
+            said = f". It now says {new.summary!r}, and said {old.summary!r}" if new.summary != old.summary else ""
             raise Differs(f"its samples hash to {new.output[:16]}, not to {old.output[:16]}{apart}{said}")
         if distance and distance.excesses:
             raise Differs(str(distance))

@@ -37,7 +37,7 @@ class Attempt:
             return 0, self.acted  # Nothing meets the rubric, which may itself be wrong. So the first reading stands.
         stays = self.findings[NOTHING_ELSE.id].passed is not False
         # Where a line fails anyway, another tool must not win merely by having checks that are easier to pass.
-        return round(lines, 1), stays, -checks * (lines == len(self.rubric.lines)), -objections
+        return round(lines, 1), stays, -checks if lines == len(self.rubric.lines) else 0, -objections
 
     @property
     def verdicts(self) -> list[Verdict]:

@@ -60,7 +60,8 @@ class HeardQuestions:
                 answer = self._answer(question, clip := so_far)
             keeps = answer.passed is not False if consistency else not answer.passed or may_cancel
             self._record(question, clip, answer, dropped=not keeps)
-            kept += [question] * keeps
+            if keeps:
+                kept.append(question)
         return replace(self, questions=kept)
 
     def opinions(self, output: Take) -> list[tuple[str, Check]]:
@@ -75,7 +76,8 @@ class HeardQuestions:
                 f"Asked {quoted(question.question)}, the answer should be {quoted(question.right)}. {answer.evidence}"
             )
             check = Check(name=answer.source, passed=answer.passed, evidence=text, blames="plan")
-            found += [(question.about, check)] * (not unfair)
+            if not unfair:
+                found.append((question.about, check))
         return found
 
     def _compared(self, question: Question) -> Clip | None:
@@ -122,7 +124,7 @@ class HeardQuestions:
         parts = list[Mapping[str, Any]]()
         for name, clip in clips.items():
             span = self._window(clip, changed_s)
-            excerpt = f" (only {describe([span], clip.rate_hz)})" * (span != clip.whole)
+            excerpt = f" (only {describe([span], clip.rate_hz)})" if span != clip.whole else ""
             parts += [{"type": "text", "text": f"<audio {name}>{excerpt}: "}, audio_part(clip[span])]
         return parts
 

@@ -29,8 +29,10 @@ def composed(description: str, duration_s: float, seed: int) -> Clip | None:
     for step in range(int(np.ceil(duration_s / step_s))):
         root, third = chords[step // 8 % len(chords)]
         notes = [(root + [0, 7, 12, 12 + third, 19, 12 + third, 12, 7][step % 8], random.uniform(0.6, 0.9))]
-        notes += [(root - 12, 0.8)] * (step % 8 == 0)
-        notes += [(root + 12 + random.choice([7, 12, 12 + third]), 0.7)] * (step % 4 == 0)
+        if step % 8 == 0:
+            notes.append((root - 12, 0.8))
+        if step % 4 == 0:
+            notes.append((root + 12 + random.choice([7, 12, 12 + third]), 0.7))
         start = min(frames, round(step * step_s * RATE_HZ))
         for note, strength in notes:
             right = np.clip(0.5 + note / 80, 0, 1)

@@ -104,8 +104,8 @@ def overwritten(
     for span, new in changes:
         old = take.clip[span]
         new, edge = _within_headroom(new, old, ceiling), min(fade, span.frames // 2)
-        rise = Span(0, edge * (span.start > 0))
-        fall = Span(span.frames - edge * (span.end < take.clip.frames), span.frames)
+        rise = Span(0, edge if span.start > 0 else 0)
+        fall = Span(span.frames - (edge if span.end < take.clip.frames else 0), span.frames)
         for part, share in ((rise, ramp(rise.frames)), (fall, ramp(fall.frames)[::-1])):
             draft[part.shifted(span.start)][:] += (new[part].samples - old[part].samples) * share
         for start in range(rise.end, fall.start, _BLOCK_FRAMES):
@@ -121,7 +121,7 @@ def overlaid(take: Take, layers: Sequence[tuple[int, Take]]) -> Take:
     for start, layer in layers:
         span = Span(start, min(start + layer.clip.frames, take.clip.frames))
         if span.frames > 0:
-            fall = take.clip.to_frames(TAIL_FADE_S) * (span.frames < layer.clip.frames)
+            fall = take.clip.to_frames(TAIL_FADE_S) if span.frames < layer.clip.frames else 0
             layer = layer[Span(0, span.frames)]
             total[span][:] += layer.clip.samples * window(span.frames, 0, fall)
             pieces += timemap.shifted(layer.pieces, start)

@@ -51,7 +51,7 @@ class TranscriptChecks:
             evidence = f"{listing.quoted(old)} is heard {are} times, and was {were}"
             return Check(name="old words", passed=passed, evidence=evidence, blames="target")
 
-        return self._if_heard([heard, *[gone] * bool(old)]) + self.remain(old)
+        return self._if_heard([heard, *([gone] if old else [])]) + self.remain(old)
 
     def remain(self, but: str = "", least: float = 0.8) -> list[Claim]:
         def claim(output: Clip) -> Check:

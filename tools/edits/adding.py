@@ -63,14 +63,18 @@ def add(
     series = bool(place and (place.times or place.every_s))
     bed = bool(during) or (start < clip.frames and not series and (background or (not place and is_bed(sound))))
     wanted = clip.to_frames(length_s) if length_s else None
-    beds = union(edit.spans(during)) if during else [Span(start, start + (wanted or clip.frames - start))] * bed
+    if during:
+        beds = union(edit.spans(during))
+    else:
+        beds = [Span(start, start + (wanted or clip.frames - start))] if bed else []
     edit.allow(start + (wanted or 0))
     made_s = max(span.frames for span in beds) / clip.rate_hz if bed else length_s and min(length_s, _LOOPED_FROM_S)
     found = new_sound.best(edit.context, sound, made_s, bed)
     new = edit.made(found.clip.converted(clip.rate_hz, clip.channels))
     base_db = _base_db(clip)
     gain_db = db + 20 * np.log10(edit.scale * STRENGTHS[strength])
-    gain_db -= BEHIND_DB * (background and not bed)
+    if background and not bed:
+        gain_db -= BEHIND_DB
     if bed:
         under_db = base_db - edit.defaults.background_db + gain_db
         layers = [(span.start, _at_level(_filling(new, span.frames, edit.step_id), under_db)) for span in beds]
@@ -147,7 +151,7 @@ def _event(edit: Edit, new: Take, start: int, base_db: float, gain_db: float) ->
         new = _shortened(new, clip.frames - start)
     span = Span(start, start + new.clip.frames)
     speaks = scene.has(VOICE_DETECTOR) and intersection(scene.speech, [span])
-    wanted_db = max(base_db, level_db(clip[span])) + OVER_SPEECH_DB * bool(speaks)
+    wanted_db = max(base_db, level_db(clip[span])) + (OVER_SPEECH_DB if speaks else 0)
     return _at_level(new, wanted_db + gain_db)
 
 

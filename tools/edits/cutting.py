@@ -84,7 +84,10 @@ def remove_silence(
     frames, margin = edit.clip.frames, edit.clip.to_frames(min(0.1, longer_than_s / 3))
     gaps = [g for g in measures.silences(edit.clip, longer_than_s) if not ends_only or not g.start or g.end == frames]
     # A margin stays on the side of each sound, so word edges survive and a pause is still a pause.
-    inner = [Span(gap.start + margin * (gap.start > 0), gap.end - margin * (gap.end < frames)) for gap in gaps]
+    inner = [
+        Span(gap.start + (margin if gap.start > 0 else 0), gap.end - (margin if gap.end < frames else 0))
+        for gap in gaps
+    ]
     gone = intersection(inner, edit.spans(target))
     summary = f"removed silence: {edit.where(gone)}" if gone else "found no silence to remove"
     result = _keeping(edit, complement(gone, frames), summary)

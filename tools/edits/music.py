@@ -1,7 +1,7 @@
 """Change the music itself."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated
 
 import numpy as np
@@ -177,8 +177,11 @@ def _covered(edit: Edit, spans: Sequence[Span], description: str, like: Clip | N
         new = output.gathered(spans)
         return new_sound.sounds_right(edit.context, new_sound.Candidate(new, "restyled"), new, f"{description} music")
 
-    claims = [is_it] * bool(description) + [_key_holds(clip, spans)] * (not MOVES_KEY.search(description))
-    claims += [_tempo_holds(clip, spans)] * (not MOVES_TIME.search(description) and not like)
+    claims: list[Callable[[Clip], Check]] = [is_it] if description else []
+    if not MOVES_KEY.search(description):
+        claims.append(_key_holds(clip, spans))
+    if not MOVES_TIME.search(description) and not like:
+        claims.append(_tempo_holds(clip, spans))
 
     # A cover has no words, so any singing is taken off first and laid back as it was.
     singer = Voice(edit, spans) if _sung(edit) and not edit.separated else None

@@ -106,7 +106,7 @@ def volume(
         evidence = f"the level moved by {moved_db:+.1f} dB of {gain_db:+.1f}"
         return Check(name="level", passed=passed, evidence=evidence, blames="amount")
 
-    summary = f"volume {gain_db:+.1f} dB{' gradually' * gradual}"
+    summary = f"volume {gain_db:+.1f} dB{' gradually' if gradual else ''}"
     result = edit.process(spans, effect, compare, summary, fade_s=DUCKING_S if under else FADE_S)
     audible = abs(gain_db) <= AUDIBLE_DB and not edit.separated
     return replace(result, listening=ListeningChecks(edit, target, spans, result.take).still_there() if audible else [])
@@ -160,8 +160,10 @@ def fade(
         room = span.frames // (2 if direction == "both" else 1)
         default_s = room / edit.clip.rate_hz if target else min(edit.defaults.fade_s, edit.clip.duration_s / 3)
         frames = max(1, min(room, edit.clip.to_frames(edit.amount(length_s, default_s, None))))
-        rises += [Span(span.start, span.start + frames)] * (direction != "out")
-        falls += [Span(span.end - frames, span.end)] * (direction != "in")
+        if direction != "out":
+            rises.append(Span(span.start, span.start + frames))
+        if direction != "in":
+            falls.append(Span(span.end - frames, span.end))
 
     def curve(frames: int) -> Clip:
         return edit.clip.holding(np.linspace(0, 1, frames, dtype=np.float32)[None] ** 1.5)

@@ -130,8 +130,11 @@ def say(
     start = edit.points(place)[0] if place else start
     near = Voice(edit, [Span(min(start, clip.frames), min(start, clip.frames))])
     sample = reference(edit, like) if like else near.sample(near.spans[0]) if speech and not voice else None
-    level_db = measures.active_level_db(clip.gathered(speech) if speech else clip) + OVER_BED_DB * (not speech)
-    level_db = min(-14, max(QUIETEST_DB * (not speech) or -60, level_db)) + db + gain_to_db(edit.scale)
+    if speech:
+        level_db = max(-60, measures.active_level_db(clip.gathered(speech)))
+    else:
+        level_db = max(QUIETEST_DB, measures.active_level_db(clip) + OVER_BED_DB)
+    level_db = min(-14, level_db) + db + gain_to_db(edit.scale)
 
     def results() -> Iterator[Result]:
         summary = f"said {quoted(new_words)}"

@@ -92,7 +92,9 @@ def said(
     kind = "man" if wanted.kind == "man" or (like and (voice_height(like) or 0) < 0) else "woman"
     asked_voice, asked_like = (voice or kind, like) if clones else (kind, None)
     for number, candidate in enumerate(context.draws()):
-        paced_s = duration_s and max(duration_s, bool(number) * _letters(text, language) * LETTER_S * (1 + number / 8))
+        paced_s = duration_s
+        if duration_s and number:
+            paced_s = max(duration_s, _letters(text, language) * LETTER_S * (1 + number / 8))
         made = without_silence(
             context.backends.speaker.say(text, language, asked_voice, asked_like, paced_s, candidate)
         )

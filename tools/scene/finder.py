@@ -77,7 +77,8 @@ class Finder:
             chosen = {max(turns, key=lambda turn: overlap(span, [turn.span])).speaker for span in said if turns}
             turns = [turn for turn in turns if turn.speaker in chosen]
         if isinstance(number := target.speaker, int):
-            number += (number < 0) * (max((turn.speaker for turn in self.scene.turns), default=0) + 1)
+            if number < 0:
+                number += max((turn.speaker for turn in self.scene.turns), default=0) + 1
             turns = [turn for turn in turns if turn.speaker == number]
         elif isinstance(target.speaker, str):
             turns = _with_voice(turns, target.speaker)

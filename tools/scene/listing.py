@@ -21,7 +21,7 @@ def quoted(text: str) -> str:
 
 
 def spoken(words: Sequence[Word], most: int = BRIEF_WORDS) -> str:
-    more = f" and {len(words) - most} more words" * (len(words) > most)
+    more = f" and {len(words) - most} more words" if len(words) > most else ""
     return quoted(joined([word.text for word in words[:most]])) + more
 
 
@@ -36,10 +36,10 @@ def transcript(scene: Scene, within: Sequence[Span]) -> str:
         words, span = sentence.words, sentence.spans[0]
         if overlap(span, within):
             guessed = [word for word in words if word.estimated]
-            note = f" (the time of {spoken(guessed)} is estimated)" * bool(guessed)
+            note = f" (the time of {spoken(guessed)} is estimated)" if guessed else ""
             where = describe([span], scene.clip.rate_hz)
             lines.append(f"{sentence.name}, {where}, {name_of(words[0].language)}: {spoken(words, 200)}{note}")
-    more = [f"and {len(lines) - MOST_LINES} more sentences"] * (len(lines) > MOST_LINES)
+    more = [f"and {len(lines) - MOST_LINES} more sentences"] if len(lines) > MOST_LINES else []
     return "\n".join([*lines[:MOST_LINES], *more]) or "No words are heard."
 
 

@@ -65,7 +65,7 @@ class Locator:
 
     def _heard(self, target: Target) -> list[Span]:
         """Found and counted on the clock, like a time. Only what this round brought in is looked for in the take."""
-        key = self.scope + "each " * self.counting + _text(target)
+        key = self.scope + ("each " if self.counting else "") + _text(target)
         occurrences = [anchors for name, anchors in self.anchors.items() if name.startswith(f"{key} #")]
         if not occurrences:
             # An end is wherever it is now, and what a step changed is asked afresh.

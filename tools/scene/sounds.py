@@ -36,7 +36,7 @@ def guessed(scene: Detections, description: str) -> list[Span]:
     if not (behind := behind_speech(scene)):
         return []
     if scene.has_backdrop:
-        return [scene.clip.whole] * (descriptions.is_music(description) == behind.is_music([scene.clip.whole]))
+        return [scene.clip.whole] if descriptions.is_music(description) == behind.is_music([scene.clip.whole]) else []
     loudest = max(behind.edges.islands, key=behind.edges.peak_db, default=None)
     plain = loudest and behind.edges.peak_db(loudest) > active_level_db(scene.clip) - 3
     return [loudest] if loudest and plain and not descriptions.is_bed(description) else []

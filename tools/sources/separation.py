@@ -156,7 +156,9 @@ def _gate(clip: Clip, spans: Sequence[Span]) -> Samples:
     gate = np.zeros(clip.frames, np.float32)
     for span in union(span.widened(clip.to_frames(EDGE_S), clip.frames) for span in spans):
         edge = clip.to_frames(EDGE_S)
-        gate[span.start : span.end] = window(span.frames, edge * (span.start > 0), edge * (span.end < clip.frames))
+        gate[span.start : span.end] = window(
+            span.frames, edge if span.start > 0 else 0, edge if span.end < clip.frames else 0
+        )
     return gate
 
 
@@ -170,8 +172,10 @@ def _stems(context: Context, clip: Clip, call: SeparatorCall, spans: Sequence[Sp
         forms: list[list[Clip]] = []
         for region in regions:
             inside = [span.shifted(-region.start) for span in intersection(spans, [region])]
-            times = [(s.start / clip.rate_hz, s.end / clip.rate_hz) for s in inside] * (
-                call.capability == SOUND_SEPARATOR
+            times = (
+                [(s.start / clip.rate_hz, s.end / clip.rate_hz) for s in inside]
+                if call.capability == SOUND_SEPARATOR
+                else []
             )
             parts = context.backends.separator(call.capability).separate(
                 clip=clip[region], what=call.what, spans=times, candidate=number
@@ -183,7 +187,11 @@ def _stems(context: Context, clip: Clip, call: SeparatorCall, spans: Sequence[Sp
                 samples[:, region.start : region.end] = (
                     clip[region].samples - part.samples if call.inverse else part.samples
                 )
-            name = call.capability.replace("_", " ") + f" {number + 1}" * generative + ", spliced" * form
+            name = (
+                call.capability.replace("_", " ")
+                + (f" {number + 1}" if generative else "")
+                + (", spliced" if form else "")
+            )
             yield Stem(clip.holding(samples * gate), name)
 
 

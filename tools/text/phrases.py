@@ -31,8 +31,10 @@ def matches(phrase: str, words: Sequence[str], languages: Sequence[str]) -> list
                 continue
             characters = re.findall(f"[{HAN}]", "".join(words[first : last + 1]))
             score = _alike(key, heard, pinyin=bool(characters))
-            score -= 0.03 * (bool(chinese) and characters != chinese)
-            score -= 0.02 * (not characters and last - first + 1 != len(quoted))
+            if bool(chinese) and characters != chinese:
+                score -= 0.03
+            if not characters and last - first + 1 != len(quoted):
+                score -= 0.02
             if score >= (CLOSE if len(key) > 4 else SAME - 0.05):
                 found.append(Match(score, first, last))
     taken: list[Match] = []

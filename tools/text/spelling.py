@@ -48,7 +48,12 @@ def _number(found: re.Match[str], language: str) -> str:
     whole, year = digits.replace(",", ""), bool(re.fullmatch(r"(?:1[1-9]|20)\d\d", found[0]))
     if language == "zh":
         said = _in_chinese(whole) if len(whole) <= 8 and not year else "".join(DIGITS[int(d)] for d in whole)
-        return "百分之" * (suffix == "%") + said + "点" * bool(fraction) + "".join(DIGITS[int(d)] for d in fraction[1:])
+        return (
+            ("百分之" if suffix == "%" else "")
+            + said
+            + ("点" if fraction else "")
+            + "".join(DIGITS[int(d)] for d in fraction[1:])
+        )
     if len(whole) > 15:
         return " ".join(num2words(digit) for digit in whole)
     kind = "year" if year else "ordinal" if suffix.isalpha() and not fraction else "cardinal"
@@ -63,5 +68,5 @@ def _in_chinese(digits: str) -> str:
     if len(digits) > 4:
         return f"{_in_chinese(digits[:-4])}万{_in_chinese(digits[-4:]).rstrip('零')}"
     places = zip(digits, ["千", "百", "十", ""][-len(digits) :], strict=True)
-    said = re.sub("零+", "零", "".join(DIGITS[int(d)] + place * (int(d) > 0) for d, place in places))
+    said = re.sub("零+", "零", "".join(DIGITS[int(d)] + (place if int(d) > 0 else "") for d, place in places))
     return re.sub("^一十", "十", said.rstrip("零")) or "零"

@@ -39,7 +39,7 @@ def submit(root: Path, out: Path, manifest_path: Path | None, declarations: Mapp
         for line in lines(found):
             print(f"{kind}: {line}", file=sys.stderr)
     if findings.faults:
-        stale = f" What is in {out} is from an earlier call." * (out / UPLOAD).exists()
+        stale = f" What is in {out} is from an earlier call." if (out / UPLOAD).exists() else ""
         print(f"Refused, and nothing was written.{stale}", file=sys.stderr)
         return 1
     print(f"Upload ({len(paths)} items): {out / UPLOAD}\nAudit bundle: {out / BUNDLE}\nTo finish: {out / DRAFT}")

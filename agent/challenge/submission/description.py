@@ -44,7 +44,7 @@ def _settings(run: RunMeta) -> Iterator[Row]:
     for name, role in run.models.items():
         if role.id:
             server = run.config.get(name, {})
-            names = ("max_tokens", "extra_body") + ("kind", "context_tokens", "flags") * (not role.name_only)
+            names = ("max_tokens", "extra_body") + (("kind", "context_tokens", "flags") if not role.name_only else ())
             settings = {"base_url": role.base_url} | {key: server[key] for key in names if server.get(key)}
             yield f"The {name}'s server", f"`{json.dumps(settings)}`"
     yield "Software", ", ".join(f"{name} {version}" for name, version in run.versions.items())

@@ -26,4 +26,4 @@ def lines(found: dict[str, list[str]]) -> list[str]:
 
 def _some(subjects: Iterable[str]) -> str:
     names = [name if name.isprintable() else repr(name) for name in dict.fromkeys(subjects)]
-    return ", ".join(names[:NAMED]) + f" and {len(names) - NAMED} more" * (len(names) > NAMED)
+    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if len(names) > NAMED else "")

@@ -153,7 +153,7 @@ class Auk(Backend, Speaker, SpeechEditor):
 
 def _plain(text: str, language: str) -> str:
     """Numbers as words, and no mark that would close a template's quotes. An apostrophe within a word stays."""
-    text = spelled_out(text, language, gap=" " * (language != "zh"))
+    text = spelled_out(text, language, gap=" " if language != "zh" else "")
     text = QUOTES.sub(" ", re.sub(r"(?<=[a-zA-Z])\u2019(?=[a-zA-Z])", "'", text))
     return re.sub(r" (?=[,.!?;:](?: |$))", "", joined(text.split()))
 
@@ -215,5 +215,8 @@ def _pieces(clip: Clip) -> list[Clip]:
 
 def _chained(clips: list[Clip]) -> Clip:
     fade, last = clips[0].to_frames(0.005), len(clips) - 1
-    faded = [clip.samples * window(clip.frames, fade * (at > 0), fade * (at < last)) for at, clip in enumerate(clips)]
+    faded = [
+        clip.samples * window(clip.frames, fade if at > 0 else 0, fade if at < last else 0)
+        for at, clip in enumerate(clips)
+    ]
     return clips[0].holding(np.hstack(faded))

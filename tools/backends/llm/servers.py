@@ -90,7 +90,7 @@ def serving(server: Server, model: LanguageModel, log: Path, notify: Notify) -> 
             prefixes = Prefixes(port, kept, server.prefix_cache_mb, server.start_timeout_s)
             command.append(f"--prefixes={kept}")
         notify(f"Starting {model.id} in llama.cpp.")
-    with Service(model.id, command, port, log, restarts=2 * (server.kind == "embedded"), env=env) as service:
+    with Service(model.id, command, port, log, restarts=2 if server.kind == "embedded" else 0, env=env) as service:
         service.wait_until_ready(server.start_timeout_s)
         yield replace(server.endpoint(base_url, model.id, resolved(model, folder)), prefixes=prefixes)
 
