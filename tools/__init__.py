@@ -1,1 +1,1 @@
-"""Does: audio, the scene, the editing tools and the models behind them. Never imports `agent`."""
+"""This package holds audio processing, scene analysis, the editing tools and their models. It never imports `agent`."""

@@ -1,4 +1,4 @@
-"""The sound of the room, to fill what is taken out."""
+"""Synthesise room tone to fill the gaps that edits leave."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ NEAR_S = 10
 
 
 def ambience(clip: Clip, near: Span, frames: int, seed: int) -> Clip:
-    """Noise with the spectrum of the quietest moments around `near`. Silence if the audio never gets quiet there."""
+    """Return noise shaped like the quietest moments around `near`, or silence if the audio never gets quiet there."""
     around = clip[near.widened(clip.to_frames(NEAR_S), clip.frames)]
     size = max(2, clip.to_frames(BLOCK_S))
     levels = envelope_db(around, BLOCK_S)[: around.frames // size]

@@ -1,4 +1,4 @@
-"""Amounts in the units that people say, as the numbers that signal processing takes. None is an amount not stated."""
+"""Convert amounts in everyday units to signal-processing numbers. None means that no amount was stated."""
 
 from typing import Annotated, Literal, TypeVar, get_args
 
@@ -7,7 +7,7 @@ from pydantic import Field
 from tools.audio.levels import gain_to_db
 from tools.errors import ToolError
 
-# In order of size, from one semitone up.
+# The intervals are in order of size, from one semitone up.
 Interval = Literal[
     "half step",
     "whole step",
@@ -25,7 +25,7 @@ Interval = Literal[
 Note = Literal["C", "C#", "Db", "D", "D#", "Eb", "E", "F", "F#", "Gb", "G", "G#", "Ab", "A", "A#", "Bb", "B"]
 Tempo = Annotated[float, Field(gt=0, le=1000)]
 Value = TypeVar("Value")
-Change = tuple[Value | None, Value | None]  # the old and the new
+Change = tuple[Value | None, Value | None]  # (old value, new value)
 NATURALS = {"C": 0, "D": 2, "E": 4, "F": 5, "G": 7, "A": 9, "B": 11}
 
 
@@ -56,7 +56,7 @@ def speed_factor(
 def shift_semitones(
     higher: bool, semitones: float | None, octaves: float | None, interval: Interval | None, keys: Change[Note]
 ) -> float | None:
-    """The size of the shift, without its sign."""
+    """Return the size of the pitch shift, without its sign."""
     if notes := _both(keys, "from_key and to_key"):
         old, new = (NATURALS[key[0]] + key.count("#") - key.count("b") for key in notes)
         return (new - old if higher else old - new) % 12

@@ -1,4 +1,4 @@
-"""Samples with their rate."""
+"""`Clip` holds audio samples together with their sample rate."""
 
 import hashlib
 from bisect import bisect_left, bisect_right
@@ -21,7 +21,7 @@ _BLOCK_FRAMES = 1 << 16
 
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """Read-only float32 samples, shaped (channels, frames). They may exceed full scale.
+    """A clip holds read-only float32 samples, shaped (channels, frames), which may exceed full scale.
 
     An edit of a long clip shares what it left alone with the original. Slices and `blocks` of it cost nothing, while
     `samples` makes a whole copy.
@@ -39,7 +39,7 @@ class Clip:
 
     @staticmethod
     def joined(clips: Sequence["Clip"]) -> "Clip":
-        """End to end, with the seams left raw."""
+        """Concatenate the clips, with no fades at the joins."""
         if len(clips) == 1:
             return clips[0]
         if sum(clip.frames * clip.channels for clip in clips) > LONG_SAMPLES:
@@ -48,7 +48,7 @@ class Clip:
 
     @property
     def parts(self) -> Sequence["Clip"]:
-        """The stretches of it that each lie in one array."""
+        """Return the consecutive parts of the clip, each of which is backed by one array."""
         return [self]
 
     @property
@@ -77,7 +77,7 @@ class Clip:
 
     @cached_property
     def sha256(self) -> str:
-        """Of the samples and their layout, so the same in any container."""
+        """Hash the samples, rate and channel count, so that the file format makes no difference."""
         digest = hashlib.sha256(f"{self.rate_hz}:{self.channels}:".encode())
         for channel in range(self.channels):
             for part in self.parts:
@@ -85,7 +85,7 @@ class Clip:
         return digest.hexdigest()
 
     def equals(self, other: "Clip") -> bool:
-        """Sample for sample. What the two hold in the very same memory is not read."""
+        """Compare two clips sample for sample, skipping the memory that they share."""
         if (self.channels, self.frames) != (other.channels, other.frames):
             return False
         edges = sorted({0, *(end for clip in (self, other) for end in accumulate(p.frames for p in clip.parts))})
@@ -102,7 +102,7 @@ class Clip:
         return self.holding(self.samples[:, span.start : span.end])
 
     def gathered(self, spans: Sequence[Span]) -> "Clip":
-        """Those spans end to end, for measuring: the seams are left raw."""
+        """Concatenate the given spans for measuring, with no fades at the joins."""
         return Clip.joined([self[span] for span in spans])
 
     def holding(self, samples: Samples) -> "Clip":
@@ -112,7 +112,7 @@ class Clip:
         return self.holding(np.zeros((self.channels, frames), np.float32))
 
     def fitted(self, frames: int) -> "Clip":
-        """Cut, or padded with silence, to that length."""
+        """Return the clip cut, or padded with silence, to a length of `frames`."""
         if frames <= self.frames:
             return self[Span(0, frames)]
         if self.is_long:
@@ -128,7 +128,7 @@ class Clip:
         blocks: Iterable[Samples] = (part.samples.mean(0, keepdims=True) if mixed else part.samples for part in parts)
         if rate_hz != self.rate_hz:
             blocks = _resampled(blocks, self.rate_hz, rate_hz, 1 if mixed else self.channels)
-        # Sums round by the layout in memory, and recorded runs have the resampler's.
+        # The rounding of sums depends on memory layout, so keep the resampler's layout, as recorded runs did.
         interleaved = rate_hz != self.rate_hz and self.channels > 1 and not mixed
         samples, filled = np.zeros((channels, frames), np.float32, "F" if interleaved else "C"), 0
         for block in blocks:
@@ -139,12 +139,12 @@ class Clip:
         return Clip(samples, rate_hz)
 
     def mono(self, rate_hz: int | None = None) -> Samples:
-        """One channel, for analysis."""
+        """Return the samples mixed down to one channel, for analysis."""
         return np.asarray(self.converted(rate_hz or self.rate_hz, 1).samples[0])
 
 
 class _Chain(Clip):
-    """A long clip, held as the parts that it was joined from."""
+    """A chain is a long clip that is stored as the parts it was joined from."""
 
     _parts: Sequence[Clip]
     _edges: list[int]

@@ -1,4 +1,7 @@
-"""A plain bed of music, for when no generator or library has any: broken chords on a synthesised piano or guitar."""
+"""Compose simple background music, for when no generator or library has any.
+
+It consists of broken chords on a synthesised piano or guitar.
+"""
 
 import re
 
@@ -7,13 +10,13 @@ import numpy as np
 from tools.audio.clip import Clip, Samples
 
 RATE_HZ = 32000
-# Only these can be claimed of it. A request for rock, or for violins, is not met by this.
+# The composed music fits only these words. It does not meet a request for rock or for violins.
 PLAIN = re.compile(
     r"(?:(?:music\w*|piano|guitar|acoustic|melody|tune|instrumental|bgm|soundtrack|backing|accompaniment|bed|ambient"
     r"|soft|gentle|light|calm\w*|relax\w+|sooth\w+|quiet|slow|peaceful|mellow|warm|simple|subtle|pleasant|nice"
     r"|sad|melanchol\w+|happy|cheerful|upbeat|and)\b[ ,]*)+"
 )
-# Each chord's root in semitones from the key, and its third.
+# Each chord is given as its root, in semitones from the keynote, and the size of its third.
 PROGRESSIONS = {"major": [(0, 4), (-3, 3), (-7, 4), (-5, 4)], "minor": [(0, 3), (-4, 4), (3, 4), (-2, 4)]}
 RING_S = 2.5
 
@@ -42,7 +45,7 @@ def composed(description: str, duration_s: float, seed: int) -> Clip | None:
 
 
 def _struck(midi_note: float, frames: int) -> Samples:
-    """A stiff string: its partials are a little sharp, and the higher die sooner."""
+    """Synthesise a struck, stiff string, whose partials are a little sharp and die sooner the higher they are."""
     time_s, number = np.arange(frames) / RATE_HZ, np.arange(1, 9)[:, None]
     hz = 440 * 2 ** ((midi_note - 69) / 12) * number * np.sqrt(1 + 0.0003 * number**2)
     partials = np.sin(2 * np.pi * hz * time_s) * np.exp(-(1.2 + hz / 900) * time_s) / number**1.5 * (hz < RATE_HZ / 2)
@@ -50,7 +53,7 @@ def _struck(midi_note: float, frames: int) -> Samples:
 
 
 def _plucked(midi_note: float, frames: int) -> Samples:
-    """A string plucked a seventh of the way along, which leaves out every seventh partial."""
+    """Synthesise a string plucked a seventh of the way along, which leaves out every seventh partial."""
     time_s, number = np.arange(frames) / RATE_HZ, np.arange(1, 21)[:, None]
     hz = 440 * 2 ** ((midi_note - 69) / 12) * number
     levels = np.sin(np.pi * number / 7) / number**1.3 * (hz < RATE_HZ / 2)

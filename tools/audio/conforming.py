@@ -1,4 +1,4 @@
-"""Make what a generative model returns fit where its input was."""
+"""Fit a generative model's output into the place of its input."""
 
 from tools.audio import measures, stems
 from tools.audio.clip import Clip
@@ -17,7 +17,7 @@ def levelled(new: Clip, like: Clip) -> Clip:
 
 
 def conformed(new: Clip, old: Clip) -> Clip:
-    """The same content made anew, at the rate, channels, level, place and length of the old."""
+    """Match regenerated audio to the rate, channels, level, timing and length of the original."""
     new = new.converted(old.rate_hz, old.channels) if new.channels >= old.channels else spread(new, old)
     own, theirs = measures.sounding(new), measures.sounding(old)
     if not own:

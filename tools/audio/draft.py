@@ -10,7 +10,7 @@ from tools.audio.spans import Span, complement, intersection, union
 
 
 class Draft:
-    """The parts end to end, of which `spans` may be written to."""
+    """A draft is a concatenation of clips in which only `spans` may be written to."""
 
     def __init__(self, parts: Sequence[Clip], spans: Iterable[Span]) -> None:
         self._base = Clip.joined(parts)

@@ -7,7 +7,7 @@ import numpy as np
 from tools.audio.clip import Clip, Samples
 from tools.audio.spans import Span
 
-CEILING = 10 ** (-1 / 20)  # the decibel of headroom survives resampling and lossy encoders
+CEILING = 10 ** (-1 / 20)  # One decibel of headroom survives resampling and lossy encoders.
 SILENCE_DB = -120.0
 _BLOCK_FRAMES = 1 << 18
 
@@ -21,7 +21,7 @@ def gain_to_db(gain: float) -> float:
 
 
 def level_db(clip: Clip) -> float:
-    """RMS level against full scale."""
+    """Return the RMS level relative to full scale."""
     energy = sum(np.einsum("ij,ij->", part.samples, part.samples, dtype=np.float64) for part in clip.parts)
     return gain_to_db(math.sqrt(energy / max(1, clip.channels * clip.frames)))
 
@@ -31,7 +31,7 @@ def amplified(clip: Clip, db: float) -> Clip:
 
 
 def ramp(frames: int) -> Samples:
-    """A raised cosine from 0 to 1."""
+    """Return a raised cosine from 0 to 1."""
     return (0.5 - 0.5 * np.cos(np.pi * (np.arange(frames) + 0.5) / max(1, frames))).astype(np.float32)
 
 
@@ -41,7 +41,7 @@ def window(frames: int, rise: int, fall: int) -> Samples:
 
 
 def limited(clip: Clip, ceiling: float = CEILING, reach_s: float = 0.005) -> Clip:
-    """No peak above `ceiling`. Audio further than twice `reach_s` from such a peak is unchanged.
+    """Limit peaks to `ceiling`, leaving audio further than twice `reach_s` from such a peak unchanged.
 
     One gain serves all channels and looks both ways, so the stereo image and the timing stay as they were.
     """
@@ -68,7 +68,7 @@ def _limited(clip: Clip, ceiling: float, half: int) -> Clip:
 
 
 def made_louder(clip: Clip, db: float) -> Clip:
-    """Louder by `db`. Where the limiter takes some back it is driven harder, by 12 dB at most."""
+    """Raise the level by `db`, driving the limiter up to 12 dB harder to make up for what it takes away."""
     louder = amplified(clip, db)
     if db <= 0 or louder.peak <= CEILING:
         return louder
@@ -83,5 +83,5 @@ def made_louder(clip: Clip, db: float) -> Clip:
 
 
 def matched(clip: Clip, like: Clip) -> Clip:
-    """At the level of `like`, with a boost of 20 dB at most, so that a stop band is not dragged up."""
+    """Bring the clip to the level of `like`, boosting by 20 dB at most so that a stop band is not dragged up."""
     return amplified(clip, min(20, level_db(like) - level_db(clip)))

@@ -1,4 +1,4 @@
-"""A folder of sounds, each known by its name or by a label file."""
+"""Read a sound library: a folder of sounds that are labelled by their file names or by a label file."""
 
 import csv
 import io
@@ -23,7 +23,7 @@ PLAIN_FOLDERS = re.compile(r"(?:audio|sounds?|sfx|files|clips|samples|wavs?|data
 
 @dataclass(frozen=True)
 class Sound:
-    path: str  # within the library
+    path: str  # relative to the library's folder
     label: str
     source: str | None = None
     licence: str | None = None
@@ -40,7 +40,7 @@ class Library:
 
 
 def read(folder: Path) -> Library:
-    """Label files may lie anywhere in the folder, or beside it. A sound that none of them lists goes by its name."""
+    """Read the library, with any label files in or beside its folder. Unlisted sounds are labelled by file name."""
     if not folder.is_dir():
         raise InputError(f"the sound library {folder} is not a folder")
     folder, files = folder.resolve(), list[Path]()
@@ -57,7 +57,7 @@ def read(folder: Path) -> Library:
         for row in _rows(table):
             if (name := _first(row, FILE_KEYS)) and _first(row, LABEL_KEYS):
                 written = PureWindowsPath(name)
-                # Only a path that leads into the folder counts, in a file that merely lies beside it.
+                # A label file that lies beside the folder counts only for paths that lead into the folder.
                 if table.is_relative_to(folder) or folder.name in written.parts:
                     rows[table.parent.joinpath(*written.parts).as_posix().lower()] = rows[written.name.lower()] = row
     return Library(folder, tuple(_sound(path, folder, rows) for path in sorted(files)))
@@ -75,7 +75,7 @@ def _sound(path: Path, folder: Path, rows: Mapping[str, Mapping[str, Any]]) -> S
 
 
 def _words(name: str) -> str:
-    """Without serial numbers and codes."""
+    """Return the words of a name in lower case, without serial numbers and codes."""
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z]{3})(?=\d)", " ", name))
     return " ".join(word.lower() for word in words if word.isalpha() and (len(word) > 1 or not word.isascii()))
 
@@ -86,7 +86,7 @@ def _first(row: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
 
 
 def _rows(table: Path) -> Iterator[dict[str, Any]]:
-    """Of a file that turns out to be something else, none."""
+    """Yield the rows of a label file, or nothing if the file turns out not to be one."""
     try:
         data = table.read_bytes() if table.stat().st_size < MAX_TABLE_MB * 1e6 else b""
         try:

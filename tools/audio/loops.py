@@ -1,4 +1,4 @@
-"""Long crossfades, and loops made of them."""
+"""Make long crossfades, and loop audio with them."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ LOOP_OVERLAP_S = 0.5
 
 
 def crossfaded(left: Take, right: Take, frames: int) -> Take:
-    """The two overlap by `frames`, at constant power."""
+    """Join two takes with a constant-power crossfade that is `frames` long."""
     start = left.clip.frames - frames
     tail, head, rise = left[Span(start, left.clip.frames)], right[Span(0, frames)], np.sqrt(ramp(frames))
     blend = tail.clip.holding(tail.clip.samples * rise[::-1] + head.clip.samples * rise)
@@ -26,7 +26,7 @@ def crossfaded(left: Take, right: Take, frames: int) -> Take:
 
 
 def looped(take: Take, frames: int, label: str) -> Take:
-    """Exactly `frames` long, with no seam to be heard and a soft ending."""
+    """Loop the take to exactly `frames`, with inaudible joins and a fade at the end."""
     if frames > 1000 * take.clip.frames:
         raise ToolError("the clip is too short to loop for that long")
     overlap, loop = min(take.clip.to_frames(LOOP_OVERLAP_S), take.clip.frames // 4), take

@@ -1,4 +1,4 @@
-"""What can be measured in a clip without a model."""
+"""Measure a clip without using a model."""
 
 import math
 from typing import Literal, NamedTuple
@@ -20,7 +20,10 @@ class Loudness(NamedTuple):
 
 
 def loudness(clip: Clip) -> Loudness:
-    """BS.1770 loudness where that is defined (400 ms, 4 kHz, five channels at most, not silent), else the RMS level."""
+    """Return the BS.1770 loudness where that is defined, and otherwise the RMS level.
+
+    BS.1770 needs over 400 ms of audio that is not silent, a rate of 4 kHz or more, and five channels at most.
+    """
     import pyloudnorm
 
     if clip.duration_s > 0.4 and clip.channels <= 5 and clip.rate_hz >= 4000:
@@ -31,7 +34,7 @@ def loudness(clip: Clip) -> Loudness:
 
 
 def envelope_db(clip: Clip, hop_s: float = HOP_S) -> Samples:
-    """The level of each hop in turn."""
+    """Return the level of each successive hop."""
     hop = max(1, clip.to_frames(hop_s))
     if clip.is_long and clip.frames > _BLOCK_HOPS * hop:
         return np.concatenate([envelope_db(block, hop_s) for block in clip.blocks(_BLOCK_HOPS * hop)])
@@ -41,13 +44,13 @@ def envelope_db(clip: Clip, hop_s: float = HOP_S) -> Samples:
 
 
 def active_level_db(clip: Clip) -> float:
-    """The level while something sounds, so that pauses do not count."""
+    """Return the level of the audible parts, so that pauses do not count."""
     levels = envelope_db(clip, 0.05)
     return float(10 * np.log10(np.mean(10 ** (levels[levels > levels.max() - 25] / 10))))
 
 
 def sounding(clip: Clip, bridge_s: float = 0.2) -> list[Span]:
-    """Where there is more than the noise floor. A quiet tail counts for as long as it hangs on to something loud."""
+    """Return the spans that rise above the noise floor. A quiet tail counts only if it adjoins something loud."""
     levels, hop = envelope_db(clip), max(1, clip.to_frames(HOP_S))
     active_db = active_level_db(clip)
     if active_db < -90:
@@ -65,7 +68,7 @@ def silences(clip: Clip, shortest_s: float) -> list[Span]:
 
 
 def spectrum(clip: Clip, window_s: float = 0.128) -> tuple[Samples, Samples]:
-    """Frequencies in Hz, and the mean power at each."""
+    """Return the frequencies in Hz, and the mean power at each."""
     from scipy.signal import welch
 
     size = max(16, clip.to_frames(window_s))
@@ -74,7 +77,10 @@ def spectrum(clip: Clip, window_s: float = 0.128) -> tuple[Samples, Samples]:
 
 
 def band_db(clip: Clip, low_hz: float, high_hz: float) -> float:
-    """Block by block, since the windows of a spectrum take eight times the memory of its clip."""
+    """Return the level of a frequency band.
+
+    It is measured block by block, since the windows of a spectrum take eight times the memory of the clip.
+    """
     edges = np.linspace(0, clip.frames, 2 + int(clip.duration_s / _SPECTRUM_BLOCK_S)).astype(int).tolist()
     power: Samples = np.zeros(1)
     for span in map(Span, edges, edges[1:]):
@@ -84,7 +90,7 @@ def band_db(clip: Clip, low_hz: float, high_hz: float) -> float:
 
 
 def likeness(one: Clip, other: Clip) -> float:
-    """The correlation of two waveforms of one length, from -1 to 1. Two silences are alike."""
+    """Return the correlation of two equally long waveforms, from -1 to 1. Two silences count as identical."""
     sums = np.zeros(3)
     for pair in zip(one.blocks(), other.blocks(), strict=True) if one.is_long else [(one, other)]:
         a, b = (clip.samples.astype(np.float64, "C").ravel() for clip in pair)
@@ -94,10 +100,10 @@ def likeness(one: Clip, other: Clip) -> float:
 
 
 def pitch_shift_semitones(before: Clip, after: Clip) -> float | None:
-    """How far the partials moved, whatever the change in length. None if too little is pitched to tell."""
+    """Return how far the partials moved, whatever the change in length, or None if too little is pitched to tell."""
     from scipy.signal import correlate
 
-    steps, shares = 8, np.linspace(0, 1, 200)  # steps to a semitone; where in each clip to look
+    steps, shares = 8, np.linspace(0, 1, 200)  # steps per semitone; relative positions to examine in each clip
     old, new = (_partials(clip, shares, steps) for clip in (before, after))
     scores = sum(correlate(b, a) for a, b in zip(old, new, strict=True))
     if np.max(scores) < 0.3 * np.linalg.norm(old) * np.linalg.norm(new) or not (old.any() and new.any()):
@@ -106,7 +112,7 @@ def pitch_shift_semitones(before: Clip, after: Clip) -> float | None:
 
 
 def _partials(clip: Clip, shares: Samples, steps: int) -> Samples:
-    """Spectral peaks on a musical scale from 55 Hz up, with the envelope taken out."""
+    """Return the spectral peaks on a musical scale from 55 Hz up, with the spectral envelope removed."""
     from scipy.ndimage import uniform_filter1d
 
     rate_hz, size = 16000, 1536

@@ -13,7 +13,7 @@ ITERATIONS = 40
 
 
 def clipped(clip: Clip) -> NDArray[np.bool_]:
-    """The samples that sit on a flat top. Unclipped audio has far fewer at its peak than just under it."""
+    """Flag the samples that sit on a flat top. Unclipped audio has far fewer at its peak than just under it."""
     flags = np.zeros(clip.samples.shape, bool)
     for channel, own in zip(clip.samples, flags, strict=True):
         for side in (channel, -channel):
@@ -25,7 +25,7 @@ def clipped(clip: Clip) -> NDArray[np.bool_]:
 
 
 def declipped(clip: Clip, flags: NDArray[np.bool_]) -> Clip:
-    """The sparsest spectrum that agrees with the good samples and reaches at least as far as the clipped ones."""
+    """Restore peaks from the sparsest spectrum that keeps the good samples and reaches at least the clipped values."""
     signs, guess = np.sign(clip.samples), clip.samples
     strongest = np.abs(spectra.spectra(clip)).max()
     earlier = guess
@@ -38,7 +38,7 @@ def declipped(clip: Clip, flags: NDArray[np.bool_]) -> Clip:
 
 
 def gaps(clip: Clip, longest_s: float = LONGEST_GAP_S) -> list[Span]:
-    """Short stretches of digital silence with sound right up to both sides."""
+    """Find the short stretches of digital silence that have sound right up to both sides."""
     loudest, side = np.abs(clip.samples).max(0), clip.to_frames(0.005)
     floor_db = max(-65, level_db(clip) - 30)
     return [
@@ -51,7 +51,7 @@ def gaps(clip: Clip, longest_s: float = LONGEST_GAP_S) -> list[Span]:
 
 
 def bridged(clip: Clip, gap: Span) -> Clip:
-    """What could have sounded there: each side carried on by linear prediction, and the two crossfaded."""
+    """Return audio to fill a gap, by extending each side with linear prediction and crossfading the two."""
     reach, rise = max(clip.to_frames(0.06), 2 * gap.frames), ramp(gap.frames)
     rows = [
         _continued(channel[max(0, gap.start - reach) : gap.start], gap.frames, clip.rate_hz) * rise[::-1]
@@ -62,7 +62,7 @@ def bridged(clip: Clip, gap: Span) -> Clip:
 
 
 def _continued(past: Samples, frames: int, rate_hz: int) -> Samples:
-    """Burg's method, whose filter is always stable."""
+    """Extrapolate `past` by Burg's method, whose filter is always stable."""
     from scipy.signal import lfilter, lfiltic
 
     forwards = backwards = past.astype(float)

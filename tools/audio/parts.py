@@ -1,4 +1,4 @@
-"""Parts that go with a piece of music: drums on its beats, and notes in its key."""
+"""Synthesise parts to accompany a piece of music: drums on its beats, and notes in its key."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -16,13 +16,16 @@ SCALES = {"major": (0, 2, 4, 5, 7, 9, 11), "minor": (0, 2, 3, 5, 7, 8, 10)}
 
 
 def scale_of(key: str) -> list[int]:
-    """In semitones above C, from the keynote up."""
+    """Return the notes of the key's scale in semitones above C, from the keynote up."""
     note, mode = key.split()
     return [rhythm.NOTES.index(note) + step for step in SCALES[mode]]
 
 
 def drums(clip: Clip, beats: Sequence[int], seed: int) -> Clip:
-    """A kick and a snare by turns, with a hi-hat on each beat and a softer one between. The kick goes with the bass."""
+    """Alternate a kick and a snare, with a hi-hat on each beat and a softer one between beats.
+
+    The kick falls on the beats that have more bass.
+    """
     time_s = np.arange(clip.to_frames(0.3)) / clip.rate_hz
     noise = clip.holding(np.random.default_rng(seed).standard_normal((1, len(time_s))))
     kick = np.sin(2 * np.pi * (50 * time_s + 3 * (1 - np.exp(-time_s / 0.03)))) * np.exp(-time_s / 0.07)
@@ -41,7 +44,7 @@ def drums(clip: Clip, beats: Sequence[int], seed: int) -> Clip:
 
 
 def chords(clip: Clip, key: str, changes: Sequence[int], bass: bool = False) -> Clip:
-    """From each change to the next, the key's triad that the music holds most of: sustained, or as its root alone."""
+    """Play the key's best-fitting triad between each two chord changes, or only its root if `bass` is set."""
     scale, samples = scale_of(key), np.zeros(clip.frames)
     triads = [[scale[(degree + step) % 7] % 12 for step in (0, 2, 4)] for degree in range(7)]
     for start, end in pairwise(changes):
@@ -57,7 +60,7 @@ def chords(clip: Clip, key: str, changes: Sequence[int], bass: bool = False) -> 
 
 
 def harmony(lead: Clip, key: str, degrees: int) -> Clip:
-    """A second voice that many degrees of the scale away from a single line."""
+    """Return a second voice that lies `degrees` scale steps away from a single melodic line."""
     from scipy.ndimage import median_filter
 
     ladder = np.array([12 * octave + note for octave in range(-1, 12) for note in scale_of(key)])

@@ -9,21 +9,21 @@ from tools.audio.levels import matched
 from tools.audio.stretch import stretched
 from tools.audio.voicing import median_pitch_hz
 
-# Given the times of the voiced moments in seconds and their pitch in Hz, the new pitch of each.
+# A contour maps the times (s) and pitches (Hz) of the voiced moments to their new pitches.
 Contour = Callable[[Samples, Samples], Samples]
 RUN_UP_S = 0.06
 ROUGH = 0.72
 
 
 def revoiced(clip: Clip, contour: Contour | None = None, formants: float = 1, frames: int | None = None) -> Clip:
-    """With the formants multiplied by that ratio, `frames` long, and at the level and place in the image it had."""
+    """Resynthesise a voice with a new contour, formant ratio and length, keeping its level and stereo position."""
     import parselmouth
     from parselmouth.praat import call, run
 
     frames, run_up = frames or clip.frames, clip.to_frames(RUN_UP_S)
     if not clip.peak:
         return clip.silence(frames)
-    # Played faster, the formants rise. The pitch and the length are then put where they should be.
+    # Playing faster raises the formants. The pitch and the length are then corrected.
     rate_hz, longer = round(clip.rate_hz * formants), frames / clip.frames
     sound = parselmouth.Sound(np.pad(clip.mono().astype(float), run_up), rate_hz)
     usual_hz = (median_pitch_hz(clip) or 150) * formants
@@ -40,13 +40,16 @@ def revoiced(clip: Clip, contour: Contour | None = None, formants: float = 1, fr
         durations = call("Create DurationTier", "new", sound.xmin, sound.xmax)
         call(durations, "Add point", sound.xmin, longer * formants)
         call([manipulation, durations], "Replace duration tier")
-    run("random_initializeWithSeedUnsafelyButPredictably (1)")  # unvoiced stretches are cut at random
+    run("random_initializeWithSeedUnsafelyButPredictably (1)")  # Praat cuts unvoiced stretches at random.
     made = Clip(call(manipulation, "Get resynthesis (overlap-add)").values, rate_hz).mono(clip.rate_hz)
     return matched(spread(clip.holding(made[None, round(run_up * longer) :]).fitted(frames), clip), clip)
 
 
 def retuned(clip: Clip, hz: float, formants: float = 1, intervals: float = 1) -> Clip:
-    """With its pitch about `hz`. Far down, overlap-add turns rough in any room, so there the whole is transposed."""
+    """Move the voice's median pitch to `hz`.
+
+    Overlap-add sounds rough in any room when it lowers the pitch a lot, so then the whole clip is transposed instead.
+    """
     own_hz = median_pitch_hz(clip)
     if not own_hz or hz > ROUGH * own_hz:
         return revoiced(clip, centred(hz, intervals), formants)
@@ -55,11 +58,11 @@ def retuned(clip: Clip, hz: float, formants: float = 1, intervals: float = 1) ->
 
 
 def spread(new: Clip, like: Clip) -> Clip:
-    """At the rate of `like`, and in each of its channels as strongly as its sound is."""
+    """Convert `new` to the rate and channels of `like`, with the same balance between the channels."""
     powers = np.mean(np.square(like.samples), 1, keepdims=True) + 1e-20 if like.frames else np.ones((like.channels, 1))
     return like.holding(new.mono(like.rate_hz) * np.sqrt(powers / powers.mean()))
 
 
 def centred(median_hz: float, range_factor: float = 1) -> Contour:
-    """The same tune about another middle, with its intervals widened or narrowed."""
+    """Return a contour that moves the melody to a new median pitch and scales its intervals."""
     return lambda _, hz: np.asarray(median_hz * (hz / np.median(hz)) ** range_factor)

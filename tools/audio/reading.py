@@ -1,4 +1,4 @@
-"""Audio files in."""
+"""Read audio files."""
 
 import math
 from collections import deque
@@ -16,7 +16,7 @@ from tools.errors import InputError
 MAX_CHANNELS = 8
 MAX_DURATION_S = 2 * 3600
 MAX_RATE_HZ = 768_000
-MAX_SAMPLES = 8 * 48_000 * 3600  # of all channels together: 5.5 GB
+MAX_SAMPLES = 8 * 48_000 * 3600  # This counts all channels together, and comes to 5.5 GB.
 _MAX_PEAK = 2**31  # some programs write floats on the scale of integers
 _BLOCK_FRAMES = 1 << 16
 _CHUNK_SAMPLES = 1 << 24  # so large that freeing one returns it to the system
@@ -24,7 +24,7 @@ _MOST_BAD_PACKETS = 8
 
 
 def read(path: Path) -> Clip:
-    """The file's first audio stream, at its own rate and channels."""
+    """Read the file's first audio stream, at its own rate and channel count."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
@@ -70,7 +70,7 @@ def _read_ffmpeg(path: Path) -> Clip:
     import av
 
     try:
-        # No protocols, so that a playlist cannot pull in other files or addresses.
+        # Allow no protocols, so that a playlist cannot pull in other files or addresses.
         with path.open("rb") as file, av.open(file, "r", options={"protocol_whitelist": "none"}) as container:
             if not container.streams.audio:
                 raise InputError(f"{path} has no audio stream")
@@ -85,7 +85,7 @@ def _read_ffmpeg(path: Path) -> Clip:
 
 
 def _decoded(path: Path, container: Any) -> Iterator[Samples]:
-    """At one rate and layout throughout, although files that were joined byte for byte may change them."""
+    """Yield blocks at one rate and layout, even if these change midway, as in files joined byte for byte."""
     import av
 
     codec = container.streams.audio[0].codec_context
@@ -99,7 +99,7 @@ def _decoded(path: Path, container: Any) -> Iterator[Samples]:
 
 
 def _frames(container: Any) -> Iterator[Any]:
-    """A few packets may hold no sound: a tag in mid-file, or the last of a download that broke off."""
+    """Yield decoded frames, skipping a few bad packets, such as a tag in mid-file or the end of a broken download."""
     import av
 
     bad = 0
@@ -112,7 +112,7 @@ def _frames(container: Any) -> Iterator[Any]:
 
 
 def _collected(blocks: Iterable[Samples], channels: int) -> Samples:
-    """The length is known only at the end. Each chunk is freed as it is copied, so the audio is never held twice."""
+    """Join blocks of unknown total length, freeing each chunk as it is copied so the audio is never held twice."""
     chunks, pending, size = deque[Samples](), list[Samples](), 0
     for block in blocks:
         pending.append(block)

@@ -1,6 +1,6 @@
-"""Beats, tempo and key.
+"""Estimate beats, tempo and key.
 
-In plain NumPy: librosa compiles its code on first use, and processes that fill its cache at the same time can crash.
+This avoids librosa, which compiles its code on first use: processes that fill its cache at the same time can crash.
 """
 
 from functools import cache
@@ -12,15 +12,15 @@ from tools.audio.clip import Clip, Samples
 
 RATE_HZ, HOP = 22050, 256
 NOTES = ("C", "C#", "D", "Eb", "E", "F", "F#", "G", "Ab", "A", "Bb", "B")
-# Krumhansl and Kessler's ratings of how well each degree fits a key.
+# These are Krumhansl and Kessler's ratings of how well each degree fits a key.
 PROFILES = {
     "major": (6.35, 2.23, 3.48, 2.33, 4.38, 4.09, 2.52, 5.19, 2.39, 3.66, 2.29, 2.88),
     "minor": (6.33, 2.68, 3.52, 5.38, 2.60, 3.53, 2.54, 4.75, 3.98, 2.69, 3.34, 3.17),
 }
-KEY_S = 120  # of the audio decide its key
-SIZE, BLOCK = 1024, 4096  # of a window, in samples; and the windows that are held at once
+KEY_S = 120  # At most this much of the audio is used to estimate its key.
+SIZE, BLOCK = 1024, 4096  # samples in a window; windows held in memory at once
 USUAL_BPM, SLOWEST_BPM, FASTEST_BPM = 120, 40, 240
-STRICTNESS = 100  # what a beat loses, against the onset under it, for being early or late
+STRICTNESS = 100  # This weighs the penalty for an early or late beat against the strength of its onset.
 
 
 class Pulse(NamedTuple):
@@ -29,7 +29,7 @@ class Pulse(NamedTuple):
 
 
 def pulse(clip: Clip) -> Pulse | None:
-    """None where too little happens to have a beat. By Ellis's dynamic programming (2007), at one tempo throughout."""
+    """Track beats at one steady tempo, by Ellis's dynamic programming (2007). Return None if there is no beat."""
     if clip.duration_s < 2:
         return None
     onsets = _onsets_db(clip)
@@ -44,7 +44,10 @@ def pulse(clip: Clip) -> Pulse | None:
 
 
 def _onsets_db(clip: Clip) -> Samples:
-    """For each hop, how far the bands rose on average. A sound enters a window before its middle, hence the lead."""
+    """Return the mean rise of the bands at each hop.
+
+    The windows are offset by one hop, because a sound enters a window before it reaches the middle.
+    """
     from scipy.fft import rfft
 
     padded = np.pad(clip.mono(RATE_HZ), (SIZE // 2 + HOP, SIZE // 2 - HOP))
@@ -54,25 +57,26 @@ def _onsets_db(clip: Clip) -> Samples:
     power = np.vstack([np.add.reduceat(block, edges[:-1], 1) / np.diff(edges) for block in blocks])
     levels = 10 * np.log10(np.maximum(power, 1e-8 * power.max() + 1e-12))
     rises = np.pad(np.maximum(0, np.diff(levels, axis=0)).mean(1), (1, 0))
-    # A recording may begin on a beat, or in the middle of a note. That it ends is no onset.
+    # A recording may begin on a beat or in the middle of a note. Its end is not an onset.
     rises[: SIZE // HOP], rises[-2:] = np.minimum(rises[: SIZE // HOP], np.percentile(rises, 97)), 0
     return np.asarray(rises)
 
 
 def _period(onsets: Samples) -> int:
-    """In hops: the lag at which the onsets repeat best, with a leaning to usual tempos."""
+    """Return the lag, in hops, at which the onsets repeat best, favouring usual tempos."""
     from scipy.ndimage import gaussian_filter1d
 
     per_minute = 60 * RATE_HZ / HOP
     lags = np.arange(round(per_minute / FASTEST_BPM), round(per_minute / SLOWEST_BPM))
-    # Smoothed, or a period between two lags would lose to its double. Without slow swells, which favour short lags.
+    # Smooth the onsets, or a period between two lags would lose to its double. Remove slow swells, which favour short
+    # lags.
     smooth = gaussian_filter1d(onsets, 1) - gaussian_filter1d(onsets, 20)
     repeats = np.array([smooth[lag:] @ smooth[:-lag] for lag in lags])
     return int(lags[np.argmax(repeats * np.exp(-0.5 * np.log2(per_minute / lags / USUAL_BPM) ** 2))])
 
 
 def _beats(onsets: Samples, period: int) -> Samples:
-    """The hops of the strongest chain of onsets that lie about a period apart, for as long as the music plays."""
+    """Return the hops of the strongest chain of onsets that lie about a period apart, while the music plays."""
     from scipy.ndimage import gaussian_filter1d
 
     strengths = gaussian_filter1d(onsets, period / 32) * period / 32 * np.sqrt(2 * np.pi)
@@ -92,7 +96,7 @@ def _beats(onsets: Samples, period: int) -> Samples:
 
 
 def chroma(clip: Clip) -> Samples:
-    """How much of each of the twelve notes it holds, from C up. Only partials count, and loud ones by their root."""
+    """Return the strength of each of the twelve notes, from C up. Only spectral peaks count, by their square root."""
     from scipy.ndimage import uniform_filter1d
     from scipy.signal import stft
 
@@ -103,7 +107,7 @@ def chroma(clip: Clip) -> Samples:
 
 @cache
 def _note_bank() -> Samples:
-    """How much each frequency counts for each note. The middle octaves count most."""
+    """Return how much each frequency counts towards each note. The middle octaves count most."""
     hz = np.maximum(np.fft.rfftfreq(8192, 1 / RATE_HZ), 1)
     away = (69 + 12 * np.log2(hz / 440) - np.arange(12)[:, None] + 6) % 12 - 6  # in semitones
     widths = np.maximum(1, 12 * np.log2(1 + hz[2] / 2 / hz)) / 2
@@ -113,7 +117,7 @@ def _note_bank() -> Samples:
 
 
 def key(clip: Clip) -> str | None:
-    """None where no key fits."""
+    """Return the best-fitting musical key, or None if none fits."""
     weights = chroma(clip)
     if weights.std() <= 0.1 * weights.mean():
         return None

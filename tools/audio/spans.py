@@ -1,4 +1,4 @@
-"""Stretches of a clip, in frames, and set operations on lists of them."""
+"""A span is a stretch of a clip, in frames. This module has set operations on lists of spans."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ class Span(NamedTuple):
 
 
 def union(spans: Iterable[Span], bridge: int = 0) -> list[Span]:
-    """Sorted, with those that touch or lie within `bridge` frames joined."""
+    """Sort the spans, and merge those that touch or lie within `bridge` frames of each other."""
     merged: list[Span] = []
     for span in sorted(span for span in spans if span.frames > 0):
         if merged and span.start <= merged[-1].end + bridge:
@@ -35,7 +35,7 @@ def union(spans: Iterable[Span], bridge: int = 0) -> list[Span]:
 
 
 def intersection(spans: Iterable[Span], others: Iterable[Span]) -> list[Span]:
-    """The parts of each span that lie in `others`. Spans that touch stay apart, so they can still be counted."""
+    """Return the parts of each span that lie in `others`. Spans that touch stay apart, so they can be counted."""
     bounds = union(others)
     starts, ends = [bound.start for bound in bounds], [bound.end for bound in bounds]
     pairs = ((a, b) for a in spans for b in bounds[bisect_right(ends, a.start) : bisect_left(starts, a.end)])
@@ -44,14 +44,14 @@ def intersection(spans: Iterable[Span], others: Iterable[Span]) -> list[Span]:
 
 
 def touching(spans: Iterable[Span], others: Iterable[Span]) -> list[Span]:
-    """Those of the spans that overlap one of `others`, whole."""
+    """Return the whole of each span that overlaps one of `others`."""
     bounds = union(others)
     starts, ends = [bound.start for bound in bounds], [bound.end for bound in bounds]
     return [span for span in spans if bisect_right(ends, span.start) < bisect_left(starts, span.end)]
 
 
 def overlapping(ordered: Sequence[Span], span: Span) -> Sequence[Span]:
-    """Those of a `union` that overlap `span`, found without going through them all."""
+    """Find the spans that overlap `span` by binary search. `ordered` must be the result of `union`."""
     first = bisect_right(ordered, span.start, key=lambda each: each.end)
     return ordered[first : bisect_left(ordered, span.end, key=lambda each: each.start)]
 
@@ -71,7 +71,7 @@ def hull(spans: Iterable[Span]) -> Span:
 
 
 def runs(flags: NDArray[np.bool_], hop: int = 1) -> list[Span]:
-    """Where `flags` is true, each flag standing for `hop` frames."""
+    """Return the spans in which `flags` is true, where each flag stands for `hop` frames."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)) * hop
     return [Span(int(start), int(end)) for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
@@ -82,5 +82,5 @@ def describe(spans: Iterable[Span], rate_hz: int, most: int = 6) -> str:
 
 
 def distance(one: Span, other: Span) -> int:
-    """The frames between them. It is negative where they overlap."""
+    """Return the number of frames between two spans, which is negative if they overlap."""
     return max(one.start - other.end, other.start - one.end)

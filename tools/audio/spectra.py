@@ -1,4 +1,4 @@
-"""Short-time spectra, and masks on them."""
+"""Compute short-time spectra, and apply masks to them."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ def _size(clip: Clip, window_s: float) -> int:
 
 
 def spectra(clip: Clip, window_s: float = WINDOW_S) -> Spectra:
-    """Shaped (channels, frequencies, hops), with a hop of a quarter of the window and the first centred on 0 s."""
+    """Return the STFT, shaped (channels, frequencies, hops). Hops are a quarter window, the first centred on 0 s."""
     from scipy.signal import stft
 
     size = _size(clip, window_s)
@@ -31,12 +31,12 @@ def resynthesised(values: Spectra, like: Clip, window_s: float = WINDOW_S) -> Cl
 
 
 def masked(clip: Clip, mask: Samples) -> Clip:
-    """One mask on every channel keeps each sound where it was in the stereo image."""
+    """Apply the same mask to every channel, which keeps each sound where it was in the stereo image."""
     return resynthesised(spectra(clip) * mask, clip)
 
 
 def power(clip: Clip) -> Samples:
-    """Shaped (frequencies, hops)."""
+    """Return the power spectrogram, averaged over the channels and shaped (frequencies, hops)."""
     return np.asarray((np.abs(spectra(clip)) ** 2).mean(0))
 
 

@@ -20,7 +20,7 @@ Effect = Callable[[Clip], Clip]
 
 
 def join(parts: Sequence[Take]) -> Take:
-    """One after another. The length is the sum of theirs."""
+    """Concatenate takes, smoothing the seams without changing the total length."""
     parts = [part for part in parts if part.clip.frames]
     starts = list(accumulate((part.clip.frames for part in parts), initial=0))
     footprint = [span.shifted(start) for part, start in zip(parts, starts, strict=False) for span in part.footprint]
@@ -37,7 +37,7 @@ def join(parts: Sequence[Take]) -> Take:
 
 
 def _continues(left: Take, right: Take) -> bool:
-    """Whether both sides of the seam are untouched and were neighbours in their source."""
+    """Return whether both sides of the seam are untouched and were neighbours in their source."""
     if any(span.end == left.clip.frames for span in left.footprint) or any(not span.start for span in right.footprint):
         return False
     before = timemap.anchors_of(left.pieces, Span(left.clip.frames - 1, left.clip.frames))[0]
@@ -53,7 +53,7 @@ def _blend(samples: Samples) -> None:
 
 
 def tapered(take: Take, start: bool = True, end: bool = True) -> Take:
-    """With a short fade at each end that was cut from the middle of something."""
+    """Add a short fade at the chosen ends, for a take that was cut from the middle of something."""
     frames = take.clip.frames
     fade = min(take.clip.to_frames(FADE_S), frames // 2)
     head, tail = Span(0, fade * start), Span(frames - fade * end, frames)
@@ -64,13 +64,13 @@ def tapered(take: Take, start: bool = True, end: bool = True) -> Take:
 
 
 def kept(take: Take, spans: Sequence[Span]) -> Take:
-    """Only those spans, in that order."""
+    """Keep only the given spans, in the given order."""
     joined = join([take[span] for span in spans])
     return tapered(joined, spans[0].start > 0, spans[-1].end < take.clip.frames)
 
 
 def isolated(take: Take, spans: Sequence[Span]) -> Take:
-    """From the first span to the last, with silence in between."""
+    """Keep the audio from the first span to the last, and silence the gaps between the spans."""
     gaps = intersection(complement(spans, take.clip.frames), [hull(spans)])
     if not gaps:
         return kept(take, [hull(spans)])
@@ -85,7 +85,7 @@ def isolated(take: Take, spans: Sequence[Span]) -> Take:
 
 
 def replaced(take: Take, changes: Sequence[tuple[Span, Take]]) -> tuple[Take, list[Span]]:
-    """Each span gives way to a take of any length, and the rest shifts. Also where the new takes lie."""
+    """Replace each span with a take of any length, shifting the rest. Also return where the new takes lie."""
     parts, places, read, written = [], [], 0, 0
     for span, new in sorted(changes, key=lambda change: change[0]):
         parts += [take[Span(read, span.start)], new.touched()]
@@ -98,7 +98,7 @@ def replaced(take: Take, changes: Sequence[tuple[Span, Take]]) -> tuple[Take, li
 def overwritten(
     take: Take, changes: Sequence[tuple[Span, Clip]], fade_s: float = FADE_S, ceiling: float = CEILING
 ) -> Take:
-    """Each span crossfades into a clip of the same length. The fades lie inside the span."""
+    """Overwrite each span with a clip of the same length, crossfading inside the span."""
     draft = Draft([take.clip], (span for span, _ in changes))
     fade = take.clip.to_frames(fade_s)
     for span, new in changes:
@@ -115,7 +115,7 @@ def overwritten(
 
 
 def overlaid(take: Take, layers: Sequence[tuple[int, Take]]) -> Take:
-    """Each layer is added from its start frame on, and cut off with a fade where `take` ends."""
+    """Mix in each layer from its start frame on, cutting it off with a fade where `take` ends."""
     total = Draft([take.clip], (Span(start, start + layer.clip.frames) for start, layer in layers))
     pieces, spans = take.pieces, []
     for start, layer in layers:
@@ -134,7 +134,7 @@ def overlaid(take: Take, layers: Sequence[tuple[int, Take]]) -> Take:
 
 
 def rung(take: Take, spans: Sequence[Span], effect: Effect, tail_s: float) -> Take:
-    """`effect` on each span, with its tail ringing on over what follows."""
+    """Apply `effect` to each span, and let its tail ring on over what follows."""
     layers = []
     for span in spans:
         dry = tapered(take[span], span.start > 0, span.end < take.clip.frames).clip
@@ -145,5 +145,5 @@ def rung(take: Take, spans: Sequence[Span], effect: Effect, tail_s: float) -> Ta
 
 
 def _within_headroom(new: Clip, old: Clip, ceiling: float) -> Clip:
-    """Audio that was already hot may stay so; only an edit that raises the peak is limited."""
+    """Limit the new audio only if it peaks above both the ceiling and the old audio."""
     return limited(new, ceiling) if new.peak > ceiling and new.peak > old.peak else new

@@ -1,4 +1,4 @@
-"""From what a separator returns to a stem that lies exactly in the mix, so that the rest is the mix less the stem."""
+"""Fit a separator's output to the mix, so that subtracting the stem from the mix leaves exactly the rest."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ CANCELS_DB = -12
 
 
 def fitted(mix: Clip, target: Clip, rest: Clip) -> list[Clip]:
-    """The ways to take the target out of the mix, the likeliest first."""
+    """Return candidate stems to subtract from the mix, the most promising first."""
     same_layout = target.channels >= mix.channels
     target, rest = (stem.converted(mix.rate_hz, mix.channels) for stem in (target, rest))
     frames = max(target.frames, rest.frames)
@@ -32,7 +32,7 @@ def fitted(mix: Clip, target: Clip, rest: Clip) -> list[Clip]:
 
 
 def either(mix: Clip, sure: Clip, eager: Clip) -> Clip:
-    """What either stem holds. The eager one counts only while the sure one says that the sound is there."""
+    """Combine two stems of one sound, using the eager one only while the sure one shows that the sound is there."""
     from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
     whole, one, other = (spectra.power(clip) for clip in (mix, sure, eager))
@@ -42,7 +42,7 @@ def either(mix: Clip, sure: Clip, eager: Clip) -> Clip:
 
 
 def lag(mix: Clip, other: Clip, latest_s: float = LATEST_S) -> int:
-    """In frames: by the waveform where that matches, else by how the spectrum rises and falls."""
+    """Return how many frames `other` lags behind `mix`, by their waveforms if those match, else by their spectra."""
     from scipy.signal import correlate
 
     def best(one: Samples, two: Samples, reach: int) -> tuple[int, float]:

@@ -1,4 +1,4 @@
-"""Time and pitch changes, by Rubber Band."""
+"""Change duration and pitch with Rubber Band."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ RUN_UP_S = 0.25
 
 
 def stretched(clip: Clip, frames: int, semitones: float = 0, keep_formants: bool = True) -> Clip:
-    """Exactly `frames` long, at the level it had."""
+    """Stretch the clip to exactly `frames` and shift it by `semitones`, keeping its level."""
     if frames == clip.frames and not semitones:
         return clip
     import pedalboard

@@ -1,4 +1,4 @@
-"""Sounds that are simpler to compute than to find."""
+"""Synthesise sounds that are simpler to compute than to find."""
 
 import re
 from collections.abc import Callable
@@ -44,7 +44,7 @@ def _whoosh(time_s: Samples, random: np.random.Generator, hz: float) -> Samples:
     return np.asarray(air * np.sin(np.pi * (time_s / time_s[-1]) ** 1.4) ** 4)
 
 
-# A name, how it is made, its usual length (None for a bed) and its usual frequency.
+# Each row has a name pattern, a recipe, the usual length (None for a continuous sound) and the usual frequency.
 RECIPES: list[tuple[str, Recipe, float | None, float]] = [
     (r"(?:censor(?:ed)? )?(?:beep|bleep)(?:s|ing)?|(?:(?:sine|pure|test) )?tone|sine wave", _partials(1), 0.4, 1000),
     (r"buzzer", _partials(1, 0.1, 0.6, 0.1, 0.4, 0, 0.3, 0, 0.2), 0.7, 180),
@@ -61,7 +61,10 @@ STATED_HZ = re.compile(r"(\d+(?:\.\d+)?) ?(k?)hz\b")
 
 
 def synthesised(description: str, duration_s: float | None, bed_s: float, seed: int) -> Clip | None:
-    """None unless the description names one of these sounds and nothing more: a snake's hiss is not white noise."""
+    """Synthesise the sound, or return None unless the description names a known sound and nothing more.
+
+    A snake's hiss, for example, is not white noise.
+    """
     stated = STATED_HZ.search(description := description.lower())
     name = " ".join(PLAIN.sub(" ", STATED_HZ.sub(" ", description)).split())
     for pattern, recipe, usual_s, hz in RECIPES:

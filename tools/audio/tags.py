@@ -8,12 +8,12 @@ import mutagen
 import soundfile
 from mutagen import id3
 
-# The tags that every format has a place for, with their ID3 frames.
+# Every format has a place for these tags. The values are their ID3 frames.
 COMMON = {"title": "TIT2", "artist": "TPE1", "album": "TALB", "date": "TDRC", "genre": "TCON", "tracknumber": "TRCK"}
 
 
 def opened(file: Path | IO[bytes], easy: bool = False) -> Any:
-    """None if the format has no tags or they are damaged: the audio may still be fine."""
+    """Open a file's tags, or return None if its format has none or they are damaged. The audio may still be fine."""
     try:
         return mutagen.File(file, easy=easy)
     except mutagen.MutagenError:
@@ -21,7 +21,7 @@ def opened(file: Path | IO[bytes], easy: bool = False) -> Any:
 
 
 def common(path: Path) -> dict[str, str]:
-    """The plain text tags, under libsndfile's names."""
+    """Return the file's plain text tags, under libsndfile's names."""
     found: dict[str, str] = {}
     with suppress(soundfile.SoundFileError), soundfile.SoundFile(path) as file:
         found = file.copy_metadata()  # only libsndfile reads a WAV's INFO list
@@ -33,7 +33,7 @@ def common(path: Path) -> dict[str, str]:
 
 
 def copy(source: Path, destination: Path) -> None:
-    """Every tag and picture between files that tag alike, else the common ones."""
+    """Copy every tag and picture if both files use the same tag format, and otherwise only the common tags."""
     old, new = opened(source), opened(destination)
     if new is None:
         return

@@ -1,4 +1,4 @@
-"""A clip that knows where it came from and which parts of it were touched."""
+"""A take is a clip that records where its audio came from and which parts of it were changed."""
 
 from dataclasses import dataclass, replace
 
@@ -15,7 +15,7 @@ class Take:
     clip: Clip
     pieces: TimeMap
     footprint: tuple[Span, ...] = ()
-    erased: tuple[Anchor, ...] = ()  # what still has its place in `pieces`, but was silenced or covered
+    erased: tuple[Anchor, ...] = ()  # These still have a place in `pieces`, but were silenced or covered.
 
     @classmethod
     def of(cls, clip: Clip, source: str) -> "Take":
@@ -29,7 +29,7 @@ class Take:
         return replace(self, footprint=(self.clip.whole,))
 
     def holding(self, samples: Samples) -> "Take":
-        """Other samples for the same content, spread evenly if their number differs."""
+        """Return the take with new samples, stretching its time map evenly if the length differs."""
         return self._becoming(self.clip.holding(samples))
 
     def converted(self, rate_hz: int, channels: int) -> "Take":

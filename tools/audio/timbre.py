@@ -1,4 +1,4 @@
-"""The colour of a voice and of the room around it."""
+"""Measure and change the timbre of a voice and the reverberation of its room."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ DRY_S = 0.5  # speech itself dies away about this fast
 
 
 def coloured_like(clip: Clip, like: Clip, most_db: float = 9) -> Clip:
-    """With the broad balance of lows and highs that `like` has. A band that it lacks altogether is taken out."""
+    """Equalise the clip to the broad tonal balance of `like`, removing any band that `like` lacks altogether."""
     from scipy.ndimage import gaussian_filter1d
 
     grid_hz = np.geomspace(70, clip.rate_hz / 2, 60)
@@ -30,7 +30,7 @@ def coloured_like(clip: Clip, like: Clip, most_db: float = 9) -> Clip:
 
 
 def decay_s(clip: Clip) -> float:
-    """How long the room takes to fall by 60 dB, going by the fastest that the speech ever stops. 0 for a dry one."""
+    """Estimate the room's 60 dB decay time from the fastest that the speech ever stops. A dry room gives 0."""
     levels = measures.envelope_db(clip, 0.02)
     if len(levels) < 75:
         return 0
@@ -39,12 +39,12 @@ def decay_s(clip: Clip) -> float:
     if len(falls_db) < 20:
         return 0
     fall_db = max(2.0, float(np.percentile(falls_db, 95)))
-    hidden = fall_db > 0.5 * (loud_db - floor_db)  # by the noise floor
+    hidden = fall_db > 0.5 * (loud_db - floor_db)  # The noise floor hides the decay.
     return 0 if hidden or 6 / fall_db < DRY_S else 6 / fall_db
 
 
 def room_response(like: Clip, decay_s: float, delay_s: float, seed: int) -> Samples:
-    """Decaying noise whose highs die first. Unlike comb filters, it does not ring metallically."""
+    """Return a room response of decaying noise whose highs die first. Unlike comb filters, it does not ring."""
     time_s = np.arange(like.to_frames(decay_s)) / like.rate_hz
     noise = like.holding(np.random.default_rng(seed).standard_normal((like.channels, len(time_s))))
     lows, highs = band_passed(noise, 100, 2500, order=2), band_passed(noise, 2500, 9000, order=2)
@@ -60,7 +60,7 @@ def reverberated(clip: Clip, response: Samples, wet_db: float) -> Clip:
 
 
 def whispered(clip: Clip, seed: int) -> Clip:
-    """Breath in place of the voice: noise under the same formants, without their lows."""
+    """Turn speech into a whisper by shaping noise with the same formants, less their low frequencies."""
     from scipy.ndimage import uniform_filter1d
 
     power = np.abs(spectra.spectra(clip, WHISPER_WINDOW_S)) ** 2

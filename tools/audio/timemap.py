@@ -1,4 +1,4 @@
-"""Where each stretch of an output came from."""
+"""A time map records where each stretch of an output came from."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from tools.audio.spans import Span, complement, intersection, union
 
 @dataclass(frozen=True)
 class Anchor:
-    """A stretch of a source. `copy` tells apart the repeats of one stretch, and is empty for the first."""
+    """An anchor names a stretch of a source. `copy` tells its repeats apart, and is empty for the original."""
 
     source: str
     start_s: float
@@ -18,7 +18,7 @@ class Anchor:
 
 @dataclass(frozen=True)
 class Piece:
-    """`origin` sounds evenly over `span` of the output."""
+    """A piece maps `origin` linearly onto `span` of the output."""
 
     origin: Anchor
     span: Span
@@ -39,7 +39,7 @@ class Piece:
         return Piece(replace(self.origin, start_s=start_s, end_s=end_s), span, self.backwards)
 
     def place(self, start_s: float, end_s: float) -> Span:
-        """Where that stretch of the source sounds. Empty if this piece does not hold it."""
+        """Return where a stretch of the source lies in the output, or an empty span if it is not in this piece."""
         start_s, end_s = max(start_s, self.origin.start_s), min(end_s, self.origin.end_s)
         return Span(*sorted((self.frame_at(start_s), self.frame_at(end_s)))) if end_s > start_s else Span(0, 0)
 
@@ -76,7 +76,7 @@ def copied(pieces: TimeMap, label: str) -> TimeMap:
 
 
 def composed(outer: TimeMap, inner: Mapping[str, tuple[TimeMap, int]]) -> TimeMap:
-    """`outer`, with each source that has a map and a rate in `inner` traced back through it."""
+    """Trace `outer` back through each of its sources that has a time map and a rate in `inner`."""
     pieces = []
     for piece in outer:
         if piece.origin.source not in inner:
@@ -93,7 +93,7 @@ def composed(outer: TimeMap, inner: Mapping[str, tuple[TimeMap, int]]) -> TimeMa
 
 
 def anchors_of(pieces: TimeMap, span: Span) -> list[Anchor]:
-    """What sounds in `span`, taken from the lowest layer at each moment."""
+    """Return the source stretches that are heard in `span`, taking the lowest layer at each moment."""
     anchors: list[Anchor] = []
     left = [span]
     for piece in _over(pieces, span):
@@ -104,7 +104,7 @@ def anchors_of(pieces: TimeMap, span: Span) -> list[Anchor]:
 
 
 def spans_of(pieces: TimeMap, anchors: Iterable[Anchor]) -> list[Span]:
-    """Where those anchors sound now. Empty if they were all cut out."""
+    """Return where the anchors lie in the output, or an empty list if they were all cut out."""
     places = (
         piece.place(anchor.start_s, anchor.end_s)
         for anchor in anchors

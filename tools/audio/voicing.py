@@ -1,4 +1,4 @@
-"""The pitch of a voice, moment by moment."""
+"""Track the pitch of a voice over time."""
 
 import numpy as np
 
@@ -10,7 +10,10 @@ LOW_HZ, HIGH_HZ = 60, 500
 
 
 def pitch_hz(clip: Clip) -> Samples:
-    """One value for each hop, and NaN where nothing is voiced. YIN, with the voicing decision that librosa's lacks."""
+    """Return the pitch at each hop, or NaN where it is unvoiced.
+
+    This is YIN, with a voicing test that librosa lacks.
+    """
     hop, longest = round(HOP_S * RATE_HZ), RATE_HZ // LOW_HZ
     padded = np.pad(clip.mono(RATE_HZ).astype(float), (SIZE // 2, SIZE))
     frames = np.lib.stride_tricks.sliding_window_view(padded, SIZE)[::hop][: int(np.ceil(clip.duration_s / HOP_S))]
@@ -35,7 +38,10 @@ def median_pitch_hz(clip: Clip) -> float | None:
 
 
 def voice_height(clip: Clip) -> float | None:
-    """About -1 for a man and +1 for a woman, from the pitch and the fourth formant, which tells the tract's length."""
+    """Score a voice from about -1 for a man to +1 for a woman.
+
+    The score uses the pitch and the fourth formant, which reflects the length of the vocal tract.
+    """
     from scipy.linalg import solve_toeplitz
 
     voiced = np.flatnonzero(np.isfinite(track := pitch_hz(clip)))

@@ -1,4 +1,4 @@
-"""Audio files out. Nothing is normalised, and a write that fails leaves no file."""
+"""Write audio files. Nothing is normalised, and a write that fails leaves no file."""
 
 import io
 import struct
@@ -34,7 +34,7 @@ def for_submission(clip: Clip) -> Clip:
 
 
 def write_float(clip: Clip, path: Path) -> None:
-    """For intermediate audio: exact, peaks above full scale included."""
+    """Write intermediate audio exactly, including peaks above full scale."""
     with replacing(path) as draft:
         if clip.channels * clip.frames < 2**29:
             _write_plain_float(clip, draft)
@@ -43,7 +43,7 @@ def write_float(clip: Clip, path: Path) -> None:
 
 
 def _write_plain_float(clip: Clip, path: Path) -> None:
-    """libsndfile takes several times as long, since it looks for peaks and waits for the disk."""
+    """Write a float WAV directly. libsndfile is several times slower, as it looks for peaks and waits for the disk."""
     stride, size = 4 * clip.channels, 4 * clip.channels * clip.frames
     layout = (_IEEE_FLOAT, clip.channels, clip.rate_hz, clip.rate_hz * stride, stride, 32, 0)
     with path.open("wb") as file:
@@ -56,7 +56,7 @@ def _write_plain_float(clip: Clip, path: Path) -> None:
 
 
 def write_submission(clip: Clip, path: Path) -> int:
-    """16 kHz mono 16-bit WAV of 300 s at most. Returns how many samples were clipped."""
+    """Write a 16 kHz mono 16-bit WAV of 300 s at most, and return how many samples were clipped."""
     clip = for_submission(clip[Span(0, clip.to_frames(SUBMISSION_MAX_S))])
     with replacing(path) as draft:
         _write_sndfile(clip, draft, "WAV", "PCM_16")
@@ -71,7 +71,7 @@ def check_output(path: Path, inputs: Sequence[Path]) -> None:
 
 
 def write_like(clip: Clip, path: Path, original: Path) -> int:
-    """In the format that the suffix names, with the quality and tags of `original`. Returns the samples clipped."""
+    """Write in the suffix's format, with the quality and tags of `original`, and return the clipped sample count."""
     suffix, (subtype, bit_rate) = path.suffix.lower(), _quality(original)
     with replacing(path) as draft:
         try:
@@ -91,7 +91,7 @@ def write_like(clip: Clip, path: Path, original: Path) -> int:
 
 
 def _quality(path: Path) -> tuple[str, int | None]:
-    """The sample format in libsndfile's words, and the bit rate if the file is lossy."""
+    """Return libsndfile's name for the file's sample format, and the bit rate if the file is lossy."""
     info = getattr(tags.opened(path), "info", None)
     try:
         subtype = str(soundfile.info(path).subtype)
@@ -108,7 +108,7 @@ def _nearest_subtype(container: str, subtype: str) -> str:
 
 
 def _vorbis_level(clip: Clip, bit_rate: int | None) -> float:
-    """The strongest compression whose nominal bit rate reaches `bit_rate`. Vorbis has no direct setting for it."""
+    """Find the strongest compression whose nominal bit rate reaches `bit_rate`, which Vorbis cannot set directly."""
     for level in np.linspace(1, 0, 11) if bit_rate else ():
         probe = io.BytesIO()
         _write_sndfile(clip.silence(1024), probe, "OGG", "VORBIS", level=float(level))
@@ -119,7 +119,7 @@ def _vorbis_level(clip: Clip, bit_rate: int | None) -> float:
 
 
 def _quantised(clip: Clip, bits: int) -> Any:
-    """As left-aligned int32, rounded so that samples that were read from PCM come back exactly."""
+    """Return the samples as left-aligned int32, rounded so that samples read from PCM come back exactly."""
     scale = 2.0 ** (bits - 1)
     return np.clip(np.rint(clip.samples * np.float64(scale)), -scale, scale - 1).astype(np.int32) << (32 - bits)
 

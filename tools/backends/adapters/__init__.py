@@ -1,1 +1,1 @@
-"""One adapter for each audio model."""
+"""This package has one adapter for each audio model."""

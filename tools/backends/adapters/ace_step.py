@@ -1,4 +1,4 @@
-"""Instrumental music from a description, covers and added parts, with ACE-Step 1.5."""
+"""Generate instrumental music, covers and added parts with ACE-Step 1.5."""
 
 import math
 import re
@@ -13,7 +13,8 @@ from tools.backends.capabilities import GENERATIVE, MusicEditor, SoundMaker
 from tools.backends.worker import Backend
 
 SHORTEST_S, LONGEST_S = 10, 600
-# The parts that it was taught, and the words for each. The first that matches wins: a bass drum is no bass.
+# These are the parts that the model was trained on, with the words for each. The first match wins, so "bass drum" means
+# drums.
 TRACKS = {
     "percussion": r"percussion|shaker|tambourine|conga|bongo|clap|打击",
     "drums": r"drum|\bkick|snare|cymbal|hi-?hat|鼓",
@@ -56,7 +57,7 @@ class AceStep(Backend, SoundMaker):
 
 
 class AceStepCover(Backend, MusicEditor):
-    """For a checkpoint of any kind. A cover is instrumental, since the model sings only lyrics that it is given."""
+    """Make covers with any checkpoint. They are instrumental, since the model sings only lyrics that it is given."""
 
     packages = AceStep.packages
     modes: ClassVar[tuple[str, ...]] = (GENERATIVE, "cover")
@@ -85,7 +86,7 @@ class AceStepCover(Backend, MusicEditor):
         task = {"task_type": "cover"} if mode == "cover" else {"task_type": "lego", "track_name": track}
 
         def draw(span: Span) -> Samples:
-            # In whole seconds: at some other lengths the pipeline rounds its noise to one frame more than its source.
+            # Use whole seconds: at some other lengths the pipeline rounds its noise to one frame more than its source.
             seconds = max(math.ceil(span.frames / music.rate_hz), SHORTEST_S)
             audio: Samples = self._pipeline(
                 prompt=description,
@@ -107,7 +108,7 @@ class AceStepCover(Backend, MusicEditor):
 
 
 class AceStepBase(AceStepCover):
-    """Only the base checkpoints were taught to add a part. The others would take the request, and play something."""
+    """Add parts with a base checkpoint. Other checkpoints would accept the request, but were not trained for it."""
 
     modes = (*AceStepCover.modes, "part")
 
@@ -128,5 +129,5 @@ def _pipeline(folder: Path, **parts: Any) -> Any:
 
     device, dtype = _placement()
     pipeline = AceStepPipeline.from_pretrained(folder, dtype=dtype, **parts).to(device)
-    pipeline.vae.enable_tiling()  # or the memory for decoding grows with the length
+    pipeline.vae.enable_tiling()  # Without tiling, the memory for decoding grows with the length.
     return pipeline

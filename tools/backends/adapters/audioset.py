@@ -1,4 +1,4 @@
-"""AudioSet's classes in the words that people use."""
+"""Translate AudioSet's class names into everyday words."""
 
 # These hold so many classes that they tell one sound from another only if nothing narrower is heard.
 CATEGORIES = {
@@ -10,7 +10,7 @@ CATEGORIES = {
     "Vehicle",
 }
 
-# AudioSet lists a source and its sound apart, and some of them by their Latin names.
+# AudioSet lists a source and its sound separately, and gives some sources their Latin names.
 _NAMES = {
     "dog bark": ("Dog", "Bark", "Yip", "Bow-wow", "Canidae, dogs, wolves"),
     "cat meow": ("Cat", "Meow", "Caterwaul"),
@@ -54,7 +54,7 @@ _NAMES = {
 }
 _PLAIN = {name: plain for plain, names in _NAMES.items() for name in names}
 
-# A class always scores at least as high as those that it holds, which say more where they are heard too.
+# A class always scores at least as high as its subclasses, which are more informative when they are heard too.
 NARROWER = {
     "chicken": ("rooster crow", "hen cluck"),
     "crying": ("baby cry",),

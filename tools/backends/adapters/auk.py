@@ -1,4 +1,4 @@
-"""Speech in any voice, and changes to what is said and how, with AuK."""
+"""Generate speech in any voice, and change its words or delivery, with AuK."""
 
 # ruff: noqa: RUF001
 
@@ -19,9 +19,9 @@ from tools.text.spelling import STOPS, joined, spelled_out, tokens
 
 RATE_HZ = 24000
 SHORTEST_S, LONGEST_S = 1, 30
-SAMPLE_S = 10  # of a voice that is cloned
-BYTE_S = {"en": 0.0656, "zh": 0.0803}  # the makers' measure of how long UTF-8 text takes to say
-LEVEL_DB, WHISPER_DB = -24, -44  # the makers turn speech down that far before they ask for a whisper
+SAMPLE_S = 10  # At most this much of a voice is used to clone it.
+BYTE_S = {"en": 0.0656, "zh": 0.0803}  # the makers' figures for seconds of speech per UTF-8 byte
+LEVEL_DB, WHISPER_DB = -24, -44  # The makers turn speech down to WHISPER_DB before they ask for a whisper.
 QUOTES = re.compile(r"""["`<>|\u00ab\u00bb\u2018-\u201f\u300c-\u300f\uff02\uff07]|(?<![^\W\d])'|'(?![a-zA-Z])""")
 
 # The model knows its tasks by these wordings, in English and in Chinese. Some have only the Chinese.
@@ -76,7 +76,7 @@ class Auk(Backend, Speaker, SpeechEditor):
     modes = (CLONES, GENERATIVE, "words", "lyrics", *DELIVERIES)
 
     def __init__(self, folder: Path, encoder: Path, cpu_offload: bool = False) -> None:
-        """`cpu_offload` has the encoder and the generator on the card in turn, in 17 GiB instead of 25."""
+        """`cpu_offload` puts the encoder and the generator on the GPU in turn, which takes 17 GiB instead of 25."""
         from auk.infer.infer_auk import AukInfer
 
         if len(weights := list(folder.glob("auk_*.safetensors"))) != 1:
@@ -92,7 +92,7 @@ class Auk(Backend, Speaker, SpeechEditor):
         if not tokens(text := _plain(text, language)):
             raise ValueError("there are no words to say")
         natural_s = len(text.encode()) * BYTE_S[language]
-        # It fills exactly the time that it is given, and drops or repeats words to do so.
+        # The model fills exactly the time that it is given, and drops or repeats words to do so.
         byte_s = BYTE_S[language] * float(np.clip((duration_s or natural_s) / natural_s, 0.5, 2))
         said: list[Clip] = []
         for passage in _passages(text, int((LONGEST_S - SAMPLE_S) / byte_s)):
@@ -100,7 +100,7 @@ class Auk(Backend, Speaker, SpeechEditor):
             instruction = template.format(text=passage, voice=_plain(voice, language))
             sample = like and voice_sample(like, RATE_HZ, SHORTEST_S, SAMPLE_S)
             said.append(self._generate(instruction, sample, max(SHORTEST_S, len(passage.encode()) * byte_s)))
-            like = like or said[0]  # or each passage would have another voice that fits the description
+            like = like or said[0]  # Otherwise each passage would get a different voice.
         return _chained(said)
 
     def reword(
@@ -122,7 +122,7 @@ class Auk(Backend, Speaker, SpeechEditor):
         return self._edit(instruction, _heard(clip, LEVEL_DB), duration_s)
 
     def redeliver(self, clip: Clip, mode: str, description: str, language: str, candidate: int) -> Clip:
-        """As long as `clip`."""
+        """Return the speech in another delivery, at the same length as `clip`."""
         self._require(language)
         if not (wordings := DELIVERIES.get(mode)):
             raise ValueError(f"AuK has no mode {mode!r}; it has {', '.join(DELIVERIES)}")
@@ -152,7 +152,7 @@ class Auk(Backend, Speaker, SpeechEditor):
 
 
 def _plain(text: str, language: str) -> str:
-    """Numbers as words, and no mark that would close a template's quotes. An apostrophe within a word stays."""
+    """Spell out numbers and remove marks that would close a template's quotes, keeping apostrophes within words."""
     text = spelled_out(text, language, gap=" " if language != "zh" else "")
     text = QUOTES.sub(" ", re.sub(r"(?<=[a-zA-Z])\u2019(?=[a-zA-Z])", "'", text))
     return re.sub(r" (?=[,.!?;:](?: |$))", "", joined(text.split()))
@@ -165,7 +165,7 @@ def _phrase(words: list[str]) -> str:
 def _rewording(
     before: list[str], old: list[str], new: list[str], after: list[str], sung: bool
 ) -> tuple[str, list[str], list[str]]:
-    """The task, the words that it names and its new ones. Neighbours are added until it can mean only one place."""
+    """Return the task, the words to find and the new words, adding neighbours until only one place matches."""
     said = [_phrase([word]).casefold() for word in before + old + after]
 
     def once(words: list[str]) -> bool:
@@ -183,7 +183,7 @@ def _rewording(
 
 
 def _passages(text: str, most_bytes: int) -> list[str]:
-    """Cut after a sentence where there is one, else between words."""
+    """Split text into passages of `most_bytes` at most, after a sentence if possible, else between words."""
     if len(text.encode()) <= most_bytes:
         return [text]
     words, passages = tokens(text), []
@@ -202,7 +202,7 @@ def _heard(clip: Clip, level_db: float) -> Clip:
 
 
 def _pieces(clip: Clip) -> list[Clip]:
-    """Cut in the quietest fifth of a second, so in a pause and not in the closure of a consonant."""
+    """Split a long clip at its quietest fifths of a second, so that cuts fall in pauses and not inside consonants."""
     pieces, reach = [], 20 * HOP_S
     while clip.duration_s > LONGEST_S:
         start, end = clip.to_frames(LONGEST_S / 2), clip.to_frames(min(LONGEST_S, clip.duration_s - SHORTEST_S))

@@ -1,4 +1,4 @@
-"""Rough stems of a song with no model: drums are what is percussive, and vocals what does not repeat."""
+"""Separate rough stems of a song with no model: drums are what is percussive, and vocals what does not repeat."""
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def _mask(clip: Clip, what: str) -> Samples:
         return np.asarray(percussive)
     if what == "bass":
         return np.asarray(harmonic / (1 + (hz / BASS_HZ) ** 8))
-    apart = min(60, (levels.shape[1] - 1) // 2 - 1)  # hops, so that a held note is not its own repeat
+    apart = min(60, (levels.shape[1] - 1) // 2 - 1)  # This many hops keep a held note from being its own repeat.
     repeating = np.zeros_like(levels)
     if apart >= 2 and levels.any():
         repeating = np.minimum(levels, nn_filter(levels + 1e-12, aggregate=np.median, metric="cosine", width=apart))

@@ -1,4 +1,4 @@
-"""What several adapters do before they call their model."""
+"""These helpers prepare audio and models for several adapters."""
 
 import math
 from collections.abc import Callable
@@ -14,19 +14,19 @@ from tools.audio.measures import active_level_db, sounding
 from tools.audio.spans import Span
 
 SPEECH_RATE_HZ = 16000
-CONTEXT_S = 1  # heard on each side of a seam, and then dropped
-FADE_S = 0.025  # on each side too; short, because two draws of a generative model are not in phase
+CONTEXT_S = 1  # The model gets this much extra audio on each side of a seam, which is then dropped.
+FADE_S = 0.025  # The fade on each side of a seam is short, because two generated outputs are not in phase.
 
 
 def prepared(clip: Clip, rate_hz: int = SPEECH_RATE_HZ, level_db: float = -24) -> Samples:
-    """Mono float32 at the model's rate, and at a level that it has met in training."""
+    """Return mono float32 samples at the model's rate, and at a level like that of its training data."""
     mono = clip.converted(rate_hz, 1)
     gain = db_to_gain(min(40, level_db - active_level_db(mono)))
     return np.asarray(mono.samples[0] * min(gain, 1 / max(mono.peak, 1e-9)), np.float32)
 
 
 def voice_sample(like: Clip, rate_hz: int, shortest_s: float, longest_s: float) -> Clip:
-    """A voice to imitate, prepared, without its long pauses, and looped or cut to a length that the model takes."""
+    """Prepare a voice to imitate: drop its long pauses, and loop or cut it to a length that the model takes."""
     if not (spans := sounding(like, bridge_s=0.5)):
         raise ValueError("the voice to imitate is silent")
     voice = like.gathered([span.widened(like.to_frames(0.1), like.frames) for span in spans])
@@ -35,7 +35,7 @@ def voice_sample(like: Clip, rate_hz: int, shortest_s: float, longest_s: float) 
 
 
 def written(clip: Clip, path: Path) -> str:
-    """For a model that reads only files."""
+    """Write the clip and return its path, for a model that reads only files."""
     import soundfile
 
     soundfile.write(path, clip.samples.T, clip.rate_hz, subtype="FLOAT")
@@ -54,12 +54,12 @@ def onnx_session(path: object) -> Any:
     options = onnxruntime.SessionOptions()
     # Idle threads would otherwise spin on the cores that the next model needs.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.enable_cpu_mem_arena = False  # it never shrinks
+    options.enable_cpu_mem_arena = False  # The arena never shrinks.
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 
 def package_file(package: str, name: str) -> str:
-    """A file that ships in a package, found without importing it."""
+    """Return the path of a file that ships in a package, without importing the package."""
     from importlib.util import find_spec
 
     spec = find_spec(package)
@@ -69,7 +69,7 @@ def package_file(package: str, name: str) -> str:
 
 
 def in_windows(clip: Clip, longest_s: float, rows: int, process: Callable[[Span], Samples]) -> Samples:
-    """What `process` gives for spans of at most `longest_s`, joined into one array shaped (rows, frames)."""
+    """Run `process` on spans of at most `longest_s`, and join the results into an array shaped (rows, frames)."""
     count = 1 if clip.duration_s <= longest_s else math.ceil(clip.duration_s / (longest_s - 2 * CONTEXT_S))
     context, fade = clip.to_frames(CONTEXT_S), clip.to_frames(FADE_S)
     joined = np.zeros((rows, clip.frames), np.float32)

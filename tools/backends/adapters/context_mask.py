@@ -1,4 +1,4 @@
-"""Any sound, with no model: within its spans, it is whatever the sound around them cannot explain."""
+"""Separate any sound with no model, as the part of its spans that the surrounding audio cannot explain."""
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class ContextMask(Backend, Separator):
 
 
 def _unexplained(inside: Samples, around: Samples) -> Samples:
-    """Non-negative factorisation, with the shapes of the surroundings learned first and then held."""
+    """Return a mask for what `around` cannot explain, by non-negative factorisation with its shapes held fixed."""
     random, scale = np.random.default_rng(0), inside.mean() + 1e-12
     inside, around = inside / scale + 1e-6, around / scale + 1e-6
     known, _ = _factorised(around, random.uniform(0.5, 1, (len(around), AROUND)), held=0)

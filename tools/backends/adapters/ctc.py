@@ -1,4 +1,4 @@
-"""Forced alignment with a wav2vec2 model that spells in Latin letters."""
+"""Align words to audio with a wav2vec2 model that spells in Latin letters."""
 
 import re
 from itertools import pairwise
@@ -13,7 +13,7 @@ from tools.backends.capabilities import Labelled
 from tools.text.spelling import spoken
 
 HOP_S = 0.02
-# Pinyin as an English ear would spell it.
+# These rules respell pinyin as an English speaker would hear it.
 RESPELLINGS = [("zh", "j"), ("^c(?!h)", "ts"), ("^q", "ch"), ("^x", "sh"), ("v", "u"), ("iu$", "io"), ("ui$", "way")]
 
 
@@ -44,7 +44,7 @@ class Aligner:
         return [(round(own[0].start * HOP_S, 2), round(own[-1].end * HOP_S, 2)) if own else None for own in placed]
 
     def read(self, clip: Clip) -> list[Labelled]:
-        """Spelled by ear, with no language model to put a likelier word in."""
+        """Transcribe the clip as it sounds, with no language model to substitute a likelier word."""
         best = self._emission(clip)[0].argmax(-1)
         return [
             {

@@ -1,4 +1,4 @@
-"""The stems of a song, with Demucs."""
+"""Separate the stems of a song with Demucs."""
 
 from pathlib import Path
 from typing import Any
@@ -27,10 +27,10 @@ class Demucs(Backend, Separator):
         if bag is None:
             raise ValueError(f"none of the configured Demucs models has a stem called {what!r}")
         mix = clip.converted(bag.samplerate, bag.audio_channels)
-        # Over all channels, because their average is silent when they are in opposite phase.
+        # Measure over all channels, because their average is silent when they are in opposite phase.
         offset, scale = float(mix.samples.mean()), float(mix.samples.std()) + 1e-8
         batch = torch.from_numpy((mix.samples - offset) / scale)[None]
-        # Any shift is a random one.
+        # Shifts are off because Demucs picks them at random.
         stems = apply_model(bag, batch, shifts=0, device=next(bag.parameters()).device)[0].numpy() * scale
         index, channels = bag.sources.index(what), clip.channels if clip.channels == mix.channels else 1
         target, rest = mix.holding(stems[index]), mix.holding(np.delete(stems, index, 0).sum(0) + offset)

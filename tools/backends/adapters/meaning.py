@@ -1,4 +1,4 @@
-"""How alike two short texts are in meaning, by a sentence-transformers model that pools by the mean."""
+"""Embed short texts for comparison by meaning, with a mean-pooling sentence-transformers model."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,7 +12,7 @@ from tools.backends.adapters.common import onnx_session
 BATCH, MAX_TOKENS = 64, 64
 ONNX_FILE = "onnx/model.onnx"
 
-Encoder = Callable[[list[str]], Samples]  # the sum of each text's token vectors
+Encoder = Callable[[list[str]], Samples]  # It returns the sum of each text's token vectors.
 
 
 class Meanings:
@@ -21,7 +21,7 @@ class Meanings:
         self._summed = _with_onnx(folder) if (folder / ONNX_FILE).exists() else _with_torch(folder)
 
     def of(self, texts: Sequence[str]) -> Samples:
-        """A unit vector for each text."""
+        """Return a unit vector for each text."""
         sums = np.vstack([self._summed(list(texts[start : start + BATCH])) for start in range(0, len(texts), BATCH)])
         return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True), np.float32)
 

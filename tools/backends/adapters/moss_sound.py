@@ -1,4 +1,4 @@
-"""Sound effects from a description, with MOSS-SoundEffect v2.0."""
+"""Generate sound effects from a description with MOSS-SoundEffect v2.0."""
 
 import math
 import os
@@ -15,7 +15,7 @@ class MossSound(Backend, SoundMaker):
     languages = ("en", "zh")
 
     def __init__(self, folder: Path, steps: int = 100, guidance: float = 4.0) -> None:
-        # Read when the package is imported. Compiling would take minutes of the first call's time limit.
+        # The package reads this on import. Compiling would take minutes of the first call's time limit.
         os.environ.setdefault("TORCHDYNAMO_DISABLE", "1")
         from moss_soundeffect_v2 import MossSoundEffectPipeline
 

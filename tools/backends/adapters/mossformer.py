@@ -1,4 +1,4 @@
-"""Speech apart from its background, with MossFormer2_SE_48K, and with its highs restored, with MossFormer2_SR_48K."""
+"""Separate speech from its background with MossFormer2_SE_48K, and restore its highs with MossFormer2_SR_48K."""
 
 from importlib import import_module
 from pathlib import Path
@@ -28,7 +28,7 @@ class MossFormer(Backend, Separator):
         return {"target": mix.holding(speech), "rest": mix.holding(mix.samples - speech)}
 
     def _speech(self, clip: Clip) -> Samples:
-        # Its transform is not centred: it would distort both ends and drop the last partial frame.
+        # The model's transform is not centred: unpadded, it would distort both ends and drop the last partial frame.
         margin = self._settings.win_len
         padded = np.pad(clip.samples, ((0, 0), (margin, margin)))
         return np.vstack([self._model.decode_data(channel[None]) for channel in padded])[:, margin:-margin]
@@ -41,8 +41,8 @@ class MossFormerExtender(Backend, BandwidthExtender):
         self._model, self._settings = _loaded("SR", folder)
 
     def extend(self, clip: Clip) -> Clip:
-        """The band that the clip has is kept, in phase. Only what lies above it is generated."""
-        # Its crossover is put where the clip's band ends, and cannot be built at 24 kHz.
+        """Generate only the frequencies above the clip's band, and keep that band in phase."""
+        # The model puts its crossover where the clip's band ends, and cannot build one at 24 kHz.
         narrow = clip.converted(min(clip.rate_hz, 44100), clip.channels)
         speech = narrow.converted(self._settings.sampling_rate, clip.channels)
         longest_s = self._settings.one_time_decode_length - 2 * LEAD_S
@@ -51,13 +51,13 @@ class MossFormerExtender(Backend, BandwidthExtender):
     def _extended(self, clip: Clip) -> Samples:
         lead = clip.to_frames(LEAD_S)
         padded = np.pad(clip.samples, ((0, 0), (lead, lead)))
-        # Silence has no band, on which clearvoice fails.
+        # clearvoice fails on silence, which has no band.
         rows = [self._model.decode_data(row[None])[0] if np.abs(row).max() > 1e-6 else row for row in padded]
         return np.vstack([row[lead : lead + clip.frames] for row in rows])
 
 
 def _loaded(task: str, folder: Path) -> tuple[Any, Any]:
-    """Built from the parts of `ClearVoice`, which itself looks for weights only under the working directory."""
+    """Load a model from the parts of `ClearVoice`, which itself looks for weights only under the working directory."""
     from clearvoice.network_wrapper import network_wrapper
 
     # Without this file clearvoice tries a download, and if that fails it goes on with random weights.
@@ -68,6 +68,6 @@ def _loaded(task: str, folder: Path) -> tuple[Any, Any]:
     getattr(settings, f"load_args_{task.lower()}")()
     settings.args.checkpoint_dir = str(folder)
     network = getattr(import_module("clearvoice.networks"), f"CLS_{settings.model_name}")
-    # Its own choice ignores CUDA_VISIBLE_DEVICES, and holds only in the thread that loads the model.
+    # clearvoice's own choice of GPU ignores CUDA_VISIBLE_DEVICES, and holds only in the thread that loads the model.
     network.get_free_gpu = lambda _: 0
     return network(settings.args), settings.args

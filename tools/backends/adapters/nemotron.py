@@ -1,4 +1,4 @@
-"""Who speaks when, overlaps included, with Nemotron diarization."""
+"""Find who speaks when, including overlaps, with Nemotron diarization."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ class Nemotron(Backend, Diarizer):
         self._model = on_device(AutoModelForAudioFrameClassification.from_pretrained(folder))
 
     def turns(self, clip: Clip, speech: list[tuple[float, float]]) -> list[Labelled]:
-        """The model finds speech itself."""
+        """Return the speaker turns. `speech` is ignored, since the model finds speech itself."""
         inputs = self._processor(prepared(clip), sampling_rate=SPEECH_RATE_HZ, return_tensors="pt")
         inputs = inputs.to(self._model.device, self._model.dtype)
         found = self._processor.extract_speaker_dict(self._model(**inputs).logits, inputs["attention_mask"])[0]

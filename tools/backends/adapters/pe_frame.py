@@ -1,4 +1,4 @@
-"""Sounds by free description, every 40 ms, with PE-A-Frame."""
+"""Detect sounds from a free-text description, every 40 ms, with PE-A-Frame."""
 
 from math import ceil
 from pathlib import Path
@@ -57,7 +57,7 @@ class PeFrame(Backend, EventDetector):
         ]
 
     def _scores(self, clip: Clip, texts: list[str]) -> Samples:
-        """In windows of even length, so that the last is not a scrap heard without context."""
+        """Score each text in windows of equal length, so that the last window is not a scrap without context."""
         samples, parts = prepared(clip, self._rate_hz), []
         windows = ceil(len(samples) / (WINDOW_S * self._rate_hz))
         size = self._hop * ceil(len(samples) / (windows * self._hop))

@@ -1,4 +1,4 @@
-"""Speech on a CPU, in Piper's ready-made voices."""
+"""Synthesise speech on a CPU, in Piper's ready-made voices."""
 
 import json
 from pathlib import Path

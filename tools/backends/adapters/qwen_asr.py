@@ -1,4 +1,4 @@
-"""Words on a GPU: Qwen3-ASR says what, and its forced aligner says when."""
+"""Transcribe on a GPU: Qwen3-ASR finds the words, and its forced aligner finds their times."""
 
 from pathlib import Path
 
@@ -23,7 +23,7 @@ class QwenAsr(Backend, Transcriber):
         self._aligner = on_device(AutoModelForTokenClassification.from_pretrained(aligner))
 
     def languages_of(self, clip: Clip) -> dict[str, float]:
-        """It names the language in its first few tokens, with no probability."""
+        """Read the language from the model's first few tokens, which come with no probability."""
         language = self._decoded(clip, None, 6)["language"]
         return {language: 1.0} if language else {}
 
@@ -35,7 +35,7 @@ class QwenAsr(Backend, Transcriber):
         return self._decoded(clip, language, 16 + round(TOKENS_PER_S * clip.duration_s))
 
     def align(self, clip: Clip, words: list[str], language: str) -> list[tuple[float, float] | None]:
-        """The language only picks a word splitter there, and these words are split already."""
+        """Align the words without using `language`, which would only pick a splitter for words already split."""
         processor = self._aligner_processor
         counts = [len(processor.split_words_for_alignment(word)) for word in words]
         if not any(counts):

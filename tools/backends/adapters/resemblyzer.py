@@ -1,4 +1,4 @@
-"""Who speaks when, on a CPU: Resemblyzer's voice encoder on short windows, which are then clustered."""
+"""Find who speaks when on a CPU, by clustering Resemblyzer's voice embeddings of short windows."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Speech apart from its background on a CPU: RNNoise, used only to make a mask for the input."""
+"""Separate speech from its background on a CPU, using RNNoise only to make a mask for the input."""
 
 import ctypes
 import sys
@@ -34,7 +34,7 @@ class Rnnoise(Backend, Separator):
         self._latest: tuple[str, Samples] = ("", np.zeros(0))
 
     def separate(self, clip: Clip, what: str, spans: list[tuple[float, float]], candidate: int) -> Stems:
-        """What is in doubt goes to the side that was not asked for."""
+        """Separate speech and background, giving whatever is in doubt to the stem that was not asked for."""
         doubt = 0.33 if what == BACKGROUND else 0.85
 
         def part(span: Span) -> Samples:
@@ -55,14 +55,14 @@ class Rnnoise(Backend, Separator):
         kept = (self._gains(mono, power) * gate) ** 3
         mask = kept / (kept + doubt**3) * (1 + doubt**3)
         if clip.rate_hz <= 24000:
-            # RNNoise knows a hiss of speech by its top octave, which such audio lacks. So what stands out is kept.
+            # RNNoise recognises sibilants by their top octave, which such audio lacks, so keep whatever stands out.
             smooth = uniform_filter(power, (9, 3))
             standing_out = np.clip(1 - 6 * np.median(smooth, 1, keepdims=True) / (smooth + 1e-20), 0, 1)
             mask = np.maximum(mask, standing_out * gate * np.clip((hz - 1200) / 1500, 0, 1))
         return np.where(hz < INAUDIBLE_HZ, 1, mask)
 
     def _gains(self, mono: Clip, power: Samples) -> Samples:
-        """It cannot look ahead, and errs at onsets. Run backwards too, it errs elsewhere."""
+        """Blend the gains of a forward and a backward pass, since RNNoise cannot look ahead and errs at onsets."""
         if self._latest[0] != mono.sha256:
             samples = mono.mono(RATE_HZ)
             with ThreadPoolExecutor(2) as threads:

@@ -1,4 +1,4 @@
-"""A sound by its description, and by when it is heard, with SAM-Audio."""
+"""Separate a sound by its description, and by when it is heard, with SAM-Audio."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Voice detection with Silero VAD, whose makers ship the weights in their package."""
+"""Detect speech with Silero VAD, whose makers ship the weights in their package."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Texts by meaning, with a sentence encoder."""
+"""Match texts by meaning with a sentence encoder."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""From a voice embedding for each window of speech to speaker turns."""
+"""Cluster the voice embeddings of windows of speech into speaker turns."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -11,15 +11,15 @@ from tools.backends.capabilities import Labelled
 
 Times = Sequence[tuple[float, float]]
 WINDOW_S, HOP_S = 1.5, 0.25
-LEAST_S = 1.0  # of speech makes a speaker
+LEAST_S = 1.0  # A speaker needs at least this much speech.
 NOISE_S, NOISE_SLACK = 2, 1.04  # fitted to the recordings that docs/results.md names
 MOST_VOICES = 16
-MOST_CLUSTERED = 3000  # windows; the rest join the nearest voice
-SWITCH_COST = 0.12  # in summed cosines, for a change of speaker with no pause
+MOST_CLUSTERED = 3000  # Windows beyond this number are not clustered, but join the nearest voice.
+SWITCH_COST = 0.12  # A change of speaker with no pause costs this much, in summed cosines.
 
 
 def windows_of(speech: Times) -> list[tuple[float, float]]:
-    """None crosses a pause, since that is where speakers change."""
+    """Split speech into windows that never cross a pause, since that is where speakers change."""
     return [
         (float(at), min(end, float(at) + WINDOW_S))
         for start, end in speech
@@ -46,7 +46,7 @@ def turns_of(speech: Times, windows: Times, voices: Samples, same_voice: float) 
 
 
 def _centres(voices: Samples, seconds: Samples, same_voice: float) -> Samples:
-    """Too many clusters at first, then merged while two have nearly the same mean.
+    """Return one centre per speaker, starting with too many clusters and merging those with nearly the same mean.
 
     The mean of little speech is noisy, so less is asked of it. `seconds` is the new speech in each window.
     """
@@ -78,7 +78,7 @@ def _means(voices: Samples, labels: NDArray[np.int_]) -> Samples:
 
 
 def _steadiest(alike: Samples) -> list[int]:
-    """The best speaker for each window, where each change has a price."""
+    """Return the best speaker for each window, with a penalty for each change of speaker."""
     totals, sources = alike[0], []
     for row in alike[1:]:
         switched = totals.max() - SWITCH_COST

@@ -1,4 +1,4 @@
-"""Words on a CPU: Whisper says what, and a CTC model says when."""
+"""Transcribe on a CPU: Whisper finds the words, and a CTC model finds their times."""
 
 import zlib
 from functools import cached_property
@@ -11,7 +11,7 @@ from tools.backends.adapters.ctc import Aligner
 from tools.backends.capabilities import MAX_UTTERANCE_S, Labelled, Transcriber, Transcript
 from tools.backends.worker import Backend
 
-TOKENS_PER_S = 12  # more than anyone says, so only a loop is cut short
+TOKENS_PER_S = 12  # This is more than anyone says, so only a decoding loop is cut short.
 FRAMES_PER_S, PADDING_S = 100, 3
 
 
@@ -76,7 +76,10 @@ class Whisper(Backend, Transcriber):
         return self._latest[1]
 
     def _glanced(self, clip: Clip) -> Any:
-        """The encoder's own `forward` insists on 30 s. A language is told as well without that padding, and faster."""
+        """Encode the clip without the 30 s padding that `forward` requires.
+
+        The language is identified just as well without it, and faster.
+        """
         from torch.nn.functional import gelu
 
         encoder, frames = self._model.get_encoder(), round((clip.duration_s + PADDING_S) * FRAMES_PER_S)

@@ -1,4 +1,4 @@
-"""Sounds by description from YAMNet's 521 AudioSet classes, which a sentence encoder matches to the words."""
+"""Detect sounds with YAMNet, using a sentence encoder to match descriptions to its 521 AudioSet classes."""
 
 import csv
 import re
@@ -20,13 +20,13 @@ from tools.text.descriptions import core
 HOP_S = 0.02
 PATCH, PATCH_HOP = 96, 24  # in frames of 10 ms
 CELL_S = 1.0  # a long sound is judged in parts of this length
-# The scales and zero points of the quantised graph.
+# These are the scales and zero points of the quantised graph.
 INPUT_SCALE, INPUT_ZERO, OUTPUT_SCALE, OUTPUT_ZERO = 0.04793788, 144, 0.7565417, 190
 VAGUE = re.compile("Silence|Sound effect|Inside|Outside|Field recording|Noise$|Environmental")
 
 
 def mel_bank() -> Samples:
-    """As torchaudio's `melscale_fbanks(257, 125, 7500, 64, 16000)`, whose import would cost 300 MB."""
+    """Compute torchaudio's `melscale_fbanks(257, 125, 7500, 64, 16000)` without the 300 MB that its import costs."""
     edges_hz = np.geomspace(700 + 125, 700 + 7500, 64 + 2) - 700
     bins_hz = np.fft.rfftfreq(512, 1 / SPEECH_RATE_HZ)
     return np.array([np.interp(bins_hz, edges_hz[n : n + 3], [0, 1, 0]) for n in range(64)], np.float32).T
@@ -51,10 +51,10 @@ class Yamnet(Backend, EventDetector):
         return meanings, meanings.of(self._labels)
 
     def detect(self, clip: Clip, description: str) -> Curve:
-        """A tagger's chances vary a lot by class. So a faint one counts if it is the best there is."""
+        """Score the sound over time. Probabilities vary a lot by class, so a faint match counts if it is the best."""
         fitting = self._fitting(description)
         cells = self._cells(clip)
-        # Against the cell's own likeliest class, so that what a sound is weighs more than how sure the model is.
+        # Scale by the cell's likeliest class, so that what a sound is weighs more than how sure the model is.
         evidence = np.array([(fitting * p).max() / np.sqrt(max(p.max(), 0.1)) for _, p in cells] or [0.0])
         bar = max(0.015, 0.18 * evidence.max())
         scores, hop = np.zeros(int(np.ceil(clip.duration_s / HOP_S))), SPEECH_RATE_HZ * HOP_S
@@ -75,14 +75,14 @@ class Yamnet(Backend, EventDetector):
         ]
 
     def _plainest(self, chances: Samples) -> list[str]:
-        """The likeliest first."""
+        """Return up to three labels for what is heard, the likeliest first."""
         heard = [n for n in np.argsort(-chances)[:8] if chances[n] >= max(0.25, 0.6 * chances.max())]
         labels = [self._labels[n] for n in [n for n in heard if not self._categories[n]] or heard]
         narrowed = (next((each for each in labels if each in audioset.NARROWER.get(own, ())), own) for own in labels)
         return list(dict.fromkeys(narrowed))[:3]
 
     def _fitting(self, description: str) -> Samples:
-        """How far each class is what the description means. A cow is an animal, but not every animal is a cow."""
+        """Score how well each class fits the description. Broad categories count only if one is the best match."""
         meanings, classes = self._meanings
         alike = classes @ meanings.of([core(description) or description])[0]
         if not self._categories[alike.argmax()]:
@@ -90,7 +90,7 @@ class Yamnet(Backend, EventDetector):
         return np.asarray(np.clip((alike - max(0.4, alike.max() - 0.25)) / 0.2, 0, 1) ** 2)
 
     def _cells(self, clip: Clip) -> list[tuple[Span, Samples]]:
-        """Each sound is heard alone, since the model's second of context would smear it over its neighbours."""
+        """Classify each sound separately, since the model's second of context would smear it over its neighbours."""
         if self._latest[0] != clip.sha256:
             mono, cells = clip.converted(SPEECH_RATE_HZ, 1), []
             for island in sounding(mono, 0.35):
