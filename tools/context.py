@@ -1,4 +1,4 @@
-"""What a tool is given besides its arguments."""
+"""The context is what a tool is given besides its arguments."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class Defaults(BaseModel):
     pause_s: PositiveFloat = 1
     background_db: PositiveFloat = 10
     loudness_lufs: float = -16
-    candidates: PositiveInt = 3  # asked of a generative model
+    candidates: PositiveInt = 3  # how many outputs to ask a generative model for
 
 
 @dataclass(frozen=True)
@@ -40,15 +40,16 @@ class Context:
     library: Library | None = None
     _scenes: dict[str, Scene] = field(default_factory=dict)
     redraws: int = 0  # how often a repair has asked for other candidates
-    other_backend: bool = False  # a repair has asked for the second way of doing it
-    recorded_sounds: Callable[[str, int], Clip] | None = None  # in a replay, by description and seed
+    other_backend: bool = False  # whether a repair has asked for the alternative backend
+    # In a replay, this returns a recorded sound by its description and seed.
+    recorded_sounds: Callable[[str, int], Clip] | None = None
 
     def draws(self) -> range:
-        """The numbers of the candidates to ask a generative model for."""
+        """Return the numbers of the candidates to ask a generative model for."""
         return range(self.redraws * self.defaults.candidates, (self.redraws + 1) * self.defaults.candidates)
 
     def scene(self, clip: Clip) -> Scene:
-        """The same one for the same samples, so nothing is listened to twice."""
+        """Return the clip's scene, cached by its samples so that nothing is analysed twice."""
         known = self._scenes.pop(clip.sha256, None)
         scene = self._scenes[clip.sha256] = known or Scene(clip, self.backends)
         if len(self._scenes) > SCENES_KEPT:

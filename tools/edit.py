@@ -1,4 +1,4 @@
-"""A tool's view of its step, and the one path by which an effect reaches a target."""
+"""`Edit` is a tool's view of its step, and the one path by which an effect reaches a target."""
 
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -25,7 +25,7 @@ Strength = Literal["slight", "strong"]
 STRENGTHS = {"slight": 0.55, None: 1.0, "strong": 1.6}
 INPUT = "@input"
 
-# Given the audio of a target before and after, says whether the effect took place.
+# A comparison takes a target's audio before and after, and checks that the effect took place.
 Comparison = Callable[[Clip, Clip], Check]
 
 
@@ -40,7 +40,7 @@ class Edit:
         self.sources = {INPUT: locator.take}
 
     def on_stem(self, stem: Clip) -> "Edit":
-        """The same step with one source as its audio. Targets are still found in the mix."""
+        """Return the same step with one separated source as its audio. Targets are still found in the mix."""
         other = copy(self)
         other.clip, other.take = stem, Take.of(stem, INPUT)
         return other
@@ -65,23 +65,23 @@ class Edit:
         return take.copied(f"{self.step_id}{name}") if twice else take
 
     def made(self, clip: Clip, number: int = 0) -> Take:
-        """Audio that this step brings into being."""
+        """Wrap audio that this step creates as a take."""
         return Take.of(clip, f"{self.step_id}#{number}").touched()
 
     def ambience(self, near: Span, frames: int) -> Clip:
-        if self.separated:  # the room is in the rest
+        if self.separated:  # The room tone stays in the rest of the mix.
             return self.clip.silence(frames)
         return ambience(self.clip, near, frames, self.context.seed + near.start)
 
     def amount(self, stated: float | None, default: float, strength: Strength | None) -> float:
-        """What was stated, else the default at that strength, as later rounds adjusted it."""
+        """Return the stated amount, or else the default at that strength, scaled by any later adjustment."""
         return self.scale * (default * STRENGTHS[strength] if stated is None else stated)
 
     def where(self, spans: Sequence[Span]) -> str:
         return "the whole audio" if list(spans) == [self.clip.whole] else describe(spans, self.clip.rate_hz)
 
     def named(self, target: Target, spans: Sequence[Span]) -> str:
-        """What a target names, and where it was found."""
+        """Describe what a target names, and where it was found."""
         if target.name or target.any_of:
             return f"{target.described}: {self.where(spans)}"
         keys = target.content.model_dump(exclude_none=True) if target.content else {}
@@ -104,7 +104,7 @@ class Edit:
             )
 
     def lengthened(self, frames: int) -> Take:
-        """The input, followed by silence up to that length."""
+        """Return the input, padded with silence to `frames`."""
         if frames <= self.clip.frames:
             return self.take
         self.allow(frames)

@@ -1,4 +1,4 @@
-"""What every entry of a trace has in common."""
+"""Define the base class of trace events, and the events that tools emit."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -47,7 +47,7 @@ class Chosen(Event):
     audio: str
     source: str | None = None
     licence: str | None = None
-    seed: int | None = None  # of the step that a new sound was made for
+    seed: int | None = None  # the seed of the step that a new sound was made for
 
 
 Sink = Callable[[Event], None]

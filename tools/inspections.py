@@ -1,4 +1,4 @@
-"""What the planner may ask about the audio before it commits to a plan. Nothing here changes it."""
+"""The planner may call these inspections before it commits to a plan. None of them changes the audio."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class InspectedAudio:
         return self.locator.take.clip
 
     def scene(self, target: Target | None = None) -> Scene:
-        """Of the whole audio as a target would see it, or of one part alone."""
+        """Return the scene of the whole audio as a target would see it, or of `target` alone."""
         return self.context.scene(self.locator.material(target).clip) if target else self.locator.scenes()[0]
 
 

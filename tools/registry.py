@@ -20,12 +20,12 @@ Examples = Mapping[str, Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class ToolSpec:
-    """All that the planner is told about something it can choose."""
+    """A spec holds all that the planner is told about something it can choose."""
 
     name: str
     doc: str
     arguments: type[BaseModel]
-    examples: Examples  # requests with their arguments
+    examples: Examples  # example requests, each with its arguments
 
     @property
     def summary(self) -> str:
@@ -39,7 +39,7 @@ class ToolSpec:
 @dataclass(frozen=True)
 class Tool(ToolSpec):
     function: Callable[..., Result]
-    needs: tuple[str, ...]  # capabilities
+    needs: tuple[str, ...]  # the capabilities that it requires
     combines: bool  # its result is a new piece of audio, not an edit of one input
     by_time: bool = False  # a target stands for a stretch of time, with all that sounds in it
     erases: bool = False  # its target is not heard afterwards
@@ -53,7 +53,7 @@ _TOOLS: dict[str, Tool] = {}
 
 
 def arguments_of(function: Callable[..., Any]) -> type[BaseModel]:
-    """All but the first, which is how the function reaches the audio."""
+    """Build a model of the function's arguments, except the first, through which it reaches the audio."""
     hints = get_type_hints(function, include_extras=True)
     fields: dict[str, Any] = {
         each.name: (hints[each.name], ... if each.default is each.empty else each.default)
@@ -70,7 +70,7 @@ def tool(
     erases: bool = False,
     finds_voice: bool = False,
 ) -> Callable[[Function], Function]:
-    """Register a function of an `Edit` and typed arguments. Its docstring is written for the planner."""
+    """Register a function that takes an `Edit` and typed arguments. Its docstring is written for the planner."""
 
     def register(function: Function) -> Function:
         if (name := function.__name__) in _TOOLS or not function.__doc__ or not examples:
@@ -85,7 +85,7 @@ def tool(
 
 @cache
 def all_tools() -> Mapping[str, Tool]:
-    """The tools register themselves as their modules are imported."""
+    """Return every tool by name. The tools register themselves as their modules are imported."""
     for module in pkgutil.iter_modules(importlib.import_module("tools.edits").__path__):
         importlib.import_module(f"tools.edits.{module.name}")
     return dict(sorted(_TOOLS.items()))

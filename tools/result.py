@@ -1,4 +1,4 @@
-"""What a tool returns."""
+"""Define what a tool returns."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ class Check(BaseModel):
     blames: Cause | None = None
 
 
-# Something that must hold afterwards. It is handed the output, and measures that afresh.
+# A claim is something that must hold after a step. It is given the output, and measures that afresh.
 Claim = Callable[[Clip], Check]
 
 
@@ -37,9 +37,10 @@ class Result:
     changed: Sequence[Span] | None = None  # what later steps may point at, where that is not the footprint
     removed: Take | None = None
     added: Take | None = None
-    erased: Sequence[Span] = ()  # of the input, where the result no longer holds what sounded there
-    listening: Sequence[Claim] = ()  # about the whole output, even where the other claims are about one stem of it
-    drops_rest: bool = False  # what a stem was separated from is not put back
+    erased: Sequence[Span] = ()  # spans of the input whose sound is no longer in the result
+    # These claims are about the whole output, even where the others are about one stem of it.
+    listening: Sequence[Claim] = ()
+    drops_rest: bool = False  # whether the rest of the mix is dropped, instead of put back with the stem
     alternatives: frozenset[Alternative] = frozenset()  # what a repair could change to get another result
 
     def offering(self, *alternatives: Alternative) -> "Result":

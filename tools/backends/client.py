@@ -37,8 +37,8 @@ class Worker(BaseModel):
     packages: dict[str, str] = {}
     code: str = ""
     timeout_s: float = 600
-    commits: dict[str, str] = {}  # of packages that were installed from a repository
-    binding: str = ""  # a digest of it
+    commits: dict[str, str] = {}  # the git commits of packages that were installed from a repository
+    binding: str = ""  # a digest of the binding that started it
 
     @property
     def name(self) -> str:
@@ -53,18 +53,18 @@ class Backends:
     keep: Callable[[Clip], str] = lambda clip: clip.sha256  # stores a model's audio with the run, and names it
     seed: int = 0
     captioner: Chat | None = None  # an audio LLM
-    window_s: float = 30  # the most that it is sent at once
+    window_s: float = 30  # the most audio that the captioner is sent at once
     translator: Chat | None = None
     on_demand: frozenset[str] = frozenset()  # capabilities whose workers `start_worker` starts, or has started
     start_worker: Callable[[str], Worker | None] = lambda _: None
 
     @property
     def capabilities(self) -> set[str]:
-        """All that are bound. Asking for these starts no worker."""
+        """Return every bound capability, without starting any worker."""
         return {*self.workers, *self.on_demand}
 
     def worker(self, capability: str) -> Worker | None:
-        """The worker is started now if it is on demand. There is none if it cannot be had."""
+        """Return the capability's worker, starting it now if it is on demand, or None if it is unavailable."""
         if capability in self.on_demand:
             return self.start_worker(capability)
         return self.workers.get(capability)
@@ -161,7 +161,7 @@ class Backends:
 
 @dataclass(frozen=True)
 class _Remote:
-    """Has the methods of a capability's protocol, and sends each call of one to its worker."""
+    """This proxy has the methods of a capability's protocol, and sends each call to the capability's worker."""
 
     backends: Backends
     capability: str
@@ -177,7 +177,7 @@ class _Remote:
 
 
 def described(method: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    """A call as a trace holds it: audio, and any very long list, stand in it as hashes."""
+    """Describe a call for the trace, with audio and very long lists replaced by hashes."""
     plain = wire.plain(arguments, lambda clip: {"sha256": clip.sha256})
     long = {
         name: {"digest": digest(each)} for name, each in plain.items() if isinstance(each, list) and len(each) > 999
@@ -186,7 +186,7 @@ def described(method: str, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _post(capability: str, worker: Worker, body: bytes) -> bytes:
-    """It is tried twice, since the worker may have died, or run out of memory, over someone else's request."""
+    """Send a request, retrying once, since another request may have killed the worker or used up its memory."""
     twice = Retrying(stop=stop_after_attempt(2), retry=retry_if_exception_type(BackendError), reraise=True)
     return twice(_post_once, capability, worker, body)
 

@@ -19,7 +19,7 @@ def _stop(child: "subprocess.Popen[bytes]") -> None:
         os.killpg(child.pid, signal.SIGTERM)
         child.wait(GRACE_S)
     with suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid, signal.SIGKILL)  # whatever the command started in turn
+        os.killpg(child.pid, signal.SIGKILL)  # Also kill whatever the command started.
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Where a model's weights come from."""
+"""Locate and download the weights of models."""
 
 import os
 import re
@@ -30,7 +30,7 @@ class Model(Settings):
 
 
 def fetch(model: Model) -> Path:
-    """The folder that holds the model's files, downloaded if need be."""
+    """Return the folder that holds the model's files, downloading them if needed."""
     folder = Path(os.path.expandvars(model.id)).expanduser() if model.local else _download(model)
     if missing := _missing(model, folder):
         raise BackendError(f"{model.id}: {', '.join(missing)} not found in {folder}")
@@ -38,7 +38,7 @@ def fetch(model: Model) -> Path:
 
 
 def resolved(model: Model, folder: Path) -> Model:
-    """With the commit that was really fetched."""
+    """Return the model with its revision set to the commit that was actually fetched."""
     return model if model.local else model.model_copy(update={"revision": folder.name})
 
 
@@ -51,7 +51,7 @@ def is_here(model: Model) -> bool:
 
 
 def download_gb(model: Model) -> float:
-    """What is still to be fetched. It raises if the hub refuses the model."""
+    """Return how many gigabytes remain to be downloaded. Raise `BackendError` if the hub refuses the model."""
     from huggingface_hub import snapshot_download
 
     if model.local:
@@ -92,7 +92,10 @@ def _download(model: Model) -> Path:
 
 
 def _refusal(model: Model, error: BaseException) -> BackendError:
-    """Of any error, since the hub client raises its HTTP library's too, and has changed that library."""
+    """Turn any download error into a `BackendError`.
+
+    The hub client also raises the errors of its HTTP library, and it has changed that library before.
+    """
     from huggingface_hub.errors import GatedRepoError
 
     if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):

@@ -1,4 +1,4 @@
-"""Model replies kept on disk, by everything that went into them."""
+"""Cache model replies on disk, keyed by everything that went into them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ class ReplyCache:
     folder: Path | None = None
 
     def get_or_ask(self, key: str | None, ask: Callable[[], bytes]) -> tuple[bytes, bool]:
-        """The reply, and whether it was a hit. Without a key nothing is kept."""
+        """Return the reply, and whether it came from the cache. Nothing is stored without a key."""
         if self.folder is None or key is None:
             return ask(), False
         path = self.folder / key[:2] / key

@@ -1,4 +1,4 @@
-"""A server on loopback that lives no longer than the process that started it."""
+"""Run a server on loopback that lives no longer than the process that started it."""
 
 import http.client
 import os
@@ -22,7 +22,7 @@ def free_port() -> int:
 
 
 def request(port: int, path: str, body: bytes | None = None, timeout_s: float = 5) -> tuple[int, bytes]:
-    """Straight to loopback, whatever proxy the environment names."""
+    """Send a request straight to loopback, ignoring any proxy that the environment names."""
     connection = http.client.HTTPConnection(HOST, port, timeout=timeout_s)
     try:
         connection.request("GET" if body is None else "POST", path, body)
@@ -49,7 +49,7 @@ class Service:
         log.parent.mkdir(parents=True, exist_ok=True)
         guard = [sys.executable, "-I", str(Path(__file__).with_name("guard.py")), str(restarts)]
         with log.open("wb") as output:
-            # A session of its own keeps Ctrl-C from reaching it before the run has wound down.
+            # A separate session keeps Ctrl-C from reaching the server before the run has wound down.
             self._guard = subprocess.Popen(
                 [*guard, *command],
                 stdin=subprocess.PIPE,

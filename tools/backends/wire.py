@@ -1,4 +1,4 @@
-"""Backend calls as bytes: JSON, with the samples of any clips beside it. Nothing is pickled."""
+"""Encode backend calls as JSON, with the samples of any clips beside it. Nothing is pickled."""
 
 import dataclasses
 import io
@@ -12,7 +12,7 @@ from tools.audio.clip import Clip
 
 
 def plain(value: Any, for_clip: Callable[[Clip], Any]) -> Any:
-    """`value` as JSON values, with each clip replaced by what `for_clip` makes of it."""
+    """Convert `value` to JSON values, replacing each clip with what `for_clip` returns for it."""
     if isinstance(value, Clip):
         return for_clip(value)
     if dataclasses.is_dataclass(value):

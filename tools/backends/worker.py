@@ -31,7 +31,7 @@ LOAD = "(load)"
 
 
 class Backend:
-    """An adapter for one model. It is built on the first call, from its models' folders and its options.
+    """A backend adapts one model. It is built on the first call, from its models' folders and its options.
 
     Its public methods are those of the capability that it is bound to.
     """
@@ -42,7 +42,7 @@ class Backend:
 
     @classmethod
     def spoken_languages(cls, options: dict[str, Any]) -> tuple[str, ...]:
-        """For an adapter whose languages depend on its options."""
+        """Return the supported languages. Override this if they depend on the adapter's options."""
         return cls.languages
 
 
@@ -65,7 +65,7 @@ class Host:
         return self.adapter(*self.folders, **self.options)
 
     def make_way(self, slot: GpuSlot) -> None:
-        """Between calls, give the card's memory up to a worker that is waiting for it."""
+        """Between calls, give up the GPU's memory to any worker that is waiting for it."""
         while True:
             time.sleep(0.05)
             with self.turn:
@@ -112,7 +112,7 @@ class Host:
 
 
 def _distributions(package: str) -> list[str]:
-    """Most are named as their package is, which saves reading the file list of every one that is installed."""
+    """Find the distributions that provide a package, trying its own name first to avoid scanning all of them."""
     try:
         return [metadata.distribution(package).name]
     except metadata.PackageNotFoundError:

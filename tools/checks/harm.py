@@ -1,4 +1,4 @@
-"""Checks that every step must pass: it harmed nothing."""
+"""Every step must pass these checks that it harmed nothing."""
 
 from collections.abc import Mapping
 
@@ -56,7 +56,7 @@ def _seamless(take: Take, sources: Mapping[str, Clip]) -> Check:
 
 
 def _jumps(clip: Clip, frame: int, ratio: float = 4) -> bool:
-    """Whether the waveform steps at that frame far more than anywhere close by."""
+    """Return whether the waveform jumps far more at `frame` than anywhere close by."""
     reach = clip.to_frames(NEIGHBOURHOOD_S)
     if not reach <= frame <= clip.frames - reach or reach < 8:
         return False
@@ -66,7 +66,7 @@ def _jumps(clip: Clip, frame: int, ratio: float = 4) -> bool:
 
 
 def exported_cleanly(output: Clip, inputs: list[Clip]) -> Check:
-    """Conversion can push peaks over full scale. The output may not fare worse than its inputs would."""
+    """Check that export clips the output little more than the inputs. Conversion can push peaks over full scale."""
 
     def share(clip: Clip) -> float:
         exported = for_submission(clip)

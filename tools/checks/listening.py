@@ -1,4 +1,4 @@
-"""Claims that listen to the output again, with a fresh scene."""
+"""These claims check a step by analysing its output afresh."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from tools.sources.separation import sound_of
 from tools.text import phrases
 from tools.text.descriptions import names_background, stem_of
 
-WHOLE_S = 90  # of longer audio, only what lies around the edit is heard again
+WHOLE_S = 90  # In longer audio, only the surroundings of the edit are analysed again.
 AROUND_S = 8
 WORDY = ("word", "sentence", "number", "filler")
 
@@ -35,7 +35,7 @@ class ListeningChecks:
     take: Take
 
     def gone(self) -> list[Claim]:
-        """The target is no longer heard where it was, and everything else still is."""
+        """Claim that the target is no longer heard where it was, and that everything else still is."""
         return [*self._claims("gone", self._count(lambda count, own: count - own)), *self.others_remain()]
 
     def others_remain(self) -> list[Claim]:
@@ -62,15 +62,15 @@ class ListeningChecks:
 
     @property
     def _contents(self) -> list[Target]:
-        """What the target itself is, as against what it lies before or after."""
+        """Return what the target itself is, without what it lies before or after."""
         members = [self.target, *(self.target.any_of or [])] if self.target else []
-        # A part's name or a topic may pass to something else once it is gone, so its kind is listened for.
+        # A part's name or a topic may match something else once the part is gone, so listen for its kind.
         contents = (member.model_copy(update={"name": None, "about": None}).content for member in members)
         return [content for content in contents if content]
 
     @property
     def _apart_from_speech(self) -> bool:
-        """Whether the target is a sound that was separated from any speech around it."""
+        """Return whether the target is a sound that was separated from any speech around it."""
         sounds = [sound_of(content) for content in self._contents]
         return self.edit.separated and all(sound and stem_of(sound) != "vocals" for sound in sounds)
 
@@ -90,7 +90,7 @@ class ListeningChecks:
         )
 
     def _within(self, spans: Sequence[Span]) -> list[Span]:
-        """Spans of the input, in the part of it that is heard again."""
+        """Map spans of the input to the excerpt that is analysed again."""
         found, start = [], 0
         for part in self._heard_in:
             found += [span.shifted(start - part.start) for span in intersection(spans, [part])]
@@ -98,7 +98,10 @@ class ListeningChecks:
         return found
 
     def _count(self, expected: Callable[[float, float], float]) -> Callable[[Clip], tuple[bool, str]]:
-        """Words and fillers are counted. Speech and sounds are timed, since their parts run together."""
+        """Return a test of how much of the target is heard.
+
+        Words and fillers are counted. Speech and sounds are timed, since their parts run together.
+        """
 
         def listen(output: Clip) -> tuple[bool, str]:
             (before, after), own, passed, evidence = self._scenes(output), self._within(self.spans), True, []
@@ -158,7 +161,7 @@ class ListeningChecks:
 
 
 def _strengths(before: Scene, after: Scene, sound: str, spans: Sequence[Span]) -> tuple[float, float]:
-    """A separated sound leaves a trace that a detector may still find, so it is weighed instead of looked for."""
+    """Score a sound before and after the edit, since separation leaves a trace that a detector may still find."""
     if names_background(sound) or not before.has(EVENT_DETECTOR):
         return 0, 0
     was, now = (Scene(each.clip.gathered(spans), each.backends).likeness(sound) for each in (before, after))
@@ -166,7 +169,7 @@ def _strengths(before: Scene, after: Scene, sound: str, spans: Sequence[Span]) -
 
 
 def _occurrences(scene: Scene, content: Target) -> list[Span]:
-    """A speaker's number, or a sentence's, means nothing once one is gone. So those are heard as speech."""
+    """Find the content in the scene. Speakers and sentences count as speech, since a removal renumbers them."""
     try:
         if content.words and not content.each:
             return Finder(scene).phrase(content.words)

@@ -1,4 +1,4 @@
-"""Claims that several tools make."""
+"""Several tools share these claims, which need no model."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ def lasts(duration_s: float) -> Claim:
 
 
 def holds(parts: Sequence[tuple[int, Clip]], margin_s: float = FADE_S) -> Claim:
-    """Each clip's waveform is found from its frame on, apart from `margin_s` at either end."""
+    """Claim that each clip's waveform appears from its start frame on, apart from `margin_s` at either end."""
 
     def claim(output: Clip) -> Check:
         for start, part in parts:
@@ -41,21 +41,21 @@ def holds(parts: Sequence[tuple[int, Clip]], margin_s: float = FADE_S) -> Claim:
 
 
 def in_turn(parts: Sequence[Clip]) -> list[Claim]:
-    """The output is those clips and nothing else."""
+    """Claim that the output is those clips in order, and nothing else."""
     starts = np.cumsum([0, *(part.frames for part in parts)]).tolist()
     return [lasts(starts[-1] / parts[0].rate_hz), holds(list(zip(starts, parts, strict=False)))]
 
 
 def pitch_moved(before: Clip, after: Clip, semitones: float) -> Check:
     moved = pitch_shift_semitones(before, after)
-    if moved is None:  # where nothing is pitched, the pitch is as good as kept
+    if moved is None:  # Where nothing is pitched, the pitch counts as kept.
         return Check(name="pitch", passed=None if semitones else True, evidence="too little is pitched to measure")
     evidence = f"the pitch moved by {moved:+.1f} semitones, and should move by {semitones:+.1f}"
     return Check(name="pitch", passed=abs(moved - semitones) <= 0.4, evidence=evidence)
 
 
 def differs(before: Clip, after: Clip, name: str, least_db: float) -> Check:
-    """What no change of gain explains is at least `least_db` against the whole."""
+    """Check that the change, apart from any change of gain, is at least `least_db` relative to the whole."""
     if level_db(before) < -90:
         return Check(name=name, passed=None, evidence="the target is silent")
     new_db = 10 * np.log10(max(1e-12, 1 - likeness(before, after) ** 2))

@@ -1,4 +1,4 @@
-"""Claims about speech that was made or changed: what is said, and by whom."""
+"""These claims check the words and the voice of new or changed speech."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class TranscriptChecks:
     places: Sequence[Span]
 
     def now_says(self, new: str, old: str = "") -> list[Claim]:
-        """Once more for each place, and `old` that much less. All other words remain."""
+        """Claim that each place now says `new` instead of `old`, and that all other words remain."""
 
         def heard(output: Clip) -> Check:
             before, after = self._scenes(output)
@@ -81,9 +81,9 @@ class TranscriptChecks:
 
 
 def same_voice(context: Context, heard: Clip, like: Clip, ready_made: bool = False) -> Check:
-    """A word is too short for a voice matcher, so there the pitch has to do.
+    """Check that two clips have the same voice, by pitch alone if there is too little speech for a voice matcher.
 
-    A `ready_made` voice that is not close enough is a doubt and no fault, since no other draw would be closer.
+    A `ready_made` voice that is not close enough leaves the check undecided, since no other draw would be closer.
     """
     if sum(span.frames for span in measures.sounding(heard)) >= heard.to_frames(SAMPLE_S) and context.backends.has(
         VOICE_MATCHER

@@ -1,4 +1,4 @@
-"""New sound, laid over what is there or put in another's place."""
+"""These tools add a new sound, over the audio or in place of another sound."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,7 +27,7 @@ from tools.scene.target import Place, Target, Text
 from tools.text.descriptions import is_bed
 
 OVER_SPEECH_DB, BEHIND_DB = -2, 3
-EVENT_S = 4  # of a recording, at most, where no length is asked for
+EVENT_S = 4  # A new sound is cut to this length if no length is asked for.
 SILENT_BASE_DB = -20
 _LOOPED_FROM_S = 300
 
@@ -145,7 +145,7 @@ def _at_level(take: Take, wanted_db: float) -> Take:
 
 
 def _event(edit: Edit, new: Take, start: int, base_db: float, gain_db: float) -> Take:
-    """As loud as the scene, or as what it has to be heard over, but a little under any speech."""
+    """Set a new sound as loud as the scene, or as what it must be heard over, but a little under any speech."""
     clip, scene = edit.clip, edit.context.scene(edit.clip)
     if edit.defaults.keep_timeline and clip.frames - start >= min(new.clip.frames // 2, clip.to_frames(1)):
         new = _shortened(new, clip.frames - start)
@@ -156,7 +156,7 @@ def _event(edit: Edit, new: Take, start: int, base_db: float, gain_db: float) ->
 
 
 def _at_the_end(edit: Edit, frames: int) -> int:
-    """Where the last sound stops, so that it neither covers that nor comes after a gap."""
+    """Return where the last sound stops, so that a new sound neither covers it nor follows a gap."""
     sounding = measures.sounding(edit.clip)
     return min(edit.clip.frames, sounding[-1].end) if sounding else max(0, edit.clip.frames - frames)
 
@@ -176,7 +176,7 @@ def _filling(take: Take, frames: int, label: str) -> Take:
 
 
 def _loudest(clip: Clip) -> Span:
-    """One occurrence, out of a recording that may hold several."""
+    """Return the loudest occurrence in a recording that may hold several."""
     parts = [part for span in measures.sounding(clip, 0.25) for part in Edges(clip).repeats(span)]
     return max(parts, key=lambda span: clip[span].peak, default=clip.whole)
 

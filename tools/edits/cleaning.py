@@ -75,7 +75,7 @@ def dereverb(edit: Edit, strength: Strength | None = None, target: Target | None
 
 
 def _predicted_away(values: spectra.Spectra) -> spectra.Spectra:
-    """Weighted prediction error, up to 8 kHz, above which rooms ring little."""
+    """Dereverberate by weighted prediction error, up to 8 kHz, above which rooms ring little."""
     from nara_wpe.wpe import wpe_v8
 
     taps, bins = max(4, 24 // len(values)), round(8000 * WPE_WINDOW_S)
@@ -88,7 +88,10 @@ def _predicted_away(values: spectra.Spectra) -> spectra.Spectra:
 
 
 def _late_suppressed(values: spectra.Spectra, depth: float) -> spectra.Spectra:
-    """What one microphone cannot predict is turned down by how much of each cell could be an earlier one's tail."""
+    """Suppress late reverberation that one microphone cannot predict.
+
+    Each time-frequency cell is turned down by how much of it could be the tail of an earlier one.
+    """
     from scipy.ndimage import uniform_filter
 
     power = uniform_filter((np.abs(values) ** 2).mean(0), (3, 5))

@@ -26,7 +26,7 @@ from tools.scene.target import Target, Text
 from tools.sources.targeting import material
 from tools.sources.voice import Voice
 
-# The first that matches wins: a bass drum is no bass, and a rhythm guitar or a harmonica is an instrument.
+# The first match wins, so "bass drum" means drums, and "rhythm guitar" or "harmonica" means an instrument.
 KINDS = (
     ("drums", r"drum\w*|percussion|kick|snare"),
     ("bass", r"bass ?(?:line|guitar)"),
@@ -148,14 +148,14 @@ def _computed_parts(edit: Edit, part: str) -> Iterator[Clip]:
 
 
 def _sung(edit: Edit) -> bool:
-    """Or spoken over, in a way that can be separated."""
+    """Return whether the music has singing or speech that can be separated from it."""
     if not edit.context.backends.has(EVENT_DETECTOR, STEM_SEPARATOR, VOICE_DETECTOR):
         return False
     return any(re.search("sing|speech", tag.label) for tag in edit.context.scene(edit.clip).tags)
 
 
 def _lead(edit: Edit) -> Clip | None:
-    """The single line that a harmony can follow: the singing, or all of a solo."""
+    """Return the single line that a harmony can follow (the singing, or a whole solo), or None."""
     lead = Voice(edit, [edit.clip.whole]).clip if _sung(edit) else edit.clip
     sounding_s = sum(span.frames for span in measures.sounding(lead, 0.05)) / lead.rate_hz
     return lead if np.isfinite(pitch_hz(lead)).sum() * measures.HOP_S > 0.6 * sounding_s else None

@@ -23,10 +23,10 @@ from tools.sources.voice import Voice
 
 Fault = Literal["clipping", "gaps", "bandwidth"]
 BLOCK_S = 20
-HEAVY = 0.15  # of the samples; with more clipped, too little is left to estimate them from
+HEAVY = 0.15  # If a larger share of the samples is clipped, too little is left to estimate them from.
 LOST_DB = -55
-DROPOUT_S = 1  # a longer silence was put there
-AROUND_S = 2  # of speech on each side of a long gap are made anew with it
+DROPOUT_S = 1  # A longer silence is taken to be deliberate.
+AROUND_S = 2  # This much speech on each side of a long gap is regenerated with it.
 
 
 @tool(
@@ -44,7 +44,7 @@ def restore(edit: Edit, fault: Fault | None = None, target: Target | None = None
     Without fault, whichever of them are found.
     """
     spans, take, claims, done = union(edit.spans(target)), edit.take, list[Claim](), []
-    drawn = False  # by the speech editor
+    drawn = False  # whether the speech editor generated any of the result
     if fault in (None, "gaps") and (gaps := intersection(mending.gaps(edit.clip), spans)):
         take = splice.overwritten(take, [(gap, mending.bridged(edit.clip, gap)) for gap in gaps], fade_s=0)
         claims, done = [_no_gaps(spans, mending.LONGEST_GAP_S)], [f"{len(gaps)} gaps"]
@@ -78,7 +78,7 @@ def restore(edit: Edit, fault: Fault | None = None, target: Target | None = None
 
 
 def _clipped(clip: Clip, spans: Sequence[Span]) -> np.ndarray:
-    """Each span has its own ceiling, which a louder passage elsewhere would hide."""
+    """Flag clipped samples span by span, since a louder passage elsewhere would hide a span's own ceiling."""
     flags = np.zeros(clip.samples.shape, bool)
     for span in spans:
         flags[:, span.start : span.end] = mending.clipped(clip[span])
@@ -86,7 +86,7 @@ def _clipped(clip: Clip, spans: Sequence[Span]) -> np.ndarray:
 
 
 def _editor_mends(edit: Edit, fault: Fault) -> bool:
-    """It makes speech anew, so it would drop anything else."""
+    """Return whether the speech editor can mend the fault. It regenerates speech, so it would drop anything else."""
     if not new_speech.can(edit.context, SPEECH_EDITOR, None, fault) or not edit.context.backends.has(VOICE_DETECTOR):
         return False
     scene = edit.context.scene(edit.clip)
@@ -107,7 +107,7 @@ def _regenerated(edit: Edit, take: Take, spans: Sequence[Span], fault: Fault) ->
 
 
 def _declipped(clip: Clip, flags: np.ndarray, spans: Sequence[Span]) -> Iterator[tuple[Span, Clip]]:
-    """Only around the clipped peaks, a block at a time."""
+    """Yield repaired audio for the regions around clipped peaks only, working a block at a time."""
     margin, block = clip.to_frames(0.1), clip.to_frames(BLOCK_S)
     near = intersection(union(run.widened(margin, clip.frames) for run in runs(flags.max(0))), spans)
     for region in union(near, 4 * margin):

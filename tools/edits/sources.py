@@ -149,7 +149,7 @@ def bleep(edit: Edit, target: Target, sound: Literal["tone", "noise"] | None = N
 
 
 def _replaced(before: Clip, spans: Sequence[Span]) -> Claim:
-    """By the waveform, so that it holds for what a recogniser never heard in the first place."""
+    """Claim that the spans' audio is gone, judging by the waveform so as to cover what a recogniser never heard."""
 
     def claim(output: Clip) -> Check:
         edge = before.to_frames(EDGE_S)

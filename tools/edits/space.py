@@ -1,4 +1,4 @@
-"""Where the sound seems to be."""
+"""These tools change where the sound seems to be: reverb, echo and panning."""
 
 from typing import Annotated, Literal
 
@@ -19,7 +19,7 @@ from tools.result import Check, Result
 from tools.scene.target import Target
 
 Space = Literal["room", "hall", "church", "cave"]
-# The time to fall by 60 dB, the delay of the first reflection, and the reverberation's level against the dry sound.
+# Each space has a 60 dB decay time, a delay to the first reflection, and a level relative to the dry sound.
 SPACES: dict[Space, tuple[float, float, float]] = {
     "room": (0.8, 0.008, -5),
     "hall": (2.4, 0.025, -3),
@@ -87,7 +87,7 @@ def echo(
 
 
 def _gain(before: Clip, after: Clip) -> float:
-    """How much of the dry sound the limiter left."""
+    """Estimate how much of the dry sound the limiter left."""
     return min(1.0, likeness(before, after) * 10 ** ((level_db(after) - level_db(before)) / 20))
 
 

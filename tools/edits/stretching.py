@@ -1,4 +1,4 @@
-"""Speed and pitch, each without the other."""
+"""These tools change speed and pitch independently of each other."""
 
 from typing import Annotated, Literal
 
@@ -103,7 +103,10 @@ def _at_speed(edit: Edit, spans: list[Span], factor: float, around: str) -> Resu
 
 
 def _in_place(edit: Edit, new: dict[Span, Take]) -> tuple[Take, list[Span]]:
-    """Each part starts where it did. Ambience fills what a shorter one leaves; a longer one overlaps what follows."""
+    """Start each retimed part where it started before.
+
+    Ambience fills the gap after a shorter part, and a longer part overlaps what follows.
+    """
     places = [Span(span.start, span.start + take.clip.frames) for span, take in new.items()]
     beds = [(span, edit.made(edit.ambience(span, span.frames), n + 1)) for n, span in enumerate(new)]
     emptied, _ = splice.replaced(edit.lengthened(places[-1].end), beds)

@@ -1,4 +1,4 @@
-"""The colour of the sound."""
+"""These tools change the tone of the sound: equalisation, distortion and presets."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -105,7 +105,7 @@ def distort(edit: Edit, strength: Strength | None = None, target: Target | None 
 
 
 def _saturated(clip: Clip, drive_db: float) -> Clip:
-    """The drive is counted from the clip's own level, so a quiet recording distorts as much as a loud one."""
+    """Saturate the clip relative to its own level, so that a quiet recording distorts as much as a loud one."""
     driven = amplified(clip, drive_db - active_level_db(clip))
     return matched(clip.holding(np.arctan(driven.samples)), clip)
 

@@ -26,7 +26,7 @@ from tools.sources.voice import Voice, reference
 from tools.text import voices
 
 ENDING_S, RISE_S = 1.2, 0.4
-# Semitones up, the width of the intervals, decibels, and the length where the timeline is free.
+# Each mood has a shift in semitones, an interval factor, a gain in dB, and a length factor for a free timeline.
 MOODS = {"calm": (-1.5, 0.45, -2.5, 1.08), "lively": (2.5, 1.6, 2.5, 0.93), "stress": (4, 1.3, 5, 1.25)}
 WHISPER_DB = -6
 
@@ -127,12 +127,12 @@ def change_delivery(edit: Edit, style: Text, strength: Strength | None = None, t
 
 
 def _other_backend(both_can: bool) -> list[Alternative]:
-    """Where both a model and signal processing can make the change, a repair may ask for the second."""
+    """Offer a repair the other backend, if both a model and signal processing can make the change."""
     return ["backend"] if both_can else []
 
 
 def _editor_can(own: Voice, mode: str) -> bool:
-    """In every language that is spoken there. Those are only listened for if it has the mode at all."""
+    """Return whether the speech editor has the mode in every language spoken. Languages are checked only if needed."""
     context = own.edit.context
     return new_speech.can(context, SPEECH_EDITOR, None, mode) and all(
         new_speech.can(context, SPEECH_EDITOR, own.language(span), mode) for span in own.spans
@@ -140,7 +140,7 @@ def _editor_can(own: Voice, mode: str) -> bool:
 
 
 def _beyond(own: Voice, mode: str | None, reason: str) -> Unavailable:
-    """Where the editor has the mode, it is the language that it lacks."""
+    """Return the error for a change that cannot be made. If the editor lacks only the language, raise that instead."""
     if mode and new_speech.can(own.edit.context, SPEECH_EDITOR, None, mode):
         for span in own.spans:
             new_speech.require(own.edit.context, SPEECH_EDITOR, own.language(span))
@@ -204,7 +204,7 @@ def _result(
 
 
 def _ending(own: Voice, semitones: float, summary: str) -> Result:
-    """Only the last second of each passage is touched."""
+    """Raise or lower the pitch at the end of each passage, touching only about its last second."""
     made, frames = [], own.clip.to_frames
     for span in own.spans:
         heard = intersection(own.scene.speech, [span]) or [span]

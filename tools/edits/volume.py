@@ -1,4 +1,4 @@
-"""Level: volume, muting and fades."""
+"""These tools change the level: volume, muting and fades."""
 
 from dataclasses import replace
 from typing import Annotated, Literal
@@ -21,7 +21,7 @@ from tools.sources.targeting import material
 
 DUCKING_S = 0.15
 PLAINLY_DB = 3
-AUDIBLE_DB = 12  # after a larger change, one part of the audio may fairly escape a listener
+AUDIBLE_DB = 12  # After a larger change, part of the audio may rightly be too quiet to detect.
 
 
 @tool(

@@ -204,7 +204,7 @@ def _replaced(edit: Edit, target: Target, text: str) -> Result:
 
 
 def _one(voice: Voice) -> bool:
-    """Whether nothing else is said between its spans."""
+    """Return whether nothing else is said between the voice's spans."""
     spans = voice.spans
     return len(voice.said_in(Span(spans[0].start, spans[-1].end))) == sum(len(voice.said_in(span)) for span in spans)
 
@@ -227,7 +227,7 @@ def _keeps_time(voice: Voice) -> bool:
 
 
 def _laid(voice: Voice, made: Sequence[Clip]) -> PlacedSpeech:
-    """Where the timeline matters, shorter words are followed by a pause and slightly longer ones are hurried."""
+    """Put the new speech in place. To keep the timeline, pad shorter words and speed up slightly longer ones."""
     changes = []
     for span, new in zip(voice.spans, made, strict=True):
         new = _soft_edged(new)

@@ -1,4 +1,4 @@
-"""New sound for a description: synthesised, generated or from the library, whichever is heard to fit best."""
+"""Get a new sound for a description: synthesised, generated or from the library, whichever fits best."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,7 +21,7 @@ from tools.scene.listing import quoted
 from tools.text.descriptions import concepts, core, is_music, word_stems
 
 EVENT_S = 3
-LONGEST_S = 30  # of a candidate; a bed is looped
+LONGEST_S = 30  # No candidate is longer than this. A background sound is looped.
 GOOD_MATCH = 0.55
 RIVALS = 4
 HEARD = 0.1
@@ -31,14 +31,14 @@ HEARD = 0.1
 class Candidate:
     clip: Clip
     origin: str
-    fit: float = 1  # of its label to the description
+    fit: float = 1  # how well its label fits the description
     sound: Sound | None = None
     exact: bool = False  # made to a formula, so there is nothing to listen for
     alternatives: tuple[Alternative, ...] = ()
 
 
 def best(context: Context, description: str, duration_s: float | None, bed: bool) -> Candidate:
-    """`duration_s` is how long it should be, where that is known."""
+    """Return the best new sound for a description. `duration_s` is the wanted length, if it is known."""
     if made := synthesised(
         description, None if bed else duration_s, min(duration_s or EVENT_S, LONGEST_S), context.seed
     ):
@@ -70,7 +70,7 @@ def best(context: Context, description: str, duration_s: float | None, bed: bool
 
 
 def sounds_right(context: Context, candidate: Candidate, added: Clip, description: str) -> Check:
-    """The whole description, and each concept in it. A library's own label is evidence too."""
+    """Check that the new sound fits the description and each concept in it. A library's label counts as evidence."""
     if candidate.exact:
         return Check(name="is it", passed=True, evidence="it was made to a formula")
     if not context.backends.has(EVENT_DETECTOR):
@@ -108,7 +108,7 @@ def _generated(context: Context, description: str, duration_s: float) -> Iterato
 
 
 def _matches(context: Context, description: str) -> list[tuple[float, Sound]]:
-    """The best first. Shared words settle what the meanings leave close."""
+    """Rank the library's sounds for a description, the best first. Shared words decide between close meanings."""
     sounds = context.library.sounds if context.library else ()
     labels, wanted = sorted({sound.label for sound in sounds} - {""}), core(description)
     shared = [len(word_stems(wanted) & word_stems(label)) / max(1, len(word_stems(wanted))) for label in labels]
@@ -140,7 +140,7 @@ def _nothing_for(context: Context, description: str) -> str:
 
 
 def _trimmed(clip: Clip) -> Clip | None:
-    """From its first plain onset, so that it is heard when it is meant to be."""
+    """Trim the clip to start at its first clear onset, so that it is heard on time. Return None for silence."""
     levels, hop = measures.envelope_db(clip), clip.to_frames(measures.HOP_S)
     if not (sounding := measures.sounding(clip)):
         return None

@@ -1,4 +1,4 @@
-"""New speech: in a given voice where a backend can clone one, else in a ready-made voice brought close to it."""
+"""Generate speech in a given voice, by cloning it if a backend can, or else by adapting a ready-made voice."""
 
 from collections.abc import Iterator
 
@@ -21,15 +21,15 @@ from tools.text import voices
 from tools.text.languages import name_of
 from tools.text.spelling import joined, spoken, tokens
 
-# The usual pitch of each kind of voice, and its formants against a man's.
+# Each kind of voice has a usual pitch in Hz, and a formant ratio relative to a man's voice.
 KINDS: dict[voices.Kind, tuple[float, float]] = {"man": (122, 1), "woman": (215, 1.17), "child": (295, 1.32)}
-CONTEXT_S = 2.5  # of the words on each side are regenerated with an edit, and then dropped
+CONTEXT_S = 2.5  # This much speech on each side is regenerated with an edit, and then dropped.
 LETTER_S = 0.075
 PAUSE_S = 0.07
 
 
 def require(context: Context, capability: str, language: str | None, mode: str | None = None) -> None:
-    """A request beyond what the backend declares is declined, not attempted."""
+    """Raise `Unavailable` unless the backend declares the language and mode, so that the request is not attempted."""
     name, worker = capability.replace("_", " "), context.backends.worker(capability)
     if not worker:
         raise Unavailable(f"no {name} is available")
@@ -49,17 +49,17 @@ def can(context: Context, capability: str, language: str | None, mode: str | Non
 
 
 def formants_of(clip: Clip) -> float:
-    """Against a man's."""
+    """Estimate the voice's formant ratio relative to a man's voice."""
     return float(np.interp(voice_height(clip) or 0, [-0.7, 0.7, 2], [ratio for _, ratio in KINDS.values()]))
 
 
 def as_described(clip: Clip, wanted: voices.Wanted, scale: float = 1, sung: bool = False) -> Clip:
-    """By pitch and formants. A tune moves by octaves only."""
+    """Change the pitch and formants to fit a described voice. Singing moves by whole octaves only."""
     if not (own_hz := median_pitch_hz(clip)):
         return clip
     hz, formants = (own_hz, 1.0) if not wanted.kind else KINDS[wanted.kind]
     formants /= formants_of(clip) if wanted.kind else 1
-    if wanted.kind in ("man", "woman"):  # a voice that lay between the two must still plainly move
+    if wanted.kind in ("man", "woman"):  # A voice that lay between the two must still change clearly.
         further = 1.3 if wanted.kind == "woman" else 0.77
         between = 0.7 < hz / own_hz < 1.4 and (own_hz < 185 if wanted.kind == "woman" else own_hz > 140)
         hz = (max if further > 1 else min)(hz, own_hz * further) if between else hz
@@ -69,7 +69,7 @@ def as_described(clip: Clip, wanted: voices.Wanted, scale: float = 1, sung: bool
 
 
 def toward(clip: Clip, like: Clip, hz: float | None = None, intervals: float = 1) -> Clip:
-    """With the pitch, formants and colour of `like`."""
+    """Give the voice the pitch, formants and tonal balance of `like`."""
     if not (hz := hz or median_pitch_hz(like)) or not median_pitch_hz(clip):
         return timbre.coloured_like(clip, like)
     return timbre.coloured_like(retuned(clip, hz, formants_of(like) / formants_of(clip), intervals), like)
@@ -78,7 +78,7 @@ def toward(clip: Clip, like: Clip, hz: float | None = None, intervals: float = 1
 def said(
     context: Context, text: str, language: str, voice: str | None, like: Clip | None, duration_s: float | None = None
 ) -> Iterator[Clip]:
-    """Candidates, in the voice that is described, else in that of `like`.
+    """Yield candidates of the spoken text, in the described voice or else in that of `like`.
 
     A later one is wanted only when the one before was not understood, so each is said more plainly than the last.
     """
@@ -111,7 +111,7 @@ def said(
 
 
 def new_words(voice: Voice, span: Span, text: str, room_s: float | None) -> Iterator[Clip]:
-    """Candidates for what is to stand at that span, alone, at the voice's rate, channels and level.
+    """Yield candidates of only the new words for `span`, at the voice's rate, channels and level.
 
     `room_s` is how long they should last, if that matters more than the speaker's pace.
     """
@@ -137,7 +137,7 @@ def new_words(voice: Voice, span: Span, text: str, room_s: float | None) -> Iter
 def _reworded(
     voice: Voice, span: Span, sides: tuple[list[Word], list[Word]], text: str, language: str, duration_s: float
 ) -> Iterator[Clip]:
-    """The editor regenerates the phrase. The new words are found in it by ear, so its timing does not matter."""
+    """Have the editor regenerate the phrase, and cut out the new words by alignment, whatever their timing."""
     backends, (before, after) = voice.edit.context.backends, sides
     phrase = Span(before[0].span.start if before else span.start, after[-1].span.end if after else span.end)
     before_text, old_text, after_text = (

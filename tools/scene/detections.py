@@ -1,4 +1,4 @@
-"""What the models and measurements find in a clip. Each is worked out when it is first needed, and kept."""
+"""Detect what is in a clip with models and measurements. Each result is computed on first use, and cached."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ from tools.text.descriptions import MAY_BE_SPEECH, MUSICAL
 
 BACKDROP_DB = 19
 MISSED_DB = 14
-PITCH_S = 30  # of a speaker's turns decide the pitch
+PITCH_S = 30  # At most this much of a speaker's turns is used to measure their pitch.
 
 
 class Detections:
@@ -41,13 +41,13 @@ class Detections:
 
     @cached_property
     def speech(self) -> list[Span]:
-        """A voice detector also answers to laughs, cries and some animals, which the event detector can tell."""
+        """Return the spans of speech, without the laughs, cries and animals that the event detector can tell apart."""
         found = self._listener.speech()
         tags = self.tags if found and self.has(EVENT_DETECTOR) else []
 
         vouching = [tag for tag in tags if MAY_BE_SPEECH.search(tag.label)]
         if all("music" in tag.label for tag in vouching) and 4 * sum(span.frames for span in found) < self.clip.frames:
-            vouching = []  # a few notes of an instrumental piece
+            vouching = []  # These are only a few notes of an instrumental piece.
         tagged, vouched = (touching(found, [tag.span for tag in each]) for each in (tags, vouching))
         vouched = touching(found, [span.widened(self.clip.to_frames(0.4), self.clip.frames) for span in vouched])
         doubtful = {span for span in set(tagged) - set(vouched) if span.frames <= self.clip.to_frames(3)}
@@ -59,7 +59,7 @@ class Detections:
 
     @cached_property
     def transcript(self) -> list[Word]:
-        """Without the cost of timing them: each word has the span of its whole utterance."""
+        """Return the words without the cost of timing them: each has the span of its whole utterance."""
         utterances = self._listener.utterances(self.languages)
         return [
             Word(span, text, code, True) for span, code in utterances for text in self._listener.text(span, code)[0]
@@ -71,13 +71,13 @@ class Detections:
 
     @cached_property
     def other_words(self) -> list[Word]:
-        """The same speech, as a second model hears it."""
+        """Return the words as a second model hears them."""
         utterances = self._listener.utterances(self.languages)
         return [word for each in utterances for word in self._listener.second_opinion(*each)]
 
     @cached_property
     def unfiltered_words(self) -> list[Word]:
-        """From what the voice detector passed over, which may be singing. Believed only where they match a quote."""
+        """Transcribe what the voice detector skipped, such as singing. These words count only if they match a quote."""
         frames = self.clip.to_frames
         passages = union(self.edges.islands, frames(1))
         worded = touching(passages, [word.span for word in self.words])
@@ -106,7 +106,7 @@ class Detections:
         return self._labelled_spans(self.backends.event_detector.tag(clip=self._mono), 0.4)
 
     def sounds_in(self, spans: Sequence[Span]) -> list[Span]:
-        """Where those spans hold something that a listener would miss."""
+        """Return the sounds within those spans that are loud and long enough for a listener to miss them."""
         least_db = active_level_db(self.clip) - MISSED_DB
         found = (span for span in intersection(self.edges.islands, spans) if span.frames > self.clip.to_frames(0.1))
         return [span for span in found if self.edges.peak_db(span) > least_db]
@@ -115,14 +115,14 @@ class Detections:
         return Detections(self.clip.gathered(spans), self.backends)
 
     def labels(self, span: Span) -> list[str]:
-        """What the detector hears in that stretch alone, the longest heard first."""
+        """Return the labels that the detector gives that stretch alone, the longest heard first."""
         hundredths = Counter[str]()
         for tag in self.backends.event_detector.tag(clip=self.excerpt([span])._mono):
             hundredths[tag["label"]] += round(100 * (tag["end_s"] - tag["start_s"]))
         return [label for label, _ in hundredths.most_common()]
 
     def speech_with(self, spans: Sequence[Span]) -> bool:
-        """Whether speech runs into those spans. A scrap of it inside them is more likely the sound itself."""
+        """Return whether speech runs into those spans. A scrap of it inside them is more likely the sound itself."""
         speech = self.speech if self.has(VOICE_DETECTOR) else []
         near = intersection(speech, touching(self.edges.islands, spans))
         inside, frames = shared_frames(near, spans), self.clip.to_frames
@@ -139,19 +139,19 @@ class Detections:
         return shared_frames(spans, music) > 0.5 * sum(span.frames for span in spans)
 
     def is_continuous(self, spans: Sequence[Span]) -> bool:
-        """Whether the sound hardly ever stops there."""
+        """Return whether the sound hardly ever stops within the spans."""
         sounding = union(self.edges.islands, self.clip.to_frames(0.15))
         return shared_frames(spans, sounding) > 0.93 * sum(span.frames for span in spans)
 
     @cached_property
     def has_backdrop(self) -> bool:
-        """Whether something goes on under the speech: its pauses are then hardly quieter than it is."""
+        """Return whether a sound goes on under the speech, which makes its pauses hardly quieter than it is."""
         if not self.speech:
             return False
         heard = self.clip.gathered(
             union(span.widened(self.clip.to_frames(0.3), self.clip.frames) for span in self.speech)
         )
-        heard = band_passed(heard, 70, None, 4)  # rumble is no backdrop
+        heard = band_passed(heard, 70, None, 4)  # Rumble does not count as a backdrop.
         return bool(np.percentile(envelope_db(heard, 0.05), 10) > active_level_db(heard) - BACKDROP_DB)
 
     @cached_property
@@ -162,7 +162,7 @@ class Detections:
         return Detections(stems.fitted(self.clip, behind, voice)[0], self.backends)
 
     def detected(self, description: str) -> list[Span]:
-        """As the event detector gives it, with loose edges."""
+        """Return where the event detector hears the described sound, with imprecise edges."""
         curve = self.backends.event_detector.detect(clip=self._mono, description=description)
         return spans_above(curve, self.clip, holds=0.35)
 
@@ -172,7 +172,7 @@ class Detections:
 
     @cached_property
     def beats(self) -> list[Span]:
-        """From each beat to the next."""
+        """Return the spans from each beat to the next."""
         if not self.pulse:
             return []
         starts = [*self.pulse.beats_s, self.pulse.beats_s[-1] + 60 / self.pulse.tempo_bpm]
@@ -180,7 +180,7 @@ class Detections:
         return intersection(map(Span, edges, edges[1:]), [self.clip.whole])
 
     def passages(self, spans: Sequence[Span], others: Sequence[Span] = ()) -> list[Span]:
-        """Speech with its breaths and short pauses, up to where `others` begin."""
+        """Extend spans of speech over their breaths and short pauses, stopping where `others` begin."""
         grown = self.edges.grown(union(spans), 0.6, others)
         loud = [span for span in self.edges.islands if span.frames > self.clip.to_frames(0.6)]
         gaps = intersection(complement(grown, self.clip.frames), [hull(grown)]) if grown else []

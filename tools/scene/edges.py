@@ -21,7 +21,7 @@ class Edges:
 
     @cached_property
     def levels_db(self) -> Samples:
-        """Smoothed over more than a pitch period, so that a trough is a real one."""
+        """Return the level at each hop, smoothed over more than a pitch period so that every trough is a real one."""
         power = 10 ** (measures.envelope_db(self.clip, HOP_S).astype(float) / 10)
         return np.asarray(
             10 * np.log10(np.convolve(np.pad(power, 2, "edge"), [1 / 9, 2 / 9, 3 / 9, 2 / 9, 1 / 9], "valid"))
@@ -40,7 +40,7 @@ class Edges:
         return min(max(at, span.start), span.end)
 
     def between_words(self, spans: Sequence[Span]) -> list[Span]:
-        """Words in order, each widened to the quiet on either side of it."""
+        """Widen each of a sequence of word spans to the quiet on either side of it."""
         if not spans:
             return []
         frames, starts, ends = self.clip.to_frames, [self._faded(spans[0], 0)], []
@@ -58,7 +58,7 @@ class Edges:
         return [Span(start, max(start + 1, end)) for start, end in zip(starts, ends, strict=True)]
 
     def _faded(self, span: Span, limit: int) -> int:
-        """Where the sound of `span` has died away, going towards `limit`."""
+        """Return the frame at which the sound of `span` has died away, searching towards `limit`."""
         forwards, frames = limit >= span.end, self.clip.to_frames
         if forwards:
             room = Span(span.end, min(limit, span.end + frames(0.28)))
@@ -76,7 +76,7 @@ class Edges:
         )
 
     def grown(self, spans: Sequence[Span], reach_s: float, avoiding: Sequence[Span] = ()) -> list[Span]:
-        """Each out to the edges of the sound that it is part of. An edge with no quiet in reach takes the quietest."""
+        """Extend each span to the edges of its sound, or to the quietest point if no quiet is within reach."""
         reach, margin, grown = self.clip.to_frames(reach_s), self.clip.to_frames(0.03), []
         starts, ends = [each.start for each in self.islands], [each.end for each in self.islands]
         ahead, behind = sorted(each.start for each in avoiding), sorted(each.end for each in avoiding)
@@ -98,7 +98,7 @@ class Edges:
         return union(grown, bridge=-1)
 
     def repeats(self, span: Span) -> list[Span]:
-        """A run of like sounds, such as knocks, split at each onset. A sound with unlike parts stays whole."""
+        """Split a run of similar sounds, such as knocks, at each onset. A sound with unlike parts stays whole."""
         levels = self._levels(span)
         if not levels.size:
             return []
@@ -125,7 +125,7 @@ class Edges:
 
 
 def _alike(one: Clip, other: Clip) -> bool:
-    """In length and in spectrum."""
+    """Return whether two sounds are similar in length and in spectrum."""
     shorter_s, longer_s = sorted((one.duration_s, other.duration_s))
     a, b = (np.sqrt(measures.spectrum(clip.converted(16000, 1), 0.008)[1]) for clip in (one, other))
     return longer_s + 0.05 < 2 * (shorter_s + 0.05) and float(a @ b) > 0.85 * float(

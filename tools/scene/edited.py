@@ -1,4 +1,4 @@
-"""An input's scene, moved through the time map of an edited version of it."""
+"""Map an input's scene through the time map of an edited version of that input."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -56,7 +56,7 @@ class EditedScene(Scene):
 
     def sound(self, description: str, guess: bool = False) -> list[Span]:
         found = self._original.sound(description, guess)
-        if found == [self._original.clip.whole] and self._left:  # a bed goes on under what was taken out
+        if found == [self._original.clip.whole] and self._left:  # A background sound goes on under what was taken out.
             carried = timemap.spans_of(
                 self._take.pieces, [Anchor(self._source, 0, self._original.clip.duration_s, c) for c in self._copies]
             )
@@ -70,7 +70,7 @@ class EditedScene(Scene):
         return sorted(moved, key=lambda entry: entry.span)
 
     def _places(self, span: Span, whole: bool = False) -> list[Span]:
-        """Once for each copy. The slivers that a cut leaves at its edges do not count."""
+        """Return where a span of the original now lies, once per copy, ignoring slivers at the edges of a cut."""
         start_s, end_s = (edge / self._original.clip.rate_hz for edge in span)
         least = self.clip.to_frames(min(0.1, (end_s - start_s) / 3))
         anchors = [Anchor(self._source, start_s, end_s, copy) for copy in self._copies]

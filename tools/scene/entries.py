@@ -1,4 +1,4 @@
-"""What a scene is made of. Spans are in frames of its clip."""
+"""Define the entries of a scene. Spans are in frames of the scene's clip."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -13,11 +13,11 @@ class Word(NamedTuple):
     span: Span
     text: str  # with its punctuation
     language: str
-    estimated: bool = False  # its time was not measured, but put between its neighbours'
+    estimated: bool = False  # whether its time was interpolated from its neighbours', instead of measured
 
 
 class LabelledSpan(NamedTuple):
-    """Speech in one language, or a named sound."""
+    """This marks speech in one language, or a named sound."""
 
     span: Span
     label: str
@@ -26,7 +26,7 @@ class LabelledSpan(NamedTuple):
 class Turn(NamedTuple):
     span: Span
     speaker: int  # from 1, by first appearance
-    pitch_hz: float | None  # of that speaker, over all turns
+    pitch_hz: float | None  # the speaker's pitch over all of their turns
     height: float | None  # see voice_height
 
     @property

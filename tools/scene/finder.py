@@ -1,4 +1,4 @@
-"""From what a target says is heard to where it is in a scene. A miss says what is there instead."""
+"""Find where a target's content is heard in a scene. If it is not found, the error says what is there instead."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,11 +21,11 @@ BROAD = ("music", "song", "tune", "melody")
 @dataclass(frozen=True)
 class Finder:
     scene: Scene
-    counting: bool = False  # a run of like sounds is then split into its parts
-    as_source: bool = False  # it will be separated from whatever else the spans hold, so they may be generous
+    counting: bool = False  # whether to split a run of similar sounds into its parts
+    as_source: bool = False  # If set, the target will be separated from the rest of its spans, so they may be generous.
 
     def find(self, target: Target) -> list[Span]:
-        """The first key gives the occurrences. The others trim them, or with `each` choose among them."""
+        """Find the occurrences of the target's first key. Other keys trim them or, with `each`, choose among them."""
         if target.name:
             return self._named(target.name, splits=bool(target.sound), nth=target.nth or [])
         speaker = self._speakers(target) if target.speaker or target.says else None
@@ -58,7 +58,7 @@ class Finder:
         return sorted(taken)
 
     def _named(self, name: str, splits: bool, nth: Sequence[int]) -> list[Span]:
-        """Occurrences count as the scene lists them. Where there is only one, the strokes of its run do."""
+        """Find a part's occurrences as the scene lists them. If there is only one, its separate strokes are counted."""
         if not (found := self.scene.named(name)):
             raise ToolError(f"no {listing.quoted(name)} is heard. {listing.parts(self.scene)}")
         if splits and (len(found) == 1 if nth else self.counting):
@@ -108,14 +108,14 @@ class Finder:
         return self._or_everything(found, 1 if speaks else 0.4 if core(description) in BROAD else 0.75)
 
     def _speech(self, counted: bool) -> list[Span]:
-        """Over a bed, speech goes on where the detector loses it, so all of the audio is searched for it."""
+        """Find the speech. Over a background the detector misses some, so the whole clip is given to the separator."""
         found = self._units("speech")
         if self.as_source and self.scene.has(SPEECH_SEPARATOR) and self.scene.has_backdrop and not counted:
             return [self.scene.clip.whole]
         return found if counted or not self.as_source else self._or_everything(found, 0.97)
 
     def _or_everything(self, spans: list[Span], share: float) -> list[Span]:
-        """The music of a piece of music is all of it, its quiet start included."""
+        """Return the whole clip if the spans cover most of its sound, so that music includes its quiet start."""
         islands = self.scene.edges.islands
         covered = shared_frames(islands, spans)
         most = covered >= share * sum(island.frames for island in islands) and covered >= 0.4 * self.scene.clip.frames
@@ -164,7 +164,7 @@ def _meets(span: Span, others: Sequence[Span]) -> bool:
 
 
 def _with_voice(turns: Sequence[Turn], voice: VoiceKind) -> list[Turn]:
-    """Voices near the boundary are told apart by comparison, since the request says that there is such a speaker."""
+    """Return the turns with that kind of voice, or else the closest speaker's, since the request says one exists."""
     if plainly := [turn for turn in turns if turn.voice == voice]:
         return plainly
     heights = {turn.speaker: turn.height * (-1 if voice == "man" else 1) for turn in turns if turn.height is not None}

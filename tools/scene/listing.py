@@ -1,4 +1,4 @@
-"""A scene in words, for the planner and for error messages. Whatever was heard is quoted, so it reads as data."""
+"""Describe a scene for the planner and for error messages. Whatever was heard is quoted, so it reads as data."""
 
 import json
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def said(scene: Scene) -> str:
 
 
 def transcript(scene: Scene, within: Sequence[Span]) -> str:
-    """Sentences are numbered in the whole clip, so that a target can point at one."""
+    """List the sentences in those spans, numbered over the whole clip so that a target can point at one."""
     lines = []
     for sentence in scene.parts.sentences:
         words, span = sentence.words, sentence.spans[0]

@@ -33,7 +33,7 @@ TIME_KEYS = {"input", "step", "part", "start_s", "end_s", "for_s", "first_s", "l
 
 @dataclass(frozen=True)
 class Locator:
-    """Finds things in `take`. Each time is read off a clock once, and kept in `anchors` from then on."""
+    """A locator finds targets in `take`. Each time is read off `clock` once, and kept in `anchors` from then on."""
 
     workspace: Workspace
     track: str
@@ -43,20 +43,23 @@ class Locator:
     scope: str = ""  # keeps the anchors of material apart from those of the step's own input
     listen: Callable[[Clip], Scene] = lambda clip: Scene(clip, Backends())
     counting: bool = False
-    source: Target | None = None  # the one that is separated where it overlaps something
+    source: Target | None = None  # the target that is separated where it overlaps something else
 
     def spans(self, target: Target | None) -> list[Span]:
-        """In order, one for each occurrence, and never none."""
+        """Return one span for each occurrence of the target, in order. Raise `ToolError` if there is none."""
         if target is None:
             return [self.take.clip.whole]
         return self._heard(target) if target.listens else self._narrowed(target, None)
 
     def occurrences(self, target: Target) -> list[Span]:
-        """With a run of like sounds split up, as `nth` counts them."""
+        """Return the target's spans with each run of similar sounds split up, as `nth` counts them."""
         return replace(self, counting=True).spans(target)
 
     def scenes(self) -> list[Scene]:
-        """Where to look, in turn. What was found in an input is carried through edits, which may have disguised it."""
+        """Return the scenes to search, in order.
+
+        The input's scene, carried through the edits, comes first, since the edits may have disguised what it holds.
+        """
         sources = {piece.origin.source for piece in self.take.pieces} & set(self.workspace.originals)
         fresh = self.listen(self.take.clip)
         if len(sources) != 1 or (original := self.workspace.original(name := sources.pop())).clip is self.take.clip:
@@ -64,11 +67,11 @@ class Locator:
         return [EditedScene(self.listen(original.clip), name, self.take), fresh]
 
     def _heard(self, target: Target) -> list[Span]:
-        """Found and counted on the clock, like a time. Only what this round brought in is looked for in the take."""
+        """Find and count a target in `clock`, as times are. Only what this round added is searched for in `take`."""
         key = self.scope + ("each " if self.counting else "") + _text(target)
         occurrences = [anchors for name, anchors in self.anchors.items() if name.startswith(f"{key} #")]
         if not occurrences:
-            # An end is wherever it is now, and what a step changed is asked afresh.
+            # The start and end mean those of the current audio, and what a step changed is looked up afresh.
             fleeting = any(each.step or each.first_s or each.last_s for each in target.members)
             on_clock = [] if fleeting or self.take is self.clock else [replace(self, take=self.clock)]
             take, found = _first_found(target, [*on_clock, self])
@@ -86,7 +89,7 @@ class Locator:
             return self._narrowed(other, scene)
 
         def bouts(other: Target) -> list[Span]:
-            """ "After the barking" is after the last bark of a run."""
+            """Merge a run of sounds, so that "after the barking" means after the last bark."""
             return union(of(other), self.take.clip.to_frames(BOUT_S)) if other.sound else of(other)
 
         found = self._timed(target)
@@ -110,7 +113,7 @@ class Locator:
         return found
 
     def material(self, target: Target) -> Take:
-        """The audio itself, from whichever input or step the target names."""
+        """Return the target's audio, from whichever input or step it names."""
         within = self.within(target)
         spans = within.spans(target.local)
         return within.take if spans == [within.take.clip.whole] else splice.kept(within.take, spans)
@@ -130,7 +133,7 @@ class Locator:
         return Locator(self.workspace, track, take, clock, self.anchors, scope, self.listen)
 
     def points(self, place: Place, spacing_frames: int = 0) -> list[int]:
-        """In frames, in order. A series without `every_s` is `spacing_frames` apart."""
+        """Return the place's frames, in order. A series without `every_s` is spaced by `spacing_frames`."""
         frames = self.take.clip.frames
         if place.before:
             starts = [span.start for span in (self.occurrences if place.before.each else self.spans)(place.before)]
@@ -149,7 +152,7 @@ class Locator:
     def _moment(self, at_s: float) -> int:
         key = f"{self.scope}at {at_s:g} s"
         if key not in self.anchors and 0 <= at_s - self.clock.clip.duration_s + 0.001 < 0.1:
-            self.anchors[key] = []  # the very end, as people round it
+            self.anchors[key] = []  # This means the very end, allowing for how people round it.
         if self.anchors.get(key) == []:
             return self.take.clip.frames
         try:
@@ -165,7 +168,8 @@ class Locator:
         if not target.timed and not named:
             return [self.take.clip.whole]
         if not named and not target.part and (target.first_s, target.last_s) != (None, None):
-            return [_clock_span(target, self.take.clip.whole, self.take.clip.rate_hz)]  # an end is wherever it is now
+            # The start and end mean those of the current audio.
+            return [_clock_span(target, self.take.clip.whole, self.take.clip.rate_hz)]
         key = self.scope + target.model_dump_json(include=TIME_KEYS, exclude_none=True)
         # What a step changed is asked afresh, since that step may have been revised.
         anchors = self.anchors.get(key) or self._anchored(target)
@@ -195,7 +199,7 @@ class Locator:
         return [anchor for span in spans for anchor in timemap.anchors_of(clock.pieces, span)]
 
     def _bridged(self, spans: list[Span]) -> list[Span]:
-        """A pause or a repeat that was put into the middle of a stretch of time belongs to it."""
+        """Join spans across any pause or repeat that was inserted into the middle of a stretch of time."""
         new = [p.span for p in self.take.pieces if p.origin.copy or p.origin.source not in self.workspace.originals]
         gaps = intersection(complement(spans, self.take.clip.frames), [hull(spans)])
         return union([*spans, *(gap for gap in gaps if intersection([gap], new) == [gap])])
@@ -220,7 +224,7 @@ class Locator:
 def _first_found(target: Target, locators: Sequence[Locator]) -> tuple[Take, list[Span]]:
     errors = []
     for locator in locators:
-        # A name is that of a part of the input. In edited audio, heard afresh, it could pass to another.
+        # A name refers to a part of the input. In a fresh scene of edited audio, it could match another part.
         for scene in locator.scenes()[: 1 if any(each.name for each in target.members) else None]:
             try:
                 return locator.take, locator._narrowed(target, scene)
@@ -247,7 +251,7 @@ def _clock_span(target: Target, within: Span, rate_hz: int) -> Span:
 
 
 def _apart(spans: Iterable[Span]) -> list[Span]:
-    """Overlapping spans joined, and those that only touch left to be counted one by one."""
+    """Merge overlapping spans, but leave those that only touch to be counted one by one."""
     return union(spans, bridge=-1)
 
 

@@ -1,4 +1,4 @@
-"""From a name to the target that a plan holds for it."""
+"""Resolve a name to the target that a plan stores for it."""
 
 from tools.audio.spans import shared_frames
 from tools.backends.capabilities import EVENT_DETECTOR
@@ -8,11 +8,11 @@ from tools.scene.scene import Scene
 from tools.scene.target import Target
 from tools.text import descriptions
 
-SEARCHED = 0.1  # the detector's likeness, from which a sound that the scene missed is taken to be there
+SEARCHED = 0.1  # From this detector score up, a sound that the scene missed is taken to be there.
 
 
 def target_for(scene: Scene, name: str) -> Target | None:
-    """None if nothing of that name is heard."""
+    """Return the target for a name, or None if nothing of that name is heard."""
     plain = name.lower().removeprefix("the ").strip()
     if descriptions.names_silence(plain):
         return Target(each="silence")
@@ -48,7 +48,7 @@ def _for_parts(scene: Scene, name: str, parts: list[Part]) -> Target:
 
 
 def is_heard(scene: Scene, description: str) -> bool:
-    """Whether a search by description finds a sound that is not already known by another name."""
+    """Return whether a search by description finds a sound that is not already known by another name."""
     if not scene.has(EVENT_DETECTOR) or not (spans := scene.sound(description)):
         return False
     brief = [span for part in scene.parts.sounds if part.frames < scene.clip.frames / 2 for span in part.spans]

@@ -1,4 +1,4 @@
-"""Which parts of a scene a name stands for. A name that fits none stands for nothing, not for the nearest thing."""
+"""Match a name to parts of a scene. A name that fits no part matches nothing, not the nearest thing."""
 
 import re
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ VOICES = {"man": "man|men|male", "woman": "woman|women|female", "child": "child|
 ANY_SPEAKER = "speaker|voice|person"
 SENTENCES = re.compile(r"sentences? (\d+) ?(?:to|-) ?(?:sentence )?(\d+)")
 NUMBERED = re.compile(rf"(?P<ordinal>{'|'.join(ORDINALS)}|last) (?P<label>.+)|(?P<counted>.+) (?P<number>\d+)")
-RECOGNISED = 0.2  # the detector's likeness, from which a part is taken to be what a name says
-FAINTLY = 0.02  # the same, for a part under speech
+RECOGNISED = 0.2  # From this detector score up, a part is taken to be what a name says.
+FAINTLY = 0.02  # This is the same threshold for a part under speech.
 
 
 def parts_named(parts: Parts, name: str) -> list[Part]:
@@ -33,7 +33,7 @@ def parts_named(parts: Parts, name: str) -> list[Part]:
 
 
 def voice_named(name: str) -> str | None:
-    """Man, woman or child, where the name says no more than that."""
+    """Return "man", "woman" or "child" if the name says no more than that, and otherwise None."""
     fitting = (voice for voice, words in VOICES.items() if re.fullmatch(rf"(?:{words})(?: (?:{ANY_SPEAKER})s?)?", name))
     return next(fitting, None)
 
@@ -63,7 +63,7 @@ def _recognised(scene: Detections, description: str, listed: Sequence[Part]) -> 
 
 
 def _hidden(scene: Detections, description: str, listed: Sequence[Part]) -> list[Part]:
-    """Speech keeps the detector from naming what lies under it, so that may be anything of the right kind.
+    """Match the one sound under speech if it is of the right kind, since speech keeps the detector from naming it.
 
     An edit of such a part is never verified by measurement alone.
     """

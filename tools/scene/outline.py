@@ -1,4 +1,4 @@
-"""A scene's parts as lines for the planner, with the comparisons that a language model would get wrong."""
+"""List a scene's parts for the planner, with the comparisons that a language model would get wrong."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -14,9 +14,10 @@ from tools.scene.parts import Part
 from tools.scene.scene import Scene
 from tools.text.languages import name_of
 
-MOST_ALIKE = 5  # occurrences of one sound that get a line each
-PLAIN_DB, PLAIN_OCTAVES, PLAIN_DOUBLINGS = 3, 0.1, 0.15  # the least differences of level, pitch and length
-# The words for the greater and the lesser of two, and for the greatest and the least of more.
+MOST_ALIKE = 5  # Up to this many occurrences of one sound get a line each.
+# These are the smallest differences of level, pitch and length that are mentioned.
+PLAIN_DB, PLAIN_OCTAVES, PLAIN_DOUBLINGS = 3, 0.1, 0.15
+# Each has the words for the greater and the lesser of two, and for the greatest and the least of more.
 LEVELS = ("louder", "quieter", "loudest", "quietest")
 PITCHES = ("higher voice", "deeper voice", "highest voice", "deepest voice")
 TALK = ("talks more", "talks less", "talks most", "talks least")
@@ -24,7 +25,7 @@ LENGTHS = ("longer", "shorter", "longest", "shortest")
 
 
 def lines(scene: Scene, topic: str, most_words: int, removed: Collection[str] = ()) -> list[str]:
-    """In the order in which they are heard. Of too many words, those nearest to `topic` are shown."""
+    """List the parts in the order they are heard. If there are too many words, show those nearest to `topic`."""
     speakers, sounds = scene.parts.speakers, scene.parts.sounds
     notes = {part.name: _notes(scene, part) for part in [*speakers, *sounds]}
     for name, note in [*_compared_voices(scene, speakers), *_compared_sounds(scene, sounds)]:
@@ -89,7 +90,7 @@ def _compared_sounds(scene: Scene, sounds: Sequence[Part]) -> list[tuple[str, st
 def _extremes(
     parts: Sequence[Part], values: Sequence[float], plain: float, words: Sequence[str]
 ) -> list[tuple[str, str]]:
-    """The greatest and the least, each only if it stands plainly apart from the next."""
+    """Label the greatest and the least part, each only if it stands clearly apart from the next."""
     ranked = sorted(zip(values, (part.name for part in parts), strict=True))
     greatest, least = words[:2] if len(parts) == 2 else words[2:]
     found = []
@@ -117,7 +118,7 @@ def _shown(scene: Scene, topic: str, most_words: int) -> list[Part]:
 
 
 def _turns(scene: Scene, sentences: Sequence[Part]) -> list[tuple[Part, list[Part]]]:
-    """Each speaker's sentences in a row, up to the next speaker or sound."""
+    """Group each speaker's consecutive sentences, up to the next speaker or sound."""
     starts = [part.spans[0].start for part in scene.parts.sounds if not part.under]
     turns: list[tuple[Part, list[Part]]] = []
     for sentence in sentences:
@@ -132,7 +133,7 @@ def _turns(scene: Scene, sentences: Sequence[Part]) -> list[tuple[Part, list[Par
 
 
 def _said(scene: Scene, sentences: Sequence[Part]) -> str:
-    """A sentence needs its name only where its speaker's would not do."""
+    """Quote the sentences, naming each only if its speaker's name would not identify it."""
     everything = scene.parts.sentences
     several = len(everything) > len(scene.parts.speakers)
     foreign = any(each.words[0].language != "en" for each in everything)

@@ -1,4 +1,4 @@
-"""A recording as the things that a listener would name: its speakers, its sentences and its sounds."""
+"""Divide a recording into the things that a listener would name: its speakers, its sentences and its sounds."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,11 +17,11 @@ from tools.text.descriptions import MAY_BE_SPEECH, MUSICAL
 
 ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 UNNAMED, NOISE = "sound", "background noise"
-RUN_GAP_S = 0.8  # like sounds with less between them are one occurrence, as the knocks of a run are
+RUN_GAP_S = 0.8  # Similar sounds with a shorter gap are one occurrence, like the knocks of a run.
 BRIEF_S = 3  # in a longer stretch of sound, one thing may happen over another
-FAINT_DB = 16  # below the recording's level, a sound that has no name is not worth listing
-CLICK_DB = 20  # so far below the speech, a brief sound is a mouth or a chair, whatever the detector calls it
-OVER_DB = 3  # by which a passing sound raises the level; a label that does less is another name for the same sound
+FAINT_DB = 16  # An unnamed sound this far below the recording's level is not listed.
+CLICK_DB = 20  # A brief sound this far below the speech is a mouth or a chair, whatever the detector calls it.
+OVER_DB = 3  # A passing sound must raise the level by this much, or its label is just another name for the main sound.
 MOST_RIVALS = 2
 
 
@@ -33,7 +33,7 @@ class Part:
     name: str = ""  # its label, with an ordinal where that is shared
     rivals: tuple[str, ...] = ()  # what else it may be
     under: str | None = None  # what sounds at the same time, so that it must be separated
-    words: tuple[Word, ...] = ()  # of a sentence
+    words: tuple[Word, ...] = ()  # filled for a sentence only
 
     @property
     def frames(self) -> int:
@@ -41,7 +41,7 @@ class Part:
 
 
 class Parts:
-    """Each kind is worked out when it is first needed, since the words of a long recording take minutes."""
+    """Each kind of part is computed on first use, since transcribing a long recording takes minutes."""
 
     def __init__(self, scene: Detections) -> None:
         self.scene = scene
@@ -63,7 +63,7 @@ class Parts:
 
     @cached_property
     def sentences(self) -> list[Part]:
-        """A sentence ends where its speaker does, whatever the recogniser's punctuation says."""
+        """Return the sentences, ending each at a change of speaker, whatever the recogniser's punctuation says."""
         if not self._speech or not self.scene.has(TRANSCRIBER):
             return []
         found: list[list[Word]] = []
@@ -104,7 +104,7 @@ class Parts:
         return scene.edges.grown(spans, 0.1, self._speech)
 
     def _within(self, span: Span) -> list[Part]:
-        """A long stretch is what is heard through most of it, and whatever else is heard for a while over that."""
+        """Return the main sound of a stretch and, in a long one, any passing sound that is heard over it."""
         scene = self.scene
         labels = scene.labels(span)
         below_db = active_level_db(scene.clip) - active_level_db(scene.clip[span])
@@ -159,7 +159,7 @@ def _is_voice(label: str) -> bool:
 
 
 def _sound(labels: Sequence[str], spans: Sequence[Span]) -> Part:
-    """A detector's label may list synonyms, of which the first will do as a name."""
+    """Make a sound part from detector labels. A label may list synonyms, of which the first becomes the name."""
     label, *rivals = dict.fromkeys(each.strip() for label in labels for each in label.split(","))
     rivals = [rival for rival in rivals if not set(rival.split()) <= set(label.split())]
     return Part("sound", label, tuple(spans), rivals=tuple(rivals[:MOST_RIVALS]))

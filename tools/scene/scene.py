@@ -1,4 +1,4 @@
-"""A clip as a listener would describe it: what the models detect, with the parts and sounds that have names."""
+"""A scene describes a clip as a listener would: what the models detect, and the parts and sounds that have names."""
 
 from functools import cached_property
 
@@ -20,11 +20,11 @@ class Scene(Detections):
         return Parts(self)
 
     def named(self, name: str) -> list[Span]:
-        """Where the parts of that name are heard."""
+        """Return where the parts with that name are heard."""
         return sorted(span for part in names.parts_named(self.parts, name) for span in part.spans)
 
     def sound(self, description: str, guess: bool = False) -> list[Span]:
-        """Where that is heard, with tight edges. What speech hides is looked for again with the speech taken out.
+        """Return where a sound is heard, with tight edges, searching again with the speech removed if that hides it.
 
         With `guess`, what lies behind the speech is taken for it if the detector can name nothing better.
         """

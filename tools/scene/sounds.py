@@ -1,4 +1,4 @@
-"""Where a described sound is in a scene, also when speech hides it."""
+"""Locate a described sound in a scene, even when speech hides it."""
 
 from tools.audio.levels import level_db
 from tools.audio.measures import active_level_db
@@ -25,14 +25,14 @@ def located(scene: Detections, description: str) -> list[Span]:
     found = union([*found, *behind.edges.grown(behind.detected(description), 0.5)])
     if not found or not scene.has_backdrop or not (rest := complement(found, clip.frames)):
         return found
-    # A bed is recognised only here and there. A sound over a bed stands out from it.
+    # A background sound is recognised only here and there. A sound over a background stands out from it.
     found_db, rest_db = (level_db(behind.clip.gathered(spans)) for spans in (found, rest))
     steady = found_db < rest_db + STEADY_DB * (1 + 1.5 * bed)
     return [clip.whole] if steady or descriptions.is_music(description) else found
 
 
 def guessed(scene: Detections, description: str) -> list[Span]:
-    """What lies behind the speech, if it could be that sound."""
+    """Return the span of whatever lies behind the speech, if it could be the described sound."""
     if not (behind := behind_speech(scene)):
         return []
     if scene.has_backdrop:
@@ -43,7 +43,7 @@ def guessed(scene: Detections, description: str) -> list[Span]:
 
 
 def behind_speech(scene: Detections) -> Detections | None:
-    """None where there is nothing to speak of."""
+    """Return the detections of what lies behind the speech, or None if that is negligible or cannot be separated."""
     can = scene.has(VOICE_DETECTOR) and scene.has(SPEECH_SEPARATOR) and scene.clip.duration_s <= SEPARATED_WHOLE_S
     if can and scene.speech and level_db(scene.background.clip) >= level_db(scene.clip) - BACKDROP_DB:
         return scene.background

@@ -1,4 +1,4 @@
-"""From a voice detector and a recogniser to speech, languages and timed words."""
+"""Find speech, languages and timed words with a voice detector and a recogniser."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ LONGEST_S = MAX_UTTERANCE_S - 2 * MARGIN_S - 0.1
 
 
 def spans_above(curve: Curve, clip: Clip, holds: float = 0.5) -> list[Span]:
-    """Where the score reaches a half, for as long as it stays at `holds` or more."""
+    """Return the spans in which the score stays at `holds` or more, and reaches 0.5 at some point."""
     scores, hop = np.array(curve["scores"]), curve["hop_s"] * clip.rate_hz
     found = [run for run in runs(scores >= holds) if scores[run.start : run.end].max() >= 0.5]
     return intersection((Span(round(run.start * hop), round(run.end * hop)) for run in found), [clip.whole])
@@ -37,7 +37,7 @@ class Listener:
         return [span for span in found if span.frames >= self.clip.to_frames(0.12)]
 
     def languages(self, speech: Sequence[Span]) -> list[LabelledSpan]:
-        """A stretch whose language is in doubt takes that of the speech around it."""
+        """Label each stretch with its language. A doubtful stretch takes that of the speech around it."""
         spans = self.windows(union(speech, self.clip.to_frames(0.4)))
         chances = [self.backends.transcriber.languages_of(self._heard_for(span)) for span in spans]
         weights = [
@@ -71,7 +71,7 @@ class Listener:
         return joined
 
     def windows(self, spans: Sequence[Span]) -> list[Span]:
-        """With any that is too long for a recogniser split at a quiet moment."""
+        """Split each span that is too long for the recogniser at a quiet moment."""
         longest, windows = self.clip.to_frames(LONGEST_S), []
         for start, end in spans:
             while end - start > longest:
@@ -82,7 +82,7 @@ class Listener:
         return windows
 
     def text(self, span: Span, language: str | None) -> tuple[list[str], str]:
-        """The words and their language. None, if the recogniser may have invented them."""
+        """Return the words and their language. The list is empty if the recogniser may have invented them."""
         heard = self.backends.transcriber.transcribe(self._heard_for(span), language=language)
         return tokens(heard["text"]) if heard["sure"] else [], heard["language"]
 
@@ -99,7 +99,7 @@ class Listener:
     def _placed(
         self, span: Span, texts: list[str], times: Sequence[Sequence[float] | None], language: str
     ) -> list[Word]:
-        """A time that is missing, out of order or in silence is not believed."""
+        """Give each word a span, estimating any time that is missing, out of order or in silence."""
         window, faint_db = self._window(span), self.edges.peak_db(span) - 42
         believed: list[Span | None] = []
         reached = window.start
@@ -123,7 +123,7 @@ class Listener:
         return [word._replace(span=own) for word, own in zip(words, widened, strict=True)]
 
     def _spread(self, gap: Span, count: int, faint_db: float) -> list[Span]:
-        """Evenly over what sounds in the gap. Words with nothing to stand on are dropped."""
+        """Spread `count` words evenly over the sound in the gap, or drop them if the gap is silent."""
         loud = [span for span in intersection(self.edges.islands, [gap]) if self.edges.peak_db(span) > faint_db + 15]
         loud = [span for span in loud if span.frames >= self.clip.to_frames(0.04)]
         if not loud:

@@ -1,4 +1,4 @@
-"""How a step names a part of the audio, or a point in it."""
+"""A step names a part of the audio with a `Target`, and a point in it with a `Place`."""
 
 from typing import Annotated, Literal, Self
 
@@ -30,13 +30,14 @@ class Target(Strict):
     input: str | None = None
     step: str | None = None
     part: Literal["changed", "result", "removed", "added", "original"] | None = None
-    name: Text | None = None  # of a part of the scene; `sound` or `each` beside it only says what kind it is
-    about: Text | None = None  # the passage on that topic
+    # This names a part of the scene. A `sound` or `each` beside it only says what kind of part it is.
+    name: Text | None = None
+    about: Text | None = None  # selects the passage on this topic
     each: Unit | None = None
     words: Text | None = None
     sound: Text | None = None
     speaker: int | Literal["man", "woman", "child"] | None = None
-    says: Text | None = None  # the speaker who does
+    says: Text | None = None  # selects the speaker who says this
     language: Text | None = None
     start_s: Seconds | None = None
     end_s: Seconds | None = None
@@ -72,18 +73,18 @@ class Target(Strict):
 
     @property
     def content(self) -> "Target | None":
-        """Its own keys that say what is heard, as against when."""
+        """Return a target with only the keys that say what is heard, not when, or None if there are none."""
         keys = {key: value for key in CONTENT_KEYS if (value := getattr(self, key)) is not None}
         return Target(**keys) if keys else None
 
     @property
     def local(self) -> "Target":
-        """Without the keys that say which audio it lies in."""
+        """Return the target without the keys that say which audio it lies in."""
         return self.model_copy(update={"input": None, "step": None, "part": None})
 
     @property
     def members(self) -> list["Target"]:
-        """Itself, and every target inside it."""
+        """Return this target and every target nested inside it."""
         inside = [*(self.any_of or []), self.before, self.after, self.during, self.without]
         return [self, *(member for each in inside if each for member in each.members)]
 
@@ -93,7 +94,7 @@ class Target(Strict):
 
     @property
     def described(self) -> str:
-        """In words, for a person."""
+        """Describe the target in words, for a person."""
         if self.any_of:
             words = [" and ".join(each.described for each in self.any_of)]
         elif self.name or self.sound:

@@ -9,9 +9,9 @@ from tools.scene.scene import Scene
 from tools.text.descriptions import word_stems
 from tools.text.spelling import joined
 
-ON_TOPIC = 0.3  # the least fit of the sentence that is nearest to a topic
-NEAR_SHARE = 0.6  # of that sentence's fit, which the others of its passage have
-MOST_ASIDES = 2  # sentences in a row that are off the topic, inside a passage
+ON_TOPIC = 0.3  # The sentence that is nearest to a topic must fit it at least this well.
+NEAR_SHARE = 0.6  # The other sentences of a passage need this share of the best sentence's fit.
+MOST_ASIDES = 2  # A passage may hold this many off-topic sentences in a row.
 RARE_SHARE = 0.2  # a word that is in more of the sentences says nothing about their topics
 
 
@@ -20,7 +20,7 @@ def text_of(sentence: Part) -> str:
 
 
 def fits(scene: Scene, topic: str) -> list[float]:
-    """For each sentence. Shared rare words count too, since a sentence encoder knows few names."""
+    """Score how well each sentence fits the topic. Shared rare words count too, as an encoder knows few names."""
     texts = [text_of(each) for each in scene.parts.sentences]
     stems = [word_stems(text) for text in texts]
     wanted = {stem for stem in word_stems(topic) if len(stem) > 3}
@@ -33,7 +33,7 @@ def fits(scene: Scene, topic: str) -> list[float]:
 
 
 def passage(scene: Scene, topic: str) -> list[Span]:
-    """The run of sentences that is most about the topic, or nothing."""
+    """Return the span of the run of sentences that is most about the topic, or an empty list."""
     scores = fits(scene, topic)
     if max(scores, default=0) < ON_TOPIC:
         return []

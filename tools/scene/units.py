@@ -1,4 +1,4 @@
-"""The things that can be counted in speech: sentences, numbers and fillers."""
+"""Find the things that can be counted in speech: sentences, numbers and fillers."""
 
 import re
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ UNPUNCTUATED_PAUSE_S = 0.6
 
 
 def sentences(words: Sequence[Word], rate_hz: int) -> list[list[Word]]:
-    """By punctuation, and by pauses: long ones, or any plain one where the recogniser wrote no punctuation."""
+    """Split words into sentences at punctuation and long pauses, or at any clear pause if there is no punctuation."""
     punctuated = {word.language for word in words if _stops(word)}
     found: list[list[Word]] = []
     for word in words:
@@ -38,7 +38,7 @@ def sentences(words: Sequence[Word], rate_hz: int) -> list[list[Word]]:
 
 
 def numbers(scene: Detections) -> list[Span]:
-    """ "Forty three" is one number, but "one, two" and "7 8" are two."""
+    """Find the spoken numbers. "Forty three" is one number, but "one, two" and "7 8" are two."""
     found: list[Span] = []
     last: Word | None = None
     for word in scene.words:
@@ -55,7 +55,7 @@ def numbers(scene: Detections) -> list[Span]:
 
 
 def fillers(scene: Detections) -> list[Span]:
-    """Those that the recogniser wrote down, and the held voice between words that it left out."""
+    """Find the fillers that the recogniser wrote down, and the held voiced sounds between words that it left out."""
     frames = scene.clip.to_frames
     found = [word.span for word in scene.words if _is_filler(word)]
     near_speech = union(span.widened(frames(0.6), scene.clip.frames) for span in scene.speech)

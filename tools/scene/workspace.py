@@ -1,4 +1,4 @@
-"""The audio that a step can point at."""
+"""The workspace holds the audio that a step can point at."""
 
 from dataclasses import dataclass, field
 
@@ -9,7 +9,7 @@ from tools.errors import ToolError
 
 @dataclass(frozen=True)
 class Product:
-    """What a step left behind, traced back to the original inputs. `changed` lies in `take`."""
+    """A product is a step's output, traced back to the original inputs. `changed` holds spans of `take`."""
 
     take: Take
     changed: tuple[Span, ...]

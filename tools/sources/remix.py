@@ -20,7 +20,7 @@ BED_FADE_S = 0.2
 
 @dataclass(frozen=True)
 class PlacedSpeech:
-    """A take with new speech at `places`, over `beds`."""
+    """This holds a take with new speech at `places`, and the background (`beds`) under each place."""
 
     take: Take
     places: list[Span]
@@ -32,7 +32,7 @@ class PlacedSpeech:
 
 @dataclass(frozen=True)
 class Remix:
-    """The bed is the mix less the stem, so whatever the separator got wrong stays where it was.
+    """A remix puts a stem back over the bed, which is the mix minus the stem, so separation errors stay in place.
 
     A source that sounds alone has the mix itself as its `stem`.
     """
@@ -41,7 +41,7 @@ class Remix:
     stem: Clip
 
     def moves(self, new: Take) -> bool:
-        """Whether `new` has another timeline than the stem. A tail at its end does not count."""
+        """Return whether `new` has a different timeline from the stem. A tail at its end does not count."""
         return new.pieces[:1] != self.edit.take.pieces
 
     def with_result(self, result: Result, is_speech: bool) -> Result:
@@ -86,7 +86,7 @@ class Remix:
         return limited(bed.holding(bed.samples + new.samples), max(CEILING, self.edit.clip.peak))
 
     def _in_place(self, base: Take, old: Clip, new: Take) -> Take:
-        """Only the footprint is touched, by adding the difference between the new stem and the old."""
+        """Add the difference between the new stem and the old to the mix, touching only the footprint."""
         if tail := new.clip.frames - base.clip.frames:
             base = splice.join([base, self.edit.made(base.clip.silence(tail))])
             old = old.fitted(new.clip.frames)
@@ -97,21 +97,24 @@ class Remix:
         return splice.overwritten(base, changes, fade_s=0)
 
     def _looped_bed(self, bed: Take, new: Clip, is_speech: bool) -> Take:
-        """A source that got shorter leaves the bed as long as it was. Under a longer one, the bed is looped."""
+        """Return the bed, looped if the source became longer. A shorter source leaves it as long as it was."""
         heard_frames = max((span.end for span in sounding(new)), default=0)
         if heard_frames <= bed.clip.frames:
             return bed
         return looped(bed, new.frames if is_speech else heard_frames, self.edit.step_id)
 
     def _on_new_timeline(self, bed: Take, new: Take, is_speech: bool) -> Take:
-        """The two no longer share one time map, so the one without the speech counts as new audio."""
+        """Mix a bed and a stem whose time maps now differ. The one without the speech counts as new audio."""
         frames = bed.clip.frames
         mixed = self._mixed(bed.clip, new.clip.fitted(frames))
         followed = new[Span(0, min(frames, new.clip.frames))] if is_speech else bed
         return Take(mixed, followed.pieces + self.edit.made(mixed, 1).pieces).touched()
 
     def _bed_at(self, span: Span, frames: int, separated: Sequence[Span], own_room: bool) -> Clip:
-        """For another length, it runs on from the span's start and crossfades into what leads up to the span's end."""
+        """Return `frames` of background for a span.
+
+        If the length differs, it runs on from the span's start and crossfades into what leads up to the span's end.
+        """
         mix = self.edit.clip
         if self.stem is mix:
             return mix.silence(frames) if own_room else self.edit.ambience(span, frames)

@@ -1,4 +1,4 @@
-"""Take one source out of a mix: which separators to ask, and which of their answers to believe."""
+"""Take one source out of a mix, by choosing which separators to ask and which of their answers to use."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -32,7 +32,7 @@ from tools.scene.sounds import SEPARATED_WHOLE_S
 from tools.scene.target import Target
 from tools.text import descriptions
 
-AROUND_S = 4  # of a long recording, a separator hears this much on each side
+AROUND_S = 4  # In a long recording, a separator is given this much on each side of the target.
 EDGE_S = 0.02
 BEDS = re.compile(r"music|rain|water|ocean|waves|wind|engine|vehicle|aircraft|helicopter|crowd|applause|tools?\b|saw")
 SPEECH = "speech"
@@ -40,7 +40,7 @@ SPEECH = "speech"
 
 @dataclass(frozen=True)
 class SeparatorCall:
-    """One separator's call. `inverse` means that the target is what it leaves."""
+    """This describes one call to a separator. `inverse` means that the target is what the separator leaves."""
 
     capability: str
     what: str
@@ -55,12 +55,12 @@ class Stem:
 
 
 def sound_of(target: Target) -> str | None:
-    """None for anything that is speech."""
+    """Return the sound that the target names, or None if the target is speech."""
     return target.sound if target.sound and not descriptions.names_speech(target.sound) else None
 
 
 def alongside(scene: Scene, target: Target, spans: Sequence[Span]) -> str | None:
-    """What else sounds during a good part of the target."""
+    """Name what else is heard during a good part of the target, or return None if it is heard alone."""
     sound = sound_of(target)
     if target.each in ("sound", "silence", "beat") and not sound:
         return None
@@ -70,7 +70,7 @@ def alongside(scene: Scene, target: Target, spans: Sequence[Span]) -> str | None
         return "the rest of the music"
     if sound and scene.speech_with(spans):
         return SPEECH
-    # A sound has a bed under it only if that goes on around it. The next knock of a run is no bed.
+    # A sound has a background only if that goes on around it. The next knock of a run does not count.
     run = touching(scene.sound(sound), spans) if sound and scene.has(EVENT_DETECTOR) else []
     around = union(span.widened(scene.clip.to_frames(0.3), scene.clip.frames) for span in [*spans, *run])
     if not (list(spans) != [scene.clip.whole] and scene.is_continuous(around) if sound else scene.has_backdrop):
@@ -80,7 +80,7 @@ def alongside(scene: Scene, target: Target, spans: Sequence[Span]) -> str | None
 
 
 def stem(context: Context, clip: Clip, target: Target, spans: Sequence[Span], other: str, unwanted: bool) -> Stem:
-    """Of an `unwanted` source, too much is taken rather than too little."""
+    """Separate the target from `other`. For an `unwanted` source, take too much rather than too little."""
     sound = sound_of(target)
     throughout = sum(span.frames for span in spans) > 0.8 * clip.frames or descriptions.is_music(sound or "")
     calls = [call for call in _calls(context, sound, other, throughout) if context.backends.has(call.capability)]
@@ -108,7 +108,7 @@ def _separated(
     if failure and not found:
         raise failure
     if len(calls) == len(found) == 2 and GENERATIVE not in context.backends.modes(SOUND_SEPARATOR):
-        # A denoiser spares what is like a voice, and a mask from the surroundings what is like noise.
+        # Combine both, since a denoiser misses what is like a voice, and a context mask misses what is like noise.
         samples = np.zeros_like(clip.samples)
         for span in union(span.widened(clip.to_frames(EDGE_S), clip.frames) for span in spans):
             both = stems.either(clip[span], found[0].clip[span], found[1].clip[span])
@@ -122,7 +122,7 @@ def noise(context: Context, clip: Clip, spans: Sequence[Span]) -> Clip:
 
 
 def _calls(context: Context, sound: str | None, other: str, throughout: bool) -> list[SeparatorCall]:
-    """The separators that suit that sound, or speech if there is no sound, when `other` is heard with it."""
+    """Choose the separators for `sound`, or for speech if it is None, when `other` is heard with it."""
     backends = context.backends
     if not sound and backends.has(SPEECH_SEPARATOR):
         return [SeparatorCall(SPEECH_SEPARATOR, SPEECH)]
@@ -166,7 +166,7 @@ def _stems(context: Context, clip: Clip, call: SeparatorCall, spans: Sequence[Sp
     generative = GENERATIVE in context.backends.modes(call.capability)
     regions = union(span.widened(clip.to_frames(AROUND_S), clip.frames) for span in spans)
     if call.capability == SPEECH_SEPARATOR and clip.duration_s <= SEPARATED_WHOLE_S:
-        regions = [clip.whole]  # which the scene may have asked for already
+        regions = [clip.whole]  # The scene may already have made this very call.
     gate = _gate(clip, spans)
     for number in context.draws() if generative else [0]:
         forms: list[list[Clip]] = []
@@ -196,7 +196,7 @@ def _stems(context: Context, clip: Clip, call: SeparatorCall, spans: Sequence[Sp
 
 
 def _best(context: Context, clip: Clip, found: list[Stem], wanted: str, spans: Sequence[Span]) -> Stem:
-    """The stem should sound like the target and the rest should not, with any other speech left in the rest."""
+    """Pick the stem that sounds most like the target while the rest does not, and that leaves other speech behind."""
     mix = clip.gathered(spans)
     parts = [each.clip.gathered(spans) for each in found]
 

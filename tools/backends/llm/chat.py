@@ -1,4 +1,4 @@
-"""One client for every server that speaks the OpenAI API."""
+"""Talk to any server that speaks the OpenAI API."""
 
 import os
 import random
@@ -26,12 +26,12 @@ if TYPE_CHECKING:
 
 Message = Mapping[str, Any]
 RETRIES = 3
-MOST_TIMEOUTS = 2  # of one request, since each takes minutes
+MOST_TIMEOUTS = 2  # per request, since each timeout takes minutes
 LONGEST_PAUSE_S = 60
 
 
 def said(role: str, text: str) -> Message:
-    """Chat templates mark turns with <|...|>, which must not come from a user or a recording."""
+    """Build a chat message, defusing <|...|> turn markers, which must not come from a user or a recording."""
     return {"role": role, "content": text.replace("<|", "< |")}
 
 
@@ -58,7 +58,7 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Endpoint:
-    """`model` is known only for a server that we started."""
+    """An endpoint says how to reach a server. `model` is known only for a server that we started."""
 
     base_url: str
     name: str
@@ -90,7 +90,7 @@ class Endpoint:
 
 
 def public_url(url: str) -> str:
-    """Without any credentials that it carries."""
+    """Return the URL without any credentials that it carries."""
     parts = urlsplit(url)
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
 
@@ -114,7 +114,7 @@ class Reply(BaseModel):
     finish_reason: str | None = None
     reasoning: str | None = None
     prompt_tokens: int = 0
-    cached_tokens: int = 0  # of the prompt
+    cached_tokens: int = 0  # how many of the prompt's tokens were cached
     output_tokens: int = 0
 
 
@@ -126,7 +126,7 @@ class Chat:
 
     @cached_property
     def _client(self) -> "openai.OpenAI":
-        return self.endpoint.client().with_options(max_retries=0)  # its own retries know of no deadline
+        return self.endpoint.client().with_options(max_retries=0)  # The client's own retries ignore our deadline.
 
     def ask(
         self,
@@ -194,7 +194,7 @@ class Chat:
         return reply.model_dump_json().encode()
 
     def _answer(self, request: dict[str, Any], within_s: float | None) -> Any:
-        """`within_s` covers all the tries."""
+        """Send the request, with retries. `within_s` limits all the attempts together."""
         import openai
 
         deadline, timeouts = time.monotonic() + (within_s or inf), 0
@@ -222,7 +222,7 @@ class Chat:
 
 
 def _may_pass(error: BaseException) -> bool:
-    """Other refusals would only be met again by another try."""
+    """Return whether the error may be temporary, so that a retry is worthwhile."""
     import openai
 
     if isinstance(error, openai.APIStatusError):
@@ -231,7 +231,7 @@ def _may_pass(error: BaseException) -> bool:
 
 
 def _pause_s(state: RetryCallState) -> float:
-    """The server's own wish comes first. Otherwise the pause is random, so that the items do not all return at once."""
+    """Return the pause before a retry: the server's Retry-After, or a random one so that items do not retry at once."""
     response = getattr(state.outcome and state.outcome.exception(), "response", None)
     if response is not None:
         with suppress(ValueError):

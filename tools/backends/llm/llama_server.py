@@ -18,7 +18,7 @@ def main() -> None:
     args = parser.parse_args()
     params = xllamacpp.CommonParams()
     params.model.path = args.file
-    # The weights are repacked for the CPU, so a mapped file would hold them a second time.
+    # The weights are repacked for the CPU, so mapping the file would keep a second copy in memory.
     params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
     params.model_alias = {args.name}
     params.hostnames = ["127.0.0.1"]
@@ -30,7 +30,7 @@ def main() -> None:
     params.mmproj.path = args.projector or ""
     params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_ENABLED
     params.ui = False
-    _server = xllamacpp.Server(params)  # serves for as long as it is referenced
+    _server = xllamacpp.Server(params)  # The server runs for as long as it is referenced.
     threading.Event().wait()
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from tools.backends.service import request
 from tools.storage import digest, replacing
 
-MARK = "\u2063"  # stands where the variable text begins
+MARK = "\u2063"  # marks where the variable text begins
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class Prefixes:
 
     @contextmanager
     def loaded(self, fixed: Sequence[Mapping[str, Any]], extra_body: Mapping[str, Any]) -> Iterator[None]:
-        """The server's one slot holds exactly `fixed`, and nobody else uses it, until the block ends.
+        """Lock the server's only slot, and load exactly `fixed` into it, for the duration of the block.
 
-        Exactly, because a recurrent model cannot wind its state back to a shorter prefix.
+        The match must be exact, because a recurrent model cannot wind its state back to a shorter prefix.
         """
         from filelock import FileLock
 

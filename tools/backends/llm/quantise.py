@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 from tqdm import tqdm
 
-# For each `model_type`, llama.cpp's name for the way that its text is split before it is tokenised.
+# This maps each `model_type` to llama.cpp's name for the way its text is split before it is tokenised.
 PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "llama-bpe"}
 
 
@@ -48,7 +48,7 @@ def _read(path: Path) -> Any:
 
 
 def _interleave_rotary_pairs(weights: NDArray[np.float32], heads: int) -> NDArray[np.float32]:
-    """transformers rotates a head's two halves against each other; llama.cpp rotates neighbours."""
+    """Reorder the weights, since transformers rotates a head's two halves and llama.cpp rotates neighbours."""
     return weights.reshape(heads, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
 
 

@@ -39,7 +39,7 @@ class Server(Settings):
     prefix_cache_mb: PositiveInt = 4000
     request_timeout_s: PositiveFloat = 300
     start_timeout_s: PositiveFloat = 1800
-    port: int = 8000  # vLLM's; the embedded server takes a free one
+    port: int = 8000  # used by vLLM only; the embedded server takes a free port
     python: str | None = None
     flags: list[str] = []
     env: dict[str, str] = {}
@@ -107,7 +107,7 @@ def vllm_command(server: Server, name: str, folder: Path) -> list[str]:
 
 
 def _require_vllm(server: Server) -> None:
-    """Before any weights are downloaded."""
+    """Check that vLLM is installed, before any weights are downloaded."""
     python, probe = server.python or sys.executable, "import importlib.util as u; exit(not u.find_spec('vllm'))"
     if not Path(python).exists() or subprocess.run([python, "-c", probe], check=False).returncode:
         raise BackendError(f'vLLM is not installed for {python}: pip install ".[vllm]", or use --config cpu')
@@ -125,7 +125,7 @@ def _gguf(model: LanguageModel, folder: Path) -> Path:
     with FileLock(file.with_suffix(".lock")):
         if not file.exists():
             with replacing(file) as draft:
-                # In a process of its own, which takes torch and several gigabytes away with it.
+                # Convert in a separate process, so that torch and several gigabytes are freed afterwards.
                 command = [sys.executable, "-m", "tools.backends.llm.quantise", str(folder), str(draft), model.quantise]
                 if subprocess.run(command, check=False).returncode:
                     raise BackendError(f"{model.id} could not be converted to GGUF")

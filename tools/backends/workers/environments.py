@@ -1,4 +1,4 @@
-"""A Python environment of its own, for a model whose pins clash with ours."""
+"""Install a separate Python environment for a model whose pinned dependencies clash with ours."""
 
 import shutil
 import subprocess
@@ -32,7 +32,7 @@ class Environment(Settings):
 
 
 def ensure(environment: Environment, name: str, notify: Callable[[str], None]) -> str:
-    """Its Python. One that was left half installed is made again."""
+    """Install the environment if needed, and return its Python. A half-installed one is made again."""
     from filelock import FileLock
 
     folder, log = environment.folder, environment.folder.with_suffix(".log")

@@ -1,11 +1,11 @@
-"""Workers that share one place in a card's memory. The one that has it keeps it until another asks."""
+"""Let workers share one slot of GPU memory. The worker that holds it keeps it until another asks."""
 
 import fcntl
 from pathlib import Path
 
 
 class GpuSlot:
-    """Locks on files, which the kernel lets go of however a worker ends."""
+    """The slot is held through file locks, which the kernel releases however a worker ends."""
 
     def __init__(self, path: Path) -> None:
         self._slot, self._queue = path.open("a"), path.with_suffix(".queue").open("a")

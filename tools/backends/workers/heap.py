@@ -9,7 +9,7 @@ _IS_GLIBC = hasattr(_libc, "malloc_trim")
 
 
 def share_between_threads() -> None:
-    """Each request has its own thread, which would otherwise fill a heap of its own."""
+    """Make all threads share one heap, since each request's thread would otherwise fill its own."""
     if _IS_GLIBC:
         _libc.mallopt(M_ARENA_MAX, 1)
 

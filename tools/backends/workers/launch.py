@@ -28,8 +28,8 @@ class Binding(Settings):
     models: list[Model] = []
     bundled: list[Model] = []  # weights that come inside its packages, for the record
     options: dict[str, Any] = {}
-    python: str | None = None  # of an environment of its own that is there already
-    environment: Environment | None = None  # or one to install
+    python: str | None = None  # the interpreter of an existing separate environment
+    environment: Environment | None = None  # a separate environment to install instead
     env: dict[str, str] = {}
     gpu_gb: NonNegativeFloat = 0
     timeout_s: PositiveFloat = 600
@@ -44,7 +44,7 @@ def launch(
     strict: bool = False,
     slot: Path | None = None,
 ) -> tuple[dict[str, Worker], dict[str, str]]:
-    """The first choice that works for each capability, and the reason for each that has none.
+    """Start the first binding that works for each capability. Return the workers, and why any are missing.
 
     Workers of separate calls take turns if they are given the same `slot`.
     """
@@ -68,13 +68,13 @@ def launch(
 
 
 def load(capability: str, worker: Worker) -> None:
-    """Now, instead of on its first call."""
+    """Load the worker's model now, instead of on its first call."""
     Backends({capability: worker}).call(capability, LOAD)
 
 
 @contextmanager
 def shared(worker: Worker) -> Iterator[None]:
-    """Runs with the same binding use this worker, instead of starting their own."""
+    """Advertise this worker, so that runs with the same binding use it instead of starting their own."""
     write_text(path := cache_folder("serving") / f"{worker.binding}.json", worker.model_dump_json())
     try:
         yield
@@ -83,7 +83,8 @@ def shared(worker: Worker) -> Iterator[None]:
 
 
 def _served(binding: Binding) -> Worker | None:
-    with suppress(OSError, ValueError, KeyError):  # a note may outlive its server, whose port is then anyone's
+    # The file may outlive its server, whose port may then belong to another process.
+    with suppress(OSError, ValueError, KeyError):
         worker = Worker.model_validate_json((cache_folder("serving") / f"{_name(binding)}.json").read_bytes())
         if json.loads(request(worker.port, "/about", timeout_s=60)[1])["code"] == worker.code:
             return worker
@@ -113,7 +114,7 @@ def _start(
 
 
 def _sharing_our_code(stack: ExitStack) -> dict[str, str]:
-    """Lets another environment import `tools`, and none of the packages that lie beside it in ours."""
+    """Return variables that let another environment import `tools`, but no other package from ours."""
     folder = stack.enter_context(tempfile.TemporaryDirectory())
     Path(folder, "tools").symlink_to(tools.__path__[0])
     return {"PYTHONPATH": os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))}
