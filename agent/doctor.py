@@ -56,7 +56,7 @@ def _missing(config: "Config", name: str) -> str | None:
     if environment and not environment.installed:
         wanted.append("its environment")
     if any(model.local and not is_here(model) for model in models):
-        return f"{', '.join(wanted)}: a folder that the config names lacks its files; see docs/models.md"
+        return f"{', '.join(wanted)}: a folder that the config names lacks its files; see docs/troubleshooting.md"
     return f"{', '.join(wanted)}: run this again with --download"
 
 

@@ -1,4 +1,4 @@
-"""Measure the command line from outside, and print each figure beside its target. docs/speed.md has the method."""
+"""Measure the command line from outside, and print each figure beside its target. docs/results.md has the figures."""
 
 import argparse
 import sys

@@ -10,8 +10,8 @@ from tools.registry import ToolSpec, all_tools
 INTRODUCTION = """# Tools
 
 `python scripts/document_tools.py > docs/tools.md` writes this page from the tools' own signatures and docstrings. An
-argument with `?` is optional. [Plans](plans.md) explains targets and places, and [Configuration](configuration.md) has
-the default amounts.
+argument with `?` is optional. [Formats](formats.md#targets) explains targets and places, and
+[Configuration](configuration.md#keys) has the default amounts.
 """
 
 

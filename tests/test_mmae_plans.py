@@ -43,7 +43,7 @@ def test_a_plan_is_valid_and_points_only_at_what_is_there(specs, line):
 
 def test_the_count_in_the_docs_is_that_of_the_file():
     assert all(("rounds" in entry) != ("inexpressible" in entry) for entry in STORED["plans"].values())
-    assert f"{len(EXPRESSED)} of {len(STORED['plans'])}" in (ROOT / "docs/checking.md").read_text("utf-8")
+    assert f"{len(EXPRESSED)} of {len(STORED['plans'])}" in (ROOT / "docs/results.md").read_text("utf-8")
 
 
 def test_the_draw_is_the_seeded_one_from_the_tuning_half():

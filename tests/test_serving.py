@@ -134,7 +134,7 @@ def test_equal_bindings_are_counted_once_and_stay_equal_when_placed(take_turns, 
 def test_gpu_loads_auk_once_and_needs_what_the_docs_say():
     loaded = config.load("gpu")[0]
     assert loaded.backends["speaker"] == loaded.backends["speech_editor"]
-    docs = (Path(__file__).parents[1] / "docs/models.md").read_text()
+    docs = (Path(__file__).parents[1] / "docs/configuration.md").read_text()
     assert f"| **Sum** | **{sum(placement.needs_gb(loaded).values()):.1f}** |" in docs
 
 

@@ -53,7 +53,7 @@ class Host:
         module, _, name = adapter.partition(":")
         self.adapter = getattr(importlib.import_module(module), name)
         if missing := [package for package in self.adapter.packages if not importlib.util.find_spec(package)]:
-            sys.exit(f"not installed: {', '.join(missing)}. Run scripts/setup, or see docs/models.md")
+            sys.exit(f"not installed: {', '.join(missing)}. Run scripts/setup, or see docs/troubleshooting.md")
         self.folders, self.options, self.timeout_s = [Path(folder) for folder in folders], options, timeout_s
         self.turn, self.slot = threading.Lock(), GpuSlot(Path(slot)) if slot else None
         ours = [name for name in sorted(sys.modules) if name == module or name.startswith("tools.")]
