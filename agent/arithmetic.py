@@ -9,12 +9,15 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
-# As NumPy names them from 2.4 on, and before. It passes over those that it does not know, with a warning.
+# The list has NumPy's names from both before and after 2.4. NumPy ignores those it does not know, with a warning.
 AVX_512 = "X86_V4 AVX512_ICL AVX512_SPR AVX512F AVX512CD AVX512_KNL AVX512_KNM AVX512_SKX AVX512_CLX AVX512_CNL"
 
 
 def pin() -> None:
-    """It has no effect once NumPy is loaded. What the user has set holds, and model workers inherit nothing."""
+    """Import NumPy with fixed arithmetic settings, which has no effect if it is already loaded.
+
+    Variables that the user has set are kept, and model workers inherit none of the others.
+    """
     wanted = {"OPENBLAS_NUM_THREADS": "1", "NPY_DISABLE_CPU_FEATURES": AVX_512}
     with suppress(OSError), Path("/proc/cpuinfo").open() as cpu:
         if {"avx2", "fma"} <= set(next((line for line in cpu if line.startswith("flags")), "").split()):

@@ -1,4 +1,4 @@
-"""What an item has spent, against what it may."""
+"""Track what an item has spent against its budgets."""
 
 import time
 from collections.abc import Iterator
@@ -63,7 +63,7 @@ class Meter:
 
     def observe(self, event: Event) -> None:
         if isinstance(event, ModelCall):
-            if not (event.cached and event.role in self.models):  # a hit says nothing about the server
+            if not (event.cached and event.role in self.models):  # A cache hit says nothing about the server.
                 self.models[event.role] = LastCall(model=event.model, error=event.error)
             self.totals.model_calls += 1
             self.totals.cached_model_calls += event.cached

@@ -1,4 +1,4 @@
-"""What the commands share: the config's flags, and how a command ends."""
+"""The commands share these helpers for config flags and for exiting."""
 
 import argparse
 import io
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 SCRIPT = "audio-editing-agent"
 CONFIGS = "auto (the default), cpu, small, gpu, challenge, or a TOML file"
-# Each flag's place in the config.
+# This maps each flag to its place in the config.
 SETTINGS = {
     "llm_base_url": "planner.base_url",
     "llm_model": "planner.model_name",

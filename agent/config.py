@@ -1,4 +1,4 @@
-"""Settings: a TOML file, which may extend another."""
+"""Load settings from a TOML file, which may extend another."""
 
 import importlib.util
 import shutil
@@ -20,7 +20,7 @@ from tools.errors import InputError
 
 
 def _setting(default: Any) -> Any:
-    """At its default it is left out of a config's dump, so that runs from before it existed still resume."""
+    """Declare a setting that a config's dump omits at its default, so that runs from before it existed still resume."""
     return Field(default, exclude_if=lambda value: value == default)
 
 
@@ -30,16 +30,18 @@ class Guidance(Settings):
     staged: bool = False  # These three are accepted from older configs, and do nothing.
     narrow: bool = False
     scene_first: bool = False
-    heard_rubrics: bool = True  # it drafts questions for the captioner, where that is an audio LLM
-    full_manual: bool = _setting(True)  # each tool's details, every key of a target, and all that an attempt did
-    examples: NonNegativeInt | None = _setting(None)  # the first so many of each prompt
-    scene_s: NonNegativeFloat = _setting(300)  # of a longer input, the parts are found only when they are named
-    scene_words: PositiveInt = _setting(1000)  # of an input's transcript; those nearest to the request are shown
-    inspections: NonNegativeInt = _setting(3)  # replies in a row that may only inspect
+    heard_rubrics: bool = True  # whether the planner drafts questions for the captioner, if that is an audio LLM
+    # If set, the planner sees each tool's details, every key of a target, and all that an attempt did.
+    full_manual: bool = _setting(True)
+    examples: NonNegativeInt | None = _setting(None)  # how many of each prompt's examples are shown
+    scene_s: NonNegativeFloat = _setting(300)  # In a longer input, the parts are found only when they are named.
+    # This many words of an input's transcript are shown: those nearest to the request.
+    scene_words: PositiveInt = _setting(1000)
+    inspections: NonNegativeInt = _setting(3)  # how many replies in a row may only inspect
     plan_sees_rubric: bool = _setting(False)
-    review: bool = _setting(True)  # it reviews an attempt that passed, and may correct the rubric
+    review: bool = _setting(True)  # whether the planner reviews an attempt that passed, and may correct the rubric
     thinking_tokens: NonNegativeInt = _setting(0)  # for each revision and review
-    system_suffix: str = _setting("")  # ends each system prompt, for a chat template that takes its options there
+    system_suffix: str = _setting("")  # This ends each system prompt, for a chat template that takes its options there.
 
 
 class PlannerModel(LanguageModel):
@@ -81,15 +83,15 @@ class Config(Settings):
     sound_library: Path | None = None
     backends: dict[str, list[Binding]] = {}
     take_turns: list[str] = []  # capabilities of which only one is in memory at a time
-    strict: bool = False  # a model that cannot be had stops the run
-    patience_s: NonNegativeFloat = 120  # for a model that has gone down to come back, before the run stops
+    strict: bool = False  # whether an unavailable model stops the run
+    patience_s: NonNegativeFloat = 120  # how long to wait for a model that is down before the run stops
     budgets: Budgets = Budgets()
     defaults: Defaults = Defaults()
     one_file: dict[str, Any] = {}  # defaults that differ in the one-file form
 
 
 def load(name: str, overrides: Mapping[str, Any] = {}, one_file: bool = False) -> tuple[Config, str]:
-    """The config of that name or path, and why it was chosen."""
+    """Return the config of that name or path, and why it was chosen."""
     why = ""
     if name == "auto":
         name, why = _automatic(served=bool(overrides.get("planner", {}).get("base_url")))
@@ -131,7 +133,7 @@ def _read(name: str, beside: Path, seen: list[Path]) -> dict[str, Any]:
 
 
 def _with_catalogue(value: Any, key: str = "") -> Any:
-    """Fill in each model that says `use = "ID"`. Keys of its own come first."""
+    """Fill in each model that says `use = "ID"` from the catalogue. The model's own keys take precedence."""
     if isinstance(value, list):
         return [_with_catalogue(each, key) for each in value]
     if not isinstance(value, Mapping) or key in ("options", "extra_body", "env"):

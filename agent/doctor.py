@@ -23,7 +23,7 @@ def _notify(text: str) -> None:
 
 
 def _examine(name: str, config: "Config") -> str:
-    """What was measured. One part at a time, so that no two need fit in memory together."""
+    """Test one part of the config and return what was measured. Parts run singly, so no two must fit in memory."""
     from agent.models import self_tests
     from agent.models.startup import start_captioner, start_planner, start_workers
     from tools.backends.client import Backends
@@ -106,7 +106,7 @@ def _main() -> int:
 
 
 def _download(config: "Config", name: str, faults: dict[str, str]) -> None:
-    """Apart from running it, which a node that only downloads may be unable to do."""
+    """Download a part without running it, which a node that only downloads may be unable to do."""
     from agent.models.downloads import choices
     from tools.backends.models import fetch
     from tools.backends.workers import environments

@@ -71,7 +71,7 @@ def _main() -> int:
     if args.seed < 0:
         parser.error("--seed cannot be negative")
     other = None
-    if args.compare:  # first, so that a wrong name is not found out hours later
+    if args.compare:  # Load this first, so that a wrong name is not found out hours later.
         other = _stored(args.folder, args.compare) if args.compare in BASELINES else _stored(Path(args.compare), None)
     this = _score(args) if args.meta else _stored(args.folder, args.baseline)
     if other:

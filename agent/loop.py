@@ -1,4 +1,4 @@
-"""The whole control flow for one item: expect, plan, compare, revise."""
+"""This is the whole control flow for one item: expect, plan, compare, revise."""
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
@@ -83,12 +83,12 @@ class Round:
 
     @property
     def best(self) -> Attempt | None:
-        """The earlier wins a tie."""
+        """Return the best attempt so far. The earlier one wins a tie."""
         return max(self._attempts, key=lambda attempt: attempt.rank, default=None)
 
     @property
     def doubts(self) -> list[str]:
-        """A rubric that was rewritten after the result was known proves nothing about it."""
+        """Return doubts about how the request was read, since a rubric rewritten after the result proves nothing."""
         if self._correction:
             return [f"The request was read anew after the first attempt: {self._correction.reason}"]
         # A plan that ran and broke the rubric is a rival reading, and only a review could settle which is right.
@@ -98,7 +98,7 @@ class Round:
         return []
 
     def run(self) -> Generator[Stage, None, AgentError | str]:
-        """It returns why there were no more attempts."""
+        """Yield the round's stages, and return why there were no more attempts."""
         ending: AgentError | str
         try:
             ending = yield from self._attempt_until_right()
@@ -145,7 +145,7 @@ class Round:
         return rubric
 
     def _listeners(self, rubric: Rubric) -> HeardQuestions | None:
-        """With the questions that the planner drafts, wherever there is an audio LLM to answer them."""
+        """Have the planner draft listening questions, if there is an audio LLM to answer them."""
         observation, inputs = self._observation, self._renderer.inputs
         if not (rubric.lines and observation.context.backends.captioner and self._planner.guidance.heard_rubrics):
             return None

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and where downloads are kept."""
+"""Write files atomically, and locate the cache folder."""
 
 import errno
 import hashlib
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-DRAFT = ".partial-"  # how the name of a file begins while it is written
+DRAFT = ".partial-"  # A file's name has this prefix while it is being written.
 
 
 def cache_folder(name: str) -> Path:
@@ -22,7 +22,7 @@ def cache_folder(name: str) -> Path:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary name that becomes `path` if the block succeeds."""
+    """Yield a temporary path, which is renamed to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{DRAFT}{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
@@ -41,7 +41,7 @@ def is_disk_full(error: BaseException) -> bool:
 
 
 def _lack_of_room(draft: Path) -> OSError | None:
-    """Found by trying, since libsndfile reports a full disk as it does any other failure."""
+    """Test for a full disk by writing, since libsndfile reports one as it does any other failure."""
     try:
         with draft.open("ab") as file:
             file.write(os.urandom(1 << 16))
@@ -56,7 +56,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def digest(*values: object) -> str:
-    """A stable hash of JSON values."""
+    """Return a stable hash of JSON values."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 

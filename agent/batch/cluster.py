@@ -21,12 +21,12 @@ from agent.runs.meta import merged
 from tools.backends.llm.servers import Notify
 from tools.errors import AgentError, BackendError, InputError
 
-RESTARTS = 3  # of each node's actor
+RESTARTS = 3  # how often each node's actor may be restarted
 STOP_S = 15
 
 
 class _Host:
-    """The actor. Its servers and item processes end with it, however it ends."""
+    """This Ray actor runs one node. Its servers and item processes end with it, however it ends."""
 
     def __init__(self, assignment: Assignment, directory: Path) -> None:
         self._assignment, self._directory = assignment, directory
@@ -34,7 +34,7 @@ class _Host:
         self._machine: Machine | None = None
 
     def exchange(self, items: list[Item]) -> tuple[list[ItemResult], dict[str, Any], list[str]]:
-        """More items in. Out come the results since the last call, the models, and what there is to tell."""
+        """Accept more items, and return the results since the last call, the models and any notices."""
         if not self._machine:
             if not (self._directory / self._assignment.folder.root / "run_meta.json").exists():
                 raise InputError(f"it does not see {self._assignment.folder.root}, which all nodes must share")
@@ -59,7 +59,7 @@ class _Node:
 
 
 class Cluster:
-    """Stands in for a `Machine`."""
+    """A cluster stands in for a `Machine`, and spreads its items over Ray nodes."""
 
     def __init__(self, assignment: Assignment, stack: ExitStack, notify: Notify, address: str) -> None:
         try:
@@ -97,12 +97,12 @@ class Cluster:
                 calls[node.actor.exchange.remote(given)] = node
 
     def _begin(self, node: _Node) -> Any:
-        """It is given no item yet, which would have to wait for the models to load."""
+        """Start a node's actor, giving it no item yet, since that would have to wait for the models to load."""
         folder = self._assignment.folder
         assignment = replace(self._assignment, folder=replace(folder, part=str(Path(folder.part, node.name))))
         place = NodeAffinitySchedulingStrategy(node.id, soft=False)
         host: Any = ray.remote(_Host)
-        # Without a claim to the cards, Ray may hide them.
+        # Ray may hide the GPUs from an actor that does not claim them.
         node.actor = host.options(num_cpus=1, num_gpus=node.gpus, scheduling_strategy=place).remote(
             assignment, Path.cwd()
         )
@@ -123,7 +123,7 @@ class Cluster:
         return list(results)
 
     def _stop(self) -> None:
-        """Before the run lets go of its folder. A host that is still loading or waiting is killed."""
+        """Stop the actors before the run unlocks its folder. One that is still loading or waiting is killed."""
         actors = [node.actor for node in self._nodes if node.actor]
         ray.wait([actor.stop.remote() for actor in actors], num_returns=len(actors), timeout=STOP_S)
         for actor in actors:

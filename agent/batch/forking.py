@@ -10,7 +10,7 @@ SLOW = ["av", "pyloudnorm", "scipy.ndimage", "scipy.signal"]  # every caption ne
 
 
 def prepare(planning: bool = False, workers: int = 1) -> ForkServerContext | SpawnContext:
-    """The first call decides what is imported. It does not wait for that, so the caller's own imports run beside it."""
+    """Start the fork server without waiting for its imports, which the first call decides, and return its context."""
     modules = ["agent.batch"]  # It decides how NumPy is loaded, so it comes before anything that would load it.
     if planning:
         modules += FOR_PLANNING
@@ -22,7 +22,7 @@ def prepare(planning: bool = False, workers: int = 1) -> ForkServerContext | Spa
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         forkserver.ensure_running()
-    except OSError:  # as when TMPDIR is too long for a socket's name
+    except OSError:  # This happens when TMPDIR is too long for a socket's name, for example.
         return multiprocessing.get_context("spawn")
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -1,4 +1,4 @@
-"""Tell an item that failed from a model that is down, which would fail all the items after it."""
+"""Distinguish an item that failed from a model that is down, which would fail all the items after it."""
 
 import time
 from collections import Counter
@@ -24,7 +24,7 @@ class HealthCheck:
     _in_a_row: Counter[str] = field(default_factory=Counter)
 
     def check(self, result: ItemResult, job: Job) -> None:
-        """Waits for a model that failed this item to answer again, and raises if the run should stop."""
+        """Wait for any model that failed this item to answer again, and raise if the run should stop."""
         errors = {role: call.error for role, call in result.models.items()}
         for role, error in errors.items():
             if error:
@@ -53,7 +53,7 @@ class HealthCheck:
 
 
 def _try(role: str, job: Job) -> None:
-    """A request that owes nothing to any item."""
+    """Send the model a test request that does not depend on any item."""
     planner = job.models.planner.endpoint if isinstance(job.models.planner, ServedPlanner) else None
     if endpoint := {"planner": planner, "captioner": job.models.captioner, "translator": job.models.translator}.get(
         role

@@ -1,4 +1,4 @@
-"""One machine's part of a run: its servers and its item processes."""
+"""Run one machine's part of a run: its servers and its item processes."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -23,7 +23,7 @@ from tools.backends.llm.servers import Notify
 
 @dataclass(frozen=True)
 class Assignment:
-    """What a machine needs to know to start its part."""
+    """An assignment holds what a machine needs to know to start its part."""
 
     config: Config
     folder: RunFolder
@@ -34,7 +34,7 @@ class Assignment:
 
 
 class Machine:
-    """All that it starts ends with `stack`."""
+    """A machine edits items with its own servers and processes, which all end when `stack` closes."""
 
     def __init__(self, assignment: Assignment, stack: ExitStack, notify: Notify) -> None:
         config, folder, plan = assignment.config, assignment.folder, assignment.plan
@@ -57,7 +57,7 @@ class Machine:
         self._pool.waiting.extend(more)
         for result in self._pool.poll():
             yield result
-            if not self._job.output:  # One file has no items after it to spare.
+            if not self._job.output:  # A one-file run has no later items to protect.
                 self._health.check(result, self._job)
 
     def _start_worker(self, capability: str) -> Worker | None:

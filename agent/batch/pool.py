@@ -22,7 +22,7 @@ from agent.trace.writer import Trace
 from tools.audio import heap
 from tools.backends.client import Worker
 
-GRACE_S = 60  # for an item to finish its last call and deliver, once its budget has run out
+GRACE_S = 60  # An item gets this long after its budget runs out, to finish its last call and deliver.
 
 StartWorker = Callable[[str], Worker | None]
 
@@ -35,7 +35,7 @@ class WorkerRequest:
 
 
 class ItemProcess:
-    """One process, which takes an item at a time."""
+    """This is one process that edits one item at a time."""
 
     def __init__(self, job: Job, item: Item) -> None:
         self.job, (self.pipe, theirs) = job, multiprocessing.Pipe()
@@ -88,7 +88,7 @@ class Pool:
         return len(self.waiting) + len(self._busy)
 
     def poll(self) -> Iterator[ItemResult]:
-        """The items that end within half a second. No other is begun until the next poll."""
+        """Start waiting items, and yield those that end within half a second. No more start until the next poll."""
         while self.waiting and len(self._busy) < self.workers:
             if not self._idle:
                 self._busy.append(ItemProcess(self.job, self.waiting.popleft()))
@@ -108,7 +108,7 @@ class Pool:
                 yield answer
 
     def _grant(self, request: WorkerRequest, asker: ItemProcess) -> None:
-        """No item is timed meanwhile, since any of them may be waiting for the same worker."""
+        """Start the requested worker, pausing every item's clock, since any of them may be waiting for it."""
         asked_at = time.monotonic()
         started = self._start_worker(request.capability)
         for each in self._busy:
@@ -117,7 +117,7 @@ class Pool:
             asker.pipe.send(started)
 
     def close(self) -> None:
-        """The items under way wait again."""
+        """Stop the processes, and put the unfinished items back in the queue."""
         for worker in [*self._busy, *self._idle]:
             worker.stop()
         self.waiting.extendleft(worker.item for worker in reversed(self._busy))
@@ -125,7 +125,7 @@ class Pool:
 
 
 def run(items: Sequence[Item], job: Job, workers: int) -> Generator[ItemResult]:
-    """Results in the order in which they finish."""
+    """Edit the items, and yield the results in the order in which they finish."""
     with closing(Pool(job, workers, job.models.start_worker)) as pool:
         pool.waiting.extend(items)
         while pool:
@@ -136,7 +136,7 @@ def _serve(pipe: Connection, job: Job, environment: dict[str, str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     os.environ.clear()
-    os.environ.update(environment)  # the fork server's is that of its own start
+    os.environ.update(environment)  # The fork server's environment dates from its own start.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     heap.reuse_freed_memory()
 
@@ -162,7 +162,7 @@ def _serve(pipe: Connection, job: Job, environment: dict[str, str]) -> None:
 
 
 def _end_if_hung(job: Job) -> None:
-    """Native code that hangs keeps Python's threads from running, and the parent may be gone."""
+    """Set a watchdog that ends the process, since hung native code blocks Python threads and the parent may be gone."""
     faulthandler.dump_traceback_later(min(job.config.budgets.seconds + 2 * GRACE_S, 1e7), exit=True)
 
 

@@ -1,4 +1,4 @@
-"""Imported by the fork server alone: the work that every item process would otherwise repeat."""
+"""Only the fork server imports this module, to do the work that every item process would otherwise repeat."""
 
 import gc
 import sys
@@ -15,7 +15,8 @@ def _warm_up() -> None:
     if "openai" in sys.modules:  # the run has a planner
         for spec in (*tools.values(), *INSPECTIONS.values()):
             schemas.arguments(spec)
-        with Endpoint("http://127.0.0.1", "").client() as client:  # it sends nothing, but makes its last imports
+        # This sends nothing, but triggers the client's last imports.
+        with Endpoint("http://127.0.0.1", "").client() as client:
             client.chat.completions  # noqa: B018
     gc.freeze()  # a collection would touch, and so copy, every page that the processes share
 

@@ -1,4 +1,4 @@
-"""A whole run: start the servers, edit what is not done yet, and write the run's files."""
+"""Carry out a whole run: start the servers, edit what is not done yet, and write the run's files."""
 
 import importlib.util
 import sys
@@ -55,7 +55,7 @@ def run(
         todo = [item for item in chosen if again or not folder.is_done(item, config, plan)]
         if len(todo) < len(chosen):
             notify(f"{len(chosen) - len(todo)} of {len(chosen)} items are already done in {folder.root}.")
-        # Items that keep failing can stop a run, so they must not stand before those that have had no turn.
+        # Items that keep failing can stop a run, so they go after those that have not been tried.
         todo.sort(key=lambda item: folder.has_failed(item.id))
         editors: machine.Machine | Cluster | None = None
         try:
@@ -109,7 +109,7 @@ def _edit(
     listed: meta.Listed,
 ) -> None:
     def record() -> dict[str, Any]:
-        """Should the run be killed, this marks the folder as a run's, and says which models made its items."""
+        """Write run_meta.json now, so that even a killed run marks its folder and says which models it used."""
         with assignment.folder.summarising():
             meta.write(assignment.folder, assignment.config, editors.models, [], started, listed)
         return dict(editors.models)

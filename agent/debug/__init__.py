@@ -1,4 +1,4 @@
-"""--debug and --dry-run."""
+"""This package implements --debug and --dry-run."""
 
 from agent.debug.command import main
 from agent.debug.dry_run import dry_run

@@ -1,4 +1,4 @@
-"""A step's arguments as a person types them: db=6 target.sound="dog barking", or one JSON object."""
+"""Parse and print a step's arguments as a person types them: db=6 target.sound="dog barking", or one JSON object."""
 
 import json
 import re
@@ -17,7 +17,7 @@ PLAIN = re.compile(r"'([^']*)'|([^\s']\S*)")
 
 
 def parse(text: str, onto: Mapping[str, Any] = {}) -> dict[str, Any]:
-    """A dotted key reaches inside an argument, and null takes one away."""
+    """Parse typed arguments on top of `onto`. A dotted key reaches inside an argument, and null removes one."""
     values = dict(onto)
     for key, value in _pairs(text.strip()):
         values = _with(values, key.split("."), value)
@@ -29,7 +29,7 @@ def of_step(step: Step) -> dict[str, Any]:
 
 
 def typed(values: Mapping[str, Any], inside: str = "") -> str:
-    """As `parse` reads it."""
+    """Format arguments in the way that `parse` reads them."""
     words = []
     for key, value in values.items():
         if isinstance(value, dict) and value:
@@ -41,7 +41,7 @@ def typed(values: Mapping[str, Any], inside: str = "") -> str:
 
 
 def choices(model: type[BaseModel], word: str, inside: str = "") -> Iterator[str]:
-    """What a half-typed word may become: a key, a key inside one, or a key with one of its fixed values."""
+    """Yield completions of a half-typed word: a key, a nested key, or a key with one of its fixed values."""
     for name, field in model.model_fields.items():
         key, kinds = inside + name, list(_kinds(field.annotation))
         nested = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
@@ -74,7 +74,7 @@ def _pairs(text: str) -> Iterator[tuple[str, Any]]:
 
 
 def _value(text: str) -> tuple[Any, str]:
-    """The value that the text begins with, and the rest."""
+    """Return the value that the text begins with, and the rest of the text."""
     if text.startswith(("{", "[", '"')):
         try:
             value, end = json.JSONDecoder().raw_decode(text)

@@ -1,4 +1,4 @@
-"""One session from start to end: its folder, its servers and its files."""
+"""Run one debug session from start to end, with its folder, its servers and its files."""
 
 import shutil
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ RECORDS = ("items", "audio", "submission.jsonl", "predictions.json", "report.htm
 
 
 def main(item: Item, config: Config, folder: RunFolder, output: Path | None, plan: Plan | None) -> int:
-    """The exit status. `output` is written only if the person says `done`."""
+    """Run the debugger and return the exit status. `output` is written only if the person says `done`."""
     started, debuggers = datetime.now(UTC), list[Debugger]()
     kept = output and folder.item(item.id) / f"output{output.suffix}"
     servers = Servers(config, sound_library(config), folder.server_logs, runner.notify)
@@ -65,7 +65,7 @@ def _deliver(result: ItemResult, ending: str | None, kept: Path | None, output: 
 
 
 def _refuse_to_move(item: Item, folder: RunFolder) -> None:
-    """Only an earlier session's files are set aside, and never an input."""
+    """Refuse an input that lies where the session writes, so that only an earlier session's files are set aside."""
     for path in item.paths:
         if any(path.resolve().is_relative_to((folder.root / name).resolve()) for name in RECORDS):
             raise InputError(f"the input {path} lies where this session writes. Choose another --output-dir")
@@ -73,7 +73,7 @@ def _refuse_to_move(item: Item, folder: RunFolder) -> None:
 
 
 def _set_aside(folder: RunFolder) -> None:
-    """What a person did cannot be had again by running a command, so it is never overwritten."""
+    """Move an earlier session's files aside instead of overwriting them, since a person's work cannot be rerun."""
     if (folder.root / "run_meta.json").exists():
         names = (folder.root / "earlier" / str(number) for number in count(1))
         (earlier := next(name for name in names if not name.exists())).mkdir(parents=True)

@@ -1,4 +1,7 @@
-"""What a person can type. A command's docstring is its help: first its arguments, then what it does."""
+"""These are the commands that a person can type.
+
+A command's docstring is its help: its arguments, then what it does.
+"""
 
 import difflib
 import json
@@ -35,7 +38,7 @@ def command(function: Command) -> Command:
 class Commands:
     debugger: Debugger
     item: manifest.Item
-    draft: str = ""  # that the next prompt begins with
+    draft: str = ""  # the text that the next prompt begins with
 
     def run(self, line: str) -> None:
         name, *rest = line.split(maxsplit=1)
@@ -269,7 +272,7 @@ class Commands:
         say(*self.debugger.inspect(name, track, self._valid(name, values)).split("\n"))
 
     def _put(self, tool: str, values: dict[str, Any], old: Step | None = None) -> None:
-        """A new step has a round of its own, so that its times mean the audio as it is heard now."""
+        """Add a step, or replace `old`. A new step gets its own round, so its times refer to the current audio."""
         if tool == CANNOT:
             raise InputError("a cannot step has nothing to set. Give it a tool with edit, or drop it")
         if tool in INSPECTIONS:

@@ -1,4 +1,4 @@
-"""Whoever attends a session at its stops: a person at the prompt, or nobody."""
+"""Attend to a session's stops, with a person at the prompt or with nobody."""
 
 import os
 import signal
@@ -63,12 +63,12 @@ class Person:
             say(f"error: {error}")
         except KeyboardInterrupt:
             say("", "Interrupted.")
-        except Exception:  # a bug, but the session may be why the person is looking for it
+        except Exception:  # This is a bug, but keep the session, which may be what the person is debugging.
             say(*traceback.format_exc().splitlines())
 
 
 class Nobody:
-    """Runs through once, and never reads from stdin."""
+    """Without a person, the session runs through once, and stdin is never read."""
 
     def __init__(self) -> None:
         self._begun = False
@@ -103,11 +103,11 @@ def run(debugger: Debugger, item: Item, plan: Plan | None, meter: Meter) -> None
 
 @contextmanager
 def _signals(debugger: Debugger, attended: bool) -> Iterator[None]:
-    """Ctrl-C pauses `continue`, and otherwise interrupts. Being told to end, or a hang-up, saves the session."""
+    """Make Ctrl-C pause `continue`, and interrupt otherwise. SIGTERM or a hang-up saves the session and ends it."""
 
     def handle(number: int, _: object) -> None:
         if number != signal.SIGINT or not attended:
-            raise SystemExit  # which, unlike KeyboardInterrupt, gets past the prompt
+            raise SystemExit  # Unlike KeyboardInterrupt, this gets past the prompt.
         if debugger.going != "continue":
             raise KeyboardInterrupt
         debugger.going = "step"

@@ -43,7 +43,7 @@ class Debugger:
         self.ending: Literal["done", "quit", "interrupted", "crashed"] | None = None
         self.at = Stop("nothing is edited yet", session.outcome)
         self.stops: list[Stop] = []
-        self._stages: Generator[loop.Stage, None, Outcome] | None = None  # of the round that is under way
+        self._stages: Generator[loop.Stage, None, Outcome] | None = None  # the stages of the round under way
         self._open: Stop | None = None  # that round's latest stop
         self._next: Stop | None = None  # where a round is about to begin
         self._traced: Rendering | None = self.at.rendering  # what a reader of the trace would take the audio to be
@@ -79,7 +79,7 @@ class Debugger:
         self._session.outcome = self.at.final
 
     def go(self, pace: Literal["step", "continue"]) -> None:
-        """Stops that were passed before are only shown again."""
+        """Move forward, only showing again any stops that were passed before."""
         start = self.at
         while self.at is not self._open and (later := [stop for stop in self.stops if stop.previous is self.at]):
             self.at = later[-1]
@@ -94,7 +94,7 @@ class Debugger:
         self.going = pace
 
     def plan_anew(self, origin: Stop) -> None:
-        """A round that a person asks for has the item's whole budget."""
+        """Plan a new round from `origin`, giving it the item's whole budget."""
         meter = self._renderer.meter
         spent = meter.final()
         more = {name: getattr(self._budgets, name) + getattr(spent, name) for name in ("seconds", "tool_calls")}
@@ -102,7 +102,7 @@ class Debugger:
         self._next, self.going = origin, "step"
 
     def give(self, plan: Plan, title: str, must_run: str | None = None, told: tuple[str, ...] = ()) -> None:
-        """Render a person's plan. If the step `must_run` cannot, all stays as it was, a round under way included."""
+        """Render a person's plan. If step `must_run` fails, nothing changes, not even a round under way."""
         events = self._held = []
         try:
             with self._unmetered():
@@ -126,7 +126,7 @@ class Debugger:
         self._stop(title, details, **changes, told=self.at.told + told, midway=False)
 
     def inspect(self, name: str, track: str, arguments: dict[str, Any], afresh: bool = False) -> str:
-        """The scene that steps go by is carried through edits, so it may still hold a sound that was taken out."""
+        """Run an inspection. Unless `afresh`, its scene is carried through edits and may still hold a removed sound."""
         rendering = self.at.rendering
         if afresh:
             alone = {track: Take.of(rendering.workspace.track(track).clip, track)}
@@ -217,7 +217,7 @@ class Debugger:
             self._open = self._stages = self._traced = None
 
     def _return_to(self, stop: Stop) -> None:
-        """Going back is a person's choice of plan, too."""
+        """Record a return to an earlier stop in the trace, as a plan that a person gave."""
         if stop.rendering is not self._traced:
             self._record(PlanGiven(plan=stop.rendered))
             with self._unmetered():

@@ -1,4 +1,4 @@
-"""Several pieces of audio under one another: in the terminal, or as a picture."""
+"""Draw several pieces of audio under one another, in the terminal or as a picture."""
 
 import base64
 import html
@@ -20,7 +20,7 @@ FLOOR_DB, CEILING_DB = -72, -8  # fixed, so that a change of level shows
 
 
 def chart(takes: Mapping[str, Take], start_s: float) -> list[str]:
-    """The level of three bands over time, all on one clock."""
+    """Chart the level of three frequency bands over time, on one time axis for all the takes."""
     width = max(20, shutil.get_terminal_size().columns - 10)
     column_s = max(take.clip.duration_s for take in takes.values()) / width
     bars, lines = BARS if sys.stdout.encoding.lower().startswith("utf") else PLAIN_BARS, []
@@ -41,7 +41,7 @@ def chart(takes: Mapping[str, Take], start_s: float) -> list[str]:
 
 
 def picture(takes: Mapping[str, Take], start_s: float) -> str:
-    """Spectrograms as one SVG, on one clock, with a bar under what was edited."""
+    """Draw the spectrograms as one SVG, on one time axis, with a bar under what was edited."""
     width, height = 2 * spectrogram.WIDTH, 2 * spectrogram.HEIGHT
     longest_s, parts = max(take.clip.duration_s for take in takes.values()), []
     for row, (name, take) in enumerate(takes.items()):

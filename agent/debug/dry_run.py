@@ -1,4 +1,4 @@
-"""--dry-run: the plan that would be tried first."""
+"""Implement --dry-run, which shows the plan that would be tried first."""
 
 import sys
 import tempfile
@@ -23,7 +23,10 @@ from tools.storage import derive_seed
 
 
 def dry_run(items: Sequence[Item], config: Config, plan: Plan | None, one_file: bool) -> int:
-    """1 if an item could not be planned. One item's plan goes to a redirected stdout as JSON, ready for --plan."""
+    """Show each item's plan, and return 1 if one could not be planned.
+
+    A single item's plan goes to a redirected stdout as JSON, ready for --plan.
+    """
     as_json, failed = len(items) == 1 and not sys.stdout.isatty(), False
     with tempfile.TemporaryDirectory() as logs, ExitStack() as stack:
         models = Models()
@@ -46,7 +49,7 @@ def dry_run(items: Sequence[Item], config: Config, plan: Plan | None, one_file: 
 
 
 def _planned(item: Item, config: Config, models: Models, one_file: bool) -> Plan:
-    """A later round is planned on the audio that the earlier ones leave, so those are rendered, in memory."""
+    """Plan every round of an item, rendering the earlier rounds in memory, since later ones build on their audio."""
     context = models.context(config, derive_seed(config.seed, item.id), trace=None, for_submission=not one_file)
     session = Session(read_inputs(item.paths, trace=None), context, Meter(config.budgets), models.planner)
     session.renderer.checking = False

@@ -31,13 +31,16 @@ def named(rendering: Rendering) -> dict[str, Take]:
 
 
 def pick(rendering: Rendering, folder: Path, words: list[str]) -> tuple[str, Take]:
-    """From [AUDIO] [START-END]. A hash names what a model returned, which is kept in `folder`."""
+    """Return the audio that [AUDIO] [START-END] names. A hash names a model's output, which is kept in `folder`."""
     name, take, range_s = _found(rendering, folder, words)
     return name, _heard(name, take, range_s)
 
 
 def beside_input(rendering: Rendering, folder: Path, words: list[str]) -> tuple[dict[str, Take], float]:
-    """After the inputs that it was made from, and when they all start. What a step removed is put where it had been."""
+    """Return the named audio after the inputs that it was made from, and their common start time.
+
+    What a step removed is put where it had been.
+    """
     (name, take, range_s), originals = _found(rendering, folder, words), rendering.workspace.originals
     used = [each for each in originals if any(piece.origin.source == each for piece in take.pieces)] or ["audio1"]
     if name.endswith(".removed") and len(used) == 1:
@@ -54,7 +57,8 @@ def play(clip: Clip) -> None:
         writing.write_float(clip, path := Path(folder, "audio.wav"))
         command = [player, *PLAYERS[player], str(path)]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-    if done.returncode or re.search("Could not initialize|Failed to open file", done.stderr):  # ffplay exits with 0
+    # ffplay exits with 0 even when it fails.
+    if done.returncode or re.search("Could not initialize|Failed to open file", done.stderr):
         reason = "; ".join(done.stderr.strip().splitlines()[-2:])
         raise InputError(f"{player} could not play it, so use save: {textwrap.shorten(reason, 200)}")
 

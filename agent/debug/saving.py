@@ -1,4 +1,4 @@
-"""The save command: a file's suffix says what goes into it."""
+"""Implement the save command, in which a file's suffix says what goes into it."""
 
 import shlex
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from tools.storage import write_text
 
 
 def save(text: str, at: Stop, folder: Path, inputs: Sequence[Path], overwrite: bool) -> list[str]:
-    """What to tell the person. `folder` is the item's own."""
+    """Save a plan, picture or audio, and return the lines to show the person. `folder` is the item's own."""
     try:
         *words, name = shlex.split(text)
         path = Path(name).expanduser().resolve()

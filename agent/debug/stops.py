@@ -1,4 +1,4 @@
-"""A place where the session stopped, with all that is needed to look at it or to go on from it."""
+"""A stop is a place where the session paused, with all that is needed to look at it or to go on from it."""
 
 import re
 from collections.abc import Mapping
@@ -13,7 +13,8 @@ from agent.rubrics.outcome import Outcome
 class Stop:
     title: str
     outcome: Outcome
-    plan: Plan = field(default_factory=Plan)  # to show and edit: also steps that could not run, or have not yet
+    # This plan is shown and edited, so it includes steps that could not run, or have not run yet.
+    plan: Plan = field(default_factory=Plan)
     rendered: Plan = field(default_factory=Plan)  # what the audio was made from
     told: tuple[str, ...] = ()  # an instruction for each round so far
     waiting: tuple[str, ...] = ()
@@ -22,7 +23,7 @@ class Stop:
     origin: "Stop | None" = None  # where the planner's latest round began
     previous: "Stop | None" = None
     number: int = 0
-    events: int = 0  # in the trace by then
+    events: int = 0  # how many events the trace held by then
 
     @property
     def rendering(self) -> Rendering:
@@ -34,21 +35,21 @@ class Stop:
 
     @property
     def final(self) -> Outcome:
-        """If the session ended here."""
+        """Return the outcome that the session would have if it ended here."""
         undone = [*self.told[-1:] * self.midway, *self.waiting]
         notes = [f"the session ended before this was done: {text}" for text in undone]
         return replace(self.outcome, shortfalls=[*self.outcome.shortfalls, *notes])
 
 
 def anchored(plan: Plan, rendering: Rendering) -> Plan:
-    """So that a step keeps its content when a person revises an earlier one."""
+    """Copy the rendered anchors into the plan, so that a step keeps its content when an earlier one is revised."""
     anchors = {run.step.id: run.step.anchors for run in rendering.runs if not run.error}
     steps = (step.model_copy(update={"anchors": anchors.get(step.id, step.anchors)}) for step in plan.steps)
     return plan.model_copy(update={"steps": tuple(steps)})
 
 
 def adopted(plan: Plan, hashes: Mapping[str, str]) -> tuple[Plan, tuple[str, ...]]:
-    """A saved plan, fit for more rounds even if it was written by hand, and words to stand for each of its own."""
+    """Prepare a saved plan, even a hand-written one, for more rounds. Also return a stand-in instruction per round."""
     rounds = sorted({step.round for step in plan.steps})
     plan = plan.for_inputs(hashes)
     steps = tuple(step.model_copy(update={"round": rounds.index(step.round) + 1}) for step in plan.steps)

@@ -1,4 +1,4 @@
-"""Printing and prompting. Instructions, transcripts and replies are other people's text, and stay text."""
+"""Print and prompt. Instructions, transcripts and replies are untrusted, so their control characters are escaped."""
 
 import os
 import re
@@ -14,21 +14,21 @@ from prompt_toolkit.shortcuts import CompleteStyle
 
 from tools.storage import cache_folder
 
-# Control characters but the tab, line separators, and the marks that reorder a line.
+# This matches control characters other than the tab, line separators, and the marks that reorder a line.
 UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 Choices = Callable[[Sequence[str], str], Iterable[str]]  # given the finished words, and the one being typed
 
 
 def say(*lines: str, to: TextIO | None = None) -> None:
-    """A terminal that has gone away must not cost the session's files."""
+    """Print lines, ignoring errors, since a terminal that has gone away must not cost the session's files."""
     with suppress(OSError):
         for line in lines:
             print(UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", line), file=to, flush=True)
 
 
 def attended() -> bool:
-    """Whether a person can see a prompt and answer it. A job in the background would be stopped for reading."""
+    """Return whether a person can see a prompt and answer it. A background job would be stopped for reading."""
     if not (os.isatty(0) and os.isatty(1)):
         return False
     with suppress(OSError, AttributeError):

@@ -1,4 +1,4 @@
-"""Stops, plans, checks and events as lines of text."""
+"""Format stops, plans, checks and events as lines of text."""
 
 import json
 import re
@@ -40,12 +40,12 @@ def rubric(began: events.RoundBegan) -> list[str]:
 
 
 def step(each: Step) -> str:
-    """As `edit` takes it."""
+    """Format a step in the way that the `edit` command takes it."""
     return f"{each.id} {each.tool} {arguments.typed(arguments.of_step(each))}".rstrip()
 
 
 def plan(whole: Plan, rendering: Rendering | None = None) -> list[str]:
-    """Under each step that has run as it is written, what came of it."""
+    """List the plan's steps, with the result under each step that has run as it is written."""
     runs = {step(run.step): run for run in rendering.runs} if rendering else {}
     declined = {each.id: each.args for each in rendering.plan.steps if each.tool == CANNOT} if rendering else {}
     lines = []
@@ -73,7 +73,7 @@ def attempt(made: events.Attempted) -> list[str]:
 
 
 def doubts(outcome: Outcome) -> list[str]:
-    """Those that `plan` does not show."""
+    """List the doubts that `plan` does not already show."""
     shown = tuple(run.summary for run in outcome.rendering.runs if run.error)
     return [f"doubt: {text}" for text in outcome.shortfalls if not text.endswith(shown)]
 
@@ -87,7 +87,7 @@ def spec(each: ToolSpec) -> list[str]:
 
 
 def progress(number: int, event: Event) -> list[str]:
-    """What is worth a line while the loop runs."""
+    """Return a line for the event if it is worth showing while the loop runs."""
     if isinstance(event, ModelCall):
         shown = bool(event.role == "planner" or event.error or event.seconds > SLOW_S)
     else:

@@ -1,4 +1,4 @@
-"""How an item reaches the models that are up."""
+"""Connect an item to the models that are running."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -30,7 +30,7 @@ MakePlanner = Callable[[Renderer], Planner]
 
 @dataclass
 class ServedPlanner:
-    """Makes an item's planner. All the items of one process share a connection."""
+    """Calling this makes an item's planner. All the items of one process share a connection."""
 
     endpoint: Endpoint
     settings: PlannerSettings
@@ -49,7 +49,10 @@ class ServedPlanner:
         return LanguagePlanner(conversation, self.guidance)
 
     def read_prompts(self, workers: Mapping[str, Worker], notify: Notify) -> None:
-        """On a CPU that takes minutes the first time, which must not come out of the first item's budget."""
+        """Cache the fixed prompts in the server now.
+
+        On a CPU that takes minutes, which must not count against an item.
+        """
         if not (prefixes := self.endpoint.prefixes):
             return
         nothing = Renderer({"audio1": Clip(np.zeros((1, 160)), 16000)}).render(Plan())
@@ -72,7 +75,7 @@ def _no_worker(capability: str) -> None:
 
 @dataclass(frozen=True)
 class Models:
-    """The addresses of the models. They can be sent to another process."""
+    """This holds the addresses of the models, and can be sent to another process."""
 
     planner: MakePlanner | None = None
     workers: Mapping[str, Worker] = field(default_factory=dict)
@@ -103,7 +106,7 @@ class Models:
         return Context(config.defaults, backends, seed, limit_s, for_submission, self.library)
 
     def _start_unmetered(self, trace: Trace, capability: str) -> Worker | None:
-        """A first start may download weights, which must not use up the item's time."""
+        """Start a worker with the item's clock paused, since a first start may download weights."""
         with trace.meter.paused():
             return self.start_worker(capability)
 

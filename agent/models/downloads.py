@@ -1,4 +1,4 @@
-"""What a config has still to download, and whether it can, found out before any of it begins."""
+"""Find out what a config still has to download, and whether it can, before any download begins."""
 
 import shutil
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ def choices(config: Config) -> dict[str, list[Choice]]:
 
 
 def faults(config: Config) -> dict[str, str]:
-    """For each part with no choice that can be had, why. The earlier parts have first call on the disk."""
+    """Return why each part with no obtainable choice is unavailable. Earlier parts get the disk space first."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
     found, planned = {}, dict[object, tuple[Path, float]]()

@@ -1,4 +1,4 @@
-"""Which card each model goes on."""
+"""Decide which GPU each model goes on."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ from agent.config import Config
 from tools.errors import BackendError
 
 IN_TURN = "the workers that take turns"
-CONTEXT_GB = 0.5  # stays with a worker whose model is unloaded
+CONTEXT_GB = 0.5  # A worker keeps this much GPU memory while its model is unloaded.
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
@@ -23,7 +23,7 @@ def needs_gb(config: Config) -> dict[str, float]:
 
 
 def _owners(config: Config) -> dict[str, str]:
-    """For each capability, the first that is bound as it is. They share one worker."""
+    """Map each capability to the first one with the same binding, whose worker it shares."""
     bound = {name: choices[0] for name, choices in config.backends.items() if choices}
     return {name: next(other for other in bound if bound[other] == binding) for name, binding in bound.items()}
 
@@ -33,7 +33,7 @@ def _in_turn(config: Config) -> set[str]:
 
 
 def cards_gb() -> dict[str, float]:
-    """The memory of each card that this process may use, by its UUID, which no ordering of devices changes."""
+    """Return the memory of each GPU that this process may use, by UUID, which does not depend on device order."""
     if not shutil.which("nvidia-smi"):
         return {}
     query = ["nvidia-smi", "--query-gpu=index,uuid,memory.total", "--format=csv,noheader,nounits"]
@@ -48,7 +48,7 @@ def cards_gb() -> dict[str, float]:
 
 
 def placed(config: Config, cards: Mapping[str, float]) -> Config:
-    """With each model told its card: the largest first, each where there is most room. One set by hand stays."""
+    """Assign the models to GPUs, the largest first, each where there is most room. A GPU set by hand is kept."""
     needs, room, chosen = needs_gb(config), dict(cards), {}
     if not cards or not needs:
         return config

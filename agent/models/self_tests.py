@@ -1,4 +1,4 @@
-"""For each capability, a short clip with a known answer. Each says what it measured, or raises."""
+"""Test each capability on a short clip with a known answer. Each test returns what it measured, or raises."""
 
 from collections.abc import Callable
 from functools import cache
@@ -24,7 +24,7 @@ from tools.errors import BackendError
 from tools.text import phrases
 from tools.text.spelling import tokens
 
-# What examples/talk.flac holds: a woman, and from CHANGE_S on a man.
+# In examples/talk.flac a woman says the first sentence, and from CHANGE_S on a man says the second.
 SAID = ("The yellow train leaves the station at seven.", "Please bring your ticket and a warm jacket.")
 CHANGE_S = 4
 
@@ -117,7 +117,7 @@ def _sound_separator(backends: Backends, name: str) -> str:
 
 
 def _maker(backends: Backends, name: str) -> str:
-    """Noise and music differ in how flat their spectra are, which can be told with no other model."""
+    """Test a generator by spectral flatness, which tells noise from music with no other model."""
     description = "soft piano music" if name == can.MUSIC_MAKER else "heavy rain"
     made = backends.maker(name).make(description=description, duration_s=4, candidate=0)
     hz, power = measures.spectrum(made)
@@ -139,13 +139,13 @@ def _speaks_s(clip: Clip) -> float:
 
 
 def _nearer(clip: Clip, one: Clip, other: Clip) -> bool:
-    """In pitch, to the first."""
+    """Return whether the clip's pitch is nearer to that of `one` than to that of `other`."""
     hz, one_hz, other_hz = (median_pitch_hz(each) or 0 for each in (clip, one, other))
     return bool(hz and abs(np.log(hz / one_hz)) < abs(np.log(hz / other_hz)))
 
 
 def _speaker(backends: Backends, name: str) -> str:
-    """Only a recogniser could tell the words, so it goes by their length and the pitch of each voice."""
+    """Test speech synthesis by its length and the pitch of each voice, since only a recogniser could tell the words."""
     worker = backends.workers[name]
     language = "en" if not worker.languages or "en" in worker.languages else worker.languages[0]
     like = _man() if can.CLONES in worker.modes else None
@@ -188,7 +188,7 @@ def _voice_converter(backends: Backends, name: str) -> str:
 
 
 def _voice_matcher(backends: Backends, name: str) -> str:
-    """The two parts overlap, since half of the sentence is too short to tell a voice by."""
+    """Test a voice matcher on two overlapping parts of a sentence, since half of it is too short to tell a voice by."""
     third = _woman().frames // 3
     first, second = _woman()[Span(0, 2 * third)], _woman()[Span(third, 3 * third)]
     same, other = (backends.voice_matcher.same_voice(clip=first, other=each) for each in (second, _man()))
@@ -196,7 +196,7 @@ def _voice_matcher(backends: Backends, name: str) -> str:
 
 
 def _music_editor(backends: Backends, name: str) -> str:
-    """A cover has the notes of the piece, and another waveform."""
+    """Test that a cover has the notes of the piece, but a different waveform."""
     old = _music()
     new = backends.music_editor.rework(
         old, "cover", "solo acoustic guitar", like=None, tempo_bpm=None, key=rhythm.key(old), candidate=0
@@ -227,7 +227,7 @@ def planner(endpoint: Endpoint) -> str:
 
 
 def captioner(endpoint: Endpoint) -> str:
-    """The talk comes at the very end of a whole window, which a server that drops late audio fails."""
+    """Test with speech at the very end of a whole window, which catches a server that drops late audio."""
     listener = Captioner(Context(backends=Backends(captioner=Chat(endpoint, "captioner"))))
     first = _talk()[Span(0, _talk().to_frames(CHANGE_S))]
     late = first.holding(np.pad(first.samples, ((0, 0), (first.to_frames(25), 0))))

@@ -16,7 +16,7 @@ from tools.backends.workers.launch import launch
 
 
 class Servers:
-    """Nothing is started at first, and most saved plans need nothing. `close` stops whatever was started."""
+    """The servers start only when needed, and most saved plans need none. `close` stops whatever was started."""
 
     def __init__(self, config: Config, sounds: Library | None, logs: Path, notify: Notify) -> None:
         self._config, self._logs, self._notify = config, logs, notify
@@ -30,7 +30,7 @@ class Servers:
         """Start the planner, the captioner and every worker, unless that is done already."""
         if self.models.planner:
             return self.models
-        self.close()  # Workers that started alone were placed on the cards as if there were no planner.
+        self.close()  # Workers that started alone were placed on the GPUs as if there were no planner.
         logs, notify = self._logs, self._notify
         config, missing = startup.prepared(self._config, notify)
         with ExitStack() as stack:
@@ -51,7 +51,7 @@ class Servers:
         return self.models
 
     def worker(self, capability: str) -> Worker | None:
-        """Return the capability's worker, which is started if need be. There is none if it cannot be had."""
+        """Return the capability's worker, starting it if needed, or None if it is unavailable."""
         if capability in self.models.on_demand and capability not in self._workers | self._unavailable:
             self._start_alone(capability)
         return self._workers.get(capability)
@@ -73,7 +73,7 @@ class Servers:
         self._workers, self._unavailable = {}, {}
 
     def _start_alone(self, capability: str) -> None:
-        """Capabilities that are bound alike share a process, so they start together."""
+        """Start a capability's worker, together with the capabilities that share its binding and so its process."""
         config, idle = self._config, {"models": [], "gpu_gb": 0}
         unserved = {role: getattr(config, role).model_copy(update=idle) for role in ("planner", "captioner")}
         config = placement.placed(config.model_copy(update=unserved), placement.cards_gb())

@@ -16,7 +16,7 @@ from tools.backends.workers.launch import launch
 from tools.errors import BackendError
 from tools.storage import cache_folder
 
-LEAST_CONTEXT_TOKENS = 8192  # which the planner's prompts need, whatever an older config says
+LEAST_CONTEXT_TOKENS = 8192  # The planner's prompts need this much, whatever an older config says.
 
 
 def reply_cache(config: Config) -> ReplyCache:
@@ -28,7 +28,7 @@ def sound_library(config: Config) -> library.Library | None:
 
 
 def prepared(config: Config, notify: Notify) -> tuple[Config, dict[str, str]]:
-    """With its models placed on the cards, and without the parts that cannot be had. Also the reason for each."""
+    """Place the config's models on the GPUs and drop unavailable parts. Also return why each was dropped."""
     config = placement.placed(config, placement.cards_gb())
     faults = downloads.faults(config)
     if fatal := [f"the {name}: {reason}" for name, reason in faults.items() if config.strict or name == "planner"]:
@@ -50,7 +50,8 @@ def start_planner(config: Config, log: Path, stack: ExitStack, notify: Notify) -
     context_tokens = max(config.planner.context_tokens, LEAST_CONTEXT_TOKENS)
     settings = config.planner.model_copy(update={"context_tokens": context_tokens})
     endpoint, guidance = _first_that_starts(settings, log, stack, notify)
-    if not endpoint.prefixes and not obeys_schemas(Chat(endpoint, "planner")):  # the embedded server is known to
+    # The embedded server, which alone has prefixes, is known to obey schemas.
+    if not endpoint.prefixes and not obeys_schemas(Chat(endpoint, "planner")):
         notify("The planner's server ignores JSON schemas. Its replies are still validated, but more will be refused.")
     return ServedPlanner(endpoint, settings, settings.guidance or guidance, reply_cache(config))
 
@@ -70,7 +71,7 @@ def _first_that_starts(
 
 
 def start_captioner(config: Config, log: Path, stack: ExitStack, notify: Notify) -> Endpoint | None:
-    """A run can do without one, unless a server was named for it."""
+    """Start the captioner, or return None. A run can do without one, unless it is strict or names a server for it."""
     settings = config.captioner
     if settings.base_url:
         return external(settings, settings.base_url)

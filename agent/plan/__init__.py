@@ -1,1 +1,1 @@
-"""An edit is a plan of steps. This is what a plan holds, and how it is stored."""
+"""An edit is a plan of steps. This package defines what a plan holds, and how it is stored."""

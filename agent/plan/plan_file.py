@@ -17,7 +17,7 @@ _REMARK = re.compile(r"^[ \t\ufeff]*(?:#|//|```).*", re.MULTILINE)  # a comment,
 
 
 def read(path: Path) -> Plan:
-    """Without an `output`, it delivers what its last step made."""
+    """Read and validate a plan. One without an `output` delivers what its last step made."""
     try:
         plan = Plan.model_validate_json(_REMARK.sub("", decoded(path, MAX_PLAN_MB)).lstrip("\ufeff"))
     except ValidationError as error:

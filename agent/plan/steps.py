@@ -23,7 +23,7 @@ class Proposal(Strict):
     args: dict[str, Any] = {}
     on: str | None = None
     replaces: str | None = None
-    # Set by a repair, as the fields of a step.
+    # A repair sets these, and they mean the same as the fields of a step.
     scale: float = 1
     redraws: int = 0
     other_backend: bool = False
@@ -38,18 +38,18 @@ class Step(Strict):
     scale: Annotated[float, Field(gt=0, le=100)] = 1
     meets: str = ""
     anchors: dict[str, list[Anchor]] = {}
-    redraws: Annotated[int, Field(ge=0, le=100)] = 0  # each takes other candidates from a generative model
+    redraws: Annotated[int, Field(ge=0, le=100)] = 0  # Each redraw takes new candidates from a generative model.
     other_backend: bool = False
 
     @property
     def writes(self) -> str:
-        """The track that holds its result."""
+        """Return the track that holds the step's result."""
         tool = all_tools().get(self.tool)
         return self.id if tool and tool.combines else self.on
 
     @property
     def reads(self) -> set[str]:
-        """The tracks and steps that it works on or points at."""
+        """Return the tracks and steps that this step works on or points at."""
         return {self.on, *_names(self.args)}
 
 
@@ -58,7 +58,7 @@ class Plan(Strict):
     steps: tuple[Step, ...] = ()
     output: str = "audio1"  # the track that is delivered
     ids_used: int = 0  # so that the id of an undone step never comes back
-    made_for: dict[str, str] = {}  # the hash of each input, for which alone the anchors hold
+    made_for: dict[str, str] = {}  # the hashes of the inputs that the anchors are valid for
 
     @field_validator("steps")
     @classmethod
@@ -81,7 +81,7 @@ class Plan(Strict):
         return plan
 
     def without(self, step_id: str) -> "Plan":
-        """Whatever worked on that step's result works on its input instead."""
+        """Return the plan without that step. Whatever worked on its result works on its input instead."""
         gone = self.step(step_id)
         steps = [s.model_copy(update={"on": gone.on}) if s.on == gone.id else s for s in self.steps if s is not gone]
         edits, output = [step for step in steps if step.tool != CANNOT], self.output
@@ -96,7 +96,7 @@ class Plan(Strict):
         return self.model_copy(update={"steps": tuple(step.model_copy(update={"anchors": {}}) for step in self.steps)})
 
     def unheard(self) -> list[Step]:
-        """The steps that the delivered audio owes nothing to."""
+        """Return the steps that have no effect on the delivered audio."""
         needed, unheard = {self.output}, []
         for step in reversed(self.steps):
             if needed & {step.id, step.writes}:
@@ -116,7 +116,7 @@ class Plan(Strict):
             scale = min(100, old.scale * ADJUSTMENTS[proposal.args["effect"]])
             return self._replacing(old, old.model_copy(update={"scale": scale, "meets": proposal.meets}))
         fields = proposal.model_dump(include={"tool", "args", "meets", "scale", "redraws", "other_backend"})
-        if proposal.replaces:  # it stays in its round, so its times mean what the old step's did
+        if proposal.replaces:  # It stays in its round, so its times mean what the old step's did.
             old = self.step(proposal.replaces)
             return self._replacing(old, Step(id=old.id, round=old.round, on=proposal.on or old.on, **fields))
         return self._adding(Step(id=f"s{self.ids_used}", round=round, on=proposal.on or self.output, **fields))
@@ -126,7 +126,7 @@ class Plan(Strict):
         return self.model_copy(update={"steps": steps, "output": new.writes if old is self.steps[-1] else self.output})
 
     def _adding(self, new: Step) -> "Plan":
-        """A step on something that was already joined or mixed in must still be heard in the result.
+        """Add a step so that it is heard in the result, even if its track was already joined or mixed in.
 
         An edit of it goes before the join. A further join or mix takes the result as its base.
         """

@@ -1,1 +1,1 @@
-"""The planner: its prompts, the schemas of its replies, and the conversation with it."""
+"""This package holds the planner: its prompts, the schemas of its replies, and the conversation with it."""

@@ -37,7 +37,7 @@ class Conversation:
     thinking_tokens: int = 0
 
     def ask(self, prompt: Prompt, schema: Schema, parse: Callable[[Any], Parsed]) -> Parsed:
-        """A reply that `parse` refuses goes back with the reason."""
+        """Ask for a reply and parse it. A reply that `parse` refuses goes back to the model with the reason."""
         sent, fault = prompt, ""
         for retry in range(self.retries + 1):
             try:
@@ -87,7 +87,7 @@ def _json(reply: Reply) -> Any:
 
 
 def obeys_schemas(chat: Chat) -> bool:
-    """Some servers accept a schema and ignore it. Only the schema says what the answer is here."""
+    """Test whether the server enforces schemas, with a question whose answer only the schema gives."""
     schema = obj({"ready": one_of(["yes"])})
     reply = chat.ask(Prompt([], [said("user", "Say hello.")]), schema, seed=0, max_tokens=64, emit=lambda _: None)
     try:

@@ -1,4 +1,4 @@
-"""What the planner can choose besides tools: they patch the plan, or say something about the request."""
+"""The planner can choose these directives besides tools. They patch the plan, or say something about the request."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
@@ -26,7 +26,7 @@ class Cannot(Strict):
 
 
 def with_ids(tool: str, arguments: dict[str, Any], steps: Sequence[Step]) -> dict[str, Any]:
-    """A tool's name stands for the latest step that used it, and `last` for the steps of the latest round."""
+    """Resolve names to step ids. A tool's name means its latest step, and `last` means the latest round's steps."""
     edits = [step for step in steps if step.tool != CANNOT]
     latest_round = max((step.round for step in edits), default=0)
     meanings = {step.tool: [step.id] for step in edits} | {ALL: [step.id for step in edits]}

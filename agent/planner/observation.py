@@ -1,4 +1,4 @@
-"""What the planner knows when a round begins."""
+"""An observation is what the planner knows when a round begins."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -20,12 +20,13 @@ from tools.registry import Tool, ToolSpec
 from tools.scene import outline
 from tools.scene.parts import Part
 
-Inspector = Callable[[Rendering, str, str, dict[str, Any]], str]  # given an inspection, a track and arguments
+# It takes a rendering, the name of an inspection, a track and arguments.
+Inspector = Callable[[Rendering, str, str, dict[str, Any]], str]
 
 
 @dataclass(frozen=True)
 class Observation:
-    instructions: tuple[str, ...]  # of every round so far; the last is the one to carry out
+    instructions: tuple[str, ...]  # one for each round so far; the last is the one to carry out
     before: Rendering
     tools: Mapping[str, Tool]
     context: Context = field(default_factory=Context)
@@ -58,7 +59,7 @@ class Observation:
 
     @property
     def specs(self) -> dict[str, ToolSpec]:
-        """The same for every item of a run, so that a prompt made from them stays cached."""
+        """Return the tools and directives, which are the same for every item so that the prompt stays cached."""
         return {**self.tools, **DIRECTIVES}
 
     @property
@@ -67,7 +68,7 @@ class Observation:
 
     @cached_property
     def scene(self) -> str:
-        """Each input's parts, under the names that they keep through all rounds."""
+        """Describe each input's parts, under the names that they keep through all rounds."""
         lines = []
         for name, take in self.before.workspace.originals.items():
             lines.append(f"{name if len(self.inputs) > 1 else 'Recording'}, {take.clip.duration_s:.1f} s:")
@@ -80,7 +81,7 @@ class Observation:
         return "\n".join(lines)
 
     def parts(self, tracks: Mapping[str, Take]) -> Parts:
-        """Where the listed parts are in each of those tracks."""
+        """Return where the listed parts are in each of those tracks."""
         found: Parts = {track: {} for track in tracks}
         for original in self.before.workspace.originals.values():
             for part in self._listed(original):

@@ -1,4 +1,4 @@
-"""The planner: first what must be true of the output, then the steps, and then what to do about the result."""
+"""The planner says first what must be true of the output, then the steps, and then what to do about the result."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,7 +22,7 @@ from tools.result import Check
 
 @dataclass(frozen=True)
 class Correction:
-    """The planner's word that the rubric was wrong, and not the edit."""
+    """With a correction, the planner says that the rubric was wrong, and not the edit."""
 
     rubric: Rubric
     reason: str
@@ -35,15 +35,15 @@ class Planner(Protocol):
     def expect(self, observation: Observation) -> Rubric: ...
 
     def questions(self, observation: Observation, rubric: Rubric) -> list[Question]:
-        """By which a listener can check what cannot be measured."""
+        """Draft questions by which a listener can check what cannot be measured."""
 
     def plan(self, observation: Observation, rubric: Rubric) -> list[Proposal]:
-        """This round's whole patch."""
+        """Return the whole patch for this round."""
 
     def revise(self, observation: Observation, last: Attempt, may_correct: bool) -> list[Proposal] | Correction: ...
 
     def review(self, observation: Observation, attempt: Attempt) -> Check:
-        """A second look at an attempt that passed."""
+        """Take a second look at an attempt that passed."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class LanguagePlanner:
         asked_for_edit = False
 
         def parse(reply: Any) -> Rubric:
-            """A model whose lines were sent back may answer the objection, as if that were the request."""
+            """Parse a rubric, refusing a reply that answers our objection as if that were the request."""
             nonlocal asked_for_edit
             asked_for_edit |= isinstance(reply, dict) and bool(reply.get("expect"))
             if not (rubric := replies.rubric(reply, observation)).lines and asked_for_edit:

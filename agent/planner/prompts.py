@@ -1,4 +1,4 @@
-"""The planner's prompts. Each has a fixed prefix, which a server keeps cached, and the item's own text last."""
+"""Build the planner's prompts. Each has a fixed prefix, which a server keeps cached, and the item's own text last."""
 
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ def _text(name: str) -> str:
 
 @cache
 def examples(name: str) -> list[dict[str, Any]]:
-    """Each has a `scene`, a `request` and a `reply`, and may name the tools that it `needs`."""
+    """Load a prompt's examples. Each has a `scene`, a `request` and a `reply`, and may list the tools it `needs`."""
     groups = tomllib.loads(_text(f"{name}_examples.toml"))["scenes"]
     return [example | {"scene": group["scene"]} for group in groups for example in group["examples"]]
 
@@ -58,7 +58,7 @@ def for_plan(observation: Observation, rubric: Rubric | None, more: Sequence[str
 
 
 def for_revision(observation: Observation, last: Attempt, may_correct: bool) -> Prompt:
-    """A small model that is shown its own steps copies them, so it is told only what came of them."""
+    """Build the prompt for a revision. A small model would copy its own steps, so it is told only what came of them."""
     told = [f"Wrong in the last try: {' '.join(last.faults())}"]
     if observation.guidance.full_manual:
         told = [f"Tried: {_steps(last.patch)}", *told, *_results(last)]
@@ -93,7 +93,7 @@ def _expected(rubric: Rubric) -> str:
 
 
 def _results(attempt: Attempt) -> list[str]:
-    """What happened to each part, what each step says that it did, and what the captioner heard there."""
+    """List what happened to each part, what each step says that it did, and what the captioner heard there."""
     lines = [
         f"Measured: {check.evidence}" for each in attempt.verdicts for check in each.checks if check.passed is not False
     ]
@@ -146,7 +146,7 @@ def _entry(spec: ToolSpec, in_full: bool, shown: str) -> str:
 
 
 def _kind(schema: Mapping[str, Any]) -> str:
-    """A long list of choices is left to the schema."""
+    """Return a short type hint for an argument. A long list of choices is left to the schema."""
     if "items" in schema:
         return "[]"
     if 0 < len(schema.get("enum", ())) <= 8:

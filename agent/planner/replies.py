@@ -1,4 +1,4 @@
-"""Turn the planner's replies into rubrics, patches and inspections. What is wrong with one is raised."""
+"""Turn the planner's replies into rubrics, patches and inspections. An invalid reply raises an error."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
@@ -78,7 +78,7 @@ def _line(line_id: str, given: Mapping[str, Any], observation: Observation) -> L
 
 
 def _steps_on(members: Sequence[Target], observation: Observation) -> list[str]:
-    """The steps that are named, or that changed a part that is named."""
+    """Return the steps that are named, or that changed a part that is named."""
     found, steps = [], [step for step in observation.before.plan.steps if step.id in observation.step_ids]
     for member in members:
         words = word_stems(core(member.name or member.sound or member.words or ""))
@@ -98,7 +98,7 @@ def patch(reply: Any, observation: Observation) -> list[Proposal]:
 
 
 def _proposals(step: Mapping[str, Any], observation: Observation) -> list[Proposal]:
-    """Each of several things that a step removes gets a step of its own, so that one of them can be brought back."""
+    """Turn a step into proposals, with one for each thing that it removes, so that each can be brought back alone."""
     own = {key: value for key, value in step.items() if key in ("tool", "on", "replaces")}
     proposal = Proposal.model_validate({"meets": f"r{observation.round}", **own})
     require_known("tool", [proposal.tool], observation.choices)
@@ -123,7 +123,7 @@ def _arguments(spec: ToolSpec, given: Mapping[str, Any], observation: Observatio
 
 
 def inspections(reply: Any, observation: Observation) -> Sequence[tuple[str, str | None, dict[str, Any]]]:
-    """The name, the track and the arguments of each."""
+    """Return the name, the track and the arguments of each inspection in the reply."""
     calls = []
     for call in Inspect.model_validate(reply).inspect:
         name, track = str(call.pop("tool", None)), call.pop("on", None)

@@ -1,4 +1,4 @@
-"""JSON schemas for the planner's replies.
+"""Build the JSON schemas for the planner's replies.
 
 A constrained decoder makes a model write keys in the schema's order, so the prompts show them in that order.
 """
@@ -49,7 +49,7 @@ def definition_of(schema: Mapping[str, Any]) -> str:
 
 
 def arguments(spec: ToolSpec) -> Schema:
-    """With the target first, as in a sentence. An optional argument is left out, never null."""
+    """Return the schema of a tool's arguments, target first as in a sentence. Optional ones are omitted, never null."""
     schema = schema_of(spec.arguments)
     properties = dict(sorted(schema["properties"].items(), key=lambda each: each[0] != "target"))
     return obj(properties, schema.get("required", []))
@@ -69,7 +69,7 @@ def rubric(observation: Observation, may_inspect: bool) -> Schema:
 
 
 def patch(observation: Observation, may_inspect: bool = False, may_correct: bool = False) -> Schema:
-    """Any number of steps, each with any tool: the whole plan language."""
+    """Return the schema of a patch, which allows several steps, each with any tool."""
     replies = [
         obj({"steps": array({"anyOf": [_step(observation, name) for name in observation.choices]}, MAX_PROPOSALS)})
     ]
@@ -105,7 +105,7 @@ def _step(observation: Observation, name: str) -> Schema:
 
 
 def _lines(observation: Observation) -> Schema:
-    """Kinds that take the same details share an entry, which keeps a grammar small."""
+    """Return the schema of rubric lines. Kinds with the same details share an entry, to keep the grammar small."""
     details = schema_of(Details)["properties"]
     kinds: dict[tuple[tuple[str, ...], ...], list[str]] = {((), ()): [AS_IT_IS]}
     for name, kind in KINDS.items():
@@ -144,9 +144,9 @@ def _targets(in_full: bool) -> dict[str, Schema]:
 
 
 def _plain(schema: Any) -> Any:
-    """Without what costs tokens or trips a grammar engine. Replies are still validated against all of it.
+    """Strip a schema of what costs tokens or trips a grammar engine. Replies are still validated against all of it.
 
-    That is titles, defaults, nulls, bounds on fractions, and lengths of text, with which xgrammar forbids a quote.
+    This removes titles, defaults, nulls, bounds on fractions, and lengths of text, with which xgrammar forbids a quote.
     """
     if isinstance(schema, list):
         return [_plain(each) for each in schema]

@@ -1,4 +1,4 @@
-"""Targets as the planner writes them, mostly by name, and as a plan holds them."""
+"""Convert targets between the form that the planner writes, mostly names, and the form that a plan holds."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,7 +15,7 @@ WHOLE = ("all", "everything")
 
 
 def held(value: Any, schema: Schema, observation: Observation, on: str | None = None) -> Any:
-    """Any argument, with the targets in it resolved."""
+    """Return an argument with the targets in it resolved."""
     kind = definition_of(schema)
     if kind == "Target":
         return _target(value, observation, on)
@@ -27,7 +27,7 @@ def held(value: Any, schema: Schema, observation: Observation, on: str | None = 
 
 
 def _landmark(value: Any, observation: Observation, on: str | None) -> Any:
-    """A place may lie beside a word. Elsewhere a name never stands for one, since "dog" may be said and not heard."""
+    """Resolve what a place lies beside. Only here may a name mean a spoken word, as "dog" may be said but not heard."""
     target = _target(value, observation, on)
     if isinstance(value, str) and target == {"name": value} and not observation.step_ids:
         scenes = [observation.context.scene(take.clip) for take in observation.before.workspace.originals.values()]
@@ -55,7 +55,7 @@ def _target(value: Any, observation: Observation, on: str | None) -> Any:
 
 
 def _named(name: Any, observation: Observation, on: str | None) -> dict[str, Any]:
-    """A name that fits nothing stays a bare name, which is then not found."""
+    """Resolve a name to a target's keys. A name that fits nothing stays a bare name, which is then not found."""
     if not isinstance(name, str):
         return {"name": name}
     if name.strip().lower() in WHOLE:
@@ -76,7 +76,7 @@ def _named(name: Any, observation: Observation, on: str | None) -> dict[str, Any
 
 
 def written(value: Any) -> Any:
-    """Arguments from a plan, as short as the planner would write them."""
+    """Shorten a plan's arguments to the form that the planner would write."""
     if isinstance(value, list):
         return [written(each) for each in value]
     if not isinstance(value, dict):
@@ -92,6 +92,6 @@ def written(value: Any) -> Any:
 
 
 def members(value: Any) -> list[Target]:
-    """Each of a list of targets, which is otherwise one target with `any_of`."""
+    """Split a target that is only an `any_of` list into its members. Any other target is returned alone."""
     target = Target.model_validate(value)
     return list(target.any_of) if target.any_of and target == Target(any_of=target.any_of) else [target]

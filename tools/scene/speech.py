@@ -59,7 +59,7 @@ class Listener:
         return stretches
 
     def utterances(self, stretches: Sequence[LabelledSpan]) -> list[LabelledSpan]:
-        """As much of one language as a recogniser can hear at once, with no long pause for it to fill."""
+        """Join stretches of one language up to the recogniser's limit, but not across a long pause it might fill."""
         joined: list[LabelledSpan] = []
         for span, language in stretches:
             last = joined[-1] if joined and joined[-1].label == language else None

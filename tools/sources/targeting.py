@@ -1,4 +1,4 @@
-"""The one path to a target: locate it, separate it only if something overlaps, edit it, and put it back."""
+"""Run a tool on a target: locate it, separate it only if something overlaps, edit it, and put it back."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -43,7 +43,7 @@ def run(tool: Tool, edit: Edit, arguments: Mapping[str, Any]) -> Result:
     speech = not any(map(separation.sound_of, parts))
     some_speech = speech and edit.spans(target) != [edit.clip.whole]
     if some_speech and remix.moves(result.take) and result.take.clip.frames != edit.clip.frames:
-        return tool(edit, arguments)  # the rest holds speech too, which has to make way
+        return tool(edit, arguments)  # The rest holds speech too, which has to shift with the edit.
     doubts = [_recognised(edit, stem.clip, part) for part in parts if part.sound]
     result = remix.with_result(result, speech).also([claim for claims in doubts for claim in claims])
     result = result.offering(*stem.alternatives)
@@ -51,7 +51,7 @@ def run(tool: Tool, edit: Edit, arguments: Mapping[str, Any]) -> Result:
 
 
 def material(edit: Edit, target: Target, beside_input: bool = True) -> Take:
-    """A source from any input, at its own rate and channels, without what sounds at the same time there."""
+    """Return a target's audio from any input, at its own rate and channels, separated from what overlaps it."""
     return edit.drawing_on(_found(edit, target), beside_input)
 
 
@@ -66,7 +66,7 @@ def _found(edit: Edit, target: Target) -> Take:
 
 
 def _overlapped(edit: Edit, target: Target) -> tuple[list[Target], list[str]]:
-    """The members of the target that do not sound alone, and what sounds with each."""
+    """Return the members of the target that are not heard alone, and what is heard with each."""
     members = [each for each in (target, *(target.any_of or [])) if each.content]
     named = [each for each in members if not descriptions.names_everything(each.sound or "?")]
     scene = edit.context.scene(edit.clip)
@@ -81,7 +81,10 @@ def _spans(edit: Edit, target: Target, member: Target) -> list[Span]:
 def _stem(
     edit: Edit, target: Target, parts: list[Target], others: list[str], unwanted: bool = False
 ) -> separation.Stem:
-    """Members that sound alone are the mix itself. Where two stems claim the same sound, the first has it."""
+    """Build one stem for all members of the target.
+
+    A member that is heard alone is taken from the mix itself. If two stems claim the same sound, the first gets it.
+    """
     clip, rest, origins = edit.clip, edit.clip.samples.copy(), []
     alternatives: frozenset[Alternative] = frozenset()
     for part, other in zip(parts, others, strict=True):
@@ -98,7 +101,7 @@ def _stem(
 
 
 def _recognised(edit: Edit, stem: Clip, target: Target) -> list[Claim]:
-    """What lies behind speech is taken for the named sound even when the detector cannot tell. That is a doubt."""
+    """Claim that the stem is the named sound. If the detector cannot tell, it is used, but the check is undecided."""
     sound = separation.sound_of(target)
     if not sound or descriptions.names_background(sound) or not edit.context.backends.has(EVENT_DETECTOR):
         return []

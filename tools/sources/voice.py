@@ -1,4 +1,4 @@
-"""One voice, apart from its bed, and the way back onto it."""
+"""Separate one voice from its background, and put it back after an edit."""
 
 import re
 from collections.abc import Sequence
@@ -19,26 +19,26 @@ from tools.sources.remix import PlacedSpeech, Remix
 
 SPEECH, VOCALS = Target(each="speech"), Target(sound="vocals")
 SINGING = re.compile(r"sing|choir|chant|capella|yodel")
-AROUND_S = 6  # of the same voice, on each side, serve as a sample of it
+AROUND_S = 6  # This much of the same voice on each side serves as a sample of it.
 PHRASE_S = 15
 
 
 @dataclass(frozen=True)
 class Voice:
-    """`spans` are where it is to be changed. An empty one is a point at which words go in."""
+    """This is a voice to be changed at `spans`. An empty span is a point at which words are inserted."""
 
     edit: Edit
     spans: Sequence[Span]
-    replaced: bool = False  # none of it may stay behind in the bed
+    replaced: bool = False  # If set, none of the voice may stay behind in the background.
 
     @classmethod
     def at(cls, edit: Edit, target: Target | None, replaced: bool = False) -> "Voice":
-        """Without a target, whoever speaks or sings."""
+        """Return the voice at the target or, without a target, whoever speaks or sings."""
         scene = edit.context.scene(edit.clip)
         if not target and not scene.speech and not _sings(scene, [edit.clip.whole]):
             raise ToolError("nobody speaks or sings")
         spans = union(edit.spans(target or (SPEECH if scene.speech else VOCALS)))
-        if not target and scene.has_backdrop:  # over a bed, speech goes on where the detector loses it
+        if not target and scene.has_backdrop:  # Over a background, speech goes on where the detector loses it.
             spans = union(span.widened(edit.clip.to_frames(1), edit.clip.frames) for span in spans)
         return cls(edit, spans, replaced)
 
@@ -57,7 +57,7 @@ class Voice:
 
     @cached_property
     def clip(self) -> Clip:
-        """As long as the mix, which it is if nothing else sounds."""
+        """Return the voice alone, as long as the mix. It is the mix itself if nothing else is heard."""
         source = VOCALS if self.sung else SPEECH
         if not (other := separation.alongside(self.scene, source, self._around)):
             return self.edit.clip
@@ -72,7 +72,7 @@ class Voice:
         return min(stretches, key=lambda each: distance(each.span, span)).label if stretches else None
 
     def sample(self, span: Span) -> Clip:
-        """The speech of whoever speaks nearest to that span."""
+        """Return a sample of whoever speaks nearest to the span."""
         speech, near = self.scene.speech, span.widened(self.clip.to_frames(AROUND_S), self.clip.frames)
         if self.scene.has(DIARIZER) and (turns := self.scene.turns):
             speaker = min(turns, key=lambda turn: distance(turn.span, span)).speaker
@@ -80,7 +80,7 @@ class Voice:
         return self.clip.gathered(intersection(speech, [near]) or [near])
 
     def phrases(self) -> list[Span]:
-        """The spans, split where the speaker changes and at quiet moments, so that a model gets one short voice."""
+        """Split the spans at changes of speaker and at quiet moments, so that a model gets one short voice."""
         turns = self.scene.turns if self.scene.has(DIARIZER) and not self.sung else []
         changes = [
             self.scene.edges.quietest(Span(*sorted((one.span.end, other.span.start))))
@@ -112,14 +112,14 @@ class Voice:
 
 
 def reference(edit: Edit, target: Target) -> Clip:
-    """A sample of the voice that a target names, in any input, without what sounds behind it."""
+    """Return a sample of the voice that a target names, in any input, without its background."""
     inner = Edit(edit.step_id, replace(edit.locator.within(target), source=None), edit.context)
     voice = Voice.at(inner, target.local if target.local != Target() else None)
     return voice.clip.gathered(voice.spans)[Span(0, voice.clip.to_frames(2 * PHRASE_S))]
 
 
 def _sings(scene: Scene, spans: Sequence[Span]) -> bool:
-    """Or would have to, since there is music and the detectors hear nobody speak."""
+    """Return whether the spans hold singing. Music in which the detector hears no speech counts as singing."""
     if not scene.has(EVENT_DETECTOR):
         return False
     sung, spoken = (

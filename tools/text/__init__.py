@@ -1,1 +1,1 @@
-"""Words, languages and descriptions of sounds."""
+"""This package handles words, languages and descriptions of sounds."""

@@ -1,4 +1,4 @@
-"""What kind of thing a description of a sound names."""
+"""Classify what kind of thing a description of a sound names."""
 
 import re
 
@@ -16,10 +16,10 @@ BEDS = re.compile(
     r"\b(?:rain\w*|wind|waves?|ocean|sea|surf|stream|river|traffic|crowd|ambien\w+|noise|static|hiss|hum|fire|chatter"
     r"|birdsong|crickets|background)\b(?! chime| alarm)"
 )
-# These two are for a detector's labels.
+# These two patterns match a detector's labels.
 MAY_BE_SPEECH = re.compile("speech|conversation|narration|whisper|shout|yell|sing|rap|chant|music")
 MUSICAL = re.compile("music|singing|guitar|piano|drum|strings")
-# The stems of a song, and the names that stand for all the others together.
+# These match the stems of a song, and the names that stand for all but the vocals together.
 STEMS = {
     "vocals": r"(?:lead |backing )?(?:vocals?|sing(?:ing|ers?)(?: voices?)?|sung vocals?|a ?capp?ella|lyrics)",
     "drums": r"drums?(?: beats?| kit)?|percussion",
@@ -33,13 +33,13 @@ ACCOMPANIMENT = re.compile(
 
 
 def core(description: str) -> str:
-    """Without the words that any description has."""
+    """Return the description without generic words such as "the" and "sound"."""
     text = " ".join(PLAIN.sub(" ", description.lower()).split())
     return " ".join(text.replace("background", " ").split()) or text
 
 
 def word_stems(text: str) -> set[str]:
-    """So that "barking", "barks" and "bark" are one word."""
+    """Return the stems of the words, so that "barking", "barks" and "bark" count as one."""
     return {re.sub(r"(?:ing|ed|es|s|e)$", "", word)[:6] for word in re.findall(r"\w+", text.lower())}
 
 
@@ -56,7 +56,7 @@ def names_speech(description: str) -> bool:
 
 
 def names_background(description: str) -> bool:
-    """Whatever lies behind the speech."""
+    """Return whether the description means whatever lies behind the speech."""
     return bool(BACKGROUND.fullmatch(core(description))) or (not core(description) and "effect" in description.lower())
 
 
@@ -73,7 +73,7 @@ def is_music(description: str) -> bool:
 
 
 def is_bed(description: str) -> bool:
-    """Whether it usually goes on under everything, instead of happening at a moment."""
+    """Return whether the sound usually goes on under everything, instead of happening at one moment."""
     return is_music(description) or bool(BEDS.search(description.lower()))
 
 

@@ -1,4 +1,4 @@
-"""Languages by name. Any other that a recogniser knows can be named by its code."""
+"""Map language names to codes. Any other language that a recogniser knows can be named by its code."""
 
 import re
 

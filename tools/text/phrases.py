@@ -17,7 +17,7 @@ class Match(NamedTuple):
 
 
 def matches(phrase: str, words: Sequence[str], languages: Sequence[str]) -> list[Match]:
-    """Every run of words that sounds close to the phrase. None overlaps a better one."""
+    """Find every run of words that sounds close to the phrase, except those that overlap a better one."""
     quoted, found = tokens(phrase), []
     said = [spoken(word, language).replace(" ", "") for word, language in zip(words, languages, strict=True)]
     wanted = {language: "".join(spoken(word, language) for word in quoted).replace(" ", "") for language in languages}
@@ -45,13 +45,16 @@ def matches(phrase: str, words: Sequence[str], languages: Sequence[str]) -> list
 
 
 def least_score(phrase: str, best: float) -> float:
-    """Beside a word that is spelled as asked, a short one that merely sounds like it is another word."""
+    """Return the lowest score that counts as a match, given the best one.
+
+    If a short word is found spelled as asked, one that merely sounds like it is a different word.
+    """
     short = len(spoken(phrase).replace(" ", "")) < 6 or len(re.findall(f"[{HAN}]", phrase)) == 1
     return best if best == 1 and short else min(best - 0.05, SAME + 0.02)
 
 
 def likeness(one: Sequence[str], other: Sequence[str]) -> float:
-    """The share of one passage's sounds that another has too, in order."""
+    """Return the share of the sounds of `one` that `other` has too, in the same order."""
     from rapidfuzz.distance import LCSseq
 
     first, second = ("".join(spoken(word).replace(" ", "") for word in words) for words in (one, other))

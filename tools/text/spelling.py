@@ -1,4 +1,4 @@
-"""Written words as they are said, in plain Latin letters."""
+"""Spell written words as they are said, in plain Latin letters."""
 
 import re
 from contextlib import suppress
@@ -15,7 +15,7 @@ DIGITS = "零一二三四五六七八九"
 
 
 def tokens(text: str) -> list[str]:
-    """The words, with the punctuation that follows each."""
+    """Split text into words, each with the punctuation that follows it."""
     return [token for token in TOKEN.findall(normalize("NFKC", text)) if any(map(str.isalnum, token))]
 
 
@@ -25,7 +25,7 @@ def joined(words: list[str]) -> str:
 
 @lru_cache(maxsize=65536)
 def spoken(word: str, language: str = "en") -> str:
-    """Lower case, with numbers spelled out and Chinese in pinyin."""
+    """Return the word in lower-case Latin letters, with numbers spelled out and Chinese in pinyin."""
     from anyascii import anyascii
 
     word = spelled_out(word, language)
@@ -37,7 +37,7 @@ def spoken(word: str, language: str = "en") -> str:
 
 
 def spelled_out(text: str, language: str, gap: str = " ") -> str:
-    """With each number as words, and `gap` on both sides of it."""
+    """Replace each number with its words, and put `gap` on both sides of it."""
     return NUMBER.sub(lambda found: gap + _number(found, language) + gap, text)
 
 

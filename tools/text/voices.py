@@ -1,4 +1,4 @@
-"""What a description of a voice, or of a way of speaking, asks for."""
+"""Interpret a description of a voice, or of a way of speaking."""
 
 import re
 from typing import Literal, NamedTuple
@@ -11,7 +11,7 @@ KINDS: dict[Kind, str] = {
     "woman": r"wom[ae]n|female|feminine|womanly|lady|grand(?:ma|mother)",
     "man": r"m[ae]n|male|masculine|manly|guy|gentleman|grand(?:pa|father)",
 }
-# Each multiplies the pitch, the formants and the width of the intervals.
+# Each trait multiplies the pitch, the formants and the width of the intervals.
 TRAITS = {
     r"old(?:er)?|elderly|aged|senior|grand\w+": (0.88, 0.96, 0.85),
     r"young(?:er)?|youthful|teen\w*|little": (1.13, 1.05, 1.1),
@@ -56,7 +56,7 @@ class Wanted(NamedTuple):
 
 
 def wanted(description: str) -> Wanted:
-    """Of "this into that", the second."""
+    """Parse a description of a voice. In "this into that", only the second part counts."""
     words = re.findall(r"[^\W_]+(?:-[^\W_]+)*", re.sub(r"^.*\b(?:in)?to ", "", description.lower()))
     kind = next((kind for kind, pattern in KINDS.items() if any(re.fullmatch(pattern, word) for word in words)), None)
     pitch = formants = intervals = 1.0
@@ -68,7 +68,10 @@ def wanted(description: str) -> Wanted:
 
 
 def delivery_of(style: str) -> str | None:
-    """Of "from this to that" or "not this but that", the second. Less of any emotion is calm."""
+    """Return the delivery that a style asks for, or None.
+
+    In "from this to that" and "not this but that", only the second part counts. Less of any emotion means calm.
+    """
     style = re.sub(r"^(?:from .+?|\w+) (?:to|into) |^.*\bbut\b|\b(?:instead of|rather than)\b.*", "", style.lower())
     for name, pattern in DELIVERIES.items():
         if found := re.search(rf"\b(?:{pattern})", style):
@@ -78,7 +81,7 @@ def delivery_of(style: str) -> str | None:
 
 
 def language_of(text: str, spoken: str | None = None) -> str:
-    """By its script. Latin letters are taken for the language that is `spoken` around them, if that uses them."""
+    """Guess the text's language from its script. Latin letters mean the `spoken` language, if that uses them."""
     by_script = next((code for code, letters in SCRIPTS.items() if re.search(f"[{letters}]", text)), None)
     if by_script == "zh" and spoken in ("ja", "yue"):
         return spoken

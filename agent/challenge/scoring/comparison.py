@@ -1,4 +1,4 @@
-"""Two scored runs, item by item."""
+"""Compare two scored runs, item by item."""
 
 from typing import Literal
 

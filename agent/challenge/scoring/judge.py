@@ -1,4 +1,4 @@
-"""The MMAE protocol for one rubric: what the judge is sent, and how its votes are taken."""
+"""Put one rubric to the judge and take its votes, following the MMAE protocol."""
 
 import base64
 import re
@@ -25,11 +25,11 @@ class JudgeQuestion:
     item_id: str
     number: int
     rubric: MmaeRubric
-    files: Mapping[str, Path]  # the item's: input1, input2, ..., output
+    files: Mapping[str, Path]  # the item's files by name: input1, input2, ..., output
 
     @property
     def heard(self) -> dict[str, Path]:
-        """The files that the rubric names, inputs first."""
+        """Return the files that the rubric names, inputs first."""
         text = " ".join([self.rubric.question, self.rubric.right_choice, *self.rubric.wrong_choices])
         named = set(re.findall(r"<audio\s+(output|input\d+)", text.lower()))
         return {name: self.files[name] for name in sorted(named & self.files.keys())}
@@ -50,11 +50,11 @@ class Judge:
 
     @property
     def identity(self) -> dict[str, str | int]:
-        """Votes are reused only while this stays the same."""
+        """Return what identifies this judge. Votes are reused only while it stays the same."""
         return {"model": self.chat.endpoint.name, "prompt": digest(dict(self.wording)), "seed": self.seed}
 
     def votes(self, question: JudgeQuestion) -> list[Vote]:
-        """The valid ones. A request that fails raises, so an outage is never taken for a wrong answer."""
+        """Collect the valid votes. A request that fails raises, so an outage is never taken for a wrong answer."""
         audio = [part for name, path in question.heard.items() for part in _labelled(name, path)]
         votes: list[Vote] = []
         for attempt in range(1, ATTEMPTS + 1):

@@ -1,4 +1,4 @@
-"""The judge's prompt: ours, or one that the user supplies."""
+"""Read the judge's prompt: ours, or one that the user supplies."""
 
 import ast
 import tomllib
@@ -31,7 +31,7 @@ def read(path: Path | None = None) -> JudgePrompt:
 
 
 def _constants(source: str) -> dict[str, object]:
-    """The MMAE evaluator keeps its prompt in a module, which is parsed and never run."""
+    """Extract the prompt from the MMAE evaluator's module, by parsing it without running it."""
     return {
         CONSTANTS[target.id]: ast.literal_eval(node.value)
         for node in ast.parse(source).body

@@ -1,4 +1,4 @@
-"""The files to judge: a run's, or a baseline's."""
+"""Find the files to judge: a run's outputs, or a baseline's."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +17,7 @@ NOISE_RMS = 0.1
 
 
 def find(tasks: Sequence[Task], folder: RunFolder, baseline: str | None, seed: int) -> dict[str, Path]:
-    """By id, for the items that have one."""
+    """Return the file to judge for each item that has one, by id."""
     present = [task for task in tasks if baseline or folder.audio(task.record.id).is_file()]
     if not present:
         raise InputError(f"{folder.root / 'audio'} holds no output for any item of --meta")

@@ -15,14 +15,14 @@ from agent.challenge.scoring.scores import Vote, file_hash
 from tools.errors import BackendError
 from tools.storage import digest
 
-FAILURES_IN_A_ROW = 30  # more than an item has rubrics, so that one refused file does not stop the rest
+FAILURES_IN_A_ROW = 30  # This exceeds an item's number of rubrics, so that one refused file does not stop the rest.
 
 
 class Ballot(BaseModel):
     format: Literal[1] = 1
     id: str
     rubric: int
-    key: str  # of all that the judge was sent
+    key: str  # a digest of all that the judge was sent
     votes: list[Vote]
 
 
@@ -50,7 +50,7 @@ def _read(log: Path) -> dict[str, list[Vote]]:
     with log.open("a+b") as file:
         file.seek(0)
         data = file.read()
-        file.truncate(data.rfind(b"\n") + 1)  # a line that a crash left unfinished
+        file.truncate(data.rfind(b"\n") + 1)  # Drop a line that a crash left unfinished.
     for line in data.split(b"\n")[:-1]:
         with suppress(ValidationError):
             ballot = Ballot.model_validate_json(line)

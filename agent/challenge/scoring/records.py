@@ -1,4 +1,4 @@
-"""MMAE's records, with the labels and rubrics that the agent never reads."""
+"""Read MMAE's records, with the labels and rubrics that the agent never sees."""
 
 import json
 from dataclasses import dataclass
@@ -37,12 +37,12 @@ class Record(BaseModel):
 
     @property
     def numbered(self) -> dict[int, MmaeRubric]:
-        """A rubric of another category is not asked, but keeps its number."""
+        """Return the rubrics to ask, by number. One of another category is skipped, but keeps its number."""
         return {n: each for n, each in enumerate(self.rubrics, 1) if each.category in (FOLLOWING, CONSISTENCY)}
 
     @property
     def groups(self) -> dict[str, list[str]]:
-        """As in MMAE, only a single edit counts towards its operation."""
+        """Return the item's labels for grouping scores. As in MMAE, only a single edit counts towards its operation."""
         operations = {f"{each.granularity} {each.operation}" for each in self.operations if self.complexity == "single"}
         return {"modality": [self.modality], "complexity": [self.complexity], "operation": sorted(operations)}
 
@@ -54,7 +54,7 @@ class Task:
 
 
 def read(path: Path, audio_root: Path | None = None) -> list[Task]:
-    """A score over part of a damaged file would mislead, so any fault is an error."""
+    """Read the tasks, treating any fault as an error, since a score over part of a damaged file would mislead."""
     items, faults = manifest.read(path, audio_root)
     if faults:
         raise InputError(faults[0])
@@ -72,7 +72,7 @@ def read(path: Path, audio_root: Path | None = None) -> list[Task]:
 
 
 def _objects(text: str) -> list[Any]:
-    """Of a file that is known to hold nothing but records, in a list or not."""
+    """Parse the JSON objects of a file that is known to hold nothing but records, in a list or not."""
     found, at, decoder = [], 0, json.JSONDecoder()
     while (at := text.find("{", at)) >= 0:
         values, at = decoder.raw_decode(text, at)

@@ -1,4 +1,4 @@
-"""From outputs to scores."""
+"""Turn a run's outputs into scores."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,7 +12,7 @@ from agent.rubrics.multiple_choice import VOTES
 
 
 def score(tasks: Sequence[Task], outputs: Mapping[str, Path], judge: Judge, place: Path, workers: int) -> Scores:
-    """An item with no output gets no votes, and so fails every rubric."""
+    """Score the outputs. An item with no output gets no votes, and so fails every rubric."""
     questions = []
     for task in tasks:
         if output := outputs.get(task.record.id):

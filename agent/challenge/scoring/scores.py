@@ -1,4 +1,4 @@
-"""scores.json: how each item was judged, and the rates."""
+"""Define scores.json, which records how each item was judged, and the rates."""
 
 import hashlib
 from pathlib import Path
@@ -46,7 +46,7 @@ class ItemScore(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def rates(self) -> dict[str, float]:
-        """In percent. A category of which it has no rubric is left out."""
+        """Return the item's rates in percent, leaving out a category in which it has no rubric."""
         rates = {}
         for metric, category in (("IFR", FOLLOWING), ("CR", CONSISTENCY)):
             if passes := [each.passed for each in self.rubrics if each.rubric.category == category]:

@@ -1,4 +1,4 @@
-"""Means over items, with bootstrap intervals."""
+"""Compute means over items, with bootstrap intervals."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

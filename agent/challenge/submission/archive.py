@@ -1,4 +1,4 @@
-"""Tar files whose bytes depend on the names and contents alone."""
+"""Write tar files whose bytes depend on the names and contents alone."""
 
 import io
 import os
@@ -14,7 +14,10 @@ def content(source: Path | bytes) -> bytes:
 
 
 def write(path: Path, members: Members, tar_format: int, programs: str | None = None) -> None:
-    """Only files whose names start with `programs` stay executable: some file systems mark every file so."""
+    """Write a tar in which only names that start with `programs` stay executable.
+
+    Some file systems mark every file as executable.
+    """
     with tarfile.TarFile(path, "w", format=tar_format, encoding="utf-8") as tar:
         for name, source in members.items():
             data, header = content(source), tarfile.TarInfo(name)
@@ -25,5 +28,5 @@ def write(path: Path, members: Members, tar_format: int, programs: str | None = 
 
 
 def linked(path: Path, root: Path) -> bool:
-    """Whether it is a link, or lies under one within `root`."""
+    """Return whether the path is a symbolic link, or lies under one within `root`."""
     return any((root / part).is_symlink() for part in (path.relative_to(root), *path.relative_to(root).parents[:-1]))

@@ -1,4 +1,4 @@
-"""The files of the audit bundle."""
+"""Collect the files of the audit bundle."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from agent.runs.record import RunMeta
 
 PACKAGES = ("agent", "tools")
 PROJECT = ("configs", "prompts", "scripts", "docs", "examples", "pyproject.toml", "README.md", "LICENSE", "Dockerfile")
-# A list of what goes in, since a file of keys may have any name.
+# This lists what to include rather than what to leave out, since a file of keys may have any name.
 CODE_SUFFIXES = {".py", ".toml", ".md", ".css", ".html", ".js", ".png", ".wav", ".flac", ".jsonl"}
 PRIVATE = re.compile(r"^\.|\.(?:env|pem|key|p12|pfx)$|^(?:secrets?|credentials?|tokens?)(?:\.(?!py$)|$)", re.IGNORECASE)
 
@@ -22,7 +22,7 @@ PRIVATE = re.compile(r"^\.|\.(?:env|pem|key|p12|pfx)$|^(?:secrets?|credentials?|
 def members(
     root: Path, paths: dict[str, str], run: RunMeta, models: Sequence[Used], work: Work, findings: Findings
 ) -> dict[str, Path | bytes]:
-    """Not evaluation/, nor report.html, which quotes the rubrics once a run is scored."""
+    """Return the bundle's files, without evaluation/ or report.html, which quotes the rubrics once a run is scored."""
     files = [root / "run_meta.json", root / listing.NAME, *(root / path for path in paths.values())]
     files += _walk(root, ["servers", *(f"items/{item_id}" for item_id in paths)])
     packed: dict[str, Path | bytes] = {"README.md": Path(__file__).with_name("bundle.md")}
@@ -36,7 +36,7 @@ def members(
 
 
 def checksums(packed: archive.Members) -> bytes:
-    """As `sha256sum --check` reads them."""
+    """Return the checksums in the format that `sha256sum --check` reads."""
     sums = (f"{hashlib.sha256(archive.content(source)).hexdigest()}  {name}\n" for name, source in packed.items())
     return "".join(sums).encode(errors="surrogateescape")
 

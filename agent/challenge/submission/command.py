@@ -16,9 +16,9 @@ UPLOAD, BUNDLE, DRAFT = "submission.tar", "audit.tar", "system-description.draft
 
 
 def submit(root: Path, out: Path, manifest_path: Path | None, declarations: Mapping[str, Path]) -> int:
-    """1 if the run is refused."""
+    """Check and pack a run, and return the exit status, which is 1 if the run is refused."""
     folder, findings = RunFolder(root), Findings()
-    record.read(root)  # before the lock, which would make a folder of any name
+    record.read(root)  # Read before locking, since the lock would create a folder of any name.
     with folder.locked():
         run = record.read(root)
         models = weights.check(run, declarations, findings)

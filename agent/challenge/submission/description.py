@@ -1,4 +1,4 @@
-"""A draft of the system description, filled in from the run."""
+"""Draft the system description from the run's records."""
 
 import json
 from collections import Counter

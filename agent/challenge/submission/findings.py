@@ -1,4 +1,4 @@
-"""What is wrong with a submission, gathered so that all of it is reported at once."""
+"""Gather what is wrong with a submission, so that all of it is reported at once."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ NAMED = 8
 
 @dataclass
 class Findings:
-    """Each message with the items or files that it holds for, so that a fault of 500 items takes one line."""
+    """Each message maps to the items or files that it applies to, so that a fault of 500 items takes one line."""
 
     faults: dict[str, list[str]] = field(default_factory=dict)
     warnings: dict[str, list[str]] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""What each item's result and trace must show: the agent's own work, with declared models and credited sounds."""
+"""Check that each item's result and trace show the agent's own work, with declared models and credited sounds."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -69,7 +69,7 @@ def _check_event(item_id: str, event: dict[str, Any], models: set[str | None], w
             work.tools[event["step"]["tool"]] += 1
         case "chosen":
             chosen = Chosen.model_validate(event)
-            name = chosen.candidates[chosen.index][0]  # a library's sound goes by its file
+            name = chosen.candidates[chosen.index][0]  # A library's sound is named by its file.
             if chosen.source and chosen.licence:
                 work.sounds.add((name, chosen.source, chosen.licence))
             elif chosen.source or chosen.licence or PurePosixPath(name).suffix.lower() in SUFFIXES:
@@ -77,7 +77,10 @@ def _check_event(item_id: str, event: dict[str, Any], models: set[str | None], w
 
 
 def _retouched(folder: RunFolder, item_id: str, exported: str | None) -> bool:
-    """A file that cannot be read is refused as audio. Early runs did not record the hash."""
+    """Return whether the output differs from what the agent exported.
+
+    An unreadable file is left to the audio check to refuse. Early runs did not record the hash.
+    """
     with suppress(InputError):
         return exported is not None and reading.read(folder.audio(item_id)).sha256 != exported
     return False

@@ -1,4 +1,4 @@
-"""No key may reach a file."""
+"""Check that no API key appears in a submitted file."""
 
 import json
 import os
@@ -32,7 +32,7 @@ def check(config: Mapping[str, Any], members: Members, findings: Findings) -> No
 
 
 def _named(value: Any) -> Iterator[tuple[str, str | None]]:
-    """The variables that a config names as keys, each with the value that it spells out, if any."""
+    """Yield the variables that a config names as keys, each with the value that it spells out, if any."""
     if isinstance(value, Mapping):
         if isinstance(name := value.get("api_key_env"), str):
             yield name, None
@@ -44,5 +44,5 @@ def _named(value: Any) -> Iterator[tuple[str, str | None]]:
 
 
 def _forms(key: str) -> set[bytes]:
-    """As it is, within JSON, and within a URL."""
+    """Return the key as it appears in plain text, in JSON and in a URL."""
     return {os.fsencode(key), json.dumps(key)[1:-1].encode(), quote(os.fsencode(key), safe="").encode()}

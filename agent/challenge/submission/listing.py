@@ -1,4 +1,4 @@
-"""The rules for submission.jsonl."""
+"""Check submission.jsonl against the challenge's rules."""
 
 import json
 from collections.abc import Collection
@@ -7,12 +7,12 @@ from agent.challenge.submission.findings import Findings
 
 NAME = "submission.jsonl"
 MAX_BYTES = 1 << 20
-MAX_ID_BYTES = 100 - len(".wav")  # USTAR has 100 for the last part of a path
+MAX_ID_BYTES = 100 - len(".wav")  # USTAR allows 100 bytes for the last part of a path.
 CHALLENGE_ITEMS = 500
 
 
 def read(data: bytes, expected: Collection[str] | None, findings: Findings) -> dict[str, str]:
-    """Each id with its audio's path. Only those that are safe to open are returned."""
+    """Return the audio path of each id, leaving out paths that are not safe to open."""
     if len(data) > MAX_BYTES:
         findings.refuse(f"{NAME} is larger than 1 MiB")
     try:
@@ -64,7 +64,7 @@ def _check_ids(ids: Collection[str], expected: Collection[str] | None, findings:
 
 
 def _path_fault(item_id: str, path: str) -> str | None:
-    """Paths that are named after their ids are also relative and unique."""
+    """Return what is wrong with a path, or None. Paths that are named after their ids are also relative and unique."""
     if not path.isprintable() or any(part in path for part in ("..", ":", "\\")):
         return "the path has .., a colon, a backslash or a control character"
     if path != f"audio/{item_id}.wav" or not item_id or "/" in item_id:

@@ -1,4 +1,4 @@
-"""The code and packages that are here, and whether they are those that made the run."""
+"""Check whether the code and packages that are here are those that made the run."""
 
 import platform
 from functools import cache
@@ -17,7 +17,7 @@ CHECKOUT = shipped("configs").parent == ROOT
 
 @cache
 def packages() -> dict[str, str]:
-    """Without the addresses that they were installed from, which may hold a password."""
+    """Return the installed versions, without the addresses that they came from, which may hold a password."""
     found = (each.metadata for each in metadata.distributions())
     return dict(sorted((each["Name"].lower().replace("_", "-"), each["Version"]) for each in found if "Name" in each))
 

@@ -1,4 +1,4 @@
-"""The upload: checked as files in the run's folder, then again as the tar that was written."""
+"""Check the upload as files in the run's folder, and then again as the tar that was written."""
 
 import tarfile
 from collections.abc import Collection, Iterable
@@ -13,7 +13,7 @@ USTAR = slice(257, 265)  # where a header names its format
 
 
 def check_folder(root: Path, expected: Collection[str] | None, findings: Findings) -> dict[str, str]:
-    """Each id with its audio's path."""
+    """Check the files to be uploaded, and return the audio path of each id."""
     if not _is_plain(root, listing.NAME, findings):
         return {}
     paths = listing.read((root / listing.NAME).read_bytes(), expected, findings)
@@ -64,7 +64,7 @@ def _check_audio(name: str, data: bytes, findings: Findings) -> None:
 
 
 def _tar_bytes(sizes: Iterable[int]) -> int:
-    """A block for each header and two for the end, in whole records."""
+    """Return the size of a tar of such files, with a block for each header and two for the end, in whole records."""
     block = tarfile.BLOCKSIZE
     total = sum(block + size + -size % block for size in sizes) + 2 * block
     return total + -total % tarfile.RECORDSIZE

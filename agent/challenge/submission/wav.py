@@ -1,4 +1,4 @@
-"""The challenge's audio format, read byte by byte: an audio library forgives what the upload server does not."""
+"""Check the challenge's audio format byte by byte, since an audio library forgives what the upload server does not."""
 
 import struct
 
@@ -7,7 +7,7 @@ MAX_S = 300
 MAX_SAMPLE_BYTES = MAX_S * RATE_HZ * 2
 MAX_BYTES = MAX_SAMPLE_BYTES + (1 << 16)
 TOO_LONG = f"longer than {MAX_S} s, or too much metadata"
-# Encoding, channels, rate, bytes a second, bytes a frame, bits.
+# The fields are encoding, channels, rate, bytes per second, bytes per frame and bits.
 FORMAT = struct.pack("<HHIIHH", 1, 1, RATE_HZ, RATE_HZ * 2, 2, 16)
 
 

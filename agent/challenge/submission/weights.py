@@ -18,7 +18,7 @@ CUTOFF = date(2026, 11, 1)
 
 class Used(Weights):
     role: str
-    link: str | None  # to the weights
+    link: str | None  # where the weights can be found
     served_as: str | None = None  # the server's name for it, where the entrant declared the weights
 
 
