@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
-PAGE = Path(__file__).parent.parent / "docs/commands.md"
+ROOT = Path(__file__).parent.parent
+PAGE = ROOT / "docs/commands.md"
 BLOCK = re.compile(r"(<!-- flags: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 SHARED_GROUP = "models and budgets"  # It is listed once, under `run`.
 
@@ -16,7 +17,7 @@ def parser_of(command: str) -> argparse.ArgumentParser:
     """Start the command, and stop it just as it would read its arguments."""
     stop = patch.object(argparse.ArgumentParser, "parse_args", autospec=True, side_effect=SystemExit)
     with stop as parse, suppress(SystemExit):
-        runpy.run_module(f"agent.{command}", run_name="__main__")
+        runpy.run_path(str(ROOT / f"agent/{command}.py"), run_name="__main__")
     parser: argparse.ArgumentParser = parse.call_args.args[0]
     return parser
 
