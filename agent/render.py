@@ -39,7 +39,7 @@ class StepRun:
     summary: str
     checks: list[Check]
     product: Product | None = None
-    captions: tuple[str, str] | None = None  # of its footprint, before and after
+    captions: tuple[str, str] | None = None  # captions of its footprint, before and after
     unavailable: bool = False  # it needs a model or a sound that this run lacks
     alternatives: frozenset[Alternative] = frozenset()
 
@@ -61,7 +61,7 @@ class Rendering:
 
     @property
     def saved_plan(self) -> Plan:
-        """The plan as it is written to disk, with the hashes of the inputs for which its anchors hold."""
+        """Return the plan as it is written to disk, with the hashes of the inputs for which its anchors hold."""
         hashes = {name: take.clip.sha256 for name, take in self.workspace.originals.items()}
         return self.plan.model_copy(update={"made_for": hashes})
 
@@ -74,14 +74,14 @@ class StepDone:
 
 @dataclass
 class Renderer:
-    """Renders plans. The steps with which the last plan also began are not run again."""
+    """A renderer runs plans, reusing the results of the leading steps that the last plan shared."""
 
     inputs: Mapping[str, Clip]
     context: Context = field(default_factory=Context)
     meter: Meter = field(default_factory=Meter)
     _done: dict[str, tuple[StepRun, ToolCall]] = field(default_factory=dict)
-    checking: bool = True  # a replay compares hashes instead
-    captioning: bool = True  # for a planner to read
+    checking: bool = True  # A replay turns this off, and compares hashes instead.
+    captioning: bool = True  # whether to caption the audio for a planner to read
     keeps_every_result: bool = False  # so that the debugger goes back to the same samples, at no cost
 
     def render(self, plan: Plan) -> Rendering:
@@ -120,7 +120,7 @@ class Renderer:
         return Rendering(plan, runs, workspace, lacking)
 
     def inspect(self, rendering: Rendering, name: str, track: str, arguments: dict[str, Any]) -> str:
-        """What an inspection tool says about one track of a rendering."""
+        """Run an inspection on one track of a rendering, and return its answer."""
         self.meter.spend_tool_call()
         started = time.monotonic()
         try:
@@ -137,7 +137,7 @@ class Renderer:
 
     @property
     def _captions_heard(self) -> bool:
-        """Without an audio LLM, a caption would only repeat the scene."""
+        """Return whether to make captions. Without an audio LLM, a caption would only repeat the scene."""
         return self.captioning and bool(self.context.backends.captioner)
 
     @cached_property
@@ -223,7 +223,7 @@ def _so_far(plan: Plan, runs: list[StepRun], workspace: Workspace, lacking: bool
 
 
 def _captions(edit: Edit, result: Take) -> tuple[str, str]:
-    """With a second around each change, so that a cut is heard with what it joins."""
+    """Caption the changed audio before and after, with a second around it so that a cut is heard with what it joins."""
     clip, captioner = result.clip, Captioner(edit.context)
     after = union(span.widened(clip.to_frames(1), clip.frames) for span in result.footprint)
     anchors = [anchor for span in after for anchor in timemap.anchors_of(result.pieces, span)]

@@ -1,4 +1,4 @@
-"""The prompts and configs, which lie beside the code in a checkout and inside it in a wheel."""
+"""Locate the prompts and configs, which lie beside the code in a checkout and inside it in a wheel."""
 
 from pathlib import Path
 

@@ -76,7 +76,7 @@ def _watch(ports: dict[str, int]) -> NoReturn:
     from tools.backends.service import healthy
 
     misses = dict.fromkeys(ports, 0)
-    while max(misses.values(), default=0) < 12:  # a minute, which is long enough for a restart
+    while max(misses.values(), default=0) < 12:  # Twelve misses take a minute, which is long enough for a restart.
         time.sleep(5)
         misses = {name: 0 if healthy(port) else misses[name] + 1 for name, port in ports.items()}
     name = max(misses, key=lambda name: misses[name])

@@ -1,4 +1,4 @@
-"""Reading what people and models wrote, and saying what is wrong with it."""
+"""Read what people and models wrote, and say what is wrong with it."""
 
 import json
 from math import inf
@@ -20,7 +20,7 @@ def explain(error: ValidationError) -> str:
 
 
 def decoded(path: Path, limit_mb: float = inf) -> str:
-    """A text file in UTF-8, 16 or 32, with or without a byte order mark."""
+    """Read a text file in UTF-8, 16 or 32, with or without a byte order mark."""
     try:
         if path.stat().st_size > limit_mb * 1e6:
             raise InputError(f"{path} is larger than the limit of {limit_mb:g} MB")

@@ -1,4 +1,4 @@
-"""report.html, and beside each trace the details that the page loads when that item is opened."""
+"""Write report.html, and beside each trace the details that the page loads when that item is opened."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ def write(folder: RunFolder, finished: Sequence[tuple[Item, ItemResult]]) -> Non
 
 
 def write_item(folder: RunFolder, item: Item, clips: Mapping[str, Clip] = {}) -> None:
-    """For an item whose trace, plan and output are written.
+    """Write the details of an item whose trace, plan and output are already written.
 
     `clips` is audio that is in memory anyway, as audio1, audio2, ... and output. It is drawn in place of the files.
     """
@@ -44,7 +44,7 @@ def refresh(folder: RunFolder) -> None:
 
 
 def _submitted(folder: RunFolder) -> list[str]:
-    """In the manifest's order, unless the run was killed before it listed them."""
+    """Return the item ids in the manifest's order, or sorted if the run was killed before it listed them."""
     ids = []
     with suppress(OSError, ValueError, KeyError, TypeError):
         ids = [str(json.loads(line)["id"]) for line in (folder.root / "submission.jsonl").read_bytes().splitlines()]
@@ -52,7 +52,7 @@ def _submitted(folder: RunFolder) -> list[str]:
 
 
 def _stamp(own: Path) -> str:
-    """A trace only grows, and its size survives a copy, as its date may not."""
+    """Return a header that identifies the trace by its size, which only grows and, unlike a date, survives a copy."""
     trace = own / "trace.jsonl"
     return f"// format 1, from {trace.stat().st_size if trace.exists() else 0} bytes of trace\n"
 

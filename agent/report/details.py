@@ -1,4 +1,4 @@
-"""What the page shows of one item when it is opened: the audio, the plan and every attempt."""
+"""Render what the page shows of one item when it is opened: the audio, the plan and every attempt."""
 
 import json
 from collections import defaultdict
@@ -15,7 +15,7 @@ from agent.runs.manifest import Item
 from agent.trace.writer import audio_name
 from tools.audio.clip import Clip
 
-MOST_CHARACTERS = 600  # of one field of an event; the trace has the rest
+MOST_CHARACTERS = 600  # per field of an event; the trace has the rest
 
 
 def render(folder: RunFolder, item: Item, clips: Mapping[str, Clip]) -> str:
@@ -62,7 +62,7 @@ def _short(value: object) -> str:
 
 
 def _abridged(value: object) -> object:
-    """A detector's curve has thousands of numbers, of which only the first would be shown."""
+    """Shorten long lists, such as a detector's thousands of scores, of which only the start would be shown."""
     if isinstance(value, dict):
         return {key: _abridged(each) for key, each in value.items()}
     return value[: MOST_CHARACTERS // 3] if isinstance(value, list) else value

@@ -1,4 +1,4 @@
-"""An item's trace, arranged as rounds and attempts."""
+"""Arrange an item's trace as rounds and attempts."""
 
 import json
 from collections.abc import Generator
@@ -27,13 +27,13 @@ Entry = dict[str, Any]
 
 @dataclass
 class Section:
-    """What happened up to the end of an attempt, or else of a round or the item."""
+    """A section holds what happened up to the end of an attempt, or else of a round or the item."""
 
     calls: list[ToolCall] = field(default_factory=list)
     others: list[Entry] = field(default_factory=list)
     heard: list[Heard] = field(default_factory=list)
     attempt: Attempted | None = None
-    wanted: dict[str, str] = field(default_factory=dict)  # the lines that the attempt was held against
+    wanted: dict[str, str] = field(default_factory=dict)  # the rubric lines that the attempt was judged by
     seconds: float = 0
 
 
@@ -43,7 +43,7 @@ class RoundHistory:
     sections: list[Section] = field(default_factory=lambda: [Section()])
     corrected: RubricCorrected | None = None
     ended: RoundEnded | None = None
-    given: PlanGiven | None = None  # it stands in place of a round
+    given: PlanGiven | None = None  # A given plan stands in place of a round.
 
     def chose(self, section: Section) -> bool:
         return bool(self.ended and section.attempt and section.attempt.attempt == self.ended.chosen)
@@ -92,7 +92,7 @@ class History:
                     self.ended = ItemEnded.model_validate(entry)
                 case _:
                     section.others.append(entry)
-        except (ValueError, KeyError):  # written by another version, so it is shown as it is
+        except (ValueError, KeyError):  # Another version wrote this entry, so it is shown as it is.
             section.others.append(entry)
 
     @staticmethod
@@ -103,14 +103,14 @@ class History:
 
     @property
     def delivered(self) -> list[ToolCall]:
-        """The calls of the last attempt that was chosen, or plan that was given."""
+        """Return the calls of the last attempt that was chosen, or of the last plan that was given."""
         sections = [(each, section) for each in self.rounds for section in each.sections]
         chosen = [section for each, section in sections if each.given or each.chose(section)]
         return chosen[-1].calls if chosen else [call for _, section in sections for call in section.calls]
 
     @property
     def last_call(self) -> ToolCall | None:
-        """The one that made the output. There is none if an input was delivered as it came."""
+        """Return the call that made the output, or None if an input was delivered unchanged."""
         output = self.ended and self.ended.output
         if not output or any(each.sha256 == output for each in self.inputs.values()):
             return None
@@ -118,7 +118,7 @@ class History:
         return next((call for call in reversed([*calls, *self.delivered]) if call.output == output), None)
 
     def edited_s(self, name: str) -> list[tuple[float, float]]:
-        """Of "output", its footprint. Of an input that went into it, all that did not get there untouched."""
+        """Return the edited times: the footprint of "output", or whatever of an input did not reach it untouched."""
         if not (call := self.last_call) or not call.rate_hz:
             return []
         if name == "output":
@@ -130,11 +130,12 @@ class History:
         rate_hz = self.inputs[name].rate_hz
         kept = [Span(round(origin.start_s * rate_hz), round(origin.end_s * rate_hz)) for origin in origins]
         changed = complement(kept, self.inputs[name].frames)
-        return [(span.start / rate_hz, span.end / rate_hz) for span in changed if span.frames > 2]  # not rounding
+        # A span of two frames or fewer is only rounding.
+        return [(span.start / rate_hz, span.end / rate_hz) for span in changed if span.frames > 2]
 
 
 def entries(trace: Path) -> Generator[Entry, None, None]:
-    """Lines that cannot be read are passed over, so that a damaged trace shows what it can."""
+    """Yield the trace's entries, skipping unreadable lines so that a damaged trace shows what it can."""
     with suppress(FileNotFoundError):
         for _, line in reader.lines(trace.parent):
             with suppress(ValueError):

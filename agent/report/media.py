@@ -1,4 +1,4 @@
-"""Players, and the spectrograms of an item's inputs and output."""
+"""Prepare the players and spectrograms of an item's inputs and output."""
 
 import base64
 import os
@@ -36,7 +36,7 @@ def link(folder: RunFolder, path: Path) -> str:
 
 
 def addresses(folder: RunFolder, path: Path) -> list[str]:
-    """A file outside the folder gets two addresses: it may stay behind when the folder moves, or move along."""
+    """Return a file's URLs. One outside the folder gets two, as it may or may not move with the folder."""
     relative = link(folder, path)
     return [path.absolute().as_uri(), relative] if relative.startswith("../") else [relative]
 
@@ -67,7 +67,7 @@ def _picture(name: str, path: Path, history: History, clips: Mapping[str, Clip])
 
 
 def _marks_ms(picture: Picture, edited_s: Sequence[tuple[float, float]]) -> list[Span]:
-    """Edits that are less than a pixel apart share a mark."""
+    """Return the marks for the edits, merging those that are less than a pixel apart."""
     total_ms = max(1, round(picture.duration_s * 1000))
     spans_ms = (Span(int(start * 1000), min(total_ms, int(end * 1000 + 0.999))) for start, end in edited_s)
     return list(union(spans_ms, bridge=total_ms // spectrogram.WIDTH))

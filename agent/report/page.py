@@ -1,4 +1,4 @@
-"""The page itself: the totals, the filters and a row for each item."""
+"""Render the report's main page: the totals, the filters and a row for each item."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.manifest import Item
 from tools.errors import InputError
 
-DETAILS = "report.js"  # a script, since a page on file:// may load one but cannot fetch
+DETAILS = "report.js"  # This is a script, since a page on file:// may load one but cannot fetch.
 NO_MATCH = "no exact match"
 
 
@@ -36,4 +36,4 @@ def render(folder: RunFolder, finished: Sequence[tuple[Item, ItemResult]]) -> st
         details=DETAILS,
         no_match=NO_MATCH,
     )
-    return page.encode(errors="replace").decode()  # A folder's name need not be text.
+    return page.encode(errors="replace").decode()  # A folder's name may not be valid Unicode.

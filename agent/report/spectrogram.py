@@ -1,4 +1,4 @@
-"""Small spectrograms as PNG. One window is read for each column, so a long clip costs no more than a short one."""
+"""Draw small PNG spectrograms. One window is read per column, so a long clip costs no more than a short one."""
 
 import io
 import zlib
@@ -16,7 +16,7 @@ from tools.audio.clip import Clip, Samples
 
 WIDTH, HEIGHT = 640, 96
 WINDOW_S = 0.04
-TOP_HZ = 8000  # all that a submission holds
+TOP_HZ = 8000  # A submission holds nothing higher.
 FLOOR_DB, CEILING_DB = -95, -15  # fixed, so that a change of level shows
 SHADES = 32
 COLOURS = np.array([(8, 8, 24), (62, 22, 105), (160, 45, 110), (240, 115, 55), (252, 240, 170)])
@@ -59,7 +59,7 @@ def _starts(frames: int, size: int) -> NDArray[np.int64]:
 
 
 def _shades(windows: Samples, rate_hz: int) -> NDArray[np.uint8]:
-    """Rows on the mel scale, the highest first."""
+    """Return the image's shades, in rows on the mel scale with the highest first."""
     size = windows.shape[1]
     taper, bins = np.hanning(size).astype(np.float32), round(TOP_HZ * size / rate_hz)
     # Only with a norm does NumPy keep to single precision, which takes a quarter of the time.
@@ -84,6 +84,6 @@ def _png(shades: NDArray[np.uint8]) -> bytes:
 
     image, file = Image.fromarray(np.ascontiguousarray(shades)), io.BytesIO()
     image.putpalette(_palette())
-    # Noise has no repeats that are worth a search.
+    # Use run-length encoding, since a noisy image has no repeats that are worth searching for.
     image.save(file, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
     return file.getvalue()

@@ -1,4 +1,4 @@
-"""What is not as it was in the run: models, prompts, packages and code. Any of them may explain a difference."""
+"""List the models, prompts, packages and code that changed since the run. Any of them may explain a difference."""
 
 import platform
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,7 +20,7 @@ def here(run: Run, live: Mapping[str, Worker] | None) -> list[str]:
 
 
 def in_traces(run: Run, models: Mapping[str, Mapping[str, set[str]]]) -> Iterator[str]:
-    """Given each item's models by role."""
+    """Report models that the traces name but run_meta.json does not. `models` has each item's models by role."""
     listed = {(role_of(name), entry.traced_name) for name, entry in run.meta.models.items()}
     items: dict[tuple[str, str], list[str]] = {}
     for item_id, own in models.items():
@@ -33,7 +33,7 @@ def in_traces(run: Run, models: Mapping[str, Mapping[str, set[str]]]) -> Iterato
 
 
 def _configured(run: Run) -> Iterator[str]:
-    """Against the shipped config of the same name, which is what a fresh run would take."""
+    """Compare the run's models with the shipped config of the same name, which a fresh run would use."""
     if not (shipped("configs") / f"{(name := run.meta.config.get('name'))}.toml").is_file() or name == "base":
         return
     was, now = _bound(run.meta.config), _bound(config.load(str(name))[0].model_dump(mode="json"))
@@ -84,7 +84,7 @@ def _prompts(run: Run) -> Iterator[str]:
 
 
 def _packages(run: Run, live: Mapping[str, Worker] | None) -> Iterator[str]:
-    """A worker in an environment of its own can only be asked once it is started."""
+    """Report changed packages, except those of a worker's own environment, which are known only once it starts."""
     versions, bindings = dict(run.meta.versions), run.meta.config.get("backends", {})
     for role, worker in run.workers.items() if live is None else ():
         if not any(each.get("python") or each.get("environment") for each in bindings.get(role, ())):

@@ -20,7 +20,7 @@ from agent.reproduce.item import Replayed, ReplayJob
 from agent.runs import manifest
 from tools.errors import AgentError, InputError
 
-ITEMS_FOR_A_PROCESS = 8  # fewer do not repay its start
+ITEMS_FOR_A_PROCESS = 8  # Fewer items do not repay the cost of starting a process.
 MOST_WORKERS = 8
 
 
@@ -38,7 +38,7 @@ class Options:
 
 
 def replay(options: Options) -> int:
-    """1 if anything differs or cannot be replayed."""
+    """Replay a run and return the exit status, which is 1 if anything differs or cannot be replayed."""
     started, recorded = time.monotonic(), run.read(options.folder)
     ids = _chosen(recorded, options.id)
     if options.output_dir and options.output_dir.resolve().is_relative_to(recorded.folder.root.resolve()):
@@ -95,5 +95,5 @@ def _each(task: ReplayJob, ids: Sequence[str], workers: int, stack: ExitStack) -
 
 
 def _printable(line: str) -> str:
-    """A trace's text is no command to the terminal."""
+    """Escape control characters, so that a trace's text cannot command the terminal."""
     return line if line.isprintable() else repr(line)[1:-1]

@@ -1,4 +1,4 @@
-"""How far audio that the models made again lies from the recorded audio, and how far it may."""
+"""Measure how far regenerated audio lies from the recorded audio, and define how far it may."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,14 +22,14 @@ DRAWING = {
     *(capabilities.SPEAKER, capabilities.SPEECH_EDITOR, capabilities.VOICE_CONVERTER),
 }
 RATE_HZ, WINDOW, BANDS = 16000, 512, 16
-RANGE_DB = 40  # a band counts as no fainter than this under the strongest
+RANGE_DB = 40  # A band counts as at most this far below the strongest.
 SILENT = 1e-10  # in power
 
 
 @dataclass(frozen=True)
 class Edited:
     clip: Clip
-    spans_s: Sequence[tuple[float, float]] = ()  # none for all of it
+    spans_s: Sequence[tuple[float, float]] = ()  # An empty list means the whole clip.
 
     @property
     def spans(self) -> list[Span]:
@@ -70,7 +70,7 @@ def draws(role: str, workers: Mapping[str, Worker]) -> bool:
 
 
 def between(old: Edited, new: Edited, drawn: bool) -> Distance:
-    """Over what was edited, so that a long recording does not hide a short edit."""
+    """Measure the distance over the edited spans only, so that a long recording does not hide a short edit."""
     was = old.clip
     now = Edited(new.clip.converted(was.rate_hz, was.channels).fitted(was.frames), new.spans_s)
     spans = union([*old.spans, *now.spans])
@@ -90,7 +90,7 @@ def _power(samples: Samples) -> float:
 
 
 def _bands(clip: Clip) -> Samples:
-    """The mean power in each band of the mel scale, up to 8 kHz."""
+    """Return the mean power in each band of the mel scale, up to 8 kHz."""
     samples = np.pad(clip.mono(RATE_HZ), WINDOW // 2)
     windows = np.lib.stride_tricks.sliding_window_view(samples, WINDOW)[:: WINDOW // 2]
     taper = np.hanning(WINDOW)

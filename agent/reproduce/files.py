@@ -1,4 +1,4 @@
-"""The audio that a run keeps, each file checked against the hash that its trace gives."""
+"""Read the audio that a run keeps, checking each file against the hash in its trace."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class NotKept(AgentError):
 
 @dataclass(frozen=True)
 class Files:
-    folder: Path  # the item's
+    folder: Path  # the item's folder
     originals: Sequence[Path]
     long: bool = False  # the item had audio too long for a model's reply to be stored
 
@@ -35,7 +35,7 @@ class Files:
             if self.long and not what.startswith("the result"):
                 raise NotKept(f"{what} is not stored, as happens to one of over 300 s. Use --rerun-models")
             raise Differs(f"missing artifact: {path.name}, {what}")
-        try:  # not as an input is read: a model may well return no samples at all
+        try:  # Bypass the input reader, since a model may return no samples at all.
             samples, rate_hz = soundfile.read(path, dtype="float32", always_2d=True)
         except soundfile.SoundFileError as error:
             raise Differs(f"changed artifact: {path.name}, {what}, cannot be read") from error
@@ -44,13 +44,13 @@ class Files:
         return clip
 
     def input_path(self, name: str) -> Path | None:
-        """The item's own copy, or else the original."""
+        """Return the path of the item's own copy of an input, or else of the original."""
         originals = {f"audio{number}": path for number, path in enumerate(self.originals, 1)}
         path = inputs.kept(self.folder, name) or originals.get(name)
         return path if path and "\0" not in str(path) and path.is_file() else None
 
     def input(self, read: InputRead, copied: bool) -> Clip:
-        """`copied` says that the run made a copy of it."""
+        """Read an input and check its hash. `copied` says that the run made a copy of it."""
         if not (path := self.input_path(read.name)):
             if copied:
                 raise Differs(f"missing input: the copy of {read.name} is gone, and so is the original")

@@ -23,11 +23,11 @@ from tools.errors import InputError
 
 @dataclass(frozen=True)
 class ReplayJob:
-    """What all the items of a replay share."""
+    """This holds what all the items of a replay share."""
 
     run: Run
     live: Mapping[str, Worker] | None = None
-    paths: Mapping[str, Sequence[Path]] = field(default_factory=dict)  # of inputs that the run has no copy of
+    paths: Mapping[str, Sequence[Path]] = field(default_factory=dict)  # the paths of inputs that the run has no copy of
     output_dir: Path | None = None
 
 
@@ -37,7 +37,7 @@ class Replayed:
     differences: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)  # what could not be replayed
     notes: list[str] = field(default_factory=list)
-    models: dict[str, set[str]] = field(default_factory=dict)  # as its trace names them, by role
+    models: dict[str, set[str]] = field(default_factory=dict)  # the model names in its trace, by role
     steps: int = 0
     approximate: bool = False
     unfinished: bool = False
@@ -50,7 +50,7 @@ class Replayed:
 
     @contextmanager
     def noting(self) -> Iterator[None]:
-        """Ends one comparison, and lets the others go on."""
+        """Record a difference or gap that ends one comparison, and let the others go on."""
         try:
             yield
         except (Differs, Damaged) as error:
@@ -136,7 +136,7 @@ def _exported(clip: Clip, folder: Path | None = None, item_id: str = "output") -
 
 
 def _check_stand_in(files: Files, ended: ItemEnded, exported: Clip | None, result: Replayed) -> None:
-    """An item that failed before it had read its inputs delivers the first of them, or a second of silence."""
+    """Check the output of an item that failed before reading its inputs: the first input, or a second of silence."""
     if not exported or not exported.peak:
         return
     if path := files.input_path("audio1"):

@@ -1,4 +1,4 @@
-"""Backends that answer from a trace."""
+"""These backends answer from a trace."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from tools.events import ModelCall
 
 @dataclass
 class Playback:
-    """A model may have answered one request in two ways, so a reply is first looked for within the step that runs."""
+    """Playback finds recorded replies, first within the current step, since one request may have had two answers."""
 
     recording: Recording
     files: Files
@@ -44,7 +44,7 @@ class Playback:
         return [self.revived(each, role) for each in reply] if isinstance(reply, list) else reply
 
     def sound(self, description: str, seed: int) -> Clip:
-        """The new sound that the step chose. Its rivals from the library are not kept."""
+        """Return the new sound that the step chose. The other candidates from the library are not kept."""
         for line, chosen in reversed(self.recording.choices):
             if line < self._lines.stop and chosen.wanted == description and chosen.seed in (seed, None):
                 return self.files.artifact(chosen.audio, f"the sound chosen for {description!r}")
@@ -80,7 +80,10 @@ class LiveBackends(Backends):
 
 
 class RecordedChat(Chat):
-    """Where the audio models run again, an audio LLM may be `optional`: what it was not asked goes by the scores."""
+    """This chat answers from the trace.
+
+    When the audio models run again, an audio LLM may be `optional`: the scores then decide what it was not asked.
+    """
 
     def __init__(self, role: str, playback: Playback, optional: bool = False) -> None:
         super().__init__(Endpoint("", role), role)

@@ -1,4 +1,4 @@
-"""An item's trace, arranged as the renderings that it records and the replies that went into them."""
+"""Arrange an item's trace as the renderings that it records and the replies that went into them."""
 
 import json
 from collections import defaultdict
@@ -20,17 +20,17 @@ from tools.storage import digest
 
 
 class Damaged(AgentError):
-    """A trace that cannot be read."""
+    """The trace cannot be read."""
 
 
 class Called(NamedTuple):
     call: ToolCall
-    lines: range  # of the trace, which were written while it ran
+    lines: range  # the lines of the trace that were written while it ran
 
 
 @dataclass
 class Pass:
-    """One rendering of a plan. With no `decision`, it was cut short or made by hand."""
+    """A pass is one rendering of a plan. With no `decision`, it was cut short or made by hand."""
 
     calls: list[Called] = field(default_factory=list)
     decision: Attempted | PlanGiven | None = None
@@ -42,18 +42,19 @@ class Recording:
     began: ItemBegan | None = None
     inputs: dict[str, InputRead] = field(default_factory=dict)
     passes: list[Pass] = field(default_factory=lambda: [Pass()])
-    replies: dict[str, list[tuple[int, ModelCall]]] = field(default_factory=lambda: defaultdict(list))  # with its line
+    # Each reply comes with its line number in the trace.
+    replies: dict[str, list[tuple[int, ModelCall]]] = field(default_factory=lambda: defaultdict(list))
     choices: list[tuple[int, Chosen]] = field(default_factory=list)
     models: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # by role
     ended: ItemEnded | None = None
-    _last_step: int = 0  # its line
+    _last_step: int = 0  # the line number of the last step
 
     @property
     def used_library(self) -> bool:
         return any(_from_library(chosen) for _, chosen in self.choices)
 
     def artifacts(self) -> dict[str, str]:
-        """The hash of all the audio that should lie beside the trace, with what each is."""
+        """Return the hash of every audio file that should lie beside the trace, with a description of each."""
         found: dict[str, str] = {}
         for _, call in (each for replies in self.replies.values() for each in replies):
             found |= dict.fromkeys(_clips(call.reply), f"a reply of the {spoken(call.role)}")
@@ -107,7 +108,7 @@ class Recording:
 
 
 def read(folder: Path) -> Recording:
-    """Events that decide no samples are passed over, whichever version wrote them."""
+    """Read a trace, skipping events that do not affect the samples, whichever version wrote them."""
     recording, number = Recording(), 0
     try:
         for number, line in reader.lines(folder):
@@ -123,7 +124,7 @@ def read(folder: Path) -> Recording:
 
 
 def key(role: str, request: Mapping[str, Any]) -> str:
-    """A chat goes by its words alone. Several may share them, and are told apart by their place in the trace."""
+    """Return a request's lookup key. A chat's key is its words alone, so equal ones are told apart by position."""
     if "messages" in request:
         return digest(role, [_words(message["content"]) for message in request["messages"]])
     return digest(role, described(request["method"], request["arguments"]))  # older traces spell out long lists

@@ -18,7 +18,7 @@ from tools.errors import InputError
 
 
 def start(run: Run, name: str | None, stack: ExitStack) -> dict[str, Worker]:
-    """Only for the capabilities that the run had, since another one would change what the tools do."""
+    """Start workers only for the capabilities that the run had, since another one would change what the tools do."""
     settings = config.load(name)[0] if name else _recorded(run)
     backends = {role: own for role, own in settings.backends.items() if role in run.workers}
     unused = {role: getattr(settings, role).model_copy(update={"gpu_gb": 0}) for role in ("planner", "captioner")}
@@ -37,7 +37,7 @@ def _recorded(run: Run) -> Config:
 
 
 def _as_it_ran(choices: list[Binding], worker: Worker | None) -> list[Binding]:
-    """The choice that was taken, at the revisions that were fetched, with its secrets from the environment."""
+    """Return the binding that the run used, at the revisions it fetched, leaving its secrets to the environment."""
     if not worker:
         return []
     revisions = {model.id: model.revision for model in worker.models}

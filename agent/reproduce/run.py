@@ -1,4 +1,4 @@
-"""What a replay needs to know of a run as a whole."""
+"""Read what a replay needs to know about a run as a whole."""
 
 import json
 from collections.abc import Mapping
@@ -22,27 +22,27 @@ CHATS = ("planner", "captioner", "translator")
 class Run:
     folder: RunFolder
     meta: record.RunMeta
-    workers: dict[str, Worker]  # of the last command, as they described themselves; none of them is up
-    earlier: list[tuple[str, Worker]]  # of a run that was resumed with other models, each with its role
+    workers: dict[str, Worker]  # the last command's workers, as they described themselves; none is running
+    earlier: list[tuple[str, Worker]]  # the role and worker of each model that a resumed run replaced
     defaults: Defaults
     window_s: float
-    listed: dict[str, str]  # by submission.jsonl: each id with its audio's path
+    listed: dict[str, str]  # each id's audio path, from submission.jsonl
 
     @property
     def ids(self) -> list[str]:
-        """Whatever is listed, traced or delivered, so that an output with no record stands out."""
+        """Return every id that is listed, traced or delivered, so that an output with no record stands out."""
         traced = (path.parent.name for path in self.folder.root.glob("items/*/trace.jsonl"))
         delivered = (path.stem for path in self.folder.root.glob("audio/*.wav") if not path.name.startswith("."))
         return [*self.listed, *sorted({*traced, *delivered} - set(self.listed))]
 
     @property
     def idle(self) -> dict[str, Worker]:
-        """What a saved plan could count on but never called, so that it was not started."""
+        """Return stand-ins for the workers that a saved plan could have called, but that were never started."""
         bound = (role for role, own in self.meta.config.get("backends", {}).items() if own)
         return {role: Worker(adapter=role, port=0) for role in bound if role not in self.meta.models}
 
     def workers_for(self, traced: Mapping[str, set[str]]) -> dict[str, Worker]:
-        """Those that an item had, given the names of its models by role."""
+        """Return the workers that an item had, given the names of its models by role."""
         unlisted = {role: Worker(adapter=role, port=0) for role in traced if role not in CHATS}
         workers = unlisted | self.idle | self.workers
         for role, worker in self.earlier:
@@ -51,7 +51,7 @@ class Run:
         return workers
 
     def is_one_file(self, item_id: str) -> bool:
-        """That form has one item, always of this name, and its own defaults."""
+        """Return whether the item came from the one-file form, which has a fixed id and its own defaults."""
         own, defaults = self.meta.config.get("one_file", {}), self.defaults.model_dump()
         return item_id == "edit" and not self.meta.manifest and all(defaults.get(key) == own[key] for key in own)
 
@@ -74,7 +74,7 @@ def read(root: Path) -> Run:
 
 
 def role_of(name: str) -> str:
-    """Of an entry among run_meta.json's models."""
+    """Return the role of an entry among run_meta.json's models."""
     return name.partition("-earlier-")[0]
 
 

@@ -1,4 +1,4 @@
-"""Render each pass of a recording again, and hold every step against its record."""
+"""Render each pass of a recording again, and compare every step with its record."""
 
 from collections.abc import Mapping
 from copy import copy
@@ -28,7 +28,10 @@ UNLIMITED = Budgets(tool_calls=2**62, seconds=1e18, storage_mb=1e18)
 
 
 class Steps:
-    """With `live` workers the models run again, and a step may lie within a tolerance of its record."""
+    """This replays an item's steps.
+
+    With `live` workers the models run again, and a step may differ within tolerance.
+    """
 
     def __init__(
         self,
@@ -39,7 +42,7 @@ class Steps:
         live: Mapping[str, Worker] | None,
     ) -> None:
         self.compared = 0
-        self.measured: list[str] = []  # a line for each step that ran again to other samples
+        self.measured: list[str] = []  # a line for each step that gave different samples this time
         self.drawn = False
         self._recording, self._files, self._live = recording, files, live
         self._playback, self._waiting = Playback(recording, files), list[Called]()
@@ -49,7 +52,7 @@ class Steps:
         heap.reuse_freed_memory()
 
     def delivered(self) -> Rendering:
-        """It raises at the first step that differs."""
+        """Replay every pass and return the delivered rendering. Raise at the first step that differs."""
         current = base = self._renderer.render(Plan())
         round = None
         for each in self._recording.passes:
@@ -149,13 +152,13 @@ class Steps:
             return None
         try:
             was = self._files.artifact(old.stored, f"the result of step {old.step.id}")
-        except Differs:  # which is named among the item's files
+        except Differs:  # The check of the item's files already reports this.
             return None
         return distances.between(_edited(was, old), _edited(self._kept[new.stored], new), self.drawn)
 
 
 def essence(step: Step) -> dict[str, Any]:
-    """Without what rendering it adds, or what it was for."""
+    """Return a step's fields without the anchors that rendering adds, or the requirement that it was for."""
     return step.model_dump(mode="json", exclude={"anchors", "meets"})
 
 
@@ -164,7 +167,7 @@ def footprint_s(call: ToolCall) -> list[tuple[float, float]]:
 
 
 def _edited(stored: Clip, call: ToolCall) -> Edited:
-    """Of long audio, only what changed is stored."""
+    """Pair stored audio with its edited spans. Of long audio only the changed part is stored, so all of it counts."""
     return Edited(stored, footprint_s(call) if call.stored == call.output else ())
 
 

@@ -1,1 +1,1 @@
-"""A rubric says what must be true of the output. This measures it, and ranks the attempts."""
+"""A rubric says what must be true of the output. This package measures that, and ranks the attempts."""

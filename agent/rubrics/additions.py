@@ -13,7 +13,7 @@ from tools.scene.finder import Finder
 from tools.text.descriptions import core, names_silence, word_stems
 
 IN_PLACE_S = 0.4
-SILENT_DB = 15  # below the whole output
+SILENT_DB = 15  # Audio this far below the whole output counts as silent.
 
 
 def added(line: Line, compared: Comparison) -> Finding:
@@ -102,7 +102,7 @@ def _heard(description: str, spans: list[Span], compared: Comparison) -> Finding
 
 
 def _recognised(description: str, spans: list[Span], compared: Comparison) -> Finding:
-    """The new layer is listened to by itself, since a detector misses much that lies under speech."""
+    """Listen to the new layer by itself, since a detector misses much that lies under speech."""
     context, output = compared.context, compared.output.clip
     if not context.backends.has(EVENT_DETECTOR):
         return Finding(None, "there is no detector to hear what the new sound is")

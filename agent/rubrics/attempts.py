@@ -1,4 +1,4 @@
-"""Hold an attempt against the rubric, and rank it."""
+"""Judge an attempt against the rubric, and rank it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,14 +19,14 @@ class Attempt:
     rendering: Rendering
     rubric: Rubric
     findings: Mapping[str, Finding]  # by the id of their line
-    runs: Sequence[StepRun]  # of the steps that the patch made or changed, and of those that it broke
-    acted: bool  # whether the patch left the audio another than it was
+    runs: Sequence[StepRun]  # the runs of the steps that the patch made, changed or broke
+    acted: bool  # whether the patch changed the audio
     refusals: Sequence[str] = ()  # the reasons for this round's `cannot` steps
-    opinions: Sequence[tuple[str, Check]] = ()  # of a listener or a reviewer, each with the id of its line
+    opinions: Sequence[tuple[str, Check]] = ()  # a listener's or reviewer's checks, each with the id of its line
 
     @property
     def rank(self) -> tuple[float, ...]:
-        """By the rubric, so that another tool can win and dropping the hard step cannot.
+        """Return a sort key based on the rubric, so that another tool can win and dropping the hard step cannot.
 
         What was measured counts before what was heard, and the tools' own checks only settle a tie.
         """
@@ -45,7 +45,7 @@ class Attempt:
 
     @property
     def shortfalls(self) -> list[str]:
-        """Why it is not verified, apart from the checks of the steps that ran."""
+        """Return why the attempt is not verified, apart from the checks of the steps that ran."""
         checks = [check for each in self.verdicts if each.standing != "declined" for check in each.checks]
         doubts = [check.evidence for check in checks if not check.passed]
         return doubts + [
@@ -54,16 +54,16 @@ class Attempt:
 
     @property
     def disagrees(self) -> bool:
-        """Whether it does something else than the rubric says, as against the same thing badly."""
+        """Return whether the attempt does something other than the rubric says, rather than the same thing badly."""
         return self.acted and any(each.passed is False and not each.progress for each in self.findings.values())
 
     @property
     def finds_nothing(self) -> bool:
-        """Whether all that the rubric names is absent, and the audio was rightly left alone."""
+        """Return whether all that the rubric names is absent, and the audio was rightly left alone."""
         return not self.acted and not any(self.findings[line.id].found for line in self.rubric.lines)
 
     def faults(self) -> list[str]:
-        """The evidence for a revision."""
+        """Return the evidence of each failure, for a revision to act on."""
         lines = [check.evidence for each in self.verdicts for check in each.checks if check.passed is False]
         steps = [check.evidence for run in self.runs for check in run.checks if check.passed is False]
         return list(dict.fromkeys([*lines, *steps, *(self.refusals if self.rendering.lacking else ())]))

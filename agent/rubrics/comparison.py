@@ -1,4 +1,4 @@
-"""The audio before and after a round, and where each line of a rubric points in it."""
+"""Compare the audio before and after a round, and find where each line of a rubric points in it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,7 +19,7 @@ from tools.sources import separation
 
 
 class Region(NamedTuple):
-    """Where a target is. `shared_with` names what sounds there too, so that its level is not the target's alone."""
+    """A region is where a target lies. `shared_with` names any other sound there, which adds to its level."""
 
     track: str
     spans: list[Span]
@@ -41,12 +41,12 @@ class Comparison:
 
     @property
     def runs(self) -> list[StepRun]:
-        """The steps that this round added, as far as they ran."""
+        """Return the steps that this round added and that ran."""
         return [run for run in self.after.runs if run.step.round == self.round and not run.error]
 
     @cached_property
     def tracks(self) -> dict[str, Take]:
-        """What the output is held against: every input at first, and later the previous result.
+        """Return what the output is compared with: every input at first, and later the previous result.
 
         Where steps should be undone, it is that result without them.
         """
@@ -60,7 +60,7 @@ class Comparison:
         return {self.runs[0].step.on: self.after.workspace.clocks.get(self.runs[0].step.on, self.before.output)}
 
     def regions(self, line: Line) -> list[Region]:
-        """It raises if a target is not found."""
+        """Return the regions of a line's targets. Raise `ToolError` if one is not found."""
         if line.id not in self._regions:
             self._regions[line.id] = [region for target in line.targets for region in self.located(target)]
         return self._regions[line.id]
@@ -84,7 +84,7 @@ class Comparison:
         return regions
 
     def points(self, place: Place, tracks: Sequence[str]) -> tuple[str, list[int]]:
-        """In the first of those tracks that has the place."""
+        """Return the first of those tracks that has the place, and the place's frames in it."""
         errors = [ToolError(f"there is no audio to put it in {place.described}")]
         for track in tracks:
             try:
@@ -97,7 +97,7 @@ class Comparison:
         return Fate(self.tracks[track], spans, self.output)
 
     def fates(self, line: Line) -> list[Fate]:
-        """One for each occurrence of its targets, without what other lines take away."""
+        """Return a fate for each occurrence of the line's targets, without what other lines take away."""
         kept = [
             (region.track, self.staying(region.track, [span])) for region in self.regions(line) for span in region.spans
         ]
@@ -108,7 +108,7 @@ class Comparison:
 
     @cached_property
     def going(self) -> dict[str, list[Span]]:
-        """Of each track, the time in which nothing need be heard any more."""
+        """Return the spans of each track in which the rubric lets all sound go."""
         going: dict[str, list[Span]] = {track: [] for track in self.tracks}
         alone = [region for line in self.rubric.lines if line.kind == "isolated" for region in self.found(line)]
         for track, take in self.tracks.items():
@@ -126,7 +126,7 @@ class Comparison:
 
     @cached_property
     def materials(self) -> set[str]:
-        """The inputs that only serve the edit of another: as what is added, or as a model to match."""
+        """Return the inputs that only serve the edit of another, as what is added or as a model to match."""
         added = [each for line in self.rubric.lines if line.kind == "added" for each in line.targets]
         models = [line.like for line in self.rubric.lines if line.like]
         return {each.input for each in [*added, *models] if each.input and len(self.tracks) > 1}
@@ -140,7 +140,7 @@ class Comparison:
 
     @cached_property
     def new_spans(self) -> list[Span]:
-        """Where the output holds audio that this round brought in."""
+        """Return where the output holds audio that this round brought in."""
         old = {piece.origin.source for take in self.tracks.values() for piece in take.pieces}
         return union(piece.span for piece in self.output.pieces if piece.origin.source not in old)
 

@@ -1,4 +1,4 @@
-"""What became of a stretch of audio: the time map says where to look, and the samples there say what happened."""
+"""Find what became of a stretch of audio. The time map says where to look, and the samples say what happened."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -15,7 +15,7 @@ from tools.audio.take import Take
 from tools.audio.timemap import Piece
 
 WINDOW_S, BLOCK_S = 0.1, 30
-AUDIBLE_DB = 22  # below a stretch's loud windows; what is fainter is not judged
+AUDIBLE_DB = 22  # Windows further than this below a stretch's loud ones are not judged.
 LOST_DB = 24  # a window that falls by this much is no longer heard
 NOTICED_S = 0.25  # less than this may be a seam, or the edge of a neighbour's edit
 SAME_DB, SAME_SPEED, SAME_SEMITONES, SAME_WAVEFORM = 1.5, 0.02, 0.4, 0.9
@@ -23,7 +23,7 @@ SILENCE = 1e-12
 
 
 class Pair(NamedTuple):
-    """The same content before and after."""
+    """A pair locates the same content before and after."""
 
     old: Span
     new: Span
@@ -32,7 +32,7 @@ class Pair(NamedTuple):
 
 
 class Windows(NamedTuple):
-    """One value for each window of the old audio. Where that was cut out, the new power is 0."""
+    """Each field has one value per window of the old audio. Where that was cut out, the new power is 0."""
 
     seconds: Samples
     old_power: Samples
@@ -42,7 +42,7 @@ class Windows(NamedTuple):
 
 
 def layered(take: Take) -> list[Span]:
-    """Where two of its pieces sound at once."""
+    """Return where two of the take's pieces sound at once."""
     reached, found = 0, []
     for span in sorted(piece.span for piece in take.pieces):
         found.append(Span(span.start, min(span.end, reached)))
@@ -60,7 +60,7 @@ class Fate:
 
     @property
     def places(self) -> list[Span]:
-        """Where it is in the output, copies aside."""
+        """Return where the stretch lies in the output, not counting copies."""
         return union(pair.new for pair in self.pairs)
 
     @property
@@ -69,7 +69,7 @@ class Fate:
 
     @property
     def kept_s(self) -> float:
-        """How much of its time still has a place, even if that is silent."""
+        """Return how many seconds of the stretch still have a place in the output, even a silent one."""
         return sum(span.frames for span in union(pair.old for pair in self.pairs)) / self.before.clip.rate_hz
 
     @property
@@ -94,7 +94,7 @@ class Fate:
 
     @property
     def left_s(self) -> float:
-        """How much of it is still heard, also faintly or under something else."""
+        """Return how many seconds of the stretch are still heard, even faintly or under something else."""
         traced = np.nan_to_num(self._alike, nan=1) > 0.3
         return self._seconds(self._audible & (self._change_db > -20) & traced)
 
@@ -107,7 +107,7 @@ class Fate:
 
     @property
     def gains_db(self) -> Samples:
-        """Of each audible window in turn."""
+        """Return the change in level of each audible window, in order."""
         return np.asarray(self._change_db[self._audible])
 
     @property
@@ -116,20 +116,20 @@ class Fate:
         return self.old_s - self.kept_s < 0.01 and all(same)
 
     def reach_s(self, index: int, from_end: bool) -> float:
-        """How far an audible window lies from the start or the end."""
+        """Return how far the audible window at `index` lies from the start, or from the end."""
         step = -1 if from_end else 1
         return float(self._windows.seconds[::step][: np.flatnonzero(self._audible[::step])[index]].sum())
 
     @cached_property
     def shift_semitones(self) -> float | None:
-        """None where too little is pitched to tell."""
+        """Return the pitch shift, or None if too little is pitched to tell."""
         if not self.pairs or not self._notices(self._unlike):
             return 0
         clips = [self._clips(pair) for pair in self.pairs[:50]]
         return pitch_shift_semitones(Clip.joined([old for old, _ in clips]), Clip.joined([new for _, new in clips]))
 
     def change(self, aspect: Aspect) -> str | None:
-        """How it changed in that respect, in words that follow "it is". None if it did not."""
+        """Describe how that aspect changed, in words that follow "it is", or return None if it did not."""
         match aspect:
             case "presence" if self._notices(self._lost):
                 return "gone" if self.lost_share > 0.9 else f"missing {self._seconds(self._lost):.1f} s"
@@ -175,7 +175,7 @@ class Fate:
 
     @cached_property
     def _lost(self) -> NDArray[np.bool_]:
-        """Under another layer the level says nothing, so there it goes by how much of the old waveform is left."""
+        """Flag the windows that are no longer heard. Under another layer, the waveform decides instead of the level."""
         windows, lost = self._windows, self._change_db < -LOST_DB
         covered = self._audible & (windows.covered > 0) & np.isfinite(windows.product)
         if windows.product[covered].sum() < 0.2 * windows.old_power[covered].sum():
@@ -184,7 +184,7 @@ class Fate:
 
     @property
     def _heard(self) -> NDArray[np.bool_]:
-        """What is still heard, with nothing over it."""
+        """Flag the windows that are still heard, with nothing over them."""
         return np.asarray(self._audible & ~self._lost & (self._windows.covered == 0))
 
     @property
@@ -193,7 +193,10 @@ class Fate:
 
     @property
     def _moved_in_level(self) -> NDArray[np.bool_]:
-        """Stretching and shifting move the level of single windows, so such audio is judged as a whole."""
+        """Flag the windows whose level changed.
+
+        Stretching and pitch shifting move the level of single windows, so such audio is judged as a whole.
+        """
         if self._notices(self._unlike):
             plainly = abs(float(np.median(self._change_db[self._heard]))) > 3 * SAME_DB
             return self._heard if plainly else np.zeros_like(self._heard)
@@ -212,7 +215,7 @@ class Fate:
                         yield Pair(*spans, old.backwards != new.backwards, new.origin.copy != old.origin.copy)
 
     def _descends(self, new: Piece, old: Piece) -> bool:
-        """A copy that was there before is audio of its own."""
+        """Return whether `new` comes from `old`. A copy that was there before counts as audio of its own."""
         label = new.origin.copy
         return label == old.origin.copy or (label.startswith(old.origin.copy) and label not in self._old_copies)
 
@@ -259,7 +262,7 @@ def _blocks(pair: Pair, frames: int) -> Iterator[Pair]:
 
 
 def _measured(old: Clip, new: Clip) -> NDArray[np.float64]:
-    """The rows of `Windows`."""
+    """Compute the rows of `Windows` for one pair of clips."""
     count = max(1, min(round(old.duration_s / WINDOW_S), old.frames, new.frames))
 
     def means(one: Clip, other: Clip) -> Samples:

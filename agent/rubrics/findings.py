@@ -1,4 +1,4 @@
-"""What the measurement of one line came to."""
+"""A finding is the result of measuring one line of a rubric."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,12 +12,12 @@ class Finding(NamedTuple):
 
     @property
     def score(self) -> float:
-        """What could not be checked has not failed, so it ranks with what holds."""
+        """Return the score for ranking. A line that could not be checked has not failed, so it ranks with a pass."""
         return 1 if self.passed is not False else round(0.8 * self.progress, 1)
 
 
 def worst(findings: Sequence[Finding]) -> Finding:
-    """A line that fails for one of its targets gets credit for the others."""
+    """Return the worst finding, with progress averaged so that a line gets credit for its other targets."""
     lowest = min(findings, key=lambda each: (each.score, each.passed is True))
     progress = sum(1 if each.passed is not False else each.progress for each in findings) / len(findings)
     return lowest._replace(progress=progress)

@@ -21,7 +21,7 @@ from tools.storage import derive_seed
 
 ATTEMPTS = 5
 MAJORITY = multiple_choice.VOTES // 2 + 1
-MOST_INPUTS = 3  # with the output, as many clips as our servers take in a request
+MOST_INPUTS = 3  # With the output, this is as many clips as our servers take in a request.
 NO_CHOICE = "None of the above"
 ASK = 'Answer from what you hear alone, as JSON: {"reason": one sentence, "choice": a letter}.'
 
@@ -44,10 +44,11 @@ class HeardQuestions:
     _outage: list[BackendError] = field(default_factory=list)
 
     def screened(self, drafted: Sequence[Question], may_cancel: bool, so_far: Clip | None = None) -> Self:
-        """Without the questions that prove nothing, as the untouched input shows.
+        """Drop the questions that prove nothing, as their answers on the untouched input show.
 
-        It should fail each one about following the instruction, unless the rounds cancel out, and pass all others.
-        They do cancel out if this round undoes one (`may_cancel`), or if what earlier rounds made (`so_far`) fails.
+        That input should fail each question about following the instruction, unless the rounds cancel out, and pass all
+        others. They cancel out if this round undoes one (`may_cancel`), or if what earlier rounds made (`so_far`)
+        fails.
         """
         self._outage.clear()
         kept = []
@@ -65,7 +66,7 @@ class HeardQuestions:
         return replace(self, questions=kept)
 
     def opinions(self, output: Take) -> list[tuple[str, Check]]:
-        """Each with the line that it is about."""
+        """Ask the questions about the output, and return each check with the id of the line that it is about."""
         self._outage.clear()
         found, changed_s = [], next(iter(output.footprint), Span(0, 0)).start / output.clip.rate_hz
         for question in self.questions:
@@ -81,7 +82,7 @@ class HeardQuestions:
         return found
 
     def _compared(self, question: Question) -> Clip | None:
-        """The one input that it is about."""
+        """Return the input that the question is about, or None if there are several."""
         inputs = self._inputs(question)
         return next(iter(inputs.values())) if len(inputs) == 1 else None
 
@@ -90,7 +91,7 @@ class HeardQuestions:
         return {f"input{n}": self.inputs[n - 1] for n in numbers[:MOST_INPUTS]}
 
     def _lies_elsewhere(self, question: Question, changed_s: float) -> bool:
-        """What should stay may not be in the window of long audio that was heard. Then the input fails there too."""
+        """Return whether a consistency question is about audio outside the window heard, so the input fails it too."""
         clip = self._compared(question) or self.base
         if question.about != NOTHING_ELSE.id or not self._window(clip, changed_s).start:
             return False
@@ -115,7 +116,7 @@ class HeardQuestions:
         return _Answer(passed, f"It got {rights} of {len(votes)} votes. {heard}")
 
     def _window(self, clip: Clip, changed_s: float) -> Span:
-        """Of audio that is too long for the listener, the part in which the first change lies."""
+        """Return the part of the clip to send. If it is too long for the listener, that is around the first change."""
         window_s = self.context.backends.window_s
         start = clip.to_frames(max(0, min(changed_s - window_s / 4, clip.duration_s - window_s)))
         return Span(start, min(clip.frames, start + clip.to_frames(window_s)))

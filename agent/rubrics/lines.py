@@ -1,4 +1,4 @@
-"""A rubric: what must be true of the output, written before any tool is named. What it does not mention must stay."""
+"""A rubric says what must be true of the output, before any tool is named. What it does not mention must stay."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
@@ -15,7 +15,7 @@ EVERYTHING: tuple[Aspect, ...] = ("presence", "level", "speed", "pitch", "direct
 
 @dataclass(frozen=True)
 class Kind:
-    """One kind of line. The planner writes it as {"part": target, "must_be": kind, ...details}."""
+    """This describes one kind of line. The planner writes it as {"part": target, "must_be": kind, ...details}."""
 
     wording: str  # completes "The dog should ..."
     frees: tuple[Aspect, ...] = ()  # what may change in its targets
@@ -26,7 +26,7 @@ class Kind:
 
 LEVEL, SPEED = ("db", "percent", "factor"), ("factor", "percent", "to_percent", "from_bpm", "to_bpm")
 PITCH = ("semitones", "octaves", "interval", "from_key", "to_key")
-AS_IT_IS = "kept as is"  # It may be written, and says nothing that every rubric does not.
+AS_IT_IS = "kept as is"  # The planner may write this, but every rubric already implies it.
 KINDS = {
     "removed": Kind("be gone", EVERYTHING, ("close_gap",)),
     "muted": Kind("be silent", EVERYTHING),
@@ -80,7 +80,7 @@ class Line(Details):
     written: str = ""  # as the planner wrote it
     targets: tuple[Target, ...] = ()  # for a line that adds something, the audio that is added
     new: Text | None = None  # the sound or the words that are added
-    spoken: bool = False  # whether it is words
+    spoken: bool = False  # whether `new` is words
     steps: tuple[str, ...] = ()
 
     @model_validator(mode="after")
@@ -106,7 +106,7 @@ class Line(Details):
 
     @property
     def text(self) -> str:
-        """As a sentence, without its full stop."""
+        """Return the line as a sentence, without its full stop."""
         subjects = [*(each.described for each in self.targets), *(f"step {step}" for step in self.steps)]
         subject = f'"{self.new}"' if self.new else " and ".join(subjects)
         return f"{subject[:1].upper()}{subject[1:]} should {KINDS[self.kind].wording}{self._detail}"

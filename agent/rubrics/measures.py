@@ -14,7 +14,7 @@ from agent.rubrics.lines import EVERYTHING, Line
 from tools.audio.spans import Span, complement
 from tools.errors import ToolError
 
-EDGE_S = 0.12  # of a removed part may be left at its seams
+EDGE_S = 0.12  # This much of a removed part may be left at its seams.
 SAME_LENGTH_S = 0.15
 PAUSE_S = 0.7  # a place between two parts may be met anywhere in the pause
 
@@ -42,7 +42,7 @@ def measure(line: Line, compared: Comparison) -> Finding:
 
 def _each(line: Line, compared: Comparison, judge: Callable[[Fate], Finding]) -> Finding:
     fates = compared.fates(line)
-    # Of the whole audio, an input that is only material is not meant.
+    # A line about the whole audio does not mean an input that is only material.
     fates = [fate for fate in fates if fate.pairs] or fates
     return worst([judge(fate) for fate in fates] or [Finding(False, "another line takes it away")])
 
@@ -73,7 +73,7 @@ def _gone(line: Line, compared: Comparison) -> Finding:
 
 
 def _closes_gap(line: Line, region: Region, compared: Comparison) -> bool | None:
-    """None where either will do."""
+    """Return whether the gap must be closed (True) or kept (False), or None if either will do."""
     if line.kind != "removed":
         return False if line.kind == "muted" else None
     if line.close_gap is not None:
@@ -84,7 +84,7 @@ def _closes_gap(line: Line, region: Region, compared: Comparison) -> bool | None
 
 
 def _alone(line: Line, compared: Comparison) -> Finding:
-    """That the targets themselves are still there is part of what must stay."""
+    """Measure that only the targets are left. That they are unchanged is measured with the rest that must stay."""
     regions, findings = compared.regions(line), [Finding(True, "nothing else is left")]
     everything = [
         region for each in compared.rubric.lines if each.kind == "isolated" for region in compared.found(each)
@@ -155,7 +155,7 @@ def _reversed(line: Line, compared: Comparison) -> Finding:
 
 def _fades(line: Line, compared: Comparison) -> Finding:
     def judge(fate: Fate) -> Finding:
-        """From the faded end inwards, the gain starts low and rises."""
+        """Check that the gain starts low at the faded end, and rises inwards."""
         gains_db = fate.gains_db[:: 1 if line.kind == "faded in" else -1]
         if not fate.pairs or len(gains_db) < 2:
             return Finding(None, "too little sounds there to measure")
@@ -179,7 +179,7 @@ def _repeated(line: Line, compared: Comparison) -> Finding:
 
 
 def _in_order(regions: Sequence[Region], compared: Comparison) -> Finding:
-    """A region that is listed again is a copy, so each is looked for after the one before it."""
+    """Check that the regions play in order. One listed again is a copy, so each is sought after the one before."""
     reached, slack = 0, compared.output.clip.to_frames(1)
     for region in regions:
         places = compared.fate(region.track, compared.staying(region.track, region.spans)).everywhere

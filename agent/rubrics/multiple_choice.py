@@ -1,4 +1,4 @@
-"""How a multiple-choice question is put to a listener, and its answer read. The MMAE judge works the same way."""
+"""Put a multiple-choice question to a listener, and read its answer. The MMAE judge works the same way."""
 
 import json
 import random
@@ -10,7 +10,7 @@ TEMPERATURE, VOTES = 0.7, 3
 
 
 def lettered(right: str, wrong: Sequence[str], seed: str) -> dict[str, str]:
-    """Shuffled, except that the last wrong choice stays last."""
+    """Shuffle the choices and give each a letter. The last wrong choice stays last."""
     *others, last = wrong
     shuffled = [right, *others]
     random.Random(seed).shuffle(shuffled)
@@ -18,7 +18,7 @@ def lettered(right: str, wrong: Sequence[str], seed: str) -> dict[str, str]:
 
 
 def parsed(reply: str) -> tuple[str, str]:
-    """The letter and the reason. As in MMAE, text around the JSON is ignored, and a bare letter counts."""
+    """Return the letter and the reason. As in MMAE, text around the JSON is ignored, and a bare letter counts."""
     if not (found := re.search(r"\{.*\}", reply, re.DOTALL)):
         return reply.strip().upper(), ""
     try:

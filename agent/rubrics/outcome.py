@@ -1,4 +1,4 @@
-"""What an edit came to, and the status that follows from it."""
+"""Collect the result of an edit, and derive its status."""
 
 from dataclasses import dataclass, field
 
@@ -12,19 +12,19 @@ from agent.trace.requirements import Requirement, Verdict
 
 @dataclass
 class Outcome:
-    """The result of one round, or of all the rounds so far."""
+    """An outcome is the result of one round, or of all the rounds so far."""
 
     rendering: Rendering
     verdicts: list[Verdict] = field(default_factory=list)
     shortfalls: list[str] = field(default_factory=list)  # what went wrong outside the steps that are delivered
-    cut_short: bool = False  # by a model that could not be reached or had, so another try may do better
-    rubrics: list[Rubric] = field(default_factory=list)  # of each round that got one
-    refusals: list[str] = field(default_factory=list)  # of requests that were no audio edit
+    cut_short: bool = False  # A model was unreachable or unavailable, so another try may do better.
+    rubrics: list[Rubric] = field(default_factory=list)  # one for each round that got one
+    refusals: list[str] = field(default_factory=list)  # the replies to requests that were not audio edits
     by_round: dict[int, list[str]] = field(default_factory=dict)  # the shortfalls that go when that round is undone
 
     @property
     def doubts(self) -> list[str]:
-        """The steps are judged as they finally ran, so a failure that a later round undid is gone."""
+        """Return the doubts about the steps as they finally ran, so a failure that a later round undid is gone."""
         checks = [check for run in self.rendering.runs if not run.error for check in run.checks]
         return list(dict.fromkeys([*self.shortfalls, *(check.evidence for check in checks if not check.passed)]))
 
@@ -67,7 +67,7 @@ def _rounds_in(plan: Plan) -> set[int]:
 
 
 def without_rubric(rendering: Rendering) -> Outcome:
-    """With no instruction to go by, each step is its own requirement."""
+    """Build the outcome of a plan that had no instruction, treating each step as its own requirement."""
     verdicts = [
         Verdict(
             requirement=Requirement(id=run.step.id, text=run.summary, tool=run.step.tool),

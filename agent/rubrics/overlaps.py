@@ -1,4 +1,4 @@
-"""Measure the lines about a source that sounds together with another, so that no level there is its own.
+"""Measure the lines about a source that overlaps another, so that its own level cannot be measured.
 
 Listening again shows when the wrong one went, or nothing happened. It cannot show how much a separator let through,
 so such a line never holds by measurement alone.
@@ -13,7 +13,7 @@ from tools.audio.spans import shared_frames
 from tools.backends.capabilities import VOICE_DETECTOR
 from tools.sources.separation import SPEECH, sound_of
 
-LEFT_SHARE = 0.5  # of speech, which a voice detector still finds where that is meant to stay
+LEFT_SHARE = 0.5  # Speech counts as still there if a voice detector finds this share of it.
 EMPTY_DB = -35
 
 
@@ -22,7 +22,7 @@ def hides(line: Line, compared: Comparison) -> bool:
 
 
 def is_hidden(line: Line, region: Region, compared: Comparison) -> bool:
-    """A few words stand out from a background, so their level and place can be measured in the mix."""
+    """Return whether an overlap hides the line's effect. A few words stand out enough to be measured in the mix."""
     if not region.shared_with or line.kind in ("moved", "swapped", "in this order", "repeated"):
         return False
     whole = region.spans == [compared.tracks[region.track].clip.whole]
@@ -60,7 +60,7 @@ def _judged(line: Line, region: Region, compared: Comparison) -> Finding:
 
 
 def losses(line: Line, regions: Sequence[Region], compared: Comparison) -> list[str]:
-    """What was lost of the sources that sound together with the line's targets, and that should stay."""
+    """List the sounds that overlap the line's targets and should stay, but were lost."""
     lost = []
     for region in regions if line.kind != "isolated" else ():
         if region.shared_with == SPEECH and speech_left(region, compared) is False:
@@ -71,7 +71,7 @@ def losses(line: Line, regions: Sequence[Region], compared: Comparison) -> list[
 
 
 def speech_left(region: Region, compared: Comparison) -> bool | None:
-    """None where there was no speech."""
+    """Return whether the region's speech is still heard, or None if it had none or there is no voice detector."""
     context, before, output = compared.context, compared.tracks[region.track].clip, compared.output.clip
     if not context.backends.has(VOICE_DETECTOR):
         return None

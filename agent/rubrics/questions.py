@@ -1,4 +1,4 @@
-"""A question about the result that the planner writes before editing, and the measurements that can settle one."""
+"""Settle by measurement, where possible, the questions that the planner writes before editing."""
 
 from typing import Annotated
 
@@ -15,8 +15,8 @@ from tools.scene.finder import Finder
 from tools.scene.target import Strict
 
 MAX_QUESTIONS = 8
-# The signs of a change in each unit, the least that counts as one, and the most that still counts as the same.
-# In between, either holds: an instruction may ask for 1 dB, and an edit of something else may move the level by that.
+# Each unit has the words for a change, the least that counts as one, and the most that still counts as the same. In
+# between, either holds: an instruction may ask for 1 dB, and an edit of something else may move the level by that.
 SCALES = {
     "dB": (("quieter", "as loud", "louder"), 0.3, 2.0),
     "s": (("shorter", "as long", "longer"), 0.02, 0.15),
@@ -29,7 +29,7 @@ class DraftedQuestions(Strict):
 
 
 def measured(question: Question, before: Clip | None, after: Clip, context: Context) -> tuple[bool, str] | None:
-    """None if the question is on no point that can be measured here. `before` is what it compares the output with."""
+    """Answer a question by measurement, or return None if it cannot be. The output is compared with `before`."""
     if question.measure in ("said", "not said"):
         if not question.words or not context.backends.has(TRANSCRIBER, VOICE_DETECTOR):
             return None

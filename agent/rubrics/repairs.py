@@ -1,4 +1,4 @@
-"""Repairs that the evidence dictates, so that no model need be asked: another seed, another backend, more of it."""
+"""Make the repairs that the evidence dictates, with no model: another seed, another backend or a larger amount."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ STATED_AMOUNTS = {"db", "percent", "factor"}
 
 
 def dictated(last: Attempt, attempts: Sequence[Attempt]) -> list[Proposal] | None:
-    """None if no fault points to something that is left to try. It is then the planner's turn."""
+    """Return a repaired patch, or None if no fault points to something left to try. The planner then revises."""
     tried = [proposal for attempt in attempts for proposal in attempt.patch]
     patch = [next((new for new in _remedies(last, each) if new not in tried), each) for each in last.patch]
     return None if patch == list(last.patch) else patch

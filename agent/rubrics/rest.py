@@ -1,4 +1,4 @@
-"""The line that every rubric has: whatever no other line mentions stays as it was."""
+"""Measure the line that every rubric has: whatever no other line mentions stays as it was."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -58,7 +58,7 @@ def _changes(track: str, parts: dict[str, list[Span]], compared: Comparison) -> 
 
 
 def _by_freedom(track: str, spans: Sequence[Span], compared: Comparison) -> list[tuple[list[Span], set[Aspect]]]:
-    """The spans, grouped by what the lines allow to change in them."""
+    """Group the spans by the aspects that the lines allow to change in them."""
     frames, groups = compared.tracks[track].clip.frames, [(list(spans), set[Aspect]())]
     for line in compared.rubric.lines:
         for region in (region for region in compared.found(line) if region.track == track):

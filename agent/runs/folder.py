@@ -1,4 +1,4 @@
-"""A run's folder: where each file lies, and the results that it holds."""
+"""A run's folder holds its results. This module says where each file lies."""
 
 import fcntl
 import hashlib
@@ -27,7 +27,7 @@ class ItemResult(BaseModel):
     status: Status
     seconds: float
     meanings: list[str] = []  # what the planner understood, for each round
-    answers: list[str] = []  # to questions
+    answers: list[str] = []  # the answers to any questions
     changes: list[str] = []
     notes: list[str] = []  # why it is not verified
     requirements: list[Verdict] = []
@@ -54,7 +54,7 @@ class RunFolder:
         return self.root / "servers" / self.part
 
     def result(self, item_id: str) -> ItemResult | None:
-        """The result is written last, so an item that has one is whole."""
+        """Return the item's result, or None. The result is written last, so an item that has one is complete."""
         try:
             result = ItemResult.model_validate_json((self.item(item_id) / "result.json").read_bytes())
         except (OSError, ValidationError):
@@ -73,12 +73,12 @@ class RunFolder:
         return not plan and result.fingerprint == _first_fingerprint(item, config)
 
     def has_failed(self, item_id: str) -> bool:
-        """Or was cut short."""
+        """Return whether the item failed or was cut short."""
         result = self.result(item_id)
         return bool(result and (result.status == "failed" or not result.fingerprint))
 
     def _has_whole_audio(self, item_id: str) -> bool:
-        """A machine that loses power may keep a file's name, and not all of its data."""
+        """Check the WAV's size against its header, since a power cut may keep a file's name but not all its data."""
         with self.audio(item_id).open("rb") as file:
             return int.from_bytes(file.read(8)[4:], "little") + 8 == file.seek(0, 2)
 
@@ -91,7 +91,7 @@ class RunFolder:
             raise InputError(f"{there[0]} would be overwritten, and no run made it. Choose another --output-dir")
 
     def reserve(self, debugging: bool) -> None:
-        """What a person may have steered is never mixed with a run."""
+        """Keep the folder for either debugging or a run, so that what a person steered is never mixed with a run."""
         mark = self.root / ".debug"
         if mark.exists() and not debugging:
             raise InputError(f"{self.root} is a folder for --debug. Choose another --output-dir")
@@ -102,7 +102,7 @@ class RunFolder:
 
     @contextmanager
     def locked(self, only: Sequence[Item] | None = None) -> Iterator[None]:
-        """The whole folder, or `only` those items. The kernel lets go however the process ends."""
+        """Lock the whole folder, or `only` those items. The kernel releases the locks however the process ends."""
         with ExitStack() as held:
             place = self.root
             try:
@@ -122,13 +122,13 @@ class RunFolder:
 
     @contextmanager
     def summarising(self) -> Iterator[None]:
-        """Shards take turns at the files that cover all items, so that the last to end leaves them complete."""
+        """Lock the files that cover all items, so that shards take turns and the last to end leaves them complete."""
         with (self.root / ".summary.lock").open("a") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
     def remove_drafts(self) -> None:
-        """Those that killed processes left. Only for a run that has locked the whole folder."""
+        """Delete the partial files that killed processes left. The caller must have locked the whole folder."""
         for place in ("", "audio/", "items/*/"):
             for path in self.root.glob(f"{place}{DRAFT}*"):
                 path.unlink(missing_ok=True)
@@ -151,8 +151,8 @@ class RunFolder:
 
 
 def fingerprint(item: Item, config: Config, plan: Plan | None = None) -> str:
-    """Of all that a result depends on and a user may change between runs."""
-    # What one changes to get a stopped run going again must not undo its work.
+    """Hash all that a result depends on and that a user may change between runs."""
+    # Leave out the settings that one changes to get a stopped run going again, so that its work is kept.
     reaching = {"base_url", "port", "api_key_env", "request_timeout_s", "start_timeout_s"}
     left_out: Any = {"cache": True, "name": True, "patience_s": True, "planner": reaching, "captioner": reaching}
     settings = config.model_dump(mode="json", exclude=left_out) | {"captioner_served": bool(config.captioner.base_url)}
@@ -160,7 +160,7 @@ def fingerprint(item: Item, config: Config, plan: Plan | None = None) -> str:
 
 
 def _first_fingerprint(item: Item, config: Config) -> str:
-    """As the earliest run folders hold it, from the settings that there were."""
+    """Compute the fingerprint as the earliest run folders hold it, from the settings that existed then."""
     guidance = {"guidance": {"heard_rubrics"}}
     planner = {"base_url": True, **guidance, "models": {"__all__": guidance}}
     left_out: Any = {"cache": True, "name": True, "patience_s": True, "planner": planner}

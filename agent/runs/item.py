@@ -1,4 +1,4 @@
-"""One item, from its files to its result."""
+"""Process one item, from its files to its result."""
 
 import shutil
 import traceback
@@ -25,26 +25,26 @@ from tools.checks.harm import exported_cleanly
 from tools.errors import AgentError, InputError
 from tools.storage import derive_seed, is_disk_full, write_text
 
-Driver = Callable[[Session, Sequence[str]], None]  # given the instructions
+Driver = Callable[[Session, Sequence[str]], None]  # It takes the session and the instructions.
 Draw = Callable[[RunFolder, Item, Mapping[str, Clip]], object]
 
 
 @dataclass(frozen=True)
 class Job:
-    """What every item of a run shares. It is sent to the item processes."""
+    """A job holds what every item of a run shares. It is sent to the item processes."""
 
     config: Config
     folder: RunFolder
     models: Models = field(default_factory=Models)
-    output: Path | None = None  # in the one-file form
-    plan: Plan | None = None  # is applied in place of the instructions
+    output: Path | None = None  # set only in the one-file form
+    plan: Plan | None = None  # a saved plan to apply in place of the instructions
     author: Author = "agent"
     driver: Driver | None = None  # leads the session in place of the agent, as the debugger does
     draw: Draw | None = None  # makes the item's part of the report, while its audio is in memory
 
 
 def process(item: Item, job: Job) -> ItemResult:
-    """Whatever goes wrong with the item, it ends with a result and an output. A full disk is not its fault."""
+    """Edit an item, ending with a result and an output whatever goes wrong with it. A full disk raises instead."""
     own = job.folder.item(item.id)
     with suppress(FileNotFoundError):
         (own / "result.json").unlink(missing_ok=True)
@@ -53,8 +53,8 @@ def process(item: Item, job: Job) -> ItemResult:
         return _traced(item, job)
     except OSError as error:
         if is_disk_full(error):
-            if job.author != "person":  # whose work cannot be made again
-                shutil.rmtree(own, ignore_errors=True)  # which leaves room for the submission of the others
+            if job.author != "person":  # A person's work cannot be made again.
+                shutil.rmtree(own, ignore_errors=True)  # This leaves room for the submission of the other items.
             raise OSError(error.errno, error.strerror, error.filename or str(own)) from error
         raise
 
@@ -77,7 +77,7 @@ def _traced(item: Item, job: Job) -> ItemResult:
 def give_up(
     item: Item, job: Job, trace: Trace, reason: str, details: str | None = None, read: bool = True
 ) -> ItemResult:
-    """The input stands in for the output, or a second of silence for an input that cannot be read."""
+    """End the item as failed, with its input as the output, or a second of silence if that cannot be read."""
     clip = Clip(np.zeros((1, writing.SUBMISSION_RATE_HZ)), writing.SUBMISSION_RATE_HZ)
     if item.paths and read:
         with suppress(InputError, OSError, ValueError):
@@ -89,7 +89,8 @@ def give_up(
 def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
     if item.fault:
         raise InputError(item.fault)
-    stamp = fingerprint(item, job.config, job.plan)  # first, so that a file that changes meanwhile is edited again
+    # Take the fingerprint first, so that a file that changes meanwhile is edited again.
+    stamp = fingerprint(item, job.config, job.plan)
     inputs = read_inputs(item.paths, trace)
     context = job.models.context(job.config, seed, trace, for_submission=not job.output)
     session, limit_s = Session(inputs, context, trace.meter, job.models.planner, trace), context.max_output_s

@@ -1,4 +1,4 @@
-"""Manifests in. An item is its id, the user's words and the audio: labels and rubrics never get past here."""
+"""Read manifests. An item is its id, the user's words and the audio: labels and rubrics never get past here."""
 
 import json
 import os
@@ -15,13 +15,13 @@ MAX_ROUNDS = 20
 MAX_INPUTS = 16
 MAX_ID_BYTES = 200
 MAX_MANIFEST_MB = 200
-_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f]")  # with a terminal's colour codes
-_BLANK = r"\s|\ufeff|(?:#|//|```)[^\n]*"  # with comments, and the fence of a pasted block
+_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f]")  # This includes a terminal's colour codes.
+_BLANK = r"\s|\ufeff|(?:#|//|```)[^\n]*"  # This includes comments, and the fence of a pasted block.
 
 
 @dataclass(frozen=True)
 class Item:
-    """With a `fault` it cannot be edited, but still gets its place in the submission."""
+    """An item with a `fault` cannot be edited, but still gets its place in the submission."""
 
     id: str
     paths: tuple[Path, ...]
@@ -30,7 +30,7 @@ class Item:
 
 
 def read(path: Path, audio_root: Path | None = None, instructed: bool = True) -> tuple[list[Item], list[str]]:
-    """The items, and what is wrong with each line that could not become one. A saved plan needs no instruction."""
+    """Return the items, and the fault of each line that could not become one. A saved plan needs no instruction."""
     items: dict[str, Item] = {}
     lines: dict[str, int] = {}
     faults = []
@@ -50,12 +50,12 @@ def read(path: Path, audio_root: Path | None = None, instructed: bool = True) ->
 
 
 def read_ids(path: Path) -> list[str]:
-    """One to a line."""
+    """Read a file that has one id on each line."""
     return [line.strip() for line in decoded(path, MAX_MANIFEST_MB).split("\n") if line.strip()]
 
 
 def single_step_ids(path: Path) -> set[str]:
-    """For choosing items as the challenge's baseline does."""
+    """Return the ids whose complexity is "single", which is how the challenge's baseline chooses items."""
     records = (record for _, record in _records(path) if isinstance(record, dict))
     return {str(record.get("id")) for record in records if record.get("complexity") == "single"}
 
@@ -81,7 +81,7 @@ def checked(item_id: str, paths: list[Path], instructions: list[str], instructed
 
 
 def _records(path: Path) -> Iterator[tuple[int, Any]]:
-    """One to a line, or spread over several, with or without a list around them."""
+    """Yield each JSON record with its line number. Records may span lines, with or without a list around them."""
     text, decoder, at, line, counted = decoded(path, MAX_MANIFEST_MB), json.JSONDecoder(), 0, 1, 0
     between, next_record = re.compile(rf"(?:{_BLANK}|[,\[\]])*+"), re.compile(r"^\{|\Z", re.MULTILINE)
     listed = re.match(rf"(?:{_BLANK})*+\[", text)
@@ -133,7 +133,7 @@ def _texts(record: dict[str, Any], key: str) -> list[str]:
 
 
 def _from_messages(messages: Any) -> tuple[list[str], list[str]]:
-    """Later turns repeat the audio of the first, so each file is listed once."""
+    """Return the files and instructions of a chat. Later turns repeat the first's audio, so a file is listed once."""
     names: list[str] = []
     instructions = []
     try:

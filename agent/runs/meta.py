@@ -1,4 +1,4 @@
-"""run_meta.json: what ran, with what, and what it cost."""
+"""Write run_meta.json, which records what ran, with what, and what it cost."""
 
 import json
 import platform
@@ -32,7 +32,7 @@ PACKAGES = [
 
 
 def merged(earlier: dict[str, Any], models: dict[str, Any], used: Collection[str] | None = None) -> dict[str, Any]:
-    """With each earlier model that made an item: any of them, unless `used` names those that did."""
+    """Add the `earlier` models to `models`: all of them, or only those that `used` names as having made an item."""
     models = dict(models)
     for key, entry in earlier.items():
         name, revisions = _identity(entry)
@@ -48,7 +48,7 @@ def merged(earlier: dict[str, Any], models: dict[str, Any], used: Collection[str
 
 
 def _identity(entry: dict[str, Any]) -> tuple[str | None, list[Any]]:
-    """The name by which a trace knows it, and its revisions."""
+    """Return the name by which a trace knows the model, and its revisions."""
     weights = [entry] if "id" in entry else entry.get("models", [])
     return ", ".join(each["id"] for each in weights) or entry.get("adapter"), [each.get("revision") for each in weights]
 
@@ -92,7 +92,7 @@ def write(
 
 
 def recount(folder: RunFolder, results: Sequence[ItemResult], manifest: Listed) -> None:
-    """For a command that edited nothing. The record of the one that did stands."""
+    """Update only the totals and manifest, after a command that edited nothing."""
     meta = _read(folder)
     meta |= {"totals": meta["totals"] | _totals(results), "manifest": manifest}
     write_text(folder.root / NAME, json.dumps(meta, indent=1))
@@ -116,7 +116,7 @@ def _without_secrets(env: dict[str, str]) -> dict[str, str]:
 
 
 def commit() -> str | None:
-    """Of the checkout that this runs from, if it is one."""
+    """Return the commit of the checkout that this runs from, or None if it is not a checkout."""
     root = shipped("configs").parent
     if not (root / ".git").exists() or not shutil.which("git"):
         return None

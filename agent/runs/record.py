@@ -1,4 +1,4 @@
-"""The parts of run_meta.json that a submission rests on."""
+"""Read the parts of run_meta.json that a submission rests on."""
 
 from datetime import date
 from pathlib import Path
@@ -33,7 +33,7 @@ class Role(BaseModel):
 
     @property
     def name_only(self) -> bool:
-        """Its server was not started by the run."""
+        """Return whether the model is known by name alone, because the run did not start its server."""
         return self.id is not None and "released" not in self.model_fields_set
 
     @property

@@ -1,4 +1,4 @@
-"""An item's result in sentences, for the person who asked."""
+"""Describe an item's result in sentences, for the person who asked."""
 
 from pathlib import Path
 
@@ -22,7 +22,7 @@ def lines(result: ItemResult) -> list[str]:
 
 
 def has_edit(result: ItemResult) -> bool:
-    """A question and a request that was declined leave nothing to write."""
+    """Return whether there is an edit to write. A question or a declined request leaves none."""
     return result.status != "failed" and bool(result.requirements or not result.meanings)
 
 

@@ -1,1 +1,1 @@
-"""The session, through which every command and the Python API edit audio."""
+"""Every command and the Python API edit audio through a session."""

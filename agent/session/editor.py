@@ -1,4 +1,4 @@
-"""The entry to the Python API: an editor owns the models, and opens sessions that share them."""
+"""This is the entry to the Python API: an editor owns the models, and opens sessions that share them."""
 
 import logging
 import shutil
@@ -32,7 +32,7 @@ Audio = str | Path | NDArray[np.floating[Any]]
 
 
 class Editor:
-    """Each model starts when it is first needed, and stops when the editor is closed.
+    """An editor starts each model when it is first needed, and stops them all when it is closed.
 
     `config` is a config's name or path. `settings` overrides its keys, and is nested as its TOML is.
     """
@@ -105,7 +105,7 @@ class Editor:
         return Path(tempfile.mkdtemp(dir=self._folder))
 
     def _as_file(self, audio: Audio, rate_hz: int | None) -> Path:
-        """An array is written out, so that it meets the same limits as a file and is saved like one."""
+        """Return the audio's path. An array is written out, so that it is limited and saved like a file."""
         if not isinstance(audio, np.ndarray):
             return Path(audio)
         if not rate_hz or rate_hz < 0:

@@ -1,4 +1,4 @@
-"""A session's versions, between which undo and redo move, and the folder in which they are saved."""
+"""Keep a session's versions, between which undo and redo move, and save them in a folder."""
 
 import shutil
 from pathlib import Path
@@ -42,7 +42,7 @@ class Version(BaseModel):
         )
 
     def outcome(self, rendering: Rendering) -> Outcome:
-        """The verdicts hold only for the samples on which they were reached."""
+        """Rebuild the outcome, with a doubt if the samples are no longer those that the verdicts were reached on."""
         shortfalls = list(self.shortfalls)
         if rendering.output.clip.sha256 != self.output:
             shortfalls.append("the plan now gives other samples than those that were checked")
@@ -63,7 +63,7 @@ class History(BaseModel):
         return self
 
     def add(self, version: Version) -> None:
-        """Whatever was undone before can no longer be redone."""
+        """Add a version. Whatever was undone before can no longer be redone."""
         self.position += 1
         self.versions[self.position :] = [version]
 

@@ -1,4 +1,4 @@
-"""What a session gives back to its caller."""
+"""Define what a session returns to its caller."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -16,7 +16,7 @@ class Cancelled(AgentError):
 
 @dataclass(frozen=True)
 class Result:
-    """What one instruction or one tool did. `notes` says why the status is not "verified"."""
+    """A result says what one instruction or one tool did. `notes` says why the status is not "verified"."""
 
     status: Status
     meaning: str = ""
@@ -32,7 +32,7 @@ class Progress:
 
 
 def progress_of(stage: loop.Stage) -> Progress | None:
-    """A step whose result was known already is not worth reporting."""
+    """Turn a stage into a progress report, or None for a step whose result was already known."""
     match stage:
         case loop.Expected():
             return Progress("understood", stage.rubric.meaning)

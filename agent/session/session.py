@@ -1,4 +1,4 @@
-"""One recording's inputs, plan and trace. A session neither prints nor reads a terminal."""
+"""A session holds one recording's inputs, plan and trace. It neither prints nor reads a terminal."""
 
 import json
 import threading
@@ -48,7 +48,7 @@ def read_inputs(paths: Sequence[Path], trace: Trace | None) -> dict[str, Clip]:
 
 
 class Session:
-    """The edits of one recording, or of several that are combined. `Editor.open` makes one."""
+    """A session holds the edits of one recording, or of several that are combined. `Editor.open` makes one."""
 
     def __init__(
         self,
@@ -71,17 +71,17 @@ class Session:
 
     @property
     def status(self) -> Status:
-        """The status of the audio as it stands, over all its edits."""
+        """Return the status of the audio as it stands, over all its edits."""
         return self.outcome.status
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """The reasons why the status is not "verified"."""
+        """Return the reasons why the status is not "verified"."""
         return (*self.outcome.declined, *self.outcome.doubts)
 
     @property
     def samples(self) -> NDArray[np.float32]:
-        """A copy of the audio as it stands, shaped (frames, channels)."""
+        """Return a copy of the audio as it stands, shaped (frames, channels)."""
         return np.array(self.outcome.rendering.output.clip.samples.T, np.float32)
 
     @property

@@ -1,1 +1,1 @@
-"""The record of an item: its events, and how they are written and read."""
+"""This package defines an item's trace: its events, and how they are written and read."""

@@ -1,4 +1,4 @@
-"""The entries of a trace. Those that tools and backends emit are in tools.events."""
+"""Define the entries of a trace. Those that tools and backends emit are in tools.events."""
 
 from typing import Any, Literal, Self
 
@@ -39,7 +39,7 @@ class RoundBegan(Event):
     requirements: list[Requirement]  # the rubric's lines
     meaning: str = ""
     scene: str = ""  # as the planner was shown it
-    answer: str | None = None  # to a question, or to a request that is no audio edit
+    answer: str | None = None  # the reply to a question, or to a request that is not an audio edit
 
 
 class RubricCorrected(Event):
@@ -78,7 +78,7 @@ class ToolCall(Event):
     output: str | None = None
     stored: str | None = None
     rate_hz: int | None = None
-    footprint: tuple[Span, ...] = ()  # of all steps so far, in frames of the output
+    footprint: tuple[Span, ...] = ()  # what all steps so far changed, in frames of the output
     time_map: tuple[Piece, ...] = ()
     cached: bool = False
     seconds: float = 0
@@ -121,7 +121,7 @@ class PlanGiven(Event):
 class RoundEnded(Event):
     event: Literal["round_ended"] = "round_ended"
     round: int
-    chosen: int | None  # the attempt
+    chosen: int | None  # the number of the chosen attempt
     reason: str
 
 

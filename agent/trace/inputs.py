@@ -1,4 +1,4 @@
-"""An item's own copies of its inputs, by which a run can be replayed anywhere."""
+"""Keep an item's own copies of its inputs, so that a run can be replayed anywhere."""
 
 import shutil
 from pathlib import Path

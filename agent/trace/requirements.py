@@ -1,4 +1,4 @@
-"""What a trace and a result hold of a rubric: its lines, the verdicts on them, and the questions for a listener."""
+"""Define what a trace and a result hold of a rubric: its lines, their verdicts, and the questions for a listener."""
 
 import re
 from typing import Annotated, Literal
@@ -19,7 +19,7 @@ class Requirement(BaseModel):
     id: str
     text: str
     kind: Literal["instruction following", "consistency"] = "instruction following"
-    tool: str = ""  # of the step, where a saved plan stands in for a rubric
+    tool: str = ""  # the step's tool, where a saved plan stands in for a rubric
 
 
 NOTHING_ELSE = Requirement(id="rest", text="Everything else should stay as it was", kind="consistency")
@@ -40,11 +40,11 @@ class Question(Strict):
     question: Line
     right: Line
     wrong: Annotated[list[Line], Field(min_length=1, max_length=4)]
-    measure: Measure | None = None  # of the whole audio, where the right choice says no more than that
-    words: Line | None = None  # that are said, or not
+    measure: Measure | None = None  # a measurement of the whole audio, if the right choice says no more than that
+    words: Line | None = None  # the words that "said" or "not said" refers to
 
     @property
     def inputs(self) -> list[int]:
-        """The numbers of those that it names."""
+        """Return the numbers of the inputs that the question names."""
         text = " ".join([self.question, self.right, *self.wrong])
         return sorted({int(number) for number in re.findall(r"<audio input(\d+)", text)})

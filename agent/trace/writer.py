@@ -1,4 +1,4 @@
-"""An item's record: one line for each event, written as it happens, with its audio beside it."""
+"""Write an item's trace: one line for each event as it happens, with its audio beside it."""
 
 import json
 from pathlib import Path

@@ -11,7 +11,10 @@ RESAMPLES = 2000
 
 
 def estimate(values: Sequence[float], seed: int) -> Estimate:
-    """Items are resampled, not rubrics, since an item's rubrics pass and fail together."""
+    """Return the mean and its interval.
+
+    Items are resampled, not rubrics, as an item's rubrics pass or fail together.
+    """
     distinct, counts = np.unique(values, return_counts=True)
     draws = np.random.default_rng(seed).multinomial(len(values), counts / len(values), RESAMPLES)
     low, high = np.percentile(draws @ distinct / len(values), [2.5, 97.5])
