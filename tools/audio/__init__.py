@@ -1,1 +1,1 @@
-"""Signal processing and audio files, with no models."""
+"""This package processes signals and reads and writes audio files, with no models."""

@@ -1,4 +1,4 @@
-"""Linear filters."""
+"""Apply linear filters to clips."""
 
 from typing import Any
 

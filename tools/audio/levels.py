@@ -1,4 +1,4 @@
-"""Gains, fades and the peak limiter."""
+"""Apply gains, fades and peak limiting."""
 
 import math
 

@@ -1,1 +1,1 @@
-"""The models that tools call, and the processes in which they run."""
+"""This package holds the models that tools call, and the processes in which they run."""

@@ -1,1 +1,1 @@
-"""The checks that tools attach to their results."""
+"""This package holds the checks that tools attach to their results."""

@@ -1,1 +1,1 @@
-"""The editing tools. Each is one typed, documented function."""
+"""This package holds the editing tools. Each is one typed, documented function."""
