@@ -46,9 +46,11 @@ class Detections:
         tags = self.tags if found and self.has(EVENT_DETECTOR) else []
 
         vouching = [tag for tag in tags if MAY_BE_SPEECH.search(tag.label)]
+        likely = [tag.span for tag in vouching]
         if all("music" in tag.label for tag in vouching) and 4 * sum(span.frames for span in found) < self.clip.frames:
-            vouching = []  # These are only a few notes of an instrumental piece.
-        tagged, vouched = (touching(found, [tag.span for tag in each]) for each in (tags, vouching))
+            # So little speech in music is usually a few notes of an instrument.
+            likely = intersection(likely, self._listener.certain_speech())
+        tagged, vouched = touching(found, [tag.span for tag in tags]), touching(found, likely)
         vouched = touching(found, [span.widened(self.clip.to_frames(0.4), self.clip.frames) for span in vouched])
         doubtful = {span for span in set(tagged) - set(vouched) if span.frames <= self.clip.to_frames(3)}
         return [span for span in found if span not in doubtful]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -31,10 +32,18 @@ class Listener:
     backends: Backends
     edges: Edges
 
+    @cached_property
+    def _speech_scores(self) -> Curve:
+        return self.backends.voice_detector.speech(clip=self.clip.converted(16000, 1))
+
     def speech(self) -> list[Span]:
-        curve = self.backends.voice_detector.speech(clip=self.clip.converted(16000, 1))
-        found = union(spans_above(curve, self.clip, holds=0.3), self.clip.to_frames(0.1))
+        found = union(spans_above(self._speech_scores, self.clip, holds=0.3), self.clip.to_frames(0.1))
         return [span for span in found if span.frames >= self.clip.to_frames(0.12)]
+
+    def certain_speech(self) -> list[Span]:
+        """Return the spans in which the voice detector stays sure for longer than an instrument can fool it."""
+        sure = spans_above(self._speech_scores, self.clip, holds=0.95)
+        return [span for span in sure if span.frames >= self.clip.to_frames(0.8)]
 
     def languages(self, speech: Sequence[Span]) -> list[LabelledSpan]:
         """Label each stretch with its language. A doubtful stretch takes that of the speech around it."""
