@@ -132,3 +132,14 @@ def test_a_run_that_cannot_start_says_why_and_exits_with_2(tmp_path, run, flags,
 def test_two_runs_cannot_share_a_folder(tmp_path, run):
     with RunFolder(tmp_path / "logs/test").locked():
         assert "another run is writing" in run("--input", write_manifest(tmp_path, record("a"))).stderr
+
+
+def test_a_configs_secrets_stay_out_of_the_run_folder(llm, tmp_path, inside):
+    save(noise(), tmp_path / "a.flac")
+    names = ["SERVER_KEY", "HUB_TOKEN", "STORE_SECRET", "PROXY_PASSWORD"]
+    path = without_backends(tmp_path, "[planner.env]\n" + "".join(f'{name} = "sesame"\n' for name in names))
+    llm.plans(QUIETER)
+    inside("--config", path, "--llm-base-url", llm.url, "--input", write_manifest(tmp_path, record("a")))
+    meta = (tmp_path / "logs/test/run_meta.json").read_text()
+    assert json.loads(meta)["config"]["planner"]["env"] == dict.fromkeys(names, "***")
+    assert "sesame" not in meta

@@ -24,6 +24,7 @@ from tools.errors import InputError
 from tools.storage import digest, write_text
 
 NAME = "run_meta.json"
+SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 Listed = dict[str, Any] | None
 PACKAGES = [
     *("audio-editing-agent", "av", "librosa", "numpy", "openai", "pedalboard", "pydantic", "pyloudnorm", "scipy"),
@@ -112,7 +113,7 @@ def _totals(results: Sequence[ItemResult]) -> dict[str, Any]:
 
 
 def _without_secrets(env: dict[str, str]) -> dict[str, str]:
-    return {name: "***" if "KEY" in name or "TOKEN" in name else value for name, value in env.items()}
+    return {name: "***" if any(word in name for word in SECRET_WORDS) else value for name, value in env.items()}
 
 
 def commit() -> str | None:
