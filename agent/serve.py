@@ -1,6 +1,7 @@
 """Start a config's planner, captioner and workers, or the MMAE judge, on loopback. They stay up until interrupted."""
 
 import argparse
+import shlex
 import sys
 import time
 import tomllib
@@ -39,7 +40,10 @@ def _main() -> int:
         if not config.planner.base_url:
             endpoint = start_planner(config, LOGS / "planner.log", servers, notify).endpoint
             ports["planner"] = urlsplit(endpoint.base_url).port or 0
-            flags = f" --llm-base-url {endpoint.base_url} --llm-model {endpoint.name}"
+            # The config says how much this planner can read. Without it, a run would assume a large model.
+            chosen = config.name if args.config == "auto" else args.config
+            flags = " " + shlex.join(["--config", chosen, "--llm-base-url", endpoint.base_url])
+            flags += f" --llm-model {shlex.quote(endpoint.name)}"
         # A run starts an embedded captioner itself, in seconds.
         wanted = config.captioner.kind == "vllm" and not config.captioner.base_url
         if wanted and (captioner := start_captioner(config, LOGS / "captioner.log", servers, notify)):

@@ -77,7 +77,7 @@ def assert_every_schema_is_accepted(endpoint):
         (schemas.patch(OBSERVATION), '{"steps":[{"tool":"'),
         (schemas.rubric(OBSERVATION, False), '{"meaning":"'),
     ]:
-        assert "".join(ask(schema, 24).split()).removeprefix("```json").startswith(opening)  # llama.cpp allows a fence
+        assert "".join(ask(schema, 40).split()).removeprefix("```json").startswith(opening)  # llama.cpp allows a fence
 
 
 def test_the_embedded_server_is_the_second_choice_and_keeps_its_prefix_between_runs(tmp_path):
