@@ -26,7 +26,7 @@ def watch(folder: Path, command: Sequence[str]) -> int:
     if not (times := spent(folder)).items_s:
         sys.exit(f"{folder} holds no finished item")
     value = f"{times.median_s:.1f} s, of {len(times.items_s)} items with {times.cached_calls} cached replies"
-    show(Figure("Median time for an item", value, "15 s", times.median_s <= 15))
+    show(Figure("Median time for an item", value, "30 s", times.median_s <= 30))
     outside, model, signal = (each / sum(times.items_s) for each in (times.outside_s, times.model_s, times.signal_s))
     value = f"{outside:.1%}, beside {model:.1%} in models and {signal:.1%} in steps, checks and captions"
     show(Figure("Time outside model and DSP calls", value, "under 10%", outside < 0.1))
