@@ -32,6 +32,7 @@ from agent.runs.item import Job, process
 from agent.trace import reader, writer
 from agent.trace.events import PlanGiven
 from tools.audio import library
+from tools.audio.composing import composed
 from tools.audio.reading import read
 from tools.backends.client import Backends
 from tools.backends.llm import chat
@@ -387,3 +388,8 @@ def test_the_arithmetic_goes_neither_by_the_cores_nor_by_avx_512():
     one, other = (subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=plain | e) for e in machines)
     assert one == other
     assert one.endswith(b"False\n")
+
+
+def test_a_seed_composes_the_tune_that_it_did_in_format_1():
+    tune = composed("piano", 4, 1)
+    assert tune.samples[0, 16000::32000] == pytest.approx([0.0278, 0.047, -0.0972, -0.0321], abs=1e-4)

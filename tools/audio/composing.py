@@ -34,8 +34,10 @@ def composed(description: str, duration_s: float, seed: int) -> Clip | None:
         notes = [(root + [0, 7, 12, 12 + third, 19, 12 + third, 12, 7][step % 8], random.uniform(0.6, 0.9))]
         if step % 8 == 0:
             notes.append((root - 12, 0.8))
+        # This is drawn on every step, used or not, so that a saved run's seed still gives the same tune.
+        melody = root + 12 + random.choice([7, 12, 12 + third])
         if step % 4 == 0:
-            notes.append((root + 12 + random.choice([7, 12, 12 + third]), 0.7))
+            notes.append((melody, 0.7))
         start = min(frames, round(step * step_s * RATE_HZ))
         for note, strength in notes:
             right = np.clip(0.5 + note / 80, 0, 1)
