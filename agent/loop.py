@@ -176,7 +176,9 @@ class Round:
         compared = Comparison(
             self.rubric, self._observation.round, self._observation.before, rendering, self._observation.context
         )
-        attempt = judge(patch, compared, self._observation.parts(compared.tracks))
+        parts = self._observation.parts(compared.tracks)
+        under_speech = self._observation.parts(compared.tracks, under_speech=True)
+        attempt = judge(patch, compared, parts, under_speech)
         if not self._questions:
             return attempt
         # A part that was declined is known not to be done, so nobody need listen for it.

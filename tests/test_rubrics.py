@@ -174,6 +174,26 @@ def test_speech_that_vanished_with_the_sound_over_it_is_noticed_and_another_tool
     assert (outcome.status, len(SPEECH.heard(outcome.rendering.output.clip))) == ("unverified", 9)
 
 
+@pytest.mark.parametrize(("kind", "tool"), [("removed", "remove"), ("isolated", "extract")])
+def test_a_sound_that_went_or_stayed_with_the_speech_over_it_is_not_verified(kind, tool):
+    def apart(clip, _):
+        return (speech := fakes.band(clip, 100, 1500)), clip.holding(clip.samples - speech.samples)
+
+    talk = chain(GAP, SPEECH.say(*["red", "green", "blue"] * 3), tone(5000, 0.5), GAP)
+    whistled = summed(talk, placed(tone(3000, 1.2), 2, talk.duration_s))
+    clean, overlapped = (
+        edited(
+            clip,
+            Replying([{kind: "speech"}], [call(tool, "speech")]),
+            speech_separator=fakes.separator(apart),
+            **LISTENERS,
+        )
+        for clip in (talk, whistled)
+    )
+    assert (clean.status, overlapped.status) == ("verified", "unverified")
+    assert "the whistle sounds together with the speech" in " ".join(overlapped.doubts)
+
+
 def test_a_rubric_with_a_time_that_does_not_exist_does_not_displace_the_first_plan():
     beyond = {"start_s": 9, "end_s": 11}
     planner = Replying([{"muted": beyond}], [call("mute", LAST)], [call("mute", beyond)])

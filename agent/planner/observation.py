@@ -80,8 +80,8 @@ class Observation:
                 lines.append("- its parts are not listed")
         return "\n".join(lines)
 
-    def parts(self, tracks: Mapping[str, Take]) -> Parts:
-        """Return where the listed parts are in each of those tracks."""
+    def parts(self, tracks: Mapping[str, Take], under_speech: bool = False) -> Parts:
+        """Return where the listed parts are in each of those tracks: the sounds under speech, or all the others."""
         found: Parts = {track: {} for track in tracks}
         for original in self.before.workspace.originals.values():
             for part in self._listed(original):
@@ -89,7 +89,7 @@ class Observation:
                 for track, take in tracks.items():
                     left = complement(timemap.spans_of(take.pieces, take.erased), take.clip.frames)
                     spans: list[Span] = intersection(timemap.spans_of(take.pieces, anchors), left)
-                    if spans and part.under != "speech":
+                    if spans and (part.under == "speech") == under_speech:
                         found[track][part.name] = [*found[track].get(part.name, []), *spans]
         return found
 

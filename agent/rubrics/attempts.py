@@ -84,10 +84,10 @@ class Attempt:
         return Verdict(requirement=requirement, standing=standing(checks), checks=checks)
 
 
-def judge(patch: Sequence[Proposal], compared: Comparison, parts: rest.Parts) -> Attempt:
+def judge(patch: Sequence[Proposal], compared: Comparison, parts: rest.Parts, under_speech: rest.Parts) -> Attempt:
     before, after = compared.before, compared.after
     findings = {line.id: measures.measure(line, compared) for line in compared.rubric.lines}
-    findings[NOTHING_ELSE.id] = rest.measure(compared, parts)
+    findings[NOTHING_ELSE.id] = rest.measure(compared, parts, under_speech)
     known = {run.step.id: run.checks for run in before.runs}
     runs = [run for run in after.runs if run.checks != known.get(run.step.id)]
     refusals = [step for step in after.plan.steps if step.tool == CANNOT and step not in before.plan.steps]

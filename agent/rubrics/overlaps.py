@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from agent.rubrics.comparison import Comparison, Region
 from agent.rubrics.findings import Finding, worst
 from agent.rubrics.lines import Line
-from tools.audio.spans import shared_frames
+from tools.audio.spans import Span, shared_frames, union
 from tools.backends.capabilities import VOICE_DETECTOR
 from tools.sources.separation import SPEECH, sound_of
 
@@ -68,6 +68,21 @@ def losses(line: Line, regions: Sequence[Region], compared: Comparison) -> list[
         elif sound_of(region.target) and compared.fate(region.track, region.spans).gain_db < EMPTY_DB:
             lost.append(f"the {region.shared_with} that sounds with {region.target.described} is gone")
     return lost
+
+
+def follows_speech(track: str, spans: Sequence[Span], compared: Comparison) -> bool:
+    """Return whether a sound at `spans` lies mostly in speech that is removed or kept as if it were heard alone."""
+    speech, named = list[Span](), list[Span]()
+    for line in compared.rubric.lines:
+        if line.kind not in ("removed", "muted", "isolated"):
+            continue
+        for region in (region for region in compared.found(line) if region.track == track):
+            if sound_of(region.target) or region.target.each == "sound":
+                named += region.spans
+            elif region.target.content and not region.shared_with:
+                speech += region.spans
+    half = sum(span.frames for span in spans) / 2
+    return shared_frames(union(speech), spans) > half > shared_frames(union(named), spans)
 
 
 def speech_left(region: Region, compared: Comparison) -> bool | None:
