@@ -16,6 +16,7 @@ from agent.resources import shipped
 from tools.errors import BackendError, InputError
 
 LOGS = Path("logs", "servers")
+PROMPT_CACHE_MIB = 2048
 
 
 def _main() -> int:
@@ -38,6 +39,9 @@ def _main() -> int:
     with ExitStack() as servers:
         ports, flags = {}, ""
         if not config.planner.base_url:
+            # A run restores saved prompts only in a server that it started, so llama.cpp must keep them in memory.
+            env = {"LLAMA_ARG_CACHE_RAM": str(PROMPT_CACHE_MIB)} | config.planner.env
+            config = config.model_copy(update={"planner": config.planner.model_copy(update={"env": env})})
             endpoint = start_planner(config, LOGS / "planner.log", servers, notify).endpoint
             ports["planner"] = urlsplit(endpoint.base_url).port or 0
             # The config says how much this planner can read. Without it, a run would assume a large model.

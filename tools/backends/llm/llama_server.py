@@ -25,7 +25,7 @@ def main() -> None:
     params.port = args.port
     params.n_ctx = args.context_tokens
     params.n_parallel = 1
-    params.cache_ram_mib = 0
+    params.cache_ram_mib = int(os.environ.get("LLAMA_ARG_CACHE_RAM", 0))
     params.slot_save_path = args.prefixes + os.sep if args.prefixes else ""
     params.mmproj.path = args.projector or ""
     params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_ENABLED
