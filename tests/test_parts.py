@@ -7,7 +7,7 @@ import pytest
 from fakes import BandDetector, ToneSpeech, knock, placed, summed
 from signals import chain, tone
 
-from tools.audio.spans import hull
+from tools.audio.spans import Span, hull
 from tools.scene import lookup, outline, topics
 from tools.scene.finder import Finder
 
@@ -60,3 +60,9 @@ def test_a_sound_inside_a_long_stretch_is_searched_for_and_is_not_the_whole_stre
     scene = fakes.context(event_detector=detector).scene(summed(tone(200, 8), placed(tone(5000, 1, peak=0.03), 3, 8)))
     assert [part.name for part in scene.parts.sounds] == ["hum"]
     assert seconds(scene, Finder(scene).find(lookup.target_for(scene, "buzz"))) == pytest.approx([3, 4], abs=0.6)
+
+
+@pytest.mark.parametrize(("label", "counted"), [("knock", True), ("music", False)])
+def test_a_run_of_sounds_is_counted_but_the_notes_of_music_are_not(label, counted):
+    scene = fakes.context(event_detector=fakes.BandDetector(**{label: (2800, 3200)})).scene(SOUNDS[Span(0, 56000)])
+    assert ("3 in a row" in outline.lines(scene, "", 100)[0]) == counted
