@@ -85,11 +85,13 @@ class Observation:
         found: Parts = {track: {} for track in tracks}
         for original in self.before.workspace.originals.values():
             for part in self._listed(original):
+                if (part.under == "speech") != under_speech:
+                    continue
                 anchors = [anchor for span in part.spans for anchor in timemap.anchors_of(original.pieces, span)]
                 for track, take in tracks.items():
                     left = complement(timemap.spans_of(take.pieces, take.erased), take.clip.frames)
                     spans: list[Span] = intersection(timemap.spans_of(take.pieces, anchors), left)
-                    if spans and (part.under == "speech") == under_speech:
+                    if spans:
                         found[track][part.name] = [*found[track].get(part.name, []), *spans]
         return found
 

@@ -61,7 +61,7 @@ def _notes(scene: Scene, part: Part) -> list[str]:
         notes.insert(0, "under everything")
     elif part.under:
         notes.insert(0, f"during the {part.under}")
-    elif part.name == part.label != "music" and (count := len(scene.edges.repeats(part.spans[0]))) > 1:
+    elif part.name == part.label and part.label != "music" and (count := len(scene.edges.repeats(part.spans[0]))) > 1:
         notes.append(f"{count} in a row")  # The notes of a tune are not occurrences of it.
     return notes
 
