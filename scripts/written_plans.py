@@ -99,4 +99,10 @@ def written_plan(family: str, task: dict[str, Any]) -> Rounds:
             return [[("volume", {"change": change, "target": {"sound": sound}})]]
         case "song_stem":
             return [[("extract" if task["stays"] == "vocals" else "remove", {"target": {"sound": "vocals"}})]]
+        case "two_at_once":
+            return [[("extract" if task["stays"] == "F" else "remove", {"target": {"speaker": "woman"}})]]
+        case "event_over":
+            return [[("remove" if task["stays"] == "under" else "extract", {"target": event})]]
+        case "music_over_bed":
+            return [[("remove", {"target": {"sound": task["bed"]}})]]
     raise SystemExit(f"there is no written plan for {family}")

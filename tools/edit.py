@@ -46,6 +46,10 @@ class Edit:
         return other
 
     @property
+    def edition(self) -> int:
+        return getattr(self.context.backends, "edition", 2)
+
+    @property
     def separated(self) -> bool:
         return self.clip is not self.mix
 
@@ -145,7 +149,7 @@ class Edit:
         removed, added = (stem and self._traced(stem) for stem in (result.removed, result.added))
         erased = [anchor for source in self.sources.values() for anchor in source.erased]
         erased += [anchor for span in result.erased for anchor in timemap.anchors_of(self.locator.take.pieces, span)]
-        return Product(replace(self._traced(result.take), erased=tuple(erased)), changed, removed, added)
+        return Product(replace(self._traced(result.take), erased=tuple(erased)), changed, removed, added, result.layers)
 
     def _traced(self, take: Take) -> Take:
         inner = {name: (source.pieces, source.clip.rate_hz) for name, source in self.sources.items()}

@@ -1,7 +1,7 @@
 """Define what a tool returns."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pydantic import BaseModel
@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from tools.audio.clip import Clip
 from tools.audio.spans import Span
 from tools.audio.take import Take
+from tools.scene.workspace import Layer
 
 Cause = Literal["target", "amount", "backend", "seed", "plan"]
 Alternative = Literal["seed", "backend"]
@@ -42,6 +43,7 @@ class Result:
     listening: Sequence[Claim] = ()
     drops_rest: bool = False  # whether the rest of the mix is dropped, instead of put back with the stem
     alternatives: frozenset[Alternative] = frozenset()  # what a repair could change to get another result
+    layers: Mapping[str, Layer] = field(default_factory=dict)  # by the id of the step that added or separated it
 
     def offering(self, *alternatives: Alternative) -> "Result":
         return replace(self, alternatives=self.alternatives | set(alternatives))

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
+from agent.plan import references
 from tools.audio.timemap import Anchor
 from tools.errors import ToolError
 from tools.registry import all_tools
@@ -12,6 +13,8 @@ from tools.scene.target import Strict
 
 MAX_STEPS = 64
 CANNOT, UNDO, ADJUST = "cannot", "undo", "adjust"
+# These arguments say what a step works on. Without them, a step with one of the others brings in new audio.
+TARGET_KEYS, ADDING_KEYS = ("target", "keep"), {"sound", "add", "new_words", "instrument", "place"}
 ADJUSTMENTS = {"less": 0.55, "more": 1.6}
 
 
@@ -50,7 +53,7 @@ class Step(Strict):
     @property
     def reads(self) -> set[str]:
         """Return the tracks and steps that this step works on or points at."""
-        return {self.on, *_names(self.args)}
+        return {self.on, *references.names_in(self.args)}
 
 
 class Plan(Strict):
@@ -72,10 +75,10 @@ class Plan(Strict):
             return found
         raise ToolError(f'there is no step "{step_id}"; there is {", ".join(s.id for s in self.steps) or "none"}')
 
-    def patched(self, patch: Sequence[Proposal], round: int) -> "Plan":
+    def patched(self, patch: Sequence[Proposal], round: int, edition: int = 2) -> "Plan":
         plan = self
         for proposal in patch:
-            plan = plan.model_copy(update={"ids_used": plan.ids_used + 1})._applied(proposal, round)
+            plan = plan.model_copy(update={"ids_used": plan.ids_used + 1})._applied(proposal, round, edition)
         if len(plan.steps) > MAX_STEPS:
             raise ToolError(f"a plan has at most {MAX_STEPS} steps")
         return plan
@@ -88,6 +91,26 @@ class Plan(Strict):
         if gone.tool != CANNOT and gone.writes == output:
             output = edits[-1].writes if edits else gone.on
         return self.model_copy(update={"steps": tuple(steps), "output": output})
+
+    def undone(self, step_id: str) -> "Plan":
+        """Return the plan without that step. Later steps that point at it keep their place in the audio.
+
+        One that only edits what it added has nothing left to edit, and goes with it.
+        """
+        gone, plan = self.step(step_id), self.without(step_id)
+        own = next((gone.args[key] for key in TARGET_KEYS if gone.args.get(key)), None)
+        own = own or (None if ADDING_KEYS & set(gone.args) else {})
+        for step_id in [step.id for step in plan.steps if gone.id in step.reads]:
+            if not (step := next((each for each in plan.steps if each.id == step_id), None)):
+                continue
+            try:
+                args = references.redirected(step.args, gone.id, own)
+            except references.Dangling:
+                plan = plan.undone(step.id)
+                continue
+            new = step.model_copy(update={"args": args, "anchors": gone.anchors | step.anchors})
+            plan = plan.model_copy(update={"steps": tuple(new if each is step else each for each in plan.steps)})
+        return plan
 
     def for_inputs(self, hashes: Mapping[str, str]) -> "Plan":
         """On other audio than it was made for, the plan loses its anchors, so that its targets are found anew."""
@@ -105,11 +128,13 @@ class Plan(Strict):
                 unheard.append(step)
         return unheard
 
-    def _applied(self, proposal: Proposal, round: int) -> "Plan":
+    def _applied(self, proposal: Proposal, round: int, edition: int) -> "Plan":
         if proposal.tool == UNDO:
             plan = self
             for step_id in dict.fromkeys(proposal.args["steps"]):
-                plan = plan.without(step_id)
+                self.step(step_id)
+                if any(step.id == step_id for step in plan.steps):  # It may have gone with the step that it edits.
+                    plan = plan.undone(step_id) if edition > 1 else plan.without(step_id)
             return plan
         if proposal.tool == ADJUST:
             old = self.step(proposal.args["step"])
@@ -138,9 +163,3 @@ class Plan(Strict):
                 return self.model_copy(update={"steps": (*self.steps[: joins[0]], new, *self.steps[joins[0] :])})
             new = new.model_copy(update={"on": self.output})
         return self.model_copy(update={"steps": (*self.steps, new), "output": new.writes})
-
-
-def _names(value: Any) -> set[str]:
-    if isinstance(value, dict):
-        return {str(value[key]) for key in ("input", "step") if key in value} | _names(list(value.values()))
-    return {name for each in value for name in _names(each)} if isinstance(value, list) else set()

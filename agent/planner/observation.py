@@ -18,7 +18,7 @@ from tools.audio.take import Take
 from tools.context import Context
 from tools.registry import Tool, ToolSpec
 from tools.scene import outline
-from tools.scene.parts import Part
+from tools.scene.entries import Part
 
 # It takes a rendering, the name of an inspection, a track and arguments.
 Inspector = Callable[[Rendering, str, str, dict[str, Any]], str]

@@ -15,7 +15,7 @@ from tools.context import Context
 from tools.errors import ToolError
 from tools.scene.locator import Locator
 from tools.scene.target import Place, Target
-from tools.sources import separation
+from tools.sources import overlaps, step_layers
 
 
 class Region(NamedTuple):
@@ -153,6 +153,8 @@ class Comparison:
         return Locator(workspace, track, take, take, {}, listen=self.context.scene, source=source)
 
     def _shared_with(self, track: str, target: Target, spans: Sequence[Span]) -> str | None:
+        if step_layers.holder(self.before.workspace, target):
+            return overlaps.OTHER_SOUND
         if not target.content:
             return None
-        return separation.alongside(self.context.scene(self.tracks[track].clip), target, spans)
+        return overlaps.alongside(self.context.scene(self.tracks[track].clip), target, spans)

@@ -11,7 +11,7 @@ from agent.rubrics.findings import Finding, worst
 from agent.rubrics.lines import Line
 from tools.audio.spans import Span, shared_frames
 from tools.backends.capabilities import VOICE_DETECTOR
-from tools.sources.separation import SPEECH, sound_of
+from tools.sources.overlaps import ANOTHER_VOICE, SPEECH, sound_of
 
 LEFT_SHARE = 0.5  # Speech counts as still there if a voice detector finds this share of it.
 EMPTY_DB = -35
@@ -25,6 +25,8 @@ def is_hidden(line: Line, region: Region, compared: Comparison) -> bool:
     """Return whether an overlap hides the line's effect. A few words stand out enough to be measured in the mix."""
     if not region.shared_with or line.kind in ("moved", "swapped", "in this order", "repeated"):
         return False
+    if region.shared_with == ANOTHER_VOICE or region.target.step:
+        return True
     whole = region.spans == [compared.tracks[region.track].clip.whole]
     return (
         bool(sound_of(region.target)) or whole or line.kind in ("removed", "muted", "isolated", "replaced", "bleeped")
@@ -40,7 +42,7 @@ def separated(line: Line, compared: Comparison) -> Finding:
 
 
 def _judged(line: Line, region: Region, compared: Comparison) -> Finding:
-    fate, is_speech = compared.fate(region.track, region.spans), not sound_of(region.target)
+    fate, is_speech = compared.fate(region.track, region.spans), _is_all_speech(region)
     if fate.is_untouched:
         return Finding(False, "it is unchanged")
     goes, is_left = line.kind in ("removed", "muted"), speech_left(region, compared)
@@ -57,6 +59,10 @@ def _judged(line: Line, region: Region, compared: Comparison) -> Finding:
         None,
         f"it sounds together with {region.shared_with}, and only a listener can tell how cleanly they were separated",
     )
+
+
+def _is_all_speech(region: Region) -> bool:
+    return not (sound_of(region.target) or region.target.step or region.shared_with == ANOTHER_VOICE)
 
 
 def losses(line: Line, regions: Sequence[Region], compared: Comparison) -> list[str]:

@@ -22,13 +22,19 @@ def fitted(mix: Clip, target: Clip, rest: Clip) -> list[Clip]:
     gain = float(np.vdot(both, mix.samples) / max(float(np.vdot(both, both)), 1e-20))
     if same_layout and level_db(mix.holding(mix.samples - gain * both)) <= level_db(mix) + CANCELS_DB:
         return [mix.holding(gain * target.samples)]
-    own, other = spectra.power(target) ** 1.5, spectra.power(rest) ** 1.5
-    by_mask = spectra.masked(mix, own / (own + other + 1e-30))
+    by_mask = masked_like(mix, target, rest)
     if not same_layout:
         return [by_mask]
     # A regenerated rest can be cleaner than any mask, so the stem may also be whatever leaves just that.
     loudness = np.sqrt(np.sum(mix.samples**2) / max(float(np.sum(both**2)), 1e-20))
     return [by_mask, mix.holding(mix.samples - loudness * rest.samples)]
+
+
+def masked_like(mix: Clip, target: Clip, rest: Clip) -> Clip:
+    """Return the share of the mix that `target` has against `rest` in each cell, whatever their phase."""
+    fitting = (stem.converted(mix.rate_hz, stem.channels).fitted(mix.frames) for stem in (target, rest))
+    own, other = (spectra.power(stem) ** 1.5 for stem in fitting)
+    return spectra.masked(mix, own / (own + other + 1e-30))
 
 
 def either(mix: Clip, sure: Clip, eager: Clip) -> Clip:

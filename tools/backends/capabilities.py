@@ -12,11 +12,18 @@ SPEECH_SEPARATOR, STEM_SEPARATOR, SOUND_SEPARATOR = "speech_separator", "stem_se
 SOUND_MAKER, MUSIC_MAKER, TEXT_MATCHER = "sound_maker", "music_maker", "text_matcher"
 SPEAKER, SPEECH_EDITOR, VOICE_CONVERTER = "speaker", "speech_editor", "voice_converter"
 VOICE_MATCHER, MUSIC_EDITOR, BANDWIDTH_EXTENDER = "voice_matcher", "music_editor", "bandwidth_extender"
+VOICE_EXTRACTOR = "voice_extractor"
 CLONES = "clones"  # In this mode, a speaker takes on the voice of a clip or of any description.
 GENERATIVE = "generative"  # In this mode each candidate differs, so several are worth asking for.
 SIDED = "sided"  # In this mode, a separator can be asked for BACKGROUND instead of speech, and keeps that stem cleaner.
 BACKGROUND = "background"
 ROUGH = "rough"  # In this mode, the output is better than nothing but cannot be relied on.
+# A stem separator may instead name its rough stems one by one, as in the mode "rough drums".
+OVERLAPS = "overlaps"  # In this mode, a diarizer hears when two people talk at once.
+LAYERS = "layers"  # In this mode, a sound separator is also a LayerFinder, and can be asked for the three stems below.
+PASSING = "(passing)"  # the sound at the given spans, kept clean of the bed that goes on around it
+BED = "(bed)"  # that bed, kept clean of the passing sound
+STEADY = "(steady)"  # the ambience under music
 MAX_UTTERANCE_S = 30  # A recogniser is never sent more than this.
 
 
@@ -31,6 +38,12 @@ class Labelled(TypedDict):
     label: str
     start_s: float
     end_s: float
+
+
+class Standout(TypedDict):
+    start_s: float
+    end_s: float
+    excess_db: float  # the power that nothing around it explains, against the clip's mean
 
 
 class Transcript(TypedDict):
@@ -84,6 +97,16 @@ class Separator(Protocol):
 
         `spans` say when it was detected, and may be empty. `candidate` only makes a generative model draw again.
         """
+
+
+class LayerFinder(Protocol):
+    def standouts(self, clip: Clip) -> list[Standout]:
+        """Return when something is heard that the rest of the clip does not hold, the plainest first."""
+
+
+class VoiceExtractor(Protocol):
+    def extract(self, clip: Clip, like: Clip) -> Clip:
+        """Return the one voice in the clip that is also heard in `like`, at the level that it has in the clip."""
 
 
 class SoundMaker(Protocol):

@@ -16,7 +16,7 @@ from tools.scene.entries import Word, overlap
 from tools.scene.finder import Finder
 from tools.scene.scene import Scene
 from tools.scene.target import Target
-from tools.sources.separation import sound_of
+from tools.sources.overlaps import sound_of
 from tools.text import phrases
 from tools.text.descriptions import names_background, stem_of
 

@@ -1,6 +1,7 @@
 """Make one recording out of several."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -11,7 +12,7 @@ from tools.audio.clip import Clip
 from tools.audio.levels import amplified, level_db
 from tools.audio.loops import crossfaded, looped
 from tools.audio.reading import MAX_SAMPLES
-from tools.audio.spans import Span, union
+from tools.audio.spans import Span, hull, union
 from tools.audio.take import Take
 from tools.checks import measured
 from tools.edit import Edit
@@ -19,6 +20,7 @@ from tools.errors import ToolError
 from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.target import Place, Target
+from tools.scene.workspace import Layer
 from tools.sources.targeting import material
 
 Material = Annotated[list[Target], Field(min_length=1, max_length=32)]
@@ -179,9 +181,10 @@ def laid_over(edit: Edit, layers: Sequence[tuple[int, Take]], summary: str) -> R
     spans = [Span(start, start + layer.clip.frames) for start, layer in layers]
     base = edit.lengthened(max(span.end for span in spans))
     take = splice.overlaid(base, layers)
-    return Result(
-        take, f"{summary}: {edit.where(spans)}", [_heard(base.clip, layers)], union(spans), added=layers[0][1]
-    )
+    result = Result(take, f"{summary}: {edit.where(spans)}", [_heard(base.clip, layers)], union(spans))
+    heard = hull(spans)
+    layer = Layer(heard.start, take.clip.holding(take.clip[heard].samples - base.clip[heard].samples))
+    return replace(result, added=layers[0][1], layers={edit.step_id: layer})
 
 
 def _heard(base: Clip, layers: Sequence[tuple[int, Take]]) -> Claim:

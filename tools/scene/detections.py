@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -10,11 +11,13 @@ from tools.audio import rhythm, stems
 from tools.audio.clip import Clip
 from tools.audio.filters import band_passed
 from tools.audio.measures import active_level_db, envelope_db
-from tools.audio.spans import Span, complement, hull, intersection, shared_frames, touching, union
+from tools.audio.spans import Span, complement, hull, intersection, runs, shared_frames, touching, union
 from tools.audio.voicing import median_pitch_hz, voice_height
 from tools.backends.capabilities import (
     BACKGROUND,
+    DIARIZER,
     EVENT_DETECTOR,
+    OVERLAPS,
     SIDED,
     SPEECH_SEPARATOR,
     VOICE_DETECTOR,
@@ -27,6 +30,9 @@ from tools.scene.speech import Listener, spans_above
 from tools.text.descriptions import MAY_BE_SPEECH, MUSICAL
 
 BACKDROP_DB = 19
+SEPARATED_WHOLE_S = 300
+SUSTAINED_S = 3
+PULSE_S = 0.16
 MISSED_DB = 14
 PITCH_S = 30  # At most this much of a speaker's turns is used to measure their pitch.
 
@@ -38,6 +44,10 @@ class Detections:
 
     def has(self, capability: str) -> bool:
         return self.backends.has(capability)
+
+    @property
+    def edition(self) -> int:
+        return getattr(self.backends, "edition", 2)
 
     @cached_property
     def speech(self) -> list[Span]:
@@ -98,10 +108,23 @@ class Detections:
         turns = []
         for number, label in enumerate(dict.fromkeys(part.label for part in parts), 1):
             own = [part.span for part in parts if part.label == label]
-            voice = self.clip.gathered(own)[Span(0, self.clip.to_frames(PITCH_S))]
+            others = [part.span for part in parts if part.label != label] if self.hears_overlaps else []
+            alone = intersection(own, complement(others, self.clip.frames)) or own
+            voice = self.clip.gathered(alone)[Span(0, self.clip.to_frames(PITCH_S))]
             traits = median_pitch_hz(voice), voice_height(voice)
             turns += [Turn(span, number, *traits) for span in own]
         return sorted(turns)
+
+    @property
+    def hears_overlaps(self) -> bool:
+        return OVERLAPS in self.backends.modes(DIARIZER)
+
+    @cached_property
+    def crosstalk(self) -> list[Span]:
+        """Return where two people talk at once."""
+        turns = self.turns if self.hears_overlaps else []
+        spans = [[turn.span for turn in turns if turn.speaker == n] for n in {turn.speaker for turn in turns}]
+        return union(span for one, other in combinations(spans, 2) for span in intersection(one, other))
 
     @cached_property
     def tags(self) -> list[LabelledSpan]:
@@ -112,6 +135,12 @@ class Detections:
         least_db = active_level_db(self.clip) - MISSED_DB
         found = (span for span in intersection(self.edges.islands, spans) if span.frames > self.clip.to_frames(0.1))
         return [span for span in found if self.edges.peak_db(span) > least_db]
+
+    def strokes(self, span: Span) -> list[Span]:
+        """Split a run of knocks or barks. The pulses of one call follow too fast to be counted, and stay together."""
+        found = self.edges.repeats(span)
+        pulses = len(found) > 2 and np.median([each.frames for each in found[:-1]]) < self.clip.to_frames(PULSE_S)
+        return [span] if pulses and self.edition > 1 else found
 
     def excerpt(self, spans: Sequence[Span]) -> "Detections":
         return Detections(self.clip.gathered(spans), self.backends)
@@ -147,14 +176,25 @@ class Detections:
 
     @cached_property
     def has_backdrop(self) -> bool:
-        """Return whether a sound goes on under the speech, which makes its pauses hardly quieter than it is."""
+        """Return whether a sound goes on under the speech."""
         if not self.speech:
             return False
+        if self.edition > 1 and self.has(SPEECH_SEPARATOR) and self.clip.duration_s <= SEPARATED_WHOLE_S:
+            return self._is_sustained(self.background.clip)
+        # Without a separator, it shows in pauses that are hardly quieter than the speech.
         heard = self.clip.gathered(
             union(span.widened(self.clip.to_frames(0.3), self.clip.frames) for span in self.speech)
         )
         heard = band_passed(heard, 70, None, 4)  # Rumble does not count as a backdrop.
         return bool(np.percentile(envelope_db(heard, 0.05), 10) > active_level_db(heard) - BACKDROP_DB)
+
+    def _is_sustained(self, behind: Clip) -> bool:
+        """Return whether the background is heard through most of the speech, allowing for the rests of music."""
+        frames, speech_db = self.clip.to_frames, active_level_db(self.clip.gathered(self.speech))
+        levels_db = envelope_db(band_passed(behind, 70, None, 4), 0.1)
+        heard = union(runs(levels_db > speech_db - BACKDROP_DB, max(1, frames(0.1))), frames(0.7))
+        lasting = [span for span in heard if span.frames > min(frames(SUSTAINED_S), 0.8 * self.clip.frames)]
+        return shared_frames(lasting, self.speech) > 0.5 * sum(span.frames for span in self.speech)
 
     @cached_property
     def background(self) -> "Detections":

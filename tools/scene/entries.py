@@ -1,12 +1,18 @@
 """Define the entries of a scene. Spans are in frames of the scene's clip."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
 
 from tools.audio.spans import Span, shared_frames
 
 VoiceKind = Literal["man", "woman", "child"]
 CHILD_HZ = 290
+UNNAMED, NOISE = "sound", "background noise"
+
+
+class Heard(Protocol):
+    def likeness(self, description: str) -> float: ...
 
 
 class Word(NamedTuple):
@@ -34,6 +40,22 @@ class Turn(NamedTuple):
         if self.pitch_hz is None or self.height is None:
             return None
         return "child" if self.pitch_hz > CHILD_HZ else "woman" if self.height > 0 else "man"
+
+
+@dataclass(frozen=True)
+class Part:
+    kind: Literal["speaker", "sentence", "sound"]
+    label: str  # what it is, which other parts may be too
+    spans: tuple[Span, ...]
+    name: str = ""  # its label, with an ordinal where that is shared
+    rivals: tuple[str, ...] = ()  # what else it may be
+    under: str | None = None  # what sounds at the same time, so that it must be separated
+    words: tuple[Word, ...] = ()  # filled for a sentence only
+    views: tuple[Heard, ...] = field(default=(), compare=False)  # a sound that overlaps another, separated and not
+
+    @property
+    def frames(self) -> int:
+        return sum(span.frames for span in self.spans)
 
 
 def overlap(span: Span, others: Iterable[Span]) -> int:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tools.audio import measures
-from tools.audio.spans import Span, complement, intersection, shared_frames
+from tools.audio.spans import Span, complement, intersection, shared_frames, union
 from tools.backends.capabilities import SPEECH_SEPARATOR, VOICE_DETECTOR
 from tools.errors import ToolError, Unavailable
 from tools.scene import listing, topics, units
 from tools.scene.entries import Turn, VoiceKind, Word, overlap
+from tools.scene.layers import RUN_GAP_S
 from tools.scene.scene import Scene
 from tools.scene.target import Target, Unit
 from tools.text import phrases
@@ -62,7 +63,7 @@ class Finder:
         if not (found := self.scene.named(name)):
             raise ToolError(f"no {listing.quoted(name)} is heard. {listing.parts(self.scene)}")
         if splits and (len(found) == 1 if nth else self.counting):
-            return [stroke for span in found for stroke in self.scene.edges.repeats(span)]
+            return [stroke for span in found for stroke in self.scene.strokes(span)]
         return found
 
     def _passage(self, topic: str) -> list[Span]:
@@ -103,7 +104,11 @@ class Finder:
         if not (found := scene.sound(description, self.as_source)):
             raise ToolError(f"no {listing.quoted(description)} is heard. {listing.sounds(scene)}")
         if counted:
-            return [part for span in found for part in scene.edges.repeats(span)]
+            # With several occurrences, "the second" is one of them. With one, it is a stroke of that.
+            bouts = union(found, scene.clip.to_frames(RUN_GAP_S))
+            if scene.edition > 1 and len(bouts) > 1 and not self.counting:
+                return bouts
+            return [part for span in found for part in scene.strokes(span)]
         speaks = scene.has(VOICE_DETECTOR) and scene.speech
         return self._or_everything(found, 1 if speaks else 0.4 if core(description) in BROAD else 0.75)
 

@@ -3,8 +3,9 @@
 from tools.audio.spans import shared_frames
 from tools.backends.capabilities import EVENT_DETECTOR
 from tools.scene import names
-from tools.scene.parts import BRIEF_S, NOISE, UNNAMED, Part
+from tools.scene.entries import NOISE, UNNAMED, Part
 from tools.scene.scene import Scene
+from tools.scene.sound_parts import BRIEF_S
 from tools.scene.target import Target
 from tools.text import descriptions
 
@@ -39,18 +40,25 @@ def _for_parts(scene: Scene, name: str, parts: list[Part]) -> Target:
     if first.label == NOISE or (first.under and first.frames > 0.8 * scene.clip.frames):
         return Target(sound=first.label)
     fills = first.frames > 0.8 * scene.clip.frames
+    others = [part for part in scene.parts.sounds if part is not first]
     if not descriptions.word_stems(first.label) & descriptions.word_stems(name):
         if not first.under and (fills or first.frames > scene.clip.to_frames(BRIEF_S)):
             return Target(sound=name)  # It is heard somewhere in that long stretch, and need not be all of it.
-    elif fills and scene.parts.sounds == [first] and not scene.parts.speakers:
+    elif fills and not first.under and not scene.parts.speakers and all(map(_may_belong, others)):
         return Target()
     return Target(name=listed, sound=name if first.label == UNNAMED else first.label)
+
+
+def _may_belong(part: Part) -> bool:
+    return part.label == UNNAMED and bool(part.views)
 
 
 def is_heard(scene: Scene, description: str) -> bool:
     """Return whether a search by description finds a sound that is not already known by another name."""
     if not scene.has(EVENT_DETECTOR) or not (spans := scene.sound(description)):
         return False
+    if scene.ambience(description):
+        return True
     brief = [span for part in scene.parts.sounds if part.frames < scene.clip.frames / 2 for span in part.spans]
     if shared_frames(spans, brief) > sum(span.frames for span in spans) / 2:
         return False

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from tools.audio.spans import Span
+from tools.audio.spans import Span, touching
 from tools.backends.capabilities import EVENT_DETECTOR
 from tools.scene import sounds
 from tools.scene.detections import Detections
-from tools.scene.parts import NOISE, ORDINALS, UNNAMED, Part, Parts
-from tools.text.descriptions import core, is_bed, is_music, word_stems
+from tools.scene.entries import NOISE, UNNAMED, Part
+from tools.scene.parts import ORDINALS, Parts
+from tools.text.descriptions import BED_LABELS, core, is_bed, is_music, names_accompaniment, stem_of, word_stems
 
 VOICES = {"man": "man|men|male", "woman": "woman|women|female", "child": "child|children|boy|girl"}
 ANY_SPEAKER = "speaker|voice|person"
@@ -45,6 +46,11 @@ def _labelled(parts: Parts, label: str) -> list[Part]:
         return parts.speakers
     if voice := voice_named(label):
         return [part for part in parts.speakers if part.label == voice]
+    return recognised(parts, label) or hidden(parts, label)
+
+
+def recognised(parts: Parts, label: str) -> list[Part]:
+    """Return the sounds that are labelled, or heard, as the label says."""
     listed = parts.sounds
     if exact := [part for part in listed if part.label == label]:
         return exact
@@ -52,27 +58,39 @@ def _labelled(parts: Parts, label: str) -> list[Part]:
         return listed if label == "sound" else []
     by_label = [part for part in listed if wanted <= word_stems(part.label)]
     by_rival = [part for part in listed if wanted <= word_stems(" ".join([part.label, *part.rivals]))]
-    return by_label or by_rival or _recognised(parts.scene, label, listed) or _hidden(parts.scene, label, listed)
+    return by_label or by_rival or _by_ear(parts.scene, label, listed)
 
 
-def _recognised(scene: Detections, description: str, listed: Sequence[Part]) -> list[Part]:
+def _by_ear(scene: Detections, description: str, listed: Sequence[Part]) -> list[Part]:
     if not listed or not scene.has(EVENT_DETECTOR):
         return []
-    scores = [likeness(scene, part.spans, description, part.under == "speech") for part in listed]
+    # A bed is heard together with what lies over it, so it would score as well as that does.
+    layers = [part for part in listed if part.views and _score(scene, part, description) >= RECOGNISED]
+    listed = [part for part in listed if part.views or not any(touching(part.spans, each.spans) for each in layers)]
+    scores = [_score(scene, part, description) for part in listed]
     return [part for part, score in zip(listed, scores, strict=True) if score >= max(RECOGNISED, 0.6 * max(scores))]
 
 
-def _hidden(scene: Detections, description: str, listed: Sequence[Part]) -> list[Part]:
-    """Match the one sound under speech if it is of the right kind, since speech keeps the detector from naming it.
+def hidden(parts: Parts, description: str) -> list[Part]:
+    """Match the one sound that another hides, if it is of the right kind, since the detector cannot name it.
 
     An edit of such a part is never verified by measurement alone.
     """
-    hidden = [part for part in listed if part.under == "speech" and part.label != "music"]
-    if len(hidden) != 1 or is_music(description):
+    covered = [part for part in parts.sounds if (part.under == "speech" or part.views) and part.label != "music"]
+    if len(covered) != 1 or is_music(description) or not core(description):
         return []
-    (part,) = hidden
-    possible = is_bed(description) if part.label == NOISE else part.label == UNNAMED and not is_bed(description)
-    return hidden if possible or likeness(scene, part.spans, description, True) >= FAINTLY else []
+    (part,), scene = covered, parts.scene
+    lasts = is_bed(description) or (scene.edition > 1 and bool(BED_LABELS.search(description)))
+    possible = lasts if part.label == NOISE else part.label == UNNAMED and not lasts
+    if part.views and part.under != "speech":
+        possible = possible and not (stem_of(description) or names_accompaniment(description))
+    return covered if possible or _score(scene, part, description) >= FAINTLY else []
+
+
+def _score(scene: Detections, part: Part, description: str) -> float:
+    if part.views:
+        return max(view.likeness(description) for view in part.views)
+    return likeness(scene, part.spans, description, part.under == "speech")
 
 
 def likeness(scene: Detections, spans: Sequence[Span], description: str, under_speech: bool) -> float:

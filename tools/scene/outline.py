@@ -9,8 +9,8 @@ from tools.audio.spans import shared_frames
 from tools.audio.voicing import median_pitch_hz
 from tools.scene import topics
 from tools.scene.detections import PITCH_S
+from tools.scene.entries import Part
 from tools.scene.listing import quoted
-from tools.scene.parts import Part
 from tools.scene.scene import Scene
 from tools.text.languages import name_of
 
@@ -61,7 +61,7 @@ def _notes(scene: Scene, part: Part) -> list[str]:
         notes.insert(0, "under everything")
     elif part.under:
         notes.insert(0, f"during the {part.under}")
-    elif part.name == part.label and part.label != "music" and (count := len(scene.edges.repeats(part.spans[0]))) > 1:
+    elif part.name == part.label and part.label != "music" and (count := len(scene.strokes(part.spans[0]))) > 1:
         notes.append(f"{count} in a row")  # The notes of a tune are not occurrences of it.
     return notes
 

@@ -3,11 +3,15 @@
 from functools import cached_property
 
 from tools.audio.clip import Clip
-from tools.audio.spans import Span, union
+from tools.audio.spans import Span, touching, union
+from tools.backends.capabilities import EVENT_DETECTOR
 from tools.backends.client import Backends
-from tools.scene import names, sounds
-from tools.scene.detections import Detections
+from tools.scene import layers, names, sounds
+from tools.scene.detections import SEPARATED_WHOLE_S, Detections
+from tools.scene.entries import Part
 from tools.scene.parts import Parts
+from tools.scene.sound_parts import BRIEF_S
+from tools.text import descriptions
 
 
 class Scene(Detections):
@@ -29,5 +33,60 @@ class Scene(Detections):
         With `guess`, what lies behind the speech is taken for it if the detector can name nothing better.
         """
         if description not in self._sounds:
-            self._sounds[description] = union(sounds.located(self, description), self.clip.to_frames(0.25))
-        return self._sounds[description] or (sounds.guessed(self, description) if guess else [])
+            self._sounds[description] = self._listed(description) or self._searched(description)
+        found = self._sounds[description]
+        if guess and self.layers and not self._is_plain(found, description):
+            found = _spans(names.hidden(self.parts, description)) or found
+        return found or (sounds.guessed(self, description) if guess else [])
+
+    @cached_property
+    def layers(self) -> list[Part]:
+        """Return the sounds that were found over or under something else, and that can be heard apart from it."""
+        return [part for part in self.parts.sounds if part.views] if self._lists_sounds else []
+
+    def ambience(self, description: str) -> list[Span]:
+        """Return the stretches of music under which the described ambience goes on."""
+        lasts = descriptions.is_bed(description) or descriptions.BED_LABELS.search(description)
+        if not (lasts and self._lists_sounds and layers.finds_layers(self)) or descriptions.is_music(description):
+            return []
+        music = [
+            part for part in self.parts.sounds if descriptions.MUSICAL.search(part.label) and part.under != "speech"
+        ]
+        found = (layers.steady(self, span) for span in _spans(music) if span.frames > self.clip.to_frames(BRIEF_S))
+        return [
+            layer.span
+            for layer in found
+            if layer
+            if descriptions.names_background(description)
+            or max(view.likeness(description) for view in layer.views) >= names.FAINTLY
+        ]
+
+    @property
+    def _lists_sounds(self) -> bool:
+        return self.edition > 1 and self.has(EVENT_DETECTOR) and self.clip.duration_s <= SEPARATED_WHOLE_S
+
+    def _listed(self, description: str) -> list[Span]:
+        """Return the spans of the parts that fit the description, if they overlap others, which misleads a search."""
+        if not self.layers:
+            return self.ambience(description)
+        if descriptions.names_background(description):
+            beds = {part.under for part in self.layers}
+            return _spans([part for part in self.parts.sounds if part.label in beds and not part.views])
+        return _spans(names.recognised(self.parts, description)) or self.ambience(description)
+
+    def _searched(self, description: str) -> list[Span]:
+        found = union(sounds.located(self, description), self.clip.to_frames(0.25))
+        if not (found and self._lists_sounds) or descriptions.is_bed(description):
+            return found
+        # A detector misses the weaker barks of a run, and smears a sound over the speech around it.
+        brief = [span for span in _spans(self.parts.sounds) if span.frames < self.clip.frames * 0.8]
+        brief = [span for span in brief if span.frames <= self.clip.to_frames(2 * BRIEF_S)]
+        return union([*touching(brief, found), *(span for span in found if not touching([span], brief))])
+
+    def _is_plain(self, spans: list[Span], description: str) -> bool:
+        listed = spans and (spans == self._listed(description) or descriptions.names_background(description))
+        return bool(listed or (spans and self.excerpt(spans).likeness(description) >= names.RECOGNISED))
+
+
+def _spans(parts: list[Part]) -> list[Span]:
+    return union(span for part in parts for span in part.spans)

@@ -4,11 +4,10 @@ from tools.audio.levels import level_db
 from tools.audio.measures import active_level_db
 from tools.audio.spans import Span, complement, union
 from tools.backends.capabilities import SPEECH_SEPARATOR, VOICE_DETECTOR
-from tools.scene.detections import BACKDROP_DB, Detections
+from tools.scene.detections import BACKDROP_DB, SEPARATED_WHOLE_S, Detections
 from tools.text import descriptions
 
 STEADY_DB = 5
-SEPARATED_WHOLE_S = 300
 
 
 def located(scene: Detections, description: str) -> list[Span]:

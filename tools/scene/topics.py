@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tools.audio.spans import Span, hull
 from tools.backends.capabilities import TEXT_MATCHER
-from tools.scene.parts import Part
+from tools.scene.entries import Part
 from tools.scene.scene import Scene
 from tools.text.descriptions import word_stems
 from tools.text.spelling import joined

@@ -1,10 +1,20 @@
 """The workspace holds the audio that a step can point at."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from tools.audio.clip import Clip
 from tools.audio.spans import Span
 from tools.audio.take import Take
 from tools.errors import ToolError
+
+
+class Layer(NamedTuple):
+    """A layer is one source of a mix, alone, from the frame at which it starts."""
+
+    start: int
+    clip: Clip
 
 
 @dataclass(frozen=True)
@@ -15,6 +25,7 @@ class Product:
     changed: tuple[Span, ...]
     removed: Take | None = None
     added: Take | None = None
+    layers: Mapping[str, Layer] = field(default_factory=dict)  # by the id of the step that added or separated it
 
 
 @dataclass

@@ -10,10 +10,11 @@ from tools.audio.clip import Clip
 from tools.audio.levels import CEILING, limited, ramp
 from tools.audio.loops import looped
 from tools.audio.measures import sounding
-from tools.audio.spans import Span, distance
+from tools.audio.spans import Span, distance, hull, runs
 from tools.audio.take import Take
 from tools.edit import Edit
 from tools.result import Claim, Result
+from tools.scene.workspace import Layer
 
 BED_FADE_S = 0.2
 
@@ -44,8 +45,11 @@ class Remix:
         """Return whether `new` has a different timeline from the stem. A tail at its end does not count."""
         return new.pieces[:1] != self.edit.take.pieces
 
-    def with_result(self, result: Result, is_speech: bool) -> Result:
-        """Put back what a tool made of the whole stem. Its claims are still measured on the stem alone."""
+    def with_result(self, result: Result, is_speech: bool, *step_ids: str) -> Result:
+        """Put back what a tool made of the whole stem. Its claims are still measured on the stem alone.
+
+        The new stem becomes the layer of the steps that are named.
+        """
         new = result.take
         base = self.edit.take.converted(self.stem.rate_hz, new.clip.channels)
         old = self.stem.converted(self.stem.rate_hz, new.clip.channels)
@@ -63,7 +67,9 @@ class Remix:
             return lambda output: claim(output.holding(output.fitted(frames).samples - bed.clip.fitted(frames).samples))
 
         claims = [on_stem(claim) for claim in result.claims]
-        return replace(result, take=take, claims=claims, erased=result.erased if is_speech else ())
+        heard = hull(runs(new.clip.samples.any(0)) or [Span(0, 1)])
+        layers = dict.fromkeys(step_ids, Layer(heard.start, new.clip.holding(new.clip[heard].samples.copy())))
+        return replace(result, take=take, claims=claims, erased=result.erased if is_speech else (), layers=layers)
 
     def with_passages(
         self, changes: Sequence[tuple[Span, Clip]], separated: Sequence[Span], same_words: bool, own_room: bool

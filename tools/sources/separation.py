@@ -1,6 +1,5 @@
 """Take one source out of a mix, by choosing which separators to ask and which of their answers to use."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,30 +11,33 @@ from tools.audio.levels import level_db, window
 from tools.audio.spans import Span, intersection, touching, union
 from tools.backends.capabilities import (
     BACKGROUND,
+    BED,
     EVENT_DETECTOR,
     GENERATIVE,
+    LAYERS,
+    PASSING,
     SIDED,
     SOUND_SEPARATOR,
     SPEECH_SEPARATOR,
+    STEADY,
     STEM_SEPARATOR,
-    VOICE_DETECTOR,
+    VOICE_EXTRACTOR,
 )
 from tools.captions import Captioner
 from tools.context import Context
 from tools.errors import BackendError, Unavailable
 from tools.events import Chosen
 from tools.result import Alternative
-from tools.scene.entries import overlap
+from tools.scene.detections import SEPARATED_WHOLE_S
 from tools.scene.listing import quoted
 from tools.scene.scene import Scene
-from tools.scene.sounds import SEPARATED_WHOLE_S
 from tools.scene.target import Target
+from tools.sources import crosstalk
+from tools.sources.overlaps import ANOTHER_VOICE, SPEECH, names_speaker, passing_over, sound_of
 from tools.text import descriptions
 
 AROUND_S = 4  # In a long recording, a separator is given this much on each side of the target.
 EDGE_S = 0.02
-BEDS = re.compile(r"music|rain|water|ocean|waves|wind|engine|vehicle|aircraft|helicopter|crowd|applause|tools?\b|saw")
-SPEECH = "speech"
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class SeparatorCall:
     capability: str
     what: str
     inverse: bool = False
+    hints: tuple[Span, ...] = ()  # when it is told that `what` is heard, if that is not just where the target is
 
 
 @dataclass(frozen=True)
@@ -54,34 +57,13 @@ class Stem:
     alternatives: frozenset[Alternative] = frozenset()
 
 
-def sound_of(target: Target) -> str | None:
-    """Return the sound that the target names, or None if the target is speech."""
-    return target.sound if target.sound and not descriptions.names_speech(target.sound) else None
-
-
-def alongside(scene: Scene, target: Target, spans: Sequence[Span]) -> str | None:
-    """Name what else is heard during a good part of the target, or return None if it is heard alone."""
-    sound = sound_of(target)
-    if target.each in ("sound", "silence", "beat") and not sound:
-        return None
-    if not sound and not scene.has(VOICE_DETECTOR):
-        return None
-    if sound and (descriptions.stem_of(sound) or descriptions.names_accompaniment(sound)) and scene.is_music(spans):
-        return "the rest of the music"
-    if sound and scene.speech_with(spans):
-        return SPEECH
-    # A sound has a background only if that goes on around it. The next knock of a run does not count.
-    run = touching(scene.sound(sound), spans) if sound and scene.has(EVENT_DETECTOR) else []
-    around = union(span.widened(scene.clip.to_frames(0.3), scene.clip.frames) for span in [*spans, *run])
-    if not (list(spans) != [scene.clip.whole] and scene.is_continuous(around) if sound else scene.has_backdrop):
-        return None
-    beds = [tag for tag in scene.tags if BEDS.search(tag.label)] if scene.has(EVENT_DETECTOR) else []
-    return max(beds, key=lambda tag: overlap(tag.span, around)).label if beds else "other sound"
-
-
 def stem(context: Context, clip: Clip, target: Target, spans: Sequence[Span], other: str, unwanted: bool) -> Stem:
     """Separate the target from `other`. For an `unwanted` source, take too much rather than too little."""
     sound = sound_of(target)
+    if other == ANOTHER_VOICE:
+        return _one_voice(context, clip, target, spans)
+    if sound and other != SPEECH and (layered := _layer_call(context.scene(clip), sound, spans, unwanted)):
+        return next(_stems(context, clip, layered, spans))
     throughout = sum(span.frames for span in spans) > 0.8 * clip.frames or descriptions.is_music(sound or "")
     calls = [call for call in _calls(context, sound, other, throughout) if context.backends.has(call.capability)]
     if not calls:
@@ -94,6 +76,31 @@ def stem(context: Context, clip: Clip, target: Target, spans: Sequence[Span], ot
         alternatives.add("seed")
     found = _separated(context, clip, calls, spans, sound or SPEECH, unwanted)
     return replace(found, alternatives=frozenset(alternatives))
+
+
+def _one_voice(context: Context, clip: Clip, target: Target, spans: Sequence[Span]) -> Stem:
+    if not (names_speaker(target) and context.backends.has(VOICE_EXTRACTOR)):
+        raise Unavailable("two people talk at once, and nothing here separates them")
+    voice = crosstalk.voice_of(context.scene(clip), spans)
+    return Stem(clip.holding(voice.samples * _gate(clip, spans)), "voice extractor")
+
+
+def _layer_call(scene: Scene, sound: str, spans: Sequence[Span], unwanted: bool) -> SeparatorCall | None:
+    """Choose the call that divides a bed from what lies over or under it, and keeps clean whichever stays."""
+    is_stem = descriptions.stem_of(sound) or descriptions.names_accompaniment(sound)
+    if LAYERS not in scene.backends.modes(SOUND_SEPARATOR) or (is_stem and scene.is_music(spans)):
+        return None
+    if touching(spans, scene.ambience(sound)):
+        return SeparatorCall(SOUND_SEPARATOR, STEADY)
+    if over := passing_over(scene, sound, spans):
+        hints = tuple(span for part in over for span in part.spans)
+        return SeparatorCall(SOUND_SEPARATOR, PASSING if unwanted else BED, unwanted, hints)
+    brief = [part for part in scene.layers if part.frames < 0.8 * scene.clip.frames]
+    if descriptions.is_music(sound) and len(brief) < len(scene.layers):
+        return SeparatorCall(SOUND_SEPARATOR, STEADY, inverse=True)
+    # The sound's other occurrences must not be taken for samples of the bed.
+    hints = tuple(union([*spans, *(span for part in brief for span in part.spans)]))
+    return SeparatorCall(SOUND_SEPARATOR, BED if unwanted else PASSING, unwanted, hints)
 
 
 def _separated(
@@ -164,14 +171,15 @@ def _gate(clip: Clip, spans: Sequence[Span]) -> Samples:
 
 def _stems(context: Context, clip: Clip, call: SeparatorCall, spans: Sequence[Span]) -> Iterator[Stem]:
     generative = GENERATIVE in context.backends.modes(call.capability)
-    regions = union(span.widened(clip.to_frames(AROUND_S), clip.frames) for span in spans)
+    around = clip.to_frames(AROUND_S * (2 if call.hints else 1))  # A longer bed is likelier to repeat itself.
+    regions = union(span.widened(around, clip.frames) for span in spans)
     if call.capability == SPEECH_SEPARATOR and clip.duration_s <= SEPARATED_WHOLE_S:
         regions = [clip.whole]  # The scene may already have made this very call.
     gate = _gate(clip, spans)
     for number in context.draws() if generative else [0]:
         forms: list[list[Clip]] = []
         for region in regions:
-            inside = [span.shifted(-region.start) for span in intersection(spans, [region])]
+            inside = [span.shifted(-region.start) for span in intersection(call.hints or spans, [region])]
             times = (
                 [(s.start / clip.rate_hz, s.end / clip.rate_hz) for s in inside]
                 if call.capability == SOUND_SEPARATOR

@@ -16,17 +16,21 @@ from tools.registry import Tool
 from tools.result import Alternative, Check, Claim, Result
 from tools.scene.listing import quoted
 from tools.scene.target import Target
-from tools.sources import separation
+from tools.scene.workspace import Product
+from tools.sources import overlaps, separation, step_layers
 from tools.sources.remix import Remix
 from tools.text import descriptions
 
 RECOGNISED = 0.03
+KEPT_PAUSE_S = 3
 
 
 def run(tool: Tool, edit: Edit, arguments: Mapping[str, Any]) -> Result:
     target = getattr(tool.arguments.model_validate(arguments), "target", None)
     if tool.by_time or tool.finds_voice or not target:
         return tool(edit, arguments)
+    if edit.edition > 1 and target.step and (holder := step_layers.holder(edit.locator.workspace, target)):
+        return _on_layer(tool, edit, arguments, holder, target.step)
     edit.locator = replace(edit.locator, source=target)
     parts, others = _overlapped(edit, target)
     if not parts:
@@ -34,20 +38,28 @@ def run(tool: Tool, edit: Edit, arguments: Mapping[str, Any]) -> Result:
     try:
         stem = _stem(edit, target, parts, others, tool.erases or arguments.get("change") == "quieter")
     except Unavailable:
-        if any(map(separation.sound_of, parts)):
+        if any(map(overlaps.sound_of, parts)):
             raise
         # Words can still be edited together with what lies behind them, which is more use than no edit.
         evidence = f"{others[0]} sounds at the same time, and was edited with it"
-        return tool(edit, arguments).also([lambda _: Check(name="alone", passed=False, evidence=evidence)])
+        # People often talk over each other a little, and no other plan would do better.
+        passed = None if others[0] == overlaps.ANOTHER_VOICE else False
+        return tool(edit, arguments).also([lambda _: Check(name="alone", passed=passed, evidence=evidence)])
     result, remix = tool(edit.on_stem(stem.clip), arguments), Remix(edit, stem.clip)
-    speech = not any(map(separation.sound_of, parts))
+    speech = not any(map(overlaps.sound_of, parts))
     some_speech = speech and edit.spans(target) != [edit.clip.whole]
     if some_speech and remix.moves(result.take) and result.take.clip.frames != edit.clip.frames:
         return tool(edit, arguments)  # The rest holds speech too, which has to shift with the edit.
     doubts = [_recognised(edit, stem.clip, part) for part in parts if part.sound]
-    result = remix.with_result(result, speech).also([claim for claims in doubts for claim in claims])
+    result = remix.with_result(result, speech, edit.step_id).also([claim for claims in doubts for claim in claims])
     result = result.offering(*stem.alternatives)
     return replace(result, summary=f"{result.summary}, apart from {others[0]} by the {stem.origin}")
+
+
+def _on_layer(tool: Tool, edit: Edit, arguments: Mapping[str, Any], holder: Product, step_id: str) -> Result:
+    layer = step_layers.stem(holder, step_id, edit.locator.take)
+    result = Remix(edit, layer).with_result(tool(edit.on_stem(layer), arguments), False, step_id, edit.step_id)
+    return replace(result, summary=f"{result.summary}, on the layer of {step_id} alone")
 
 
 def material(edit: Edit, target: Target, beside_input: bool = True) -> Take:
@@ -62,7 +74,11 @@ def _found(edit: Edit, target: Target) -> Take:
     source, inner = Edit(edit.step_id, locator, edit.context), target.local
     parts, others = _overlapped(source, inner)
     take = locator.take.holding(_stem(source, inner, parts, others).clip.samples) if parts else locator.take
-    return splice.kept(take, union(locator.spans(inner)))
+    spans = union(locator.spans(inner))
+    if edit.edition > 1 and overlaps.sound_of(inner):  # The pauses between barks are part of the barking.
+        bouts = union(spans, take.clip.to_frames(KEPT_PAUSE_S))
+        return splice.join([splice.isolated(take, intersection(spans, [bout])) for bout in bouts])
+    return splice.kept(take, spans)
 
 
 def _overlapped(edit: Edit, target: Target) -> tuple[list[Target], list[str]]:
@@ -70,7 +86,7 @@ def _overlapped(edit: Edit, target: Target) -> tuple[list[Target], list[str]]:
     members = [each for each in (target, *(target.any_of or [])) if each.content]
     named = [each for each in members if not descriptions.names_everything(each.sound or "?")]
     scene = edit.context.scene(edit.clip)
-    found = [(each, separation.alongside(scene, each, _spans(edit, target, each))) for each in named]
+    found = [(each, overlaps.alongside(scene, each, _spans(edit, target, each))) for each in named]
     return [each for each, other in found if other], [other for _, other in found if other]
 
 
@@ -102,11 +118,11 @@ def _stem(
 
 def _recognised(edit: Edit, stem: Clip, target: Target) -> list[Claim]:
     """Claim that the stem is the named sound. If the detector cannot tell, it is used, but the check is undecided."""
-    sound = separation.sound_of(target)
+    sound = overlaps.sound_of(target)
     if not sound or descriptions.names_background(sound) or not edit.context.backends.has(EVENT_DETECTOR):
         return []
     if descriptions.stem_of(sound) or descriptions.names_accompaniment(sound):
-        if ROUGH in edit.context.backends.modes(STEM_SEPARATOR):
+        if {ROUGH, f"{ROUGH} {descriptions.stem_of(sound)}"} & set(edit.context.backends.modes(STEM_SEPARATOR)):
             return [lambda _: Check(name="is it", passed=None, evidence="stems without a model are only rough")]
         share_db = level_db(stem) - level_db(edit.clip)
         evidence = f"the stem is {share_db:.0f} dB against the mix"

@@ -14,7 +14,7 @@ from tools.errors import ToolError
 from tools.scene.entries import Word, overlap
 from tools.scene.scene import Scene
 from tools.scene.target import Target
-from tools.sources import separation
+from tools.sources import overlaps, separation
 from tools.sources.remix import PlacedSpeech, Remix
 
 SPEECH, VOCALS = Target(each="speech"), Target(sound="vocals")
@@ -59,7 +59,7 @@ class Voice:
     def clip(self) -> Clip:
         """Return the voice alone, as long as the mix. It is the mix itself if nothing else is heard."""
         source = VOCALS if self.sung else SPEECH
-        if not (other := separation.alongside(self.scene, source, self._around)):
+        if not (other := overlaps.alongside(self.scene, source, self._around)):
             return self.edit.clip
         return separation.stem(self.edit.context, self.edit.clip, source, self._around, other, self.replaced).clip
 

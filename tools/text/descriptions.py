@@ -16,9 +16,12 @@ BEDS = re.compile(
     r"\b(?:rain\w*|wind|waves?|ocean|sea|surf|stream|river|traffic|crowd|ambien\w+|noise|static|hiss|hum|fire|chatter"
     r"|birdsong|crickets|background)\b(?! chime| alarm)"
 )
-# These two patterns match a detector's labels.
+# These three patterns match a detector's labels.
 MAY_BE_SPEECH = re.compile("speech|conversation|narration|whisper|shout|yell|sing|rap|chant|music")
 MUSICAL = re.compile("music|singing|guitar|piano|drum|strings")
+BED_LABELS = re.compile(
+    r"music|rain|water|ocean|waves|wind|engine|vehicle|aircraft|helicopter|crowd|applause|tools?\b|saw"
+)
 # These match the stems of a song, and the names that stand for all but the vocals together.
 STEMS = {
     "vocals": r"(?:lead |backing )?(?:vocals?|sing(?:ing|ers?)(?: voices?)?|sung vocals?|a ?capp?ella|lyrics)",

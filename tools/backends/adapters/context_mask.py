@@ -1,30 +1,40 @@
-"""Separate any sound with no model, as the part of its spans that the surrounding audio cannot explain."""
+"""Find and separate any sound with no model, as what the surrounding audio cannot explain."""
 
 import numpy as np
 
-from tools.audio import spectra
+from tools.audio import novelty, spectra
 from tools.audio.clip import Clip, Samples
-from tools.backends.capabilities import Separator, Stems
+from tools.backends.capabilities import BED, LAYERS, PASSING, STEADY, LayerFinder, Separator, Standout, Stems
 from tools.backends.worker import Backend
 
 AROUND, OWN, STEPS = 48, 4, 30  # spectral shapes for the rest and for the sound; rounds of fitting
 TOP_HZ = 12000
+# A cell goes to the passing sound when it has this many times the power that the bed is expected to have.
+MARGINS = {PASSING: 8, BED: 2.7}
 
 
-class ContextMask(Backend, Separator):
+class ContextMask(Backend, Separator, LayerFinder):
     packages = ("scipy",)
+    modes = (LAYERS,)
+
+    def standouts(self, clip: Clip) -> list[Standout]:
+        return [{"start_s": start, "end_s": end, "excess_db": db} for start, end, db in novelty.standouts(clip)]
 
     def separate(self, clip: Clip, what: str, spans: list[tuple[float, float]], candidate: int) -> Stems:
-        levels = np.sqrt(spectra.power(clip))
-        times_s = spectra.hop_times_s(clip, levels.shape[1])
+        power = spectra.power(clip)
+        times_s = spectra.hop_times_s(clip, power.shape[1])
         inside = np.any([(start <= times_s) & (times_s <= end) for start, end in spans or [(0, np.inf)]], 0)
-        mask, bins = np.zeros_like(levels), round(TOP_HZ * spectra.WINDOW_S)
-        if inside.all():
+        mask, bins = np.zeros_like(power), round(TOP_HZ * spectra.WINDOW_S)
+        if what == STEADY:
+            mask = novelty.steady_mask(power)
+        elif inside.all():
             mask[:] = 1
+        elif inside.any() and what in MARGINS:
+            mask[:, inside] = novelty.passing_mask(power[:, inside], power[:, ~inside], MARGINS[what])
         elif inside.any():
-            share = _unexplained(levels[:bins, inside], levels[:bins, ~inside])
-            mask[:, inside] = np.pad(share, ((0, len(levels) - len(share)), (0, 0)), "mean", stat_length=32)
-        stem = spectra.masked(clip, mask)
+            share = _unexplained(np.sqrt(power[:bins, inside]), np.sqrt(power[:bins, ~inside]))
+            mask[:, inside] = np.pad(share, ((0, len(power) - len(share)), (0, 0)), "mean", stat_length=32)
+        stem = spectra.masked(clip, 1 - mask if what == BED else mask)
         return {"target": stem, "rest": clip.holding(clip.samples - stem.samples)}
 
 

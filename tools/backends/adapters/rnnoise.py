@@ -52,7 +52,7 @@ class Rnnoise(Backend, Separator):
         hz, times_s = np.linspace(0, clip.rate_hz / 2, len(power))[:, None], spectra.hop_times_s(mono, power.shape[1])
         voiced = np.interp(times_s, (np.arange(len(curve["scores"])) + 0.5) * curve["hop_s"], curve["scores"]) > 0.3
         gate = uniform_filter1d(maximum_filter1d(voiced.astype(float), 11), 5)
-        kept = (self._gains(mono, power) * gate) ** 3
+        kept = (self.gains(mono, power) * gate) ** 3
         mask = kept / (kept + doubt**3) * (1 + doubt**3)
         if clip.rate_hz <= 24000:
             # RNNoise recognises sibilants by their top octave, which such audio lacks, so keep whatever stands out.
@@ -61,7 +61,7 @@ class Rnnoise(Backend, Separator):
             mask = np.maximum(mask, standing_out * gate * np.clip((hz - 1200) / 1500, 0, 1))
         return np.where(hz < INAUDIBLE_HZ, 1, mask)
 
-    def _gains(self, mono: Clip, power: Samples) -> Samples:
+    def gains(self, mono: Clip, power: Samples) -> Samples:
         """Blend the gains of a forward and a backward pass, since RNNoise cannot look ahead and errs at onsets."""
         if self._latest[0] != mono.sha256:
             samples = mono.mono(RATE_HZ)

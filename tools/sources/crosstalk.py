@@ -1,0 +1,44 @@
+"""Take one speaker out of a recording in which people talk at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tools.audio import stems
+from tools.audio.clip import Clip
+from tools.audio.levels import window
+from tools.audio.spans import Span, complement, intersection, shared_frames, union
+from tools.backends.capabilities import VOICE_EXTRACTOR
+from tools.errors import Unavailable
+from tools.scene.scene import Scene
+
+LEAST_SAMPLE_S = 0.4
+BLEND_S, CONTEXT_S = 0.15, 2
+
+
+def voice_of(scene: Scene, spans: Sequence[Span]) -> Clip:
+    """Return the mix, with only the speaker of those spans wherever two talk at once.
+
+    The model needs a sample of one voice alone. If only the other speaker has one, theirs is taken away instead.
+    """
+    clip, turns = scene.clip, scene.turns
+    spoken = {turn.speaker: [each.span for each in turns if each.speaker == turn.speaker] for turn in turns}
+    outside = complement(spans, clip.frames)
+    speaker = max(spoken, key=lambda n: shared_frames(spoken[n], spans) - shared_frames(spoken[n], outside))
+    alone = {n: intersection(own, complement(scene.crosstalk, clip.frames)) for n, own in spoken.items()}
+    known = [n for n, own in alone.items() if sum(span.frames for span in own) >= clip.to_frames(LEAST_SAMPLE_S)]
+    if speaker not in known and not (len(spoken) == 2 and known):
+        raise Unavailable("that voice is never heard alone, so there is no sample to find it by")
+    sampled = speaker if speaker in known else known[0]
+    like, samples, blend = clip.gathered(alone[sampled]), clip.samples.copy(), clip.to_frames(BLEND_S)
+    for span in union(each.widened(blend, clip.frames) for each in intersection(scene.crosstalk, spans)):
+        heard = span.widened(clip.to_frames(CONTEXT_S), clip.frames)
+        voice = scene.backends.call(VOICE_EXTRACTOR, "extract", clip=clip[heard], like=like)
+        mix = clip[heard].converted(voice.rate_hz, voice.channels).fitted(voice.frames)
+        own = stems.masked_like(clip[heard], voice, mix.holding(mix.samples - voice.samples))[
+            span.shifted(-heard.start)
+        ]
+        unwanted = clip[span].samples - own.samples if sampled == speaker else own.samples
+        gains = window(span.frames, blend if span.start else 0, blend if span.end < clip.frames else 0)
+        samples[:, span.start : span.end] -= np.asarray(unwanted * gains, samples.dtype)
+    return clip.holding(samples)

@@ -1,0 +1,93 @@
+"""Say what else is heard together with a target, which is why it would have to be separated."""
+
+from collections.abc import Sequence
+
+from tools.audio.spans import Span, shared_frames, touching, union
+from tools.backends.capabilities import EVENT_DETECTOR, VOICE_DETECTOR
+from tools.scene.detections import SEPARATED_WHOLE_S
+from tools.scene.entries import UNNAMED, Part, overlap
+from tools.scene.scene import Scene
+from tools.scene.target import Target
+from tools.text import descriptions
+
+SPEECH, ANOTHER_VOICE, OTHER_SOUND = "speech", "another voice", "other sound"
+SHARED_S = 0.25  # A shorter overlap is only where one thing gives way to the next.
+
+
+def sound_of(target: Target) -> str | None:
+    """Return the sound that the target names, or None if the target is speech."""
+    return target.sound if target.sound and not descriptions.names_speech(target.sound) else None
+
+
+def names_speaker(target: Target) -> bool:
+    return bool(target.speaker or target.says or (target.name and target.each == "speech"))
+
+
+def alongside(scene: Scene, target: Target, spans: Sequence[Span]) -> str | None:
+    """Name what else is heard during a good part of the target, or return None if it is heard alone."""
+    if sound := sound_of(target):
+        return _with_sound(scene, sound, spans)
+    if target.each in ("sound", "silence", "beat") or not scene.has(VOICE_DETECTOR):
+        return None
+    if _is_talked_over(scene, target, spans):
+        return ANOTHER_VOICE
+    if scene.has_backdrop:
+        return _bed_label(scene, spans)
+    least = min(scene.clip.to_frames(SHARED_S), sum(span.frames for span in spans) / 2)
+    over = (part for part in scene.layers if shared_frames(part.spans, spans) > min(least, part.frames / 2))
+    return next((_called(part) for part in over if part.under == SPEECH), None)
+
+
+def passing_over(scene: Scene, sound: str, spans: Sequence[Span]) -> list[Part]:
+    """Return the sounds that lie over a bed at `spans`. One without a name counts only against "the background"."""
+    frames = sum(span.frames for span in spans)
+    over = [part for part in scene.layers if shared_frames(part.spans, spans) > 0 and part.frames < 0.8 * frames]
+    own = scene.sound(sound)
+    over = [part for part in over if part.under != SPEECH and not set(part.spans) <= set(own)]
+    return [part for part in over if part.label != UNNAMED or descriptions.names_background(sound)]
+
+
+def _with_sound(scene: Scene, sound: str, spans: Sequence[Span]) -> str | None:
+    if (descriptions.stem_of(sound) or descriptions.names_accompaniment(sound)) and scene.is_music(spans):
+        return "the rest of the music"
+    if scene.speech_with(spans):
+        return SPEECH
+    if touching(spans, scene.ambience(sound)):
+        return "music"
+    if over := passing_over(scene, sound, spans):
+        return _called(over[0])
+    frames = sum(span.frames for span in spans)
+    for part in scene.layers:
+        # A layer that is merely within a much longer target says nothing about that target.
+        is_own = 2 * shared_frames(part.spans, spans) > frames or set(part.spans) <= set(spans)
+        if is_own and part.frames < 0.8 * scene.clip.frames:
+            return part.under
+        if is_own and part.label != UNNAMED and descriptions.is_music(sound):
+            return part.label
+    # A sound has a background only if that goes on around it. The next knock of a run does not count.
+    run = touching(scene.sound(sound), spans) if scene.has(EVENT_DETECTOR) else []
+    is_surrounded = list(spans) != [scene.clip.whole] and scene.is_continuous(_widened(scene, [*spans, *run]))
+    return _bed_label(scene, [*spans, *run]) if is_surrounded else None
+
+
+def _is_talked_over(scene: Scene, target: Target, spans: Sequence[Span]) -> bool:
+    # Finding the speakers of a long recording is too slow to do for the sake of a few words.
+    is_worded = (target.words or target.each == "sentence") and scene.clip.duration_s <= SEPARATED_WHOLE_S
+    if not (names_speaker(target) or is_worded):
+        return False
+    least = min(scene.clip.to_frames(SHARED_S), sum(span.frames for span in spans) / 2)
+    return shared_frames(scene.crosstalk, spans) > least
+
+
+def _bed_label(scene: Scene, spans: Sequence[Span]) -> str:
+    around = _widened(scene, spans)
+    beds = [tag for tag in scene.tags if descriptions.BED_LABELS.search(tag.label)] if scene.has(EVENT_DETECTOR) else []
+    return max(beds, key=lambda tag: overlap(tag.span, around)).label if beds else OTHER_SOUND
+
+
+def _widened(scene: Scene, spans: Sequence[Span]) -> list[Span]:
+    return union(span.widened(scene.clip.to_frames(0.3), scene.clip.frames) for span in spans)
+
+
+def _called(part: Part) -> str:
+    return OTHER_SOUND if part.label == UNNAMED else part.label
