@@ -15,7 +15,7 @@ VOICE_MATCHER, MUSIC_EDITOR, BANDWIDTH_EXTENDER = "voice_matcher", "music_editor
 VOICE_EXTRACTOR = "voice_extractor"
 CLONES = "clones"  # In this mode, a speaker takes on the voice of a clip or of any description.
 GENERATIVE = "generative"  # In this mode each candidate differs, so several are worth asking for.
-SIDED = "sided"  # In this mode, a separator can be asked for BACKGROUND instead of speech, and keeps that stem cleaner.
+SIDED = "sided"  # In this mode, a separator can be asked for BACKGROUND instead of the voice, and keeps it cleaner.
 BACKGROUND = "background"
 ROUGH = "rough"  # In this mode, the output is better than nothing but cannot be relied on.
 # A stem separator may instead name its rough stems one by one, as in the mode "rough drums".

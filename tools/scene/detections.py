@@ -10,6 +10,7 @@ import numpy as np
 from tools.audio import rhythm, stems
 from tools.audio.clip import Clip
 from tools.audio.filters import band_passed
+from tools.audio.levels import level_db
 from tools.audio.measures import active_level_db, envelope_db
 from tools.audio.spans import Span, complement, hull, intersection, runs, shared_frames, touching, union
 from tools.audio.voicing import median_pitch_hz, voice_height
@@ -101,10 +102,10 @@ class Detections:
 
     @cached_property
     def turns(self) -> list[Turn]:
-        rate_hz = self.clip.rate_hz
-        times = [(span.start / rate_hz, span.end / rate_hz) for span in self.speech]
-        heard = self.backends.diarizer.turns(clip=self.clip.converted(16000, 1), speech=times) if times else []
-        parts = self._labelled_spans(heard, 0)
+        parts = self._diarized(self.clip)
+        if self.hears_overlaps and len({part.label for part in parts}) > 1 and (behind := self.behind_speech):
+            # A cry or an engine is easily taken for one more voice.
+            parts = self._diarized(self.clip.holding(self.clip.samples - behind.clip.samples))
         turns = []
         for number, label in enumerate(dict.fromkeys(part.label for part in parts), 1):
             own = [part.span for part in parts if part.label == label]
@@ -114,6 +115,11 @@ class Detections:
             traits = median_pitch_hz(voice), voice_height(voice)
             turns += [Turn(span, number, *traits) for span in own]
         return sorted(turns)
+
+    def _diarized(self, clip: Clip) -> list[LabelledSpan]:
+        times = [(span.start / clip.rate_hz, span.end / clip.rate_hz) for span in self.speech]
+        heard = self.backends.diarizer.turns(clip=clip.converted(16000, 1), speech=times) if times else []
+        return self._labelled_spans(heard, 0)
 
     @property
     def hears_overlaps(self) -> bool:
@@ -169,6 +175,12 @@ class Detections:
         music = [tag.span for tag in self.tags if MUSICAL.search(tag.label)]
         return shared_frames(spans, music) > 0.5 * sum(span.frames for span in spans)
 
+    def may_be_song(self, spans: Sequence[Span]) -> bool:
+        """Return whether the spans hold music, even if a detector hears the voice over it as speech."""
+        if self.is_music(spans):
+            return True
+        return self.edition > 1 and bool(behind := self.behind_speech) and bool(behind and behind.is_music(spans))
+
     def is_continuous(self, spans: Sequence[Span]) -> bool:
         """Return whether the sound hardly ever stops within the spans."""
         sounding = union(self.edges.islands, self.clip.to_frames(0.15))
@@ -202,6 +214,14 @@ class Detections:
         parts = self.backends.separator(SPEECH_SEPARATOR).separate(clip=self.clip, what=what, spans=[], candidate=0)
         behind, voice = (parts["target"], parts["rest"])[:: 1 if what == BACKGROUND else -1]
         return Detections(stems.fitted(self.clip, behind, voice)[0], self.backends)
+
+    @cached_property
+    def behind_speech(self) -> "Detections | None":
+        """Return what lies behind the speech, or None if that is negligible or cannot be separated."""
+        can = self.has(VOICE_DETECTOR) and self.has(SPEECH_SEPARATOR) and self.clip.duration_s <= SEPARATED_WHOLE_S
+        if can and self.speech and level_db(self.background.clip) >= level_db(self.clip) - BACKDROP_DB:
+            return self.background
+        return None
 
     def detected(self, description: str) -> list[Span]:
         """Return where the event detector hears the described sound, with imprecise edges."""

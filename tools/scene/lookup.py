@@ -22,7 +22,7 @@ def target_for(scene: Scene, name: str) -> Target | None:
     if descriptions.names_speech(plain):
         return Target(each="speech")
     is_stem = descriptions.stem_of(plain) or descriptions.names_accompaniment(plain)
-    if (is_stem and scene.is_music([scene.clip.whole])) or descriptions.names_background(plain):
+    if (is_stem and scene.may_be_song([scene.clip.whole])) or descriptions.names_background(plain):
         return Target(sound=plain)
     if parts := names.parts_named(scene.parts, plain):
         return _for_parts(scene, plain, parts)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from tools.audio.spans import Span, touching
 from tools.backends.capabilities import EVENT_DETECTOR
-from tools.scene import sounds
 from tools.scene.detections import Detections
 from tools.scene.entries import NOISE, UNNAMED, Part
 from tools.scene.parts import ORDINALS, Parts
@@ -94,5 +93,5 @@ def _score(scene: Detections, part: Part, description: str) -> float:
 
 
 def likeness(scene: Detections, spans: Sequence[Span], description: str, under_speech: bool) -> float:
-    heard = (under_speech and sounds.behind_speech(scene)) or scene
+    heard = (under_speech and scene.behind_speech) or scene
     return heard.excerpt(spans).likeness(description)

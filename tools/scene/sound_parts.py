@@ -7,7 +7,7 @@ from tools.audio.levels import level_db
 from tools.audio.measures import active_level_db, sounding
 from tools.audio.spans import Span, complement, hull, intersection, shared_frames, touching
 from tools.backends.capabilities import EVENT_DETECTOR
-from tools.scene import layers, sounds
+from tools.scene import layers
 from tools.scene.detections import Detections
 from tools.scene.entries import NOISE, UNNAMED, Part, overlap
 from tools.scene.layers import RUN_GAP_S, Layer
@@ -73,7 +73,7 @@ class SoundLister:
         return level_db(clip.gathered(spans)) > level_db(clip.gathered(around)) + OVER_DB
 
     def _behind_speech(self) -> list[Part]:
-        behind = sounds.behind_speech(self.scene) or self.scene
+        behind = self.scene.behind_speech or self.scene
         labels = [label for label in behind.labels(behind.clip.whole) if not _is_voice(label)]
         # What a separator leaves is often misheard, so a label counts only if it is heard in the mix too.
         mixed = {tag.label for tag in self.scene.tags}
@@ -86,23 +86,25 @@ class SoundLister:
     def _with_interruptions(self, alone: Sequence[Part]) -> list[Part]:
         """Add the sounds during the speech. One that runs on past it replaces the part that was heard alone."""
         scene = self.scene
-        if not (behind := sounds.behind_speech(scene)):
+        if not (behind := scene.behind_speech):
             return list(alone)
         parts = list(alone)
         for layer in layers.during_speech(scene, behind):
             voice = scene.clip.holding(scene.clip[layer.span].samples - behind.clip[layer.span].samples)
             is_shared = level_db(voice) > level_db(behind.clip[layer.span]) - FAINT_DB
             if is_shared and scene.speech_with([layer.span]):
+                own = _layer(layer, ())
+                if own.label == UNNAMED and 2 * overlap(layer.span, scene.crosstalk) > layer.span.frames:
+                    continue  # It is what the separator made of the second voice.
                 joined = [part for part in parts if touching(part.spans, [layer.span])]
                 span = hull([layer.span, *(span for part in joined for span in part.spans)])
-                own = replace(_layer(layer, ()), spans=(span,), under="speech")
-                parts = [*(part for part in parts if part not in joined), own]
+                parts = [*(part for part in parts if part not in joined), replace(own, spans=(span,), under="speech")]
         return parts
 
     def _during_speech(self, alone: Sequence[Part]) -> list[Part]:
         """Return the sounds during the speech as the first edition heard them."""
         scene = self.scene
-        if not (behind := sounds.behind_speech(scene)):
+        if not (behind := scene.behind_speech):
             return []
         known, found = [span for part in alone for span in part.spans], []
         for span in sounding(behind.clip, 0.35):

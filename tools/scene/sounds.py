@@ -3,8 +3,8 @@
 from tools.audio.levels import level_db
 from tools.audio.measures import active_level_db
 from tools.audio.spans import Span, complement, union
-from tools.backends.capabilities import SPEECH_SEPARATOR, VOICE_DETECTOR
-from tools.scene.detections import BACKDROP_DB, SEPARATED_WHOLE_S, Detections
+from tools.backends.capabilities import VOICE_DETECTOR
+from tools.scene.detections import Detections
 from tools.text import descriptions
 
 STEADY_DB = 5
@@ -14,12 +14,12 @@ def located(scene: Detections, description: str) -> list[Span]:
     clip, bed = scene.clip, descriptions.is_bed(description)
     speech = scene.speech if scene.has(VOICE_DETECTOR) else []
     part = descriptions.stem_of(description) or descriptions.names_accompaniment(description)
-    if (speech and descriptions.names_background(description)) or (part and scene.is_music([clip.whole])):
+    if (speech and descriptions.names_background(description)) or (part and scene.may_be_song([clip.whole])):
         return [clip.whole]
     found = scene.edges.grown(scene.detected(description), 0.5, speech)
     if found and not scene.speech_with(found) and not (bed and speech and scene.has_backdrop):
         return found
-    if not (behind := behind_speech(scene)):
+    if not (behind := scene.behind_speech):
         return found
     found = union([*found, *behind.edges.grown(behind.detected(description), 0.5)])
     if not found or not scene.has_backdrop or not (rest := complement(found, clip.frames)):
@@ -32,18 +32,10 @@ def located(scene: Detections, description: str) -> list[Span]:
 
 def guessed(scene: Detections, description: str) -> list[Span]:
     """Return the span of whatever lies behind the speech, if it could be the described sound."""
-    if not (behind := behind_speech(scene)):
+    if not (behind := scene.behind_speech):
         return []
     if scene.has_backdrop:
         return [scene.clip.whole] if descriptions.is_music(description) == behind.is_music([scene.clip.whole]) else []
     loudest = max(behind.edges.islands, key=behind.edges.peak_db, default=None)
     plain = loudest and behind.edges.peak_db(loudest) > active_level_db(scene.clip) - 3
     return [loudest] if loudest and plain and not descriptions.is_bed(description) else []
-
-
-def behind_speech(scene: Detections) -> Detections | None:
-    """Return the detections of what lies behind the speech, or None if that is negligible or cannot be separated."""
-    can = scene.has(VOICE_DETECTOR) and scene.has(SPEECH_SEPARATOR) and scene.clip.duration_s <= SEPARATED_WHOLE_S
-    if can and scene.speech and level_db(scene.background.clip) >= level_db(scene.clip) - BACKDROP_DB:
-        return scene.background
-    return None

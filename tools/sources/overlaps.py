@@ -48,7 +48,7 @@ def passing_over(scene: Scene, sound: str, spans: Sequence[Span]) -> list[Part]:
 
 
 def _with_sound(scene: Scene, sound: str, spans: Sequence[Span]) -> str | None:
-    if (descriptions.stem_of(sound) or descriptions.names_accompaniment(sound)) and scene.is_music(spans):
+    if (descriptions.stem_of(sound) or descriptions.names_accompaniment(sound)) and scene.may_be_song(spans):
         return "the rest of the music"
     if scene.speech_with(spans):
         return SPEECH

@@ -88,7 +88,7 @@ def _one_voice(context: Context, clip: Clip, target: Target, spans: Sequence[Spa
 def _layer_call(scene: Scene, sound: str, spans: Sequence[Span], unwanted: bool) -> SeparatorCall | None:
     """Choose the call that divides a bed from what lies over or under it, and keeps clean whichever stays."""
     is_stem = descriptions.stem_of(sound) or descriptions.names_accompaniment(sound)
-    if LAYERS not in scene.backends.modes(SOUND_SEPARATOR) or (is_stem and scene.is_music(spans)):
+    if LAYERS not in scene.backends.modes(SOUND_SEPARATOR) or (is_stem and scene.may_be_song(spans)):
         return None
     if touching(spans, scene.ambience(sound)):
         return SeparatorCall(SOUND_SEPARATOR, STEADY)
@@ -154,7 +154,7 @@ def _calls(context: Context, sound: str | None, other: str, throughout: bool) ->
 
 def _sided(context: Context, call: SeparatorCall, unwanted: bool) -> SeparatorCall:
     background_stays = call.inverse != unwanted
-    if background_stays and SIDED in context.backends.modes(call.capability):
+    if background_stays and call.what in (SPEECH, "vocals") and SIDED in context.backends.modes(call.capability):
         return SeparatorCall(call.capability, BACKGROUND, not call.inverse)
     return call
 

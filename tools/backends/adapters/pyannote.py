@@ -1,6 +1,6 @@
 """Find who speaks when on a CPU, also where two talk at once.
 
-pyannote's segmentation model tells voices apart within ten seconds. Resemblyzer says which they are over the whole clip.
+pyannote's segmentation model tells voices apart within ten seconds, and Resemblyzer across the whole clip.
 """
 
 from itertools import combinations

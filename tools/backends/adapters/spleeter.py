@@ -10,7 +10,7 @@ from tools.audio.clip import Clip, Samples
 from tools.audio.spans import Span
 from tools.backends.adapters.classical_stems import ClassicalStems
 from tools.backends.adapters.common import in_windows
-from tools.backends.capabilities import ROUGH, Separator, Stems
+from tools.backends.capabilities import BACKGROUND, ROUGH, SIDED, Separator, Stems
 from tools.backends.worker import Backend
 
 RATE_HZ, SIZE = 44100, 4096
@@ -19,11 +19,12 @@ BINS = 1024  # The model hears nothing above these, which end at 11 kHz.
 DEPTH = 6
 PASSAGE_S = 11.8  # This is about the length that it was trained on.
 TRAINED_RMS = 0.12
+VOCAL_ODDS, BACKGROUND_ODDS = 0.25, 2.5  # What is in doubt goes to the stem that was not asked for.
 
 
 class Spleeter(Backend, Separator):
     packages = ("torch", "safetensors", "librosa")
-    modes = ("vocals", "drums", "bass", f"{ROUGH} drums", f"{ROUGH} bass")
+    modes = ("vocals", "drums", "bass", SIDED, f"{ROUGH} drums", f"{ROUGH} bass")
 
     def __init__(self, folder: Path) -> None:
         from safetensors.torch import load_file
@@ -31,18 +32,21 @@ class Spleeter(Backend, Separator):
         self._nets = [load_file(folder / f"{stem}.safetensors") for stem in ("vocals", "accompaniment")]
 
     def separate(self, clip: Clip, what: str, spans: list[tuple[float, float]], candidate: int) -> Stems:
-        stem = self.vocals(clip)
+        stem = self.vocals(clip, VOCAL_ODDS if what == "vocals" else BACKGROUND_ODDS)
         if what != "vocals":
-            stem = ClassicalStems().separate(clip.holding(clip.samples - stem.samples), what, [], 0)["target"]
+            stem = clip.holding(clip.samples - stem.samples)
+        if what not in ("vocals", BACKGROUND):
+            stem = ClassicalStems().separate(stem, what, [], 0)["target"]
         return {"target": stem, "rest": clip.holding(clip.samples - stem.samples)}
 
-    def vocals(self, clip: Clip) -> Clip:
+    def vocals(self, clip: Clip, odds: float = 1) -> Clip:
         mix = clip.converted(RATE_HZ, clip.channels)
         gain = TRAINED_RMS / (float(mix.samples.std()) + 1e-9)
 
         def part(span: Span) -> Samples:
             values = spectra.spectra(mix[span], WINDOW_S)
             mask = self._mask(np.abs(values) * (gain * SIZE / 2))
+            mask = odds * mask / (odds * mask + 1 - mask)
             return spectra.resynthesised(values * mask, mix[span], WINDOW_S).samples
 
         stem = mix.holding(in_windows(mix, PASSAGE_S, mix.channels, part))
