@@ -23,7 +23,7 @@ from tools.backends.llm.servers import Notify
 from tools.backends.reply_cache import ReplyCache
 from tools.context import Context
 from tools.inspections import inspections
-from tools.registry import offered
+from tools.registry import ToolSpec, offered
 
 MakePlanner = Callable[[Renderer], Planner]
 
@@ -55,10 +55,7 @@ class ServedPlanner:
         """
         if not (prefixes := self.endpoint.prefixes):
             return
-        nothing = Renderer({"audio1": Clip(np.zeros((1, 160)), 16000)}).render(Plan())
-        observation = Observation(
-            ("",), nothing, offered(workers), guidance=self.guidance, inspections=inspections(workers)
-        )
+        observation = blank_observation(offered(workers), self.guidance, inspections(workers))
         for name, prompt in (
             ("first", prompts.for_rubric(observation)),
             ("second", prompts.for_plan(observation, None)),
@@ -67,6 +64,14 @@ class ServedPlanner:
                 notify(f"The planner reads the {name} of its two prompts. That takes minutes, and is done only once.")
                 with prefixes.loaded(prompt.fixed, self.endpoint.extra_body):
                     pass
+
+
+def blank_observation(
+    tools: Mapping[str, ToolSpec], guidance: Guidance, inspections: Mapping[str, ToolSpec]
+) -> Observation:
+    """Return what the planner would see of an empty item, which is enough to build its prompts and schemas."""
+    nothing = Renderer({"audio1": Clip(np.zeros((1, 160)), 16000)}).render(Plan())
+    return Observation(("",), nothing, tools, guidance=guidance, inspections=inspections)
 
 
 def _no_worker(capability: str) -> None:

@@ -1,7 +1,7 @@
 """Own the processes that serve a config's models."""
 
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from agent.models.clients import Models, ServedPlanner
 from tools.audio.library import Library
 from tools.backends.client import Worker
 from tools.backends.llm.chat import Endpoint, public_url
+from tools.backends.llm.dialect import Dialect
 from tools.backends.llm.servers import Notify
 from tools.backends.workers.launch import launch
 
@@ -89,4 +90,5 @@ class Servers:
 
 def _served(endpoint: Endpoint) -> dict[str, Any]:
     weights = endpoint.model.model_dump(mode="json") if endpoint.model else {"id": endpoint.name}
-    return weights | {"base_url": public_url(endpoint.base_url)}
+    dialect = {} if endpoint.dialect == Dialect() else {"dialect": asdict(endpoint.dialect)}
+    return weights | {"base_url": public_url(endpoint.base_url)} | dialect

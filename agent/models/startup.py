@@ -5,7 +5,8 @@ from pathlib import Path
 
 from agent.config import Config, Guidance, PlannerSettings
 from agent.models import downloads, placement
-from agent.models.clients import ServedPlanner
+from agent.models.clients import ServedPlanner, blank_observation
+from agent.planner import schemas
 from agent.planner.conversation import obeys_schemas
 from tools.audio import library
 from tools.backends.client import Worker
@@ -14,9 +15,19 @@ from tools.backends.llm.servers import Notify, external, serving
 from tools.backends.reply_cache import ReplyCache
 from tools.backends.workers.launch import launch
 from tools.errors import BackendError
+from tools.registry import all_tools
 from tools.storage import cache_folder
 
 LEAST_CONTEXT_TOKENS = 8192  # The planner's prompts need this much, whatever an older config says.
+FULL_MANUAL_TOKENS = 16384
+BRIEF = {
+    "full_manual": False,
+    "scene_s": 90,
+    "scene_words": 300,
+    "inspections": 1,
+    "review": False,
+    "thinking_tokens": 0,
+}
 
 
 def reply_cache(config: Config) -> ReplyCache:
@@ -50,10 +61,26 @@ def start_planner(config: Config, log: Path, stack: ExitStack, notify: Notify) -
     context_tokens = max(config.planner.context_tokens, LEAST_CONTEXT_TOKENS)
     settings = config.planner.model_copy(update={"context_tokens": context_tokens})
     endpoint, guidance = _first_that_starts(settings, log, stack, notify)
+    guidance = _within_context(settings.guidance or guidance, endpoint, notify)
     # The embedded server, which alone has prefixes, is known to obey schemas.
     if not endpoint.prefixes and not obeys_schemas(Chat(endpoint, "planner")):
         notify("The planner's server ignores JSON schemas. Its replies are still validated, but more will be refused.")
-    return ServedPlanner(endpoint, settings, settings.guidance or guidance, reply_cache(config))
+    return ServedPlanner(endpoint, settings, guidance, reply_cache(config))
+
+
+def _within_context(guidance: Guidance, endpoint: Endpoint, notify: Notify) -> Guidance:
+    """Fit the prompts to the server's context, since a server may cut a longer prompt without saying so."""
+    tokens = endpoint.dialect.context_tokens or FULL_MANUAL_TOKENS
+    has = f"{endpoint.name} has {tokens:,} tokens of context on its server"
+    if tokens < LEAST_CONTEXT_TOKENS:
+        raise BackendError(
+            f"{has}, and the planner needs {LEAST_CONTEXT_TOKENS:,} or more. "
+            f"For Ollama, start the server with OLLAMA_CONTEXT_LENGTH={FULL_MANUAL_TOKENS}"
+        )
+    if tokens < FULL_MANUAL_TOKENS and guidance.full_manual:
+        notify(f"{has}, so it gets the short prompts. The full ones need {FULL_MANUAL_TOKENS:,}.")
+        return guidance.model_copy(update=BRIEF)
+    return guidance
 
 
 def _first_that_starts(
@@ -61,7 +88,9 @@ def _first_that_starts(
 ) -> tuple[Endpoint, Guidance]:
     *preferred, last = settings.models
     if settings.base_url:
-        return external(settings, settings.base_url), settings.models[0].guidance
+        guidance = settings.guidance or settings.models[0].guidance
+        hardest_schema = schemas.patch(blank_observation(all_tools(), guidance, {}))
+        return external(settings, settings.base_url, notify, hardest_schema), guidance
     for model in preferred:
         try:
             return stack.enter_context(serving(settings, model, log, notify)), model.guidance
@@ -74,7 +103,7 @@ def start_captioner(config: Config, log: Path, stack: ExitStack, notify: Notify)
     """Start the captioner, or return None. A run can do without one, unless it is strict or names a server for it."""
     settings = config.captioner
     if settings.base_url:
-        return external(settings, settings.base_url)
+        return external(settings, settings.base_url, notify)
     for model in settings.models:
         try:
             return stack.enter_context(serving(settings, model, log, notify))

@@ -1,7 +1,6 @@
 """Get a valid reply out of a language model, or nothing."""
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -13,13 +12,14 @@ from agent.planner.schemas import Schema, obj, one_of
 from agent.trace.events import Rejected
 from agent.validation import explain
 from tools.backends.llm.chat import Chat, Prompt, Reply, said
+from tools.backends.llm.transport import RequestFailed
 from tools.errors import AgentError, BackendError, ToolError
 from tools.events import Sink
 from tools.storage import derive_seed
 
 Parsed = TypeVar("Parsed")
 RETRY_TEMPERATURE = 0.7
-WRAPPED = re.compile(r"(?:<think>.*?</think>)?\s*(?:```(?:json)?)?(.*?)(?:```)?", re.DOTALL)
+FENCE = "```"
 
 
 class NoValidReply(AgentError):
@@ -79,18 +79,41 @@ def require_known(what: str, names: Sequence[str], known: Sequence[str]) -> None
 def _json(reply: Reply) -> Any:
     if reply.finish_reason == "length":
         raise ToolError("the reply was cut off at the token limit")
-    unwrapped = WRAPPED.fullmatch(reply.text.strip())
+    value = _unwrapped(reply.text)
     try:
-        return json.loads(unwrapped[1] if unwrapped else "")
-    except (ValueError, RecursionError) as error:
-        raise ToolError(f"the reply is not JSON ({error})") from error
+        compact(value).encode()
+    except UnicodeEncodeError:
+        raise ToolError("the reply holds half of a surrogate pair; write each character whole") from None
+    except RecursionError:
+        raise ToolError("the reply is nested too deeply") from None
+    return value
+
+
+def _unwrapped(text: str) -> Any:
+    """Read the JSON in a reply. A model that no schema binds may put thoughts, prose or a fence around it."""
+    answer = text.rpartition("</think>")[2]
+    fenced = [block.removeprefix("json") for block in answer.split(FENCE)[1::2]]
+    braced = answer[answer.find("{") : answer.rfind("}") + 1]
+    faults = []
+    for candidate in (answer.strip(), text, braced, *reversed(fenced)):
+        try:
+            return json.loads(candidate)
+        except (ValueError, RecursionError) as error:
+            faults.append(error)
+    raise ToolError(f"the reply is not JSON ({faults[-1] if fenced else faults[0]})")
 
 
 def obeys_schemas(chat: Chat) -> bool:
     """Test whether the server enforces schemas, with a question whose answer only the schema gives."""
+    if chat.endpoint.dialect.reply_format != "json_schema":
+        return False
     schema = obj({"ready": one_of(["yes"])})
-    reply = chat.ask(Prompt([], [said("user", "Say hello.")]), schema, seed=0, max_tokens=64, emit=lambda _: None)
     try:
+        reply = chat.ask(Prompt([], [said("user", "Say hello.")]), schema, seed=0, max_tokens=64, emit=lambda _: None)
         return bool(_json(reply) == {"ready": "yes"})
+    except RequestFailed as error:
+        if error.is_refusal:  # Some servers only check the finished reply against the schema.
+            return False
+        raise
     except ToolError:
         return False

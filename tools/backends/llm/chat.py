@@ -1,20 +1,21 @@
 """Talk to any server that speaks the OpenAI API."""
 
-import os
 import random
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel
-from tenacity import RetryCallState, Retrying, retry_if_exception
 
+from tools.backends.llm.dialect import TEMPLATE_OPTIONS, Dialect
 from tools.backends.llm.prefixes import Prefixes
+from tools.backends.llm.transport import TIMED_OUT, RequestFailed, api_key, exchange, masked, storable
 from tools.backends.models import Model
 from tools.backends.reply_cache import ReplyCache
 from tools.errors import BackendError
@@ -27,7 +28,10 @@ if TYPE_CHECKING:
 Message = Mapping[str, Any]
 RETRIES = 3
 MOST_TIMEOUTS = 2  # per request, since each timeout takes minutes
+RATE_LIMIT_RETRIES = 8  # With no advice from the server, their pauses add up to about four minutes.
 LONGEST_PAUSE_S = 60
+LONGEST_ADVISED_PAUSE_S = 300  # A server that asks for more has a spent quota, which no item can wait for.
+LISTING_TIMEOUT_S = 20
 
 
 def said(role: str, text: str) -> Message:
@@ -67,26 +71,37 @@ class Endpoint:
     extra_body: Mapping[str, Any] = field(default_factory=dict)
     timeout_s: float = 300
     prefixes: Prefixes | None = None
+    dialect: Dialect = field(default_factory=Dialect)
 
     @property
     def thinking_body(self) -> dict[str, Any]:
-        settings = {**self.extra_body.get("chat_template_kwargs", {}), "enable_thinking": True}
-        return {**self.extra_body, "chat_template_kwargs": settings}
+        settings = {**self.extra_body.get(TEMPLATE_OPTIONS, {}), "enable_thinking": True}
+        return {**self.extra_body, TEMPLATE_OPTIONS: settings}
 
     def client(self) -> "openai.OpenAI":
         import openai
 
-        loopback = urlsplit(self.base_url).hostname in ("127.0.0.1", "localhost", "::1")
         return openai.OpenAI(
             base_url=self.base_url,
-            api_key=os.environ.get(self.api_key_env) or "none",
-            max_retries=RETRIES,
-            http_client=openai.DefaultHttpxClient(trust_env=not loopback),  # a proxy cannot reach our loopback
+            api_key=api_key(self.api_key_env) or "none",
+            max_retries=0,  # The client's own retries ignore our deadline.
+            http_client=self.http_client(),
         )
 
-    def failure(self, error: Exception) -> BackendError:
-        reason, key = str(error)[:400], os.environ.get(self.api_key_env)
-        return BackendError(f"{public_url(self.base_url)}: {reason.replace(key, '***') if key else reason}")
+    def http_client(self) -> Any:
+        import openai
+
+        return openai.DefaultHttpxClient(trust_env=not is_loopback(self.base_url))  # A proxy cannot reach our loopback.
+
+    def failure(self, error: RequestFailed) -> RequestFailed:
+        """Return the error as it may be shown and stored: with the server's address, and without the key."""
+        return RequestFailed(
+            f"{public_url(self.base_url)}: {masked(str(error), api_key(self.api_key_env))}", error.status
+        )
+
+
+def is_loopback(url: str) -> bool:
+    return urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
 
 
 def public_url(url: str) -> str:
@@ -95,18 +110,23 @@ def public_url(url: str) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
 
 
-def served_models(endpoint: Endpoint) -> list[str]:
-    import openai
-
+def listed_models(endpoint: Endpoint) -> list[dict[str, Any]]:
+    """Return the entries of the server's list of models, which some servers wrap in an object and some do not."""
+    timeout_s = min(LISTING_TIMEOUT_S, endpoint.timeout_s)
     try:
         with endpoint.client() as client:
-            return [model.id for model in client.models.list(timeout=20).data or []]
-    except openai.APIStatusError as error:
-        if error.status_code in (404, 405, 501):  # listing models is optional
+            answer = _retried(client.models.with_streaming_response.list, timeout_s, None)
+    except RequestFailed as error:
+        if error.status in (404, 405, 501):  # listing models is optional
             return []
-        raise endpoint.failure(error) from error
-    except (openai.OpenAIError, AttributeError, ValueError) as error:
-        raise endpoint.failure(error) from error
+        raise endpoint.failure(error) from None
+    entries = answer.get("data") if isinstance(answer, dict) else answer
+    entries = entries if isinstance(entries, list) else []
+    return [entry for entry in entries if isinstance(entry, dict) and isinstance(entry.get("id"), str)]
+
+
+def served_models(endpoint: Endpoint) -> list[str]:
+    return [storable(entry["id"]) for entry in listed_models(endpoint)]
 
 
 class Reply(BaseModel):
@@ -126,7 +146,7 @@ class Chat:
 
     @cached_property
     def _client(self) -> "openai.OpenAI":
-        return self.endpoint.client().with_options(max_retries=0)  # The client's own retries ignore our deadline.
+        return self.endpoint.client()
 
     def ask(
         self,
@@ -159,10 +179,12 @@ class Chat:
             )
 
         def send() -> bytes:
+            whole = request | {"extra_body": extra_body, "model": self.endpoint.name, "seed": seed}
+            sent = self.endpoint.dialect.rewritten(whole, thinking)
             if not (self.endpoint.prefixes and prompt.fixed):
-                return self._send(request | {"extra_body": extra_body}, seed, timeout_s)
+                return self._send(sent, bool(schema), timeout_s)
             with self.endpoint.prefixes.loaded(prompt.fixed, extra_body):
-                return self._send(request | {"extra_body": extra_body}, seed, timeout_s)
+                return self._send(sent, bool(schema), timeout_s)
 
         try:
             stored, cached = self.cache.get_or_ask(key, send)
@@ -172,68 +194,55 @@ class Chat:
         record(reply := Reply.model_validate_json(stored), cached)
         return reply
 
-    def _send(self, request: dict[str, Any], seed: int, timeout_s: float | None) -> bytes:
-        import openai
-
+    def _send(self, request: dict[str, Any], wants_json: bool, within_s: float | None) -> bytes:
+        create = partial(self._client.chat.completions.with_streaming_response.create, **request)
         try:
-            answer = self._answer(request | {"model": self.endpoint.name, "seed": seed}, timeout_s)
-            choice, usage = answer.choices[0], answer.usage
-            extra = choice.message.model_extra or {}
-            reply = Reply(
-                text=choice.message.content or "",
-                finish_reason=choice.finish_reason,
-                reasoning=extra.get("reasoning") or extra.get("reasoning_content"),
-                prompt_tokens=getattr(usage, "prompt_tokens", None) or 0,
-                cached_tokens=getattr(getattr(usage, "prompt_tokens_details", None), "cached_tokens", None) or 0,
-                output_tokens=getattr(usage, "completion_tokens", None) or 0,
-            )
-        except openai.OpenAIError as error:
-            raise self.endpoint.failure(error) from error
-        except (AttributeError, IndexError, TypeError, ValueError) as error:
-            raise self.endpoint.failure(ValueError("the answer is not a chat completion")) from error
-        return reply.model_dump_json().encode()
+            return _reply(_retried(create, self.endpoint.timeout_s, within_s), wants_json).model_dump_json().encode()
+        except RequestFailed as error:
+            raise self.endpoint.failure(error) from None
 
-    def _answer(self, request: dict[str, Any], within_s: float | None) -> Any:
-        """Send the request, with retries. `within_s` limits all the attempts together."""
-        import openai
 
-        deadline, timeouts = time.monotonic() + (within_s or inf), 0
-
-        def send() -> Any:
-            nonlocal timeouts
-            timeout_s = max(0.001, min(self.endpoint.timeout_s, deadline - time.monotonic()))
-            try:
-                return self._client.chat.completions.create(timeout=timeout_s, **request)
-            except openai.APITimeoutError:
-                timeouts += 1
-                raise
-
-        def is_out_of_time(state: RetryCallState) -> bool:
-            return timeouts >= MOST_TIMEOUTS or time.monotonic() + state.upcoming_sleep >= deadline
-
-        retrying = Retrying(
-            retry=retry_if_exception(_may_pass),
-            wait=_pause_s,
-            sleep=time.sleep,
-            stop=lambda state: state.attempt_number > RETRIES or is_out_of_time(state),
-            reraise=True,
+def _reply(answer: Any, wants_json: bool) -> Reply:
+    try:
+        choice, usage = answer["choices"][0], answer.get("usage") or {}
+        text = storable(choice["message"].get("content") or "")
+        reasoning = storable(choice["message"].get("reasoning") or choice["message"].get("reasoning_content") or "")
+        # LM Studio applies a schema to a model's thoughts, and then sends no content.
+        if wants_json and not text.strip() and reasoning.lstrip().startswith("{"):
+            text, reasoning = reasoning, ""
+        return Reply(
+            text=text,
+            finish_reason=choice.get("finish_reason"),
+            reasoning=reasoning or None,
+            prompt_tokens=usage.get("prompt_tokens") or 0,
+            cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
+            output_tokens=usage.get("completion_tokens") or 0,
         )
-        return retrying(send)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise RequestFailed("the answer is not a chat completion") from None
 
 
-def _may_pass(error: BaseException) -> bool:
-    """Return whether the error may be temporary, so that a retry is worthwhile."""
-    import openai
+def _retried(request: Callable[..., AbstractContextManager[Any]], timeout_s: float, within_s: float | None) -> Any:
+    """Send a request, with retries. `timeout_s` limits each attempt, and `within_s` all of them together."""
+    deadline, failures = time.monotonic() + (within_s or inf), Counter[int]()
+    while True:
+        left_s = max(0.001, min(timeout_s, deadline - time.monotonic()))
+        try:
+            return exchange(partial(request, timeout=left_s), left_s)
+        except RequestFailed as error:
+            failures[error.status] += 1
+            if (pause_s := _pause_s(error, failures)) is None or time.monotonic() + pause_s >= deadline:
+                raise
+            time.sleep(pause_s)
 
-    if isinstance(error, openai.APIStatusError):
-        return error.status_code >= 500 or error.status_code in (408, 409, 429)
-    return isinstance(error, openai.APIConnectionError)
 
-
-def _pause_s(state: RetryCallState) -> float:
-    """Return the pause before a retry: the server's Retry-After, or a random one so that items do not retry at once."""
-    response = getattr(state.outcome and state.outcome.exception(), "response", None)
-    if response is not None:
-        with suppress(ValueError):
-            return min(LONGEST_PAUSE_S, max(0, float(response.headers.get("retry-after", ""))))
-    return 0.25 * 2.0**state.attempt_number * random.uniform(0.75, 1)
+def _pause_s(error: RequestFailed, failures: Counter[int]) -> float | None:
+    """Return the pause before a retry, or None to give up. It is random, so that items do not all retry at once."""
+    # A rate limit lifts with time, often only after a minute, so it is waited for longer than a fault.
+    is_rate_limit = error.status == 429 and error.retry_after_s != 0
+    is_spent = failures[429] > RATE_LIMIT_RETRIES if is_rate_limit else failures.total() > RETRIES
+    if is_spent or not error.may_pass or failures[TIMED_OUT] >= MOST_TIMEOUTS:
+        return None
+    if (advised_s := error.retry_after_s) is not None:
+        return advised_s * random.uniform(1, 1.25) if advised_s <= LONGEST_ADVISED_PAUSE_S else None
+    return min(LONGEST_PAUSE_S, (1 if is_rate_limit else 0.25) * 2.0 ** failures.total()) * random.uniform(0.75, 1)

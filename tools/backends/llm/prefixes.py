@@ -55,9 +55,13 @@ class Prefixes:
         self._post("/completion", {"prompt": text, "n_predict": 0})
         with replacing(file) as draft:
             self._post("/slots/0?action=save", {"filename": draft.name})
+        self._make_room(file)
+
+    def _make_room(self, file: Path) -> None:
+        """Delete the states that were used longest ago. The new one stays, or each request would compute it again."""
         total_bytes = 0
         for path in sorted(self.folder.glob("*.bin"), key=lambda path: -path.stat().st_mtime):
-            if (total_bytes := total_bytes + path.stat().st_size) > self.limit_mb * 1e6:
+            if (total_bytes := total_bytes + path.stat().st_size) > self.limit_mb * 1e6 and path != file:
                 path.unlink()
 
     def _post(self, path: str, body: Mapping[str, Any]) -> Any:

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import metadata
@@ -14,12 +14,14 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from tools.backends.llm.chat import Endpoint, public_url, served_models
 from tools.backends.llm.prefixes import Prefixes
+from tools.backends.llm.probing import probed
 from tools.backends.models import Model, Settings, fetch, resolved
 from tools.backends.service import HOST, Service, free_port, healthy
 from tools.errors import BackendError
 from tools.storage import cache_folder, digest, replacing
 
 Notify = Callable[[str], None]
+MOST_NAMES = 30
 
 
 class LanguageModel(Model):
@@ -49,15 +51,29 @@ class Server(Settings):
         return Endpoint(base_url, name, model, self.api_key_env, self.extra_body, self.request_timeout_s)
 
 
-def external(server: Server, base_url: str) -> Endpoint:
+def external(
+    server: Server, base_url: str, notify: Notify = lambda _: None, hardest_schema: Mapping[str, Any] | None = None
+) -> Endpoint:
+    """Connect to a server that is already running, and find out what it accepts."""
     names = served_models(server.endpoint(base_url, ""))
-    if not server.model_name and not names:
+    listed = ", ".join(names[:MOST_NAMES]) + (f" and {len(names) - MOST_NAMES} more" if names[MOST_NAMES:] else "")
+    if not server.model_name and len(names) != 1:  # The first of several may be paid for, or have closed weights.
         raise BackendError(
-            f"{public_url(base_url)} lists no model: name one with --llm-model, or model_name in the config"
+            f"{public_url(base_url)} lists {f'{len(names)} models ({listed})' if names else 'no model'}: "
+            "name one with --llm-model, or model_name in the config"
         )
-    if server.model_name and len(names) > 1 and server.model_name not in names:
-        raise BackendError(f"the server has no model {server.model_name}; it has {', '.join(names[:10])}")
-    return server.endpoint(base_url, server.model_name or names[0])
+    name = server.model_name or names[0]
+    # A name that is not listed is still tried, since servers also take short forms and suffixes.
+    remark = f"The server does not list {name}; it lists {listed}." if len(names) > 1 and name not in names else ""
+    try:
+        endpoint = probed(server.endpoint(base_url, name), hardest_schema)
+    except BackendError as error:
+        raise BackendError(f"{error}\n{remark}".strip()) from None
+    if remark:
+        notify(remark)
+    if refused := endpoint.dialect.refused:
+        notify(f"The server of {name} refuses {' and '.join(refused)}, so requests are sent without.")
+    return endpoint
 
 
 @contextmanager
@@ -71,7 +87,7 @@ def serving(server: Server, model: LanguageModel, log: Path, notify: Notify) -> 
         yield server.endpoint(base_url, model.id)
         return
     if server.kind == "vllm":
-        _require_vllm(server)
+        require_vllm(server)
     folder, prefixes, env = fetch(model), None, server.env
     if server.kind == "vllm":
         command = vllm_command(server, model.id, folder)
@@ -106,7 +122,7 @@ def vllm_command(server: Server, name: str, folder: Path) -> list[str]:
     ]
 
 
-def _require_vllm(server: Server) -> None:
+def require_vllm(server: Server) -> None:
     """Check that vLLM is installed, before any weights are downloaded."""
     python, probe = server.python or sys.executable, "import importlib.util as u; exit(not u.find_spec('vllm'))"
     if not Path(python).exists() or subprocess.run([python, "-c", probe], check=False).returncode:
