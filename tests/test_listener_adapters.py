@@ -7,6 +7,7 @@ import pytest
 from signals import chain, noise, tone
 
 from tools.backends.adapters import pe_frame
+from tools.backends.adapters.common import prepared
 from tools.backends.adapters.nemotron import Nemotron
 from tools.backends.adapters.pe_frame import PeFrame
 from tools.backends.adapters.qwen_asr import QwenAsr
@@ -57,11 +58,11 @@ def calls_of(model):
     return calls
 
 
-def qwen(folder, reply=REPLY):
+def qwen(folder, reply=REPLY, rivals=()):
     """The recogniser follows each token of `reply` with the next. The aligner puts everything at 0.4 s."""
     names = {"audio_token": "<|audio_pad|>", "audio_bos_token": "<|audio_start|>", "audio_eos_token": "<|audio_end|>"}
     tokenizer = byte_tokenizer(eos_token="<|im_end|>", extra_special_tokens=names)
-    tokenizer.add_tokens(["<timestamp>", *reply[1:]])
+    tokenizer.add_tokens(["<timestamp>", *reply[1:], *rivals])
     config = hf.Qwen3ASRConfig(
         audio_config={"d_model": 16, "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 16}
         | {"output_dim": 16, "downsample_hidden_size": 2},
@@ -78,6 +79,8 @@ def qwen(folder, reply=REPLY):
     for axis, (token, following) in enumerate(pairwise(tokenizer.encode("".join(reply)))):
         recogniser.get_input_embeddings().weight[token] = torch.eye(16)[axis]
         recogniser.lm_head.weight[following, axis] = 10
+    for rival in tokenizer.convert_tokens_to_ids(list(rivals)):  # It is almost as likely as the language in the reply.
+        recogniser.lm_head.weight[rival, 1] = 9.875
     aligner.score.bias[5] = 10
     extractor = hf.Qwen3ASRFeatureExtractor()
     return QwenAsr(
@@ -93,6 +96,11 @@ def test_qwen_reads_the_language_and_the_text_from_its_reply(tmp_path, clip):
     assert adapter.transcribe(clip, None) == {"text": "你好", "language": "zh", "sure": True}
     assert adapter.second_opinion(clip, "zh") == []
     assert [call["input_features_mask"].sum() for call in calls] == [200, 200]
+
+
+def test_qwen_says_how_sure_it_is_of_the_language(tmp_path):
+    chances = qwen(tmp_path, rivals=[" Japanese"]).languages_of(noise(0.2))
+    assert chances == pytest.approx({"zh": 0.62, "ja": 0.38}, abs=0.05)
 
 
 def test_qwen_is_told_only_a_language_that_it_knows(tmp_path):
@@ -117,7 +125,7 @@ def test_qwen_is_not_sure_of_a_reply_that_never_ends(tmp_path):
 
 def test_qwen_gives_each_word_one_time(tmp_path, clip):
     adapter = qwen(tmp_path)
-    assert adapter.align(clip, ["Hello,", "world."], "en") == [(0.4, 0.4)] * 2
+    assert adapter.align(clip, ["Hello,", "world."], "en") == [None] * 2
     assert adapter.align(clip, ["…"], "en") == [None]
     assert adapter.align(clip, [], "en") == []
 
@@ -129,6 +137,27 @@ def test_qwen_gives_each_word_one_time(tmp_path, clip):
     words = ["你", "好。", "-", "it's", "T恤", "well-known"]
     expected = [(0.08, 0.16), (0.24, 0.32), None, (0.4, 0.48), (0.56, 0.8), (0.88, 0.96)]
     assert adapter.align(clip, words, "zh") == expected
+    assert adapter.align(clip, ["dzień", "dobry"], "pl") == [None] * 2
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected_s"),
+    [
+        ([0, 5, 5, 5, 8, 12], [(0, 0.4), (0.4, 0.64), (0.64, 0.96)]),  # Its sound lies in the gap.
+        ([0, 8, 8, 8, 8, 12], [(0, 0.384), (0.384, 0.64), (0.64, 0.96)]),  # The word before has taken it.
+        ([0, 4, 4, 4, 4, 12], [(0, 0.32), (0.32, 0.576), (0.576, 0.96)]),  # The word after has taken it.
+        ([0, 5, 5, 12, 12, 12], [(0, 0.4), (0.4, 0.624), (0.624, 0.96)]),  # Only silence follows the last.
+    ],
+)
+def test_qwen_gives_a_word_of_no_length_its_share_of_the_sound(tmp_path, steps, expected_s):
+    def as_in_steps(model, args, kwargs, output):
+        slots = (kwargs["input_ids"] == model.config.timestamp_token_id).cumsum(1)
+        output.logits = torch.nn.functional.one_hot(torch.tensor([0, *steps])[slots], 32)
+
+    adapter = qwen(tmp_path)
+    adapter._aligner.register_forward_hook(as_in_steps, with_kwargs=True)
+    times = adapter.align(chain(tone(seconds=0.96), tone(seconds=1, peak=0)), ["walk", "to", "work"], "en")
+    assert np.allclose(times, expected_s, atol=0.01)
 
 
 def nemotron(folder, speakers):
@@ -181,7 +210,7 @@ def test_pe_frame_scores_a_half_at_its_threshold(tmp_path, clip):
 def test_pe_frame_covers_a_clip_with_even_windows(tmp_path, monkeypatch, seconds, windows):
     monkeypatch.setattr(pe_frame, "WINDOW_S", 1)
     adapter = PeFrame(pe_folder(tmp_path))
-    calls = calls_of(adapter._model)
+    calls = calls_of(adapter._model.audio_encoder)
     assert len(adapter.detect(noise(seconds), "rain")["scores"]) == sum(windows)
     assert [call["input_values"].shape[-1] / 1920 for call in calls] == windows
 
@@ -190,15 +219,29 @@ def test_pe_frame_tags_the_three_plainest_sounds_where_they_are(tmp_path, monkey
     monkeypatch.setattr(pe_frame, "WINDOW_S", 1.2)
     adapter = PeFrame(pe_folder(tmp_path, chance=0.01))
 
-    def hears_what_is_loud(model, args, kwargs, output):
-        loud = kwargs["input_values"].reshape(-1, 1920).std(1) > 0.03
-        for logit, label in enumerate(["hum", "speech", "rain", "bell"], 1):
-            output.logits_audio_text[0, pe_frame.COMMON.index(label), loud] = logit
+    def loudness(input_values, padding_mask):
+        return (input_values.reshape(1, -1, 1920).std(2, keepdim=True) > 0.03).float()
 
-    adapter._model.register_forward_hook(hears_what_is_loud, with_kwargs=True)
+    logits = dict(zip(["hum", "speech", "rain", "bell"], range(5, 9), strict=True))
+    meanings = torch.tensor([[logits.get(label, 0.0)] for label in pe_frame.COMMON])
+    adapter._model.get_audio_embeds, adapter._model.text_audio_logit_scale[:] = loudness, 1
+    adapter._model.text_audio_head.register_forward_hook(lambda *_: meanings)
     quiet = noise(0.4, clip.rate_hz, len(clip.samples), rms=0)
     tags = adapter.tag(chain(quiet, clip, quiet))
     assert tags == [{"label": label, "start_s": 0.4, "end_s": 2.4} for label in ("speech", "rain", "bell")]
+
+
+def test_pe_frame_encodes_a_clip_once_and_scores_as_the_whole_model_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(pe_frame, "KEPT_FRAMES", 50)
+    adapter, (one, two, three) = PeFrame(pe_folder(tmp_path), threshold=0.5), (noise(1, seed=n) for n in range(3))
+    texts = ["rain", "a dog barking"]
+    inputs = adapter._processor(text=texts, audio=[prepared(one, 48000)], padding=True, return_tensors="pt")
+    expected = adapter._model(**inputs).logits_audio_text[0].sigmoid().numpy()
+    calls = calls_of(adapter._model.audio_encoder)
+    assert np.allclose(adapter._scores(one, texts), expected, atol=1e-5) and expected.std() > 0.01
+    for clip, encoded in [(one, 1), (two, 2), (one, 2), (three, 3), (one, 3), (two, 4)]:
+        adapter.detect(clip, "thunder")
+        assert len(calls) == encoded
 
 
 @pytest.mark.parametrize("text_norm", [False, True])

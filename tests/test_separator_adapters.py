@@ -161,7 +161,7 @@ def test_mossformer_stems_add_up_across_windows_and_to_the_last_sample(mossforme
 @pytest.fixture
 def sam(monkeypatch):
     """As sam-audio at 68b48d4. The target is three quarters of the input, and the residual the last quarter."""
-    seen = SimpleNamespace(batches=[])
+    seen = SimpleNamespace(batches=[], most_s=60)
 
     class Processor:
         audio_hop_length, audio_sampling_rate = 1920, 48000
@@ -180,19 +180,45 @@ def sam(monkeypatch):
         @classmethod
         def from_pretrained(cls, pretrained_model_name_or_path, **model_kwargs):
             seen.folder, seen.options = pretrained_model_name_or_path, model_kwargs
-            return cls()
+            from torchcodec.decoders import AudioDecoder, VideoDecoder  # noqa: F401
+            from torchcodec.encoders import AudioEncoder  # noqa: F401
+
+            model = cls()
+            model.vision_encoder = torch.nn.Linear(1, 1)
+            model.vision_encoder.dim = 1024
+            return model
 
         def device(self):
             return torch.device("cpu")
 
         def separate(self, batch, noise=None, ode_opt=None, reranking_candidates=1, predict_spans=False):
             assert (reranking_candidates, predict_spans, self.training) == (1, False, False)
+            assert self.vision_encoder.dim == 1024
+            if batch.audios.shape[-1] > seen.most_s * 48000:
+                raise torch.OutOfMemoryError("CUDA out of memory.")
             seen.batches.append(batch)
             waves = torch.nn.functional.pad(batch.audios, (0, -batch.audios.shape[-1] % 1920), "reflect")[:, 0]
             return SimpleNamespace(target=list(0.75 * waves), residual=list(0.25 * waves), noise=noise)
 
     monkeypatch.setitem(sys.modules, "sam_audio", SimpleNamespace(SAMAudio=Model, SAMAudioProcessor=Processor))
-    return seen
+    monkeypatch.setitem(sys.modules, "torchcodec", None)  # It cannot be imported, as without a shared libpython.
+    yield seen
+    for name in ("torchcodec.decoders", "torchcodec.encoders"):
+        sys.modules.pop(name, None)
+
+
+def test_sam_audio_takes_our_text_encoder_and_drops_its_vision_encoder(sam, tmp_path):
+    (tmp_path / "config.json").write_text('{"text_encoder": {"name": "t5-base", "dim": 768}}')
+    assert not list(SamAudio(tmp_path, Path("/t5"))._model.parameters())
+    assert sam.options["text_encoder"] == {"name": "/t5", "dim": 768}
+
+
+def test_sam_audio_tries_shorter_windows_when_memory_runs_out_but_not_for_ever(sam, tmp_path):
+    clip, sam.most_s = tone(440, 15, 48000), 6
+    assert np.abs(SamAudio(tmp_path).separate(clip, "bell", [], 0)["target"].samples - 0.75 * clip.samples).max() < 1e-5
+    sam.most_s = 1
+    with pytest.raises(torch.OutOfMemoryError):
+        SamAudio(tmp_path).separate(clip, "bell", [], 0)
 
 
 def test_sam_audio_loads_no_ranker_or_span_predictor(sam, tmp_path):

@@ -27,14 +27,24 @@ def calls():
 def auk(monkeypatch, tmp_path, calls):
     """As AuK at 373cb3e. It returns what it heard, or a tone, in whole frames of 20 ms."""
 
+    class CFMEdit(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.transformer, self.text_encoder = torch.nn.Linear(1, 1).bfloat16(), torch.nn.Linear(1, 1).bfloat16()
+
     class AukInfer:
+        most_s = 60
+
         def __init__(self, config_path, ckpt_path, *, device=None, dtype="bf16", qwen_path=None, cpu_offload=False):
             self.loaded = config_path, ckpt_path, qwen_path, cpu_offload
+            self.model = CFMEdit().to(torch.float32).to("cpu")
 
         def generate(
             self, messages, *, audio=None, gen_seconds=None, nfe=32, cfg_strength=2.0, sway_sampling_coef=-1.0,
             t_grid=None, seed=None,
         ):  # fmt: skip
+            if gen_seconds > self.most_s:
+                raise torch.OutOfMemoryError("CUDA out of memory.")
             parts = {part["type"]: part[part["type"]] for part in messages[0]["content"]}
             heard, rate = soundfile.read(parts["audio"], dtype="float32") if "audio" in parts else ([], 24000)
             heard_s = len(heard) / rate
@@ -42,7 +52,7 @@ def auk(monkeypatch, tmp_path, calls):
             source = heard if heard_s else tone(rate=24000).samples[0]
             return torch.tensor(np.resize(source, (1, 480 * math.ceil(gen_seconds * 50)))), 24000
 
-    monkeypatch.setitem(sys.modules, "auk.infer.infer_auk", SimpleNamespace(AukInfer=AukInfer))
+    monkeypatch.setitem(sys.modules, "auk.infer.infer_auk", SimpleNamespace(AukInfer=AukInfer, CFMEdit=CFMEdit))
     (tmp_path / "auk_base.safetensors").touch()
     return Auk(tmp_path, tmp_path / "qwen", cpu_offload=True)
 
@@ -113,12 +123,47 @@ def test_auk_has_another_wording_for_each_mode(auk, calls, language):
     assert len({call.text for call in calls}) == len(calls)
     assert "a deep voice" in asked["timbre"].text
     assert db(asked["calm"].heard) - db(asked["whisper"].heard) == pytest.approx(20, abs=0.1)
+    assert db(asked["aloud"].heard[:6000]) == pytest.approx(-63, abs=0.1)
+
+
+def test_auk_keeps_its_encoder_in_half_precision(auk):
+    model = auk._model.model
+    assert (model.transformer.weight.dtype, model.text_encoder.weight.dtype) == (torch.float32, torch.bfloat16)
+
+
+@pytest.mark.parametrize(("mode", "longer"), [("sad", 1.22), ("fearful", 1.16), ("happy", 1.06), ("whisper", 1)])
+def test_auk_has_more_time_for_an_emotion_and_its_last_word_is_not_cut_off(auk, mode, longer):
+    def generate(messages, gen_seconds, seed):
+        assert gen_seconds == pytest.approx(4 * longer)
+        return torch.tensor(chain(tone(300, gen_seconds - 0.2, 24000), tone(2000, 0.2, 24000)).samples), 24000
+
+    auk._model.generate = generate
+    result = auk.redeliver(tone(seconds=4), mode, "", "en", 0)
+    assert result.duration_s == 4
+    assert np.abs(np.fft.rfft(result.samples[0, -2400:])).argmax() * 10 == pytest.approx(2000, abs=20)
+
+
+def test_auk_fills_out_a_bare_description_and_leaves_a_full_one(auk, calls):
+    full = "An old woman with a thin and shaky voice, who speaks slowly and sounds rather tired"
+    for voice in ("an old woman", full):
+        auk.say("Hello", "en", voice, None, None, 0)
+    bare, given = (call.text.split('"')[1] for call in calls)
+    assert "an old woman" in bare and len(bare.split()) > 12
+    assert given == full
+
+
+def test_auk_works_in_shorter_pieces_when_memory_runs_out(auk, calls):
+    auk._model.most_s = 8
+    assert auk.redeliver(tone(seconds=20), "whisper", "", "en", 0).duration_s == 20
+    calls.clear()
+    auk.say("This sentence takes about four seconds to say from end to end. " * 4, "en", "", tone(), None, 0)
+    assert [call.text.count("This") for call in calls] == [1] * 4
 
 
 def test_auk_splits_long_speech_in_its_pauses(auk, calls):
     pause = tone(seconds=0.4, peak=0)
     clip = chain(tone(seconds=22), pause, tone(seconds=25), pause, tone(seconds=13.01))
-    result = auk.redeliver(clip, "sad", "", "en", 0)
+    result = auk.redeliver(clip, "no accent", "", "en", 0)
     first_s, second_s, end_s = np.cumsum([call.heard_s for call in calls])
     assert 22 < first_s < 22.4 and 47.4 < second_s < 47.8
     assert result.duration_s == pytest.approx(end_s) == clip.duration_s
@@ -137,7 +182,7 @@ def test_auk_keeps_a_described_voice_through_a_long_text(auk, calls):
     sentence = "This sentence takes about four seconds to say from end to end."
     said = auk.say(" ".join([sentence] * 6), "en", "an old woman", None, None, 0)
     first, second = calls
-    assert '"an old woman"' in first.text and not first.heard_s
+    assert "an old woman" in first.text and not first.heard_s
     assert "same voice" in second.text and second.heard_s
     assert [call.text.count(sentence) for call in calls] == [4, 2]
     assert said.duration_s == pytest.approx(first.s + second.s, abs=0.05)
@@ -207,14 +252,23 @@ def extender(monkeypatch, tmp_path):
     class Network:
         def __init__(self, args):
             assert (args.checkpoint_dir, self.get_free_gpu()) == (str(tmp_path), 0)
+            self.model, self.device = "two networks", "a card"
 
         def decode_data(self, input_data):
-            _, frames = input_data.shape
-            assert 4800 <= frames <= 20 * 48000
-            power = np.abs(np.fft.rfft(input_data[0, :9600])) ** 2
-            assert power[-20:].sum() < 0.0004 * power.sum()  # or it could not build its crossover
-            return (input_data * np.minimum(2, 1 + np.arange(frames) / 4800))[:, : frames // 256 * 256]
+            made = np.stack([extended(row) for row in input_data]).squeeze()
+            return np.stack([made[row, :] for row in range(len(input_data))])  # This fails on a batch of one.
 
+    def decode_one_audio(model, device, inputs, args):
+        assert (model, device, args.sampling_rate) == ("two networks", "a card", 48000)
+        return extended(inputs[0, :])
+
+    def extended(row):
+        assert 4800 <= len(row) <= 20 * 48000
+        power = np.abs(np.fft.rfft(row[:9600])) ** 2
+        assert power[-20:].sum() < 0.0004 * power.sum()  # or it could not build its crossover
+        return (row * np.minimum(2, 1 + np.arange(len(row)) / 4800))[: len(row) // 256 * 256]
+
+    monkeypatch.setitem(sys.modules, "clearvoice.utils.decode", SimpleNamespace(decode_one_audio=decode_one_audio))
     monkeypatch.setitem(sys.modules, "clearvoice.network_wrapper", SimpleNamespace(network_wrapper=Wrapper))
     monkeypatch.setitem(sys.modules, "clearvoice.networks", SimpleNamespace(CLS_MossFormer2_SR_48K=Network))
     (tmp_path / "last_best_checkpoint").touch()

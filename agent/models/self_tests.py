@@ -15,9 +15,9 @@ from tools.audio.spans import Span, hull
 from tools.audio.voicing import median_pitch_hz, pitch_hz
 from tools.backends import capabilities as can
 from tools.backends.client import Backends
-from tools.backends.llm.chat import Chat, Endpoint
+from tools.backends.llm.chat import Chat, Endpoint, Prompt, said
 from tools.backends.workers.launch import load
-from tools.captions import Captioner
+from tools.captions import SYSTEM, Captioner, audio_part
 from tools.checks.speech import SAME_VOICE
 from tools.context import Context
 from tools.errors import BackendError
@@ -177,6 +177,10 @@ def _speech_editor(backends: Backends, name: str) -> str:
         new = backends.speech_editor.redeliver(clip=old, mode="whisper", description="", language="en", candidate=0)
         voiced = float(np.isfinite(pitch_hz(new)).sum() / np.isfinite(pitch_hz(old)).sum())
         found.append(_expect(voiced < 0.5 and _speaks_s(new) > 1.5, f"a whisper keeps {voiced:.0%} of the voicing"))
+        if "aloud" in modes:
+            back = backends.speech_editor.redeliver(clip=new, mode="aloud", description="", language="en", candidate=0)
+            voiced = float(np.isfinite(pitch_hz(matched(back, old))).sum() / np.isfinite(pitch_hz(old)).sum())
+            found.append(_expect(voiced > 0.6, f"said aloud again, it has {voiced:.0%} of the voicing"))
     return "; ".join(found) or loads(backends, name)
 
 
@@ -222,6 +226,8 @@ def loads(backends: Backends, name: str) -> str:
 
 
 def planner(endpoint: Endpoint) -> str:
+    if (reply_format := endpoint.dialect.reply_format) != "json_schema":
+        return f"it answers, and takes no schema of ours, so replies are asked for as {reply_format}"
     obeys = obeys_schemas(Chat(endpoint, "planner"))
     return _expect(obeys, f"it {'keeps to' if obeys else 'ignores'} a JSON schema")
 
@@ -232,7 +238,28 @@ def captioner(endpoint: Endpoint) -> str:
     first = _talk()[Span(0, _talk().to_frames(CHANGE_S))]
     late = first.holding(np.pad(first.samples, ((0, 0), (first.to_frames(25), 0))))
     answer = listener.ask(late, "a test", "What is said? Give the words.")
-    return _expect("train" in answer.lower() and "No audio LLM" not in answer, f"at 25 s it heard {answer[:120]}")
+    heard = _expect("train" in answer.lower() and "No audio LLM" not in answer, f"at 25 s it heard {answer[:120]}")
+    return f"{heard}; {_keeps_labels(Chat(endpoint, 'captioner'))}"
+
+
+def _keeps_labels(chat: Chat) -> str:
+    """Test that each of two clips stays with its label, which a server may move apart.
+
+    The clips come in both orders, so that a model that only guesses is found out.
+    """
+    for first, second in (("output", "input"), ("input", "output")):
+        clips = {"input": _man(), "output": _woman()}
+        parts = [
+            part
+            for name in (first, second)
+            for part in ({"type": "text", "text": f"<audio {name}>: "}, audio_part(clips[name]))
+        ]
+        question = {"type": "text", "text": "What is said in <audio output>? Give its words only."}
+        prompt = Prompt([said("system", SYSTEM)], [{"role": "user", "content": [*parts, question]}])
+        answer = chat.ask(prompt, None, seed=0, max_tokens=60, emit=lambda _: None).text.lower()
+        evidence = f"it took the wrong one of two labelled clips ({answer[:80]}). vLLM may need --interleave-mm-strings"
+        _expect("train" in answer and "ticket" not in answer, evidence)
+    return "it tells two labelled clips apart"
 
 
 BACKENDS: dict[str, Callable[[Backends, str], str]] = {

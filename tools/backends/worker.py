@@ -24,10 +24,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tools.backends import wire
-from tools.backends.workers import heap
+from tools.backends.workers import gpu_memory, heap
 from tools.backends.workers.gpu_slot import GpuSlot
 
 LOAD = "(load)"
+LONGEST_LINGER_S, LONGEST_QUEUE_S = 10, 60
 
 
 class Backend:
@@ -48,32 +49,44 @@ class Backend:
 
 class Host:
     def __init__(
-        self, adapter: str, folders: list[str], options: dict[str, Any], timeout_s: float, slot: str | None = None
-    ) -> None:
+        self, adapter: str, folders: list[str], options: dict[str, Any], timeout_s: float, slot: str | None = None,
+        peak_file: str | None = None,
+    ) -> None:  # fmt: skip
         module, _, name = adapter.partition(":")
         self.adapter = getattr(importlib.import_module(module), name)
         if missing := [package for package in self.adapter.packages if not importlib.util.find_spec(package)]:
             sys.exit(f"not installed: {', '.join(missing)}. Run scripts/setup, or see docs/troubleshooting.md")
         self.folders, self.options, self.timeout_s = [Path(folder) for folder in folders], options, timeout_s
         self.turn, self.slot = threading.Lock(), GpuSlot(Path(slot)) if slot else None
+        self.peak_file, self.load_s, self.idle_since = peak_file, 0.0, 0.0
         ours = [name for name in sorted(sys.modules) if name == module or name.startswith("tools.")]
         sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in ours)
         self.code = hashlib.sha256(b"".join(sources)).hexdigest()
 
     @cached_property
     def backend(self) -> Any:
-        return self.adapter(*self.folders, **self.options)
+        started = time.monotonic()
+        backend = self.adapter(*self.folders, **self.options)
+        self.load_s = time.monotonic() - started
+        return backend
 
     def make_way(self, slot: GpuSlot) -> None:
-        """Between calls, give up the GPU's memory to any worker that is waiting for it."""
+        """Between calls, give up the GPU's memory to any worker that is waiting for it.
+
+        Calls come in bursts, such as the candidates of one step. So a model first waits for another call, for about
+        as long as loading it again would take, unless the other worker has already waited long.
+        """
+        unwanted_at = time.monotonic()
         while True:
             time.sleep(0.05)
             with self.turn:
-                if slot.held and slot.wanted():
+                now = time.monotonic()
+                if not (slot.held and slot.wanted()):
+                    unwanted_at = now
+                elif now - self.idle_since >= min(self.load_s, LONGEST_LINGER_S) or now - unwanted_at > LONGEST_QUEUE_S:
                     vars(self).pop("backend", None)
                     gc.collect()
-                    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-                        torch.cuda.empty_cache()
+                    gpu_memory.release()
                     slot.leave()
 
     def describe(self) -> dict[str, Any]:
@@ -105,10 +118,15 @@ class Host:
                 if torch := sys.modules.get("torch"):
                     torch.manual_seed(seed)
                     torch.set_grad_enabled(False)  # holds for this thread only, and each request has its own
-                return function(**arguments)
+                reply = function(**arguments)
+                if self.peak_file:
+                    gpu_memory.record_peak(Path(self.peak_file))
+                return reply
             finally:
                 faulthandler.cancel_dump_traceback_later()
+                gpu_memory.release()
                 heap.trim()
+                self.idle_since = time.monotonic()
 
 
 def _distributions(package: str) -> list[str]:

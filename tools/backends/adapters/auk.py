@@ -3,8 +3,11 @@
 # ruff: noqa: RUF001
 
 import re
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -12,16 +15,20 @@ from tools.audio.clip import Clip
 from tools.audio.levels import window
 from tools.audio.measures import HOP_S, envelope_db
 from tools.audio.spans import Span
+from tools.audio.stretch import stretched
 from tools.backends.adapters.common import prepared, voice_sample, written
 from tools.backends.capabilities import CLONES, GENERATIVE, Speaker, SpeechEditor
 from tools.backends.worker import Backend
+from tools.backends.workers.gpu_memory import with_shorter_windows
 from tools.text.spelling import STOPS, joined, spelled_out, tokens
 
 RATE_HZ = 24000
 SHORTEST_S, LONGEST_S = 1, 30
 SAMPLE_S = 10  # At most this much of a voice is used to clone it.
 BYTE_S = {"en": 0.0656, "zh": 0.0803}  # the makers' figures for seconds of speech per UTF-8 byte
-LEVEL_DB, WHISPER_DB = -24, -44  # The makers turn speech down to WHISPER_DB before they ask for a whisper.
+LEVEL_DB = -24
+WHISPER_DB, ALOUD_DB = -44, -63  # The makers turn the input down to these before they ask for a whisper, or undo one.
+BARE_WORDS = 12  # The makers expand a description of a voice, and one with fewer words than this is filled out here.
 QUOTES = re.compile(r"""["`<>|\u00ab\u00bb\u2018-\u201f\u300c-\u300f\uff02\uff07]|(?<![^\W\d])'|'(?![a-zA-Z])""")
 
 # The model knows its tasks by these wordings, in English and in Chinese. Some have only the Chinese.
@@ -29,6 +36,11 @@ CLONE = 'Say the following with the same voice: "{text}"'
 DESCRIBED = {
     "en": 'Based on the following description: "{voice}", generate speech content "{text}".',
     "zh": '请基于下面的描述: "{voice}",生成语音内容"{text}".',
+}
+# These add nothing that a description could contradict, such as a pace, a pitch or a mood.
+FILLED_OUT = {
+    "en": "The speaker's voice is this: {voice}. It sounds natural and human, and stays the same from start to end",
+    "zh": "这位说话人的声音是：{voice}。听起来自然真实，音色从头到尾保持一致",
 }
 REWORDINGS = {
     "replace": {"en": "Replace '{old}' with '{new}'.", "zh": "把‘{old}’改成‘{new}’"},
@@ -47,6 +59,7 @@ EMOTIONS = {
     "calm": ("calm", "平静"),
     "lively": ("excited", "兴奋"),
 }
+LENGTHENING = dict.fromkeys(EMOTIONS, 1.06) | {"sad": 1.22, "fearful": 1.16}  # the time that the makers allow
 DELIVERIES = {
     "timbre": {
         "en": 'Keep the spoken content unchanged and change the timbre to: "{voice}".',
@@ -75,15 +88,16 @@ class Auk(Backend, Speaker, SpeechEditor):
     languages = ("en", "zh")
     modes = (CLONES, GENERATIVE, "words", "lyrics", *DELIVERIES)
 
-    def __init__(self, folder: Path, encoder: Path, cpu_offload: bool = False) -> None:
-        """`cpu_offload` puts the encoder and the generator on the GPU in turn, which takes 17 GiB instead of 25."""
-        from auk.infer.infer_auk import AukInfer
-
+    def __init__(self, folder: Path, encoder: Path, cpu_offload: bool = False, aloud_db: float = ALOUD_DB) -> None:
+        """`cpu_offload` puts the encoder and the generator on the GPU in turn, which is smaller but much slower."""
+        library = import_module("auk.infer.infer_auk")
         if len(weights := list(folder.glob("auk_*.safetensors"))) != 1:
             raise ValueError(f"{folder} must hold one auk_*.safetensors file")
-        self._model = AukInfer(
-            str(folder / "config.yaml"), str(weights[0]), qwen_path=str(encoder), cpu_offload=cpu_offload
-        )
+        with patch.object(library.CFMEdit, "to", _sparing_the_encoder(library.CFMEdit.to)):
+            self._model = library.AukInfer(
+                str(folder / "config.yaml"), str(weights[0]), qwen_path=str(encoder), cpu_offload=cpu_offload
+            )
+        self._levels_db = {"whisper": WHISPER_DB, "aloud": aloud_db}
 
     def say(
         self, text: str, language: str, voice: str, like: Clip | None, duration_s: float | None, candidate: int
@@ -94,14 +108,18 @@ class Auk(Backend, Speaker, SpeechEditor):
         natural_s = len(text.encode()) * BYTE_S[language]
         # The model fills exactly the time that it is given, and drops or repeats words to do so.
         byte_s = BYTE_S[language] * float(np.clip((duration_s or natural_s) / natural_s, 0.5, 2))
-        said: list[Clip] = []
-        for passage in _passages(text, int((LONGEST_S - SAMPLE_S) / byte_s)):
-            template = CLONE if like else DESCRIBED[language]
-            instruction = template.format(text=passage, voice=_plain(voice, language))
-            sample = like and voice_sample(like, RATE_HZ, SHORTEST_S, SAMPLE_S)
-            said.append(self._generate(instruction, sample, max(SHORTEST_S, len(passage.encode()) * byte_s)))
-            like = like or said[0]  # Otherwise each passage would get a different voice.
-        return _chained(said)
+
+        def in_passages(longest_s: float) -> Clip:
+            said: list[Clip] = []
+            for passage in _passages(text, int(longest_s / byte_s)):
+                imitated = like or next(iter(said), None)  # Otherwise each passage would get a different voice.
+                template = CLONE if imitated else DESCRIBED[language]
+                instruction = template.format(text=passage, voice=_described(voice, language))
+                sample = imitated and voice_sample(imitated, RATE_HZ, SHORTEST_S, min(SAMPLE_S, longest_s))
+                said.append(self._generate(instruction, sample, max(SHORTEST_S, len(passage.encode()) * byte_s)))
+            return _chained(said)
+
+        return with_shorter_windows(LONGEST_S - SAMPLE_S, in_passages)
 
     def reword(
         self, clip: Clip, before: str, old: str, new: str, after: str, language: str, duration_s: float, sung: bool,
@@ -126,9 +144,16 @@ class Auk(Backend, Speaker, SpeechEditor):
         self._require(language)
         if not (wordings := DELIVERIES.get(mode)):
             raise ValueError(f"AuK has no mode {mode!r}; it has {', '.join(DELIVERIES)}")
-        instruction = wordings.get(language, wordings["zh"]).format(voice=_plain(description, language))
-        heard = _heard(clip, WHISPER_DB if mode == "whisper" else LEVEL_DB)
-        return _chained([self._edit(instruction, piece, piece.duration_s) for piece in _pieces(heard)])
+        instruction = wordings.get(language, wordings["zh"]).format(voice=_described(description, language))
+        heard, longer = _heard(clip, self._levels_db.get(mode, LEVEL_DB)), LENGTHENING.get(mode, 1)
+
+        def redelivered(piece: Clip) -> Clip:
+            # The model would rush or drop words if it had less time, so the speech is shortened afterwards.
+            return stretched(self._edit(instruction, piece, piece.duration_s * longer), piece.frames)
+
+        return with_shorter_windows(
+            LONGEST_S / longer, lambda most_s: _chained([*map(redelivered, _pieces(heard, most_s))])
+        )
 
     def _require(self, language: str) -> None:
         if language not in self.languages:
@@ -149,6 +174,27 @@ class Auk(Backend, Speaker, SpeechEditor):
             messages = [{"role": "user", "content": content}]
             audio, rate_hz = self._model.generate(messages, gen_seconds=duration_s, seed=torch.initial_seed())
         return Clip(audio.numpy(), rate_hz)
+
+
+def _sparing_the_encoder(to: Any) -> Any:
+    """Wrap the model's `to`, so that its loader casts only the generator to float32, as AuK's later versions do.
+
+    The version that is pinned also casts the text encoder, which then takes 7.5 GiB more.
+    """
+    import torch
+
+    def sparing(model: Any, target: Any) -> Any:
+        if target is not torch.float32:
+            return to(model, target)
+        model.transformer.to(target)
+        return model
+
+    return sparing
+
+
+def _described(voice: str, language: str) -> str:
+    voice = _plain(voice, language)
+    return FILLED_OUT[language].format(voice=voice.rstrip(STOPS)) if len(tokens(voice)) < BARE_WORDS else voice
 
 
 def _plain(text: str, language: str) -> str:
@@ -201,11 +247,11 @@ def _heard(clip: Clip, level_db: float) -> Clip:
     return Clip(prepared(clip, RATE_HZ, level_db)[None], RATE_HZ)
 
 
-def _pieces(clip: Clip) -> list[Clip]:
+def _pieces(clip: Clip, longest_s: float) -> list[Clip]:
     """Split a long clip at its quietest fifths of a second, so that cuts fall in pauses and not inside consonants."""
     pieces, reach = [], 20 * HOP_S
-    while clip.duration_s > LONGEST_S:
-        start, end = clip.to_frames(LONGEST_S / 2), clip.to_frames(min(LONGEST_S, clip.duration_s - SHORTEST_S))
+    while clip.duration_s > longest_s:
+        start, end = clip.to_frames(longest_s / 2), clip.to_frames(min(longest_s, clip.duration_s - SHORTEST_S))
         levels = np.convolve(envelope_db(clip[Span(start, end)]), np.ones(round(reach / HOP_S)), "valid")
         cut = start + clip.to_frames(int(levels.argmin()) * HOP_S + reach / 2)
         pieces.append(clip[Span(0, cut)])

@@ -12,6 +12,7 @@ from tools.audio.clip import Clip, Samples
 from tools.audio.levels import db_to_gain, window
 from tools.audio.measures import active_level_db, sounding
 from tools.audio.spans import Span
+from tools.backends.workers.gpu_memory import with_shorter_windows
 
 SPEECH_RATE_HZ = 16000
 CONTEXT_S = 1  # The model gets this much extra audio on each side of a seam, which is then dropped.
@@ -69,7 +70,16 @@ def package_file(package: str, name: str) -> str:
 
 
 def in_windows(clip: Clip, longest_s: float, rows: int, process: Callable[[Span], Samples]) -> Samples:
-    """Run `process` on spans of at most `longest_s`, and join the results into an array shaped (rows, frames)."""
+    """Run `process` on spans of at most `longest_s`, and join the results into an array shaped (rows, frames).
+
+    If the GPU runs out of memory, this starts again with shorter spans.
+    """
+    return with_shorter_windows(
+        min(longest_s, clip.duration_s), lambda window_s: _joined(clip, window_s, rows, process)
+    )
+
+
+def _joined(clip: Clip, longest_s: float, rows: int, process: Callable[[Span], Samples]) -> Samples:
     count = 1 if clip.duration_s <= longest_s else math.ceil(clip.duration_s / (longest_s - 2 * CONTEXT_S))
     context, fade = clip.to_frames(CONTEXT_S), clip.to_frames(FADE_S)
     joined = np.zeros((rows, clip.frames), np.float32)

@@ -1,5 +1,6 @@
 """Separate speech from its background with MossFormer2_SE_48K, and restore its highs with MossFormer2_SR_48K."""
 
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -49,10 +50,14 @@ class MossFormerExtender(Backend, BandwidthExtender):
         return speech.holding(in_windows(speech, longest_s, speech.channels, lambda at: self._extended(speech[at])))
 
     def _extended(self, clip: Clip) -> Samples:
+        # `decode_data` fails on a batch of one, whose axis it squeezes away, so take the path that files take.
+        from clearvoice.utils.decode import decode_one_audio
+
+        decode = partial(decode_one_audio, self._model.model, self._model.device, args=self._settings)
         lead = clip.to_frames(LEAD_S)
         padded = np.pad(clip.samples, ((0, 0), (lead, lead)))
         # clearvoice fails on silence, which has no band.
-        rows = [self._model.decode_data(row[None])[0] if np.abs(row).max() > 1e-6 else row for row in padded]
+        rows = [decode(row[None]) if np.abs(row).max() > 1e-6 else row for row in padded]
         return np.vstack([row[lead : lead + clip.frames] for row in rows])
 
 

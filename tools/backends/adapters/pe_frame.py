@@ -1,7 +1,9 @@
 """Detect sounds from a free-text description, every 40 ms, with PE-A-Frame."""
 
+from functools import partial
 from math import ceil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +12,10 @@ from tools.audio.spans import runs
 from tools.backends.adapters.common import on_device, prepared
 from tools.backends.capabilities import Curve, EventDetector, Labelled
 from tools.backends.worker import Backend
+from tools.backends.workers.gpu_memory import with_shorter_windows
 
 WINDOW_S = 20
+KEPT_FRAMES = 25 * 1200  # Encodings are kept for twenty minutes of audio, which takes about 120 MB.
 # The model has no classes of its own, so a scene is described by asking for each of these.
 COMMON = (
     *("speech", "singing", "music", "laughter", "crying", "screaming", "coughing", "sneezing", "breathing", "snoring"),
@@ -38,6 +42,7 @@ class PeFrame(Backend, EventDetector):
         extractor = self._processor.feature_extractor
         self._rate_hz, self._hop = extractor.sampling_rate, extractor.hop_length
         self._bias = float(np.log(threshold / (1 - threshold)))
+        self._encodings: dict[str, Any] = {}  # by the clip's hash, with the latest last
 
     def detect(self, clip: Clip, description: str) -> Curve:
         return {"hop_s": self._hop / self._rate_hz, "scores": self._scores(clip, [description])[0].round(2).tolist()}
@@ -57,15 +62,34 @@ class PeFrame(Backend, EventDetector):
         ]
 
     def _scores(self, clip: Clip, texts: list[str]) -> Samples:
-        """Score each text in windows of equal length, so that the last window is not a scrap without context."""
-        samples, parts = prepared(clip, self._rate_hz), []
-        windows = ceil(len(samples) / (WINDOW_S * self._rate_hz))
+        """Do what the model's forward pass does, but in two halves, so that a clip is encoded only once."""
+        model = self._model
+        tokens = self._processor.tokenizer(texts, padding=True, return_tensors="pt").to(model.device)
+        read = model.text_model(tokens["input_ids"], tokens["attention_mask"], output_hidden_states=True)
+        meanings = model.text_audio_head(read.hidden_states[-1][:, 0])
+        logits = meanings @ self._encoding(clip).to(model.device).T
+        logits = logits * model.text_audio_logit_scale + model.text_audio_logit_bias
+        scores: Samples = (logits.double() - self._bias).sigmoid().cpu().numpy()
+        return scores
+
+    def _encoding(self, clip: Clip) -> Any:
+        kept, key = self._encodings, clip.sha256
+        if (encoding := kept.pop(key, None)) is None:
+            encode = partial(self._encoded, prepared(clip, self._rate_hz))
+            encoding = with_shorter_windows(WINDOW_S, encode)
+        while kept and sum(map(len, [encoding, *kept.values()])) > KEPT_FRAMES:
+            del kept[next(iter(kept))]
+        kept[key] = encoding
+        return encoding
+
+    def _encoded(self, samples: Samples, window_s: float) -> Any:
+        """Encode the audio in windows of equal length, so that the last window is not a scrap without context."""
+        import torch
+
+        windows, parts = ceil(len(samples) / (window_s * self._rate_hz)), []
         size = self._hop * ceil(len(samples) / (windows * self._hop))
         for start in range(0, len(samples), size):
             audio = [samples[start : start + size]]
-            inputs = self._processor(
-                text=texts, audio=audio, sampling_rate=self._rate_hz, padding=True, return_tensors="pt"
-            )
-            logits = self._model(**inputs.to(self._model.device, self._model.dtype)).logits_audio_text[0]
-            parts.append((logits.double() - self._bias).sigmoid().cpu().numpy())
-        return np.hstack(parts)
+            inputs = self._processor(audio=audio, sampling_rate=self._rate_hz, padding=True, return_tensors="pt")
+            parts.append(self._model.get_audio_embeds(**inputs.to(self._model.device, self._model.dtype))[0].cpu())
+        return torch.cat(parts)

@@ -1,9 +1,11 @@
 """Install a separate Python environment for a model whose pinned dependencies clash with ours."""
 
+import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from tools.backends.models import Settings
@@ -25,10 +27,20 @@ class Environment(Settings):
         return (self.folder / "installed").exists()
 
     def interpreter(self) -> str:
-        ours = f"{sys.version_info.major}.{sys.version_info.minor}"
-        if found := sys.executable if self.python == ours else shutil.which(f"python{self.python}"):
-            return found
-        raise BackendError(f"python{self.python} is not on the PATH: install it, with its venv module")
+        """Return the first Python of this version that runs. A pyenv shim is on the PATH even when it cannot."""
+        ours, name = f"{sys.version_info.major}.{sys.version_info.minor}", f"python{self.python}"
+        on_path = (shutil.which(name, path=folder) for folder in os.get_exec_path())
+        found = [*([sys.executable] if self.python == ours else []), *filter(None, on_path)]
+        for python in found:
+            with suppress(OSError):
+                if not subprocess.run([python, "-c", "import ensurepip, venv"], capture_output=True).returncode:
+                    return python
+        if found:
+            raise BackendError(
+                f"{found[0]} does not run, or lacks its venv module. Install {name}-venv, or with pyenv, "
+                f"add {self.python} to `pyenv global`"
+            )
+        raise BackendError(f"{name} is not on the PATH: install it, with its venv module")
 
 
 def ensure(environment: Environment, name: str, notify: Callable[[str], None]) -> str:

@@ -34,6 +34,12 @@ class Binding(Settings):
     gpu_gb: NonNegativeFloat = 0
     timeout_s: PositiveFloat = 600
 
+    @property
+    def peak_file(self) -> Path:
+        """This file records the most GPU memory that the model has used on this machine."""
+        identity = self.model_dump(mode="json", include={"adapter", "models", "options", "environment"})
+        return cache_folder("gpu-peaks") / f"{digest(identity)[:16]}.json"
+
 
 def launch(
     choices: Mapping[str, list[Binding]],
@@ -101,7 +107,11 @@ def _start(
     folders = [fetch(model) for model in binding.models]
     python = binding.python or (binding.environment and ensure(binding.environment, capability, notify))
     own, port = binding.model_dump(include={"adapter", "options", "timeout_s"}), free_port()
-    settings = own | {"folders": list(map(str, folders)), "slot": slot and str(slot)}
+    settings = own | {
+        "folders": list(map(str, folders)),
+        "slot": slot and str(slot),
+        "peak_file": str(binding.peak_file),
+    }
     command = [str(python or sys.executable), "-m", "tools.backends.worker", str(port), json.dumps(settings)]
     with ExitStack() as attempt:
         env, log = (_sharing_our_code(attempt) if python else {}) | binding.env, logs / f"{capability}.log"
