@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from agent.config import Config
 
 SCRIPT = "audio-editing-agent"
-CONFIGS = "auto (the default), cpu, small, gpu, challenge, or a TOML file"
+CONFIGS = "auto (the default), cpu, small, gpu12, gpu24, gpu48, gpu, challenge, or a TOML file"
 # This maps each flag to its place in the config.
 SETTINGS = {
     "llm_base_url": "planner.base_url",
@@ -46,7 +46,7 @@ def add_config_flags(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--config", default="auto", help=CONFIGS)
     add("--llm-base-url", metavar="URL", default=os.environ.get("AGENT_LLM_BASE_URL"), help="a running planner")
-    add("--llm-model", metavar="NAME", default=os.environ.get("AGENT_LLM_MODEL"), help="its model (default: its first)")
+    add("--llm-model", metavar="NAME", default=os.environ.get("AGENT_LLM_MODEL"), help="its model, if it has several")
     add("--sound-library", type=Path, metavar="DIR", help="a folder of sounds that may be added")
     add("--max-tool-calls", type=positive, metavar="N", help="for each item")
     add("--max-attempts", type=positive, metavar="N", help="for each round; 1 turns repair off")

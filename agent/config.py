@@ -1,22 +1,27 @@
 """Load settings from a TOML file, which may extend another."""
 
 import importlib.util
-import shutil
-import subprocess
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, PrivateAttr, ValidationError
 
+from agent import toml_file
 from agent.resources import shipped
-from agent.validation import decoded, explain
+from agent.validation import explain
+from tools.backends.cards import cards_gb, recent_cards_gb
+from tools.backends.llm.chat import is_loopback
 from tools.backends.llm.servers import LanguageModel, Server
 from tools.backends.models import Settings
 from tools.backends.workers.launch import Binding
 from tools.context import Defaults
 from tools.errors import InputError
+
+# `auto` takes the first config for which there are cards of at least these sizes, in GiB as the driver counts them.
+BY_CARDS = (("gpu", (79,)), ("gpu", (44.5, 44.5)), ("gpu48", (44.5,)), ("gpu24", (22,)), ("gpu12", (11.5,)))
+NO_VLLM = ", and the vllm extra is not installed"
 
 
 def _setting(default: Any) -> Any:
@@ -83,38 +88,55 @@ class Config(Settings):
     sound_library: Path | None = None
     backends: dict[str, list[Binding]] = {}
     take_turns: list[str] = []  # capabilities of which only one is in memory at a time
+    hide_gpus: bool = _setting(False)  # whether a worker with no `gpu_gb` is kept off the cards that others use
     strict: bool = False  # whether an unavailable model stops the run
     patience_s: NonNegativeFloat = 120  # how long to wait for a model that is down before the run stops
     budgets: Budgets = Budgets()
     defaults: Defaults = Defaults()
     one_file: dict[str, Any] = {}  # defaults that differ in the one-file form
+    _automatic_with: Mapping[str, Any] | None = PrivateAttr(None)  # the overrides, if `auto` chose this config
+
+    @property
+    def is_automatic(self) -> bool:
+        return self._automatic_with is not None
+
+    def chosen_again(self) -> tuple["Config", str]:
+        """Return what `auto` chooses on this machine, and why. A config that was named stays as it is."""
+        return (self, "") if self._automatic_with is None else load("auto", self._automatic_with)
 
 
 def load(name: str, overrides: Mapping[str, Any] = {}, one_file: bool = False) -> tuple[Config, str]:
     """Return the config of that name or path, and why it was chosen."""
-    why = ""
+    why, automatic_with = "", dict(overrides) if name == "auto" else None
     if name == "auto":
-        name, why = _automatic(served=bool(overrides.get("planner", {}).get("base_url")))
-        if overrides.get("planner", {}).get("base_url"):
+        name, why = _automatic(planner_url := overrides.get("planner", {}).get("base_url"))
+        if planner_url:
             overrides = _merged({"planner": {"guidance": {}}}, overrides)
     values = _merged(_read(name, Path(), []), overrides) | {"name": Path(name).stem}
     if one_file:
         values = _merged(values, {"defaults": values.get("one_file", {})})
     try:
-        return Config.model_validate(_with_catalogue(values)), why
+        config = Config.model_validate(_with_catalogue(values))
     except ValidationError as error:
         raise InputError(f"config {name}: {explain(error)}") from error
+    config._automatic_with = automatic_with
+    return config, why
 
 
-def _automatic(served: bool) -> tuple[str, str]:
-    if served:
-        return "cpu", "a planner's server was given"
-    card = shutil.which("nvidia-smi") and b"GPU" in subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout
-    if not card:
-        return "cpu", "there is no NVIDIA card"
-    if not importlib.util.find_spec("vllm"):
-        return "cpu", "there is a card, but the vllm extra is not installed"
-    return "gpu", "there is a card, and vLLM is installed"
+def _automatic(planner_url: str | None) -> tuple[str, str]:
+    if planner_url and is_loopback(planner_url):
+        return "cpu", "the planner's server is on this machine, and may be using any card"
+    if not (sizes_gb := sorted(recent_cards_gb().values(), reverse=True)):
+        return "cpu", "the NVIDIA cards are too old for the large models" if cards_gb() else "there is no NVIDIA card"
+    why = f"the GPU memory is {' + '.join(f'{gb:.0f}' for gb in sizes_gb)} GiB"
+    for name, least_gb in BY_CARDS:
+        if len(sizes_gb) >= len(least_gb) and all(gb >= least for gb, least in zip(sizes_gb, least_gb, strict=False)):
+            # Only `gpu` has its captioner in vLLM, and only `gpu24` does not have its planner there.
+            needs_vllm = name == "gpu" or (name != "gpu24" and not planner_url)
+            if not needs_vllm or importlib.util.find_spec("vllm"):
+                return name, why
+            why = why.removesuffix(NO_VLLM) + NO_VLLM
+    return "cpu", why
 
 
 def _read(name: str, beside: Path, seen: list[Path]) -> dict[str, Any]:
@@ -124,12 +146,26 @@ def _read(name: str, beside: Path, seen: list[Path]) -> dict[str, Any]:
         raise InputError(f"config {name}: no such file, and not one of auto, {', '.join(sorted(known))}")
     if path.resolve() in seen:
         raise InputError(f"config {name} extends itself")
+    if len(seen) > toml_file.MOST_LEVELS:
+        raise InputError(f"config {name}: more than {toml_file.MOST_LEVELS} configs extend one another")
     try:
-        values = tomllib.loads(decoded(path))
-    except tomllib.TOMLDecodeError as error:
+        values = toml_file.read(path)
+    except ValueError as error:
         raise InputError(f"config {name}: {error}") from error
-    parent = values.pop("extends", None if path.stem == "base" and name in known else "cpu")
-    return values if parent is None else _merged(_read(str(parent), path.parent, [*seen, path.resolve()]), values)
+    parents = values.pop("extends", [] if path.stem == "base" and name in known else "cpu")
+    inherited: dict[str, Any] = {}
+    for parent in parents if isinstance(parents, list) else [parents]:
+        inherited = _in_front_of(inherited, _read(str(parent), path.parent, [*seen, path.resolve()]))
+    return _merged(inherited, values)
+
+
+def _in_front_of(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge two parents. The earlier one's adapters stay, as second choices behind the later one's."""
+    first, second = later.get("backends"), earlier.get("backends")
+    if not (isinstance(first, dict) and isinstance(second, dict)):
+        return _merged(earlier, later)
+    shared = [name for name in first if isinstance(first[name], list) and isinstance(second.get(name), list)]
+    return _merged(_merged(earlier, later), {"backends": {name: first[name] + second[name] for name in shared}})
 
 
 def _with_catalogue(value: Any, key: str = "") -> Any:

@@ -4,13 +4,13 @@ import argparse
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent import cli
-from tools.errors import AgentError, InputError
+from tools.errors import AgentError, BackendError, InputError
 
 if TYPE_CHECKING:
     from agent.config import Config
@@ -27,6 +27,7 @@ def _examine(name: str, config: "Config") -> str:
     from agent.models import self_tests
     from agent.models.startup import start_captioner, start_planner, start_workers
     from tools.backends.client import Backends
+    from tools.backends.workers.gpu_memory import recorded_gb
 
     with ExitStack() as servers:
         if name == "planner":
@@ -41,7 +42,9 @@ def _examine(name: str, config: "Config") -> str:
         worker = start_workers(alone, LOGS, servers, _notify)[0][name]
         examine = self_tests.BACKENDS.get(name, self_tests.loads)
         second = " (the second choice)" if worker.adapter != config.backends[name][0].adapter else ""
-        return f"{worker.name}{second}: {examine(Backends({name: worker}), name)}"
+        found = examine(Backends({name: worker}), name)
+        peak_gb = max(recorded_gb(each.peak_file) for each in config.backends[name] if each.adapter == worker.adapter)
+        return f"{worker.name}{second}: {found}" + (f"; its GPU peak so far is {peak_gb:g} GiB" if peak_gb else "")
 
 
 def _missing(config: "Config", name: str) -> str | None:
@@ -86,7 +89,9 @@ def _main() -> int:
     if unknown := set(args.only or []) - set(parts):
         raise InputError(f"config {config.name} has no {', '.join(sorted(unknown))}; it has {', '.join(parts)}")
     faults = downloads.faults(config) if args.download else {}
-    well = True
+    well, cards, as_run = True, placement.cards_gb(), config
+    with suppress(BackendError):  # If the parts do not fit together, that is reported last, and each is still tried.
+        as_run = placement.placed(config, cards)
     for name in args.only or parts:
         if args.download and name not in faults:
             _download(config, name, faults)
@@ -94,12 +99,12 @@ def _main() -> int:
             print(f"MISSING  {name}: {reason}", flush=True)
             well = False
         else:
-            well &= _report(name, partial(_examine, name, config))
+            well &= _report(name, partial(_examine, name, as_run))
     if config.sound_library:
         from tools.audio import library
 
         well &= _report("sound library", lambda: f"{len(library.read(Path(str(config.sound_library))).sounds)} sounds")
-    if (cards := placement.cards_gb()) and (needs_gb := placement.needs_gb(config)):
+    if cards and (needs_gb := placement.needs_gb(as_run, measured=True)):
         summary = f"{sum(needs_gb.values()):.1f} GiB of {sum(cards.values()):.1f}"
         well &= _report("GPU memory", lambda: f"{summary}, for {placement.placed(config, cards).name}")
     return int(not well)

@@ -4,11 +4,10 @@ import argparse
 import shlex
 import sys
 import time
-import tomllib
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Literal, NoReturn
+from typing import NoReturn
 from urllib.parse import urlsplit
 
 from agent import cli
@@ -62,19 +61,13 @@ def _main() -> int:
 
 
 def _serve_judge(path: Path) -> NoReturn:
-    from pydantic import ValidationError
+    from agent.models import judge
+    from tools.backends.cards import cards_gb
+    from tools.backends.llm.servers import serving
 
-    from agent.validation import decoded, explain
-    from tools.backends.llm.servers import LanguageModel, Server, serving
-
-    class JudgeSettings(Server):
-        format: Literal[1] = 1
-        model: LanguageModel
-
-    try:
-        settings = JudgeSettings.model_validate(tomllib.loads(decoded(path)))
-    except (ValidationError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"{path}: {explain(error) if isinstance(error, ValidationError) else error}") from error
+    settings = judge.read(path)
+    if cards := cards_gb():
+        settings = judge.placed(settings, cards)
     with serving(settings, settings.model, LOGS / "judge.log", partial(print, file=sys.stderr)) as endpoint:
         print(f"Ready: --judge-url {endpoint.base_url}", flush=True)
         _watch({"judge": urlsplit(endpoint.base_url).port or 0})

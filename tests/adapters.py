@@ -4,6 +4,7 @@ import os
 import random
 import sys
 import time
+from unittest.mock import Mock
 
 from tools.backends.worker import Backend
 
@@ -48,7 +49,8 @@ class Indifferent(Backend):
 class Heavy(Backend):
     """Two of these cannot be loaded at once."""
 
-    def __init__(self, place):
+    def __init__(self, place, load_s=0):
+        time.sleep(load_s)
         os.mkdir(place)  # noqa: PTH102
         self.place, self.count = place, 0
 
@@ -58,3 +60,13 @@ class Heavy(Backend):
     def calls(self):
         self.count += 1
         return self.count
+
+
+class OnACard(Backend):
+    """This puts a stand-in for torch in its worker, which reports the memory that a call says it used."""
+
+    def __init__(self, name):
+        sys.modules["torch"] = Mock()
+
+    def use(self, gb):
+        sys.modules["torch"].cuda.max_memory_allocated.return_value = gb * 2**30

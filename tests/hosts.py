@@ -128,6 +128,10 @@ def hosted(host):
         def do_GET(self):
             self.send(*host.get(self.path))
 
+        def do_HEAD(self):
+            status, _, headers = host.get(self.path)
+            self.send(status, (piece for piece in ()), headers)
+
         def do_POST(self):
             host.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             host.keys.append(self.headers["Authorization"])

@@ -1,13 +1,18 @@
 import importlib.util
 import os
+import pickle
+import subprocess
+import sys
 
 import pytest
+from harness import ROOT
 
 from agent import config
+from agent.models import placement
 from tools.errors import InputError
 
 
-@pytest.mark.parametrize("name", ["cpu", "small", "gpu", "challenge"])
+@pytest.mark.parametrize("name", ["cpu", "small", "gpu12", "gpu24", "gpu48", "gpu", "challenge"])
 def test_every_shipped_model_has_its_licence_and_a_release_date_within_the_rules(name):
     loaded, _ = config.load(name)
     models = [
@@ -17,19 +22,88 @@ def test_every_shipped_model_has_its_licence_and_a_release_date_within_the_rules
         assert model.licence
         assert model.evidence.startswith("https://")
         assert model.released.isoformat() < "2026-11-01"
+        assert model.revision != "main" or model.id == "ACE-Step/acestep-v15-xl-base-diffusers"
+
+
+@pytest.fixture
+def nvidia(tmp_path, monkeypatch):
+    """Return a function that puts cards of these sizes in MiB behind a stand-in for nvidia-smi."""
+
+    def install(*sizes_mib, generation="8.9"):
+        rows = [
+            {"index": n, "uuid": f"GPU-{n}", "memory.total": mib, "compute_cap": generation}
+            for n, mib in enumerate(sizes_mib)
+        ]
+        (tmp_path / "nvidia-smi").write_text(
+            f"#!{sys.executable} -S\nimport sys\n"
+            f"for row in {rows}: print(*(row[name] for name in sys.argv[1].partition('=')[2].split(',')), sep=', ')"
+        )
+        (tmp_path / "nvidia-smi").chmod(0o755)
+
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return install
 
 
 @pytest.mark.parametrize(
-    ("card", "vllm", "expected"), [(False, True, "cpu"), (True, False, "cpu"), (True, True, "gpu")]
+    ("sizes_mib", "expected", "without_vllm"),
+    [
+        ([], "cpu", "cpu"),
+        ([8192], "cpu", "cpu"),
+        ([12282], "gpu12", "cpu"),
+        ([16380], "gpu12", "cpu"),
+        ([23034], "gpu24", "gpu24"),
+        ([24564, 8192], "gpu24", "gpu24"),
+        ([40960], "gpu24", "gpu24"),
+        ([46068], "gpu48", "gpu24"),
+        ([46068, 46068], "gpu", "gpu24"),
+        ([81559], "gpu", "gpu24"),
+    ],
 )
-def test_auto_needs_a_card_and_vllm_for_gpu(tmp_path, monkeypatch, card, vllm, expected):
-    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho " + ("GPU 0: a card" if card else "No devices were found"))
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setattr(importlib.util, "find_spec", lambda _: vllm)
+def test_auto_chooses_a_config_that_fits_and_setup_installs_what_that_needs(
+    nvidia, monkeypatch, sizes_mib, expected, without_vllm
+):
+    nvidia(*sizes_mib)
+    for vllm, name in ((False, without_vllm), (True, expected)):
+        monkeypatch.setattr(importlib.util, "find_spec", lambda _, found=vllm: found)
+        loaded, why = config.load("auto")
+        assert (loaded.name, "vllm" in why) == (name, name != expected)
+        placement.placed(loaded, placement.cards_gb())
+    choosing = (ROOT / "scripts/setup").read_text().partition("spec=")[0] + 'echo "${extras[*]:-}"'
+    extras = subprocess.run(["bash", "-c", choosing], capture_output=True, text=True, check=True).stdout
+    assert ("vllm" in extras) == (loaded.planner.kind == "vllm")
+
+
+@pytest.mark.parametrize(("name", "least_gb"), config.BY_CARDS)
+def test_each_config_fits_the_smallest_cards_that_it_is_chosen_for(name, least_gb):
+    assert placement.placed(config.load(name)[0], {f"GPU-{n}": gb for n, gb in enumerate(least_gb)}).name == name
+
+
+def test_an_old_card_is_not_used_even_by_the_small_models(nvidia):
+    nvidia(32768, generation="7.0")
     loaded, why = config.load("auto")
-    assert loaded.name == expected
-    assert why
+    assert (loaded.name, "too old" in why) == ("cpu", True)
+    placed = placement.placed(loaded, placement.cards_gb())
+    assert {each.env["CUDA_VISIBLE_DEVICES"] for own in placed.backends.values() for each in own} == {""}
+
+
+def test_a_hosted_planner_leaves_the_card_to_the_audio_models_and_a_local_one_may_not(nvidia):
+    nvidia(24564)
+    urls = ("https://planner.invalid/v1", "http://localhost:1/v1")
+    assert [config.load("auto", {"planner": {"base_url": url}})[0].name for url in urls] == ["gpu24", "cpu"]
+
+
+def test_another_machine_chooses_again_with_the_same_flags_unless_the_config_was_named(nvidia):
+    nvidia()
+    automatic, named = (pickle.dumps(config.load(name, {"seed": 7})[0]) for name in ("auto", "cpu"))
+    nvidia(24564)
+    chosen = [pickle.loads(each).chosen_again()[0] for each in (automatic, named)]
+    assert [(each.name, each.seed) for each in chosen] == [("gpu24", 7), ("cpu", 7)]
+
+
+def test_a_smaller_card_falls_back_on_the_cpus_models_and_challenge_on_none():
+    first, *others = config.load("gpu24")[0].backends["sound_separator"]
+    assert (others, [first]) == tuple(config.load(name)[0].backends["sound_separator"] for name in ("cpu", "challenge"))
 
 
 def test_a_file_extends_a_shipped_config_and_flags_win(tmp_path):
@@ -58,6 +132,9 @@ def test_the_one_file_form_frees_the_timeline():
         ("seed = ", "line 1|end of document"),
         ('extends = "mine.toml"', "extends itself"),
         ('extends = "tiny"', "not one of auto"),
+        pytest.param("seed = " + "[" * 5000 + "]" * 5000, "nested more than", id="deep lists"),
+        pytest.param("[planner.extra_body" + ".a" * 600 + "]", "nested more than", id="deep tables"),
+        pytest.param("a" + ".a" * 200_000 + " = 1", "nested more than", id="a long dotted key"),
     ],
 )
 def test_a_bad_config_is_refused_with_the_cause(tmp_path, text, reason):

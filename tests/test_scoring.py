@@ -55,7 +55,9 @@ def pairs(parts):
 
 
 def sent(part):
-    return base64.b64decode(part["audio_url"]["url"].partition(",")[2])
+    return base64.b64decode(
+        part["audio_url"]["url"].partition(",")[2] if "audio_url" in part else part["input_audio"]["data"]
+    )
 
 
 def record(item_id, *rubrics, operation="alteration", **labels):
@@ -191,6 +193,25 @@ def test_an_outage_is_an_error_and_only_what_is_missing_or_changed_is_asked_agai
     assert not any(b"sesame" in file.read_bytes() for file in bench.folder.rglob("*") if file.is_file())
 
 
+@pytest.mark.parametrize("status", [400, 413])
+def test_a_file_that_is_too_large_is_sent_smaller_and_if_that_fails_costs_only_its_own_rubrics(bench, capsys, status):
+    def limited(request):
+        parts = request["messages"][1]["content"][1:-1:2]
+        return status if max(len(sent(part)) for part in parts) > 17_000 else listen(request)
+
+    bench.meta(record("a", QUIETER, TONE), record("long", *[TONE] * 40), record("z", TONE))
+    bench.output("z", 0.1), save(tone(seconds=1), bench.folder / "run/audio/long.wav")
+    assert means(bench.score(then=limited)["overall"]) == {"IFR": 100, "CR": 66.7, "EMR": 66.7}
+    printed = capsys.readouterr().out
+    assert "count as failed: 40, of long" in printed and "only as 16 kHz mono: 1." in printed
+    assert (means(bench.score()["overall"])["EMR"], len(bench.judge.requests)) == (100, 40 * 3)
+
+
+def test_a_server_that_refuses_everything_gives_no_score(bench):
+    with pytest.raises(BackendError, match="refused every request"):
+        bench.score(then=400)
+
+
 def test_a_judge_that_never_chooses_gives_no_score(bench):
     with pytest.raises(BackendError, match="never replied with a choice"):
         bench.score(then="Hello there!")
@@ -276,7 +297,7 @@ def test_the_agent_cannot_see_rubrics_or_labels(bench, llm):
     assert "Wanted: CANARY (0 of 3 votes)" in (run / "report.html").read_text()
 
 
-def test_only_evaluate_and_the_report_import_scoring():
+def test_only_the_scoring_commands_and_the_report_import_scoring():
     importers = set()
     for path in (path for package in ("agent", "tools") for path in (ROOT / package).rglob("*.py")):
         text = path.read_text()
@@ -286,7 +307,7 @@ def test_only_evaluate_and_the_report_import_scoring():
                 if any("scoring" in name.split(".") for name in names):
                     importers.add(path.relative_to(ROOT).as_posix())
     outside = {name for name in importers if not name.startswith("agent/challenge/scoring/")}
-    assert outside == {"agent/evaluate.py", "agent/report/page.py"}
+    assert outside == {"agent/evaluate.py", "agent/mmae.py", "agent/report/page.py"}
 
 
 def test_help_needs_no_heavy_import():

@@ -1,24 +1,36 @@
 """Placing, installing, sharing and examining the workers."""
 
+import base64
+import io
 import os
 import shutil
 import signal
 import site
 import subprocess
 import sys
-from contextlib import ExitStack
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import huggingface_hub
 import pytest
+import soundfile
 from harness import without_backends
 from huggingface_hub.errors import GatedRepoError
 
 from agent import config
-from agent.models import downloads, placement
+from agent.batch.machine import Assignment
+from agent.models import downloads, placement, self_tests
 from agent.models.startup import prepared
+from agent.runs.folder import RunFolder
+from tools.audio.clip import Clip
+from tools.audio.voicing import median_pitch_hz
 from tools.backends.client import Backends
+from tools.backends.llm.chat import Endpoint
+from tools.backends.llm.prefixes import Prefixes
 from tools.backends.service import healthy
 from tools.backends.workers.environments import Environment, ensure
 from tools.backends.workers.launch import Binding, launch
@@ -37,14 +49,169 @@ def cards_of(loaded):
     return [each.env.get("CUDA_VISIBLE_DEVICES") for each in parts if each.gpu_gb]
 
 
-def test_gpu_fits_one_card_and_challenge_needs_three():
+def test_gpu_fits_one_card_and_challenge_needs_more():
     assert set(cards_of(placement.placed(config.load("gpu")[0], {"a": CARD_GB}))) == {"a"}
     planner, captioner, *workers = cards_of(
         placement.placed(config.load("challenge")[0], dict.fromkeys("abc", CARD_GB))
     )
-    assert len({planner, captioner, workers[0]}) == 3
+    assert len({planner, captioner, *workers}) == 3 and planner != captioner
     with pytest.raises(BackendError, match="needs more GPU memory"):
-        placement.placed(config.load("challenge")[0], dict.fromkeys("ab", CARD_GB))
+        placement.placed(config.load("challenge")[0], {"a": CARD_GB})
+
+
+def share(server):
+    return float(server.flags[server.flags.index("--gpu-memory-utilization") + 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes_gb"),
+    [
+        ("gpu", [79.6]),
+        ("gpu", [45, 45]),
+        ("gpu", [140.4]),
+        ("challenge", [140.4] * 2),
+        ("gpu48", [45]),
+        ("gpu12", [12]),
+    ],
+)
+def test_vllm_gets_what_it_needs_on_any_card_and_leaves_the_workers_theirs(name, sizes_gb):
+    cards = dict(zip("ab", sizes_gb, strict=False))
+    placed, used = placement.placed(config.load(name)[0], cards), dict.fromkeys(cards, 0)
+    for server in (each for each in (placed.planner, placed.captioner) if each.kind == "vllm"):
+        card = server.env["CUDA_VISIBLE_DEVICES"]
+        assert share(server) * cards[card] > server.gpu_gb - 0.1
+        used[card] += share(server) * cards[card]
+    for part, gb in placement.needs_gb(placed).items():
+        if own := placed.backends.get(placed.take_turns[-1] if part == placement.IN_TURN else part):
+            used[own[0].env["CUDA_VISIBLE_DEVICES"]] += gb
+    assert all(used[card] < cards[card] + 0.1 for card in cards)
+    assert placement.placed(placed, cards).planner.flags == placed.planner.flags
+
+
+def test_a_share_that_is_set_by_hand_is_kept():
+    flags = ["--gpu-memory-utilization=0.5"]
+    assert placement.placed(config.load("gpu", {"planner": {"flags": flags}})[0], {"a": CARD_GB}).planner.flags == flags
+
+
+@pytest.mark.parametrize(("name", "card_gb"), [("gpu", CARD_GB), ("gpu48", 45), ("gpu24", 23.99)])
+def test_the_detector_stays_loaded_beside_the_separator(name, card_gb):
+    take_turns = placement.placed(config.load(name)[0], {"a": card_gb}).take_turns
+    assert "event_detector" not in take_turns and "sound_separator" in take_turns
+
+
+def test_a_worker_records_its_peak_which_is_placed_by_but_never_stops_a_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("AGENT_CACHE_DIR", str(tmp_path))
+    backends = {name: [Binding(adapter="adapters:OnACard", options={"name": name}, gpu_gb=10)] for name in "ab"}
+    loaded = config.load("small")[0].model_copy(update={"backends": backends, "take_turns": ["a", "b"]})
+    assert placement.placed(loaded, {"x": 24}).take_turns == []
+    with ExitStack() as stack:
+        running = Backends(launch({"a": backends["a"]}, tmp_path, stack, print)[0])
+        for gb in (15, 3):
+            running.call("a", "use", gb=gb)
+        assert placement.needs_gb(loaded, measured=True) == {placement.IN_TURN: 16}
+        assert placement.placed(loaded, {"x": 24}).take_turns == ["a", "b"]
+        running.call("a", "use", gb=30)
+        assert placement.placed(loaded, {"x": 24}).backends["a"][0].env == {"CUDA_VISIBLE_DEVICES": "x"}
+
+
+def test_a_model_that_is_slow_to_load_finishes_its_burst_before_it_makes_way(tmp_path):
+    options = {"place": str(tmp_path / "card"), "load_s": 1}
+    choices = {name: [Binding(adapter="adapters:Heavy", options=options, gpu_gb=ord(name))] for name in "ab"}
+    with ExitStack() as stack, ThreadPoolExecutor() as pool:
+        backends = Backends(launch(choices, tmp_path, stack, print, take_turns="ab")[0])
+        backends.call("a", "calls")
+        waiting = pool.submit(backends.call, "b", "calls")
+        assert [time.sleep(0.15) or backends.call("a", "calls") for _ in range(3)] == [2, 3, 4]
+        assert waiting.result() == 1
+
+
+def test_a_python_that_does_not_run_is_passed_over(tmp_path, monkeypatch):
+    for folder, status in (("shims", 127), ("bin", 0)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "python3.1").write_text(f"#!/bin/sh\nexit {status}")
+        (tmp_path / folder / "python3.1").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/shims{os.pathsep}{tmp_path}/bin")
+    assert Environment(python="3.1", installs=[]).interpreter() == f"{tmp_path}/bin/python3.1"
+    monkeypatch.setenv("PATH", f"{tmp_path}/shims")
+    with pytest.raises(BackendError, match="does not run"):
+        Environment(python="3.1", installs=[]).interpreter()
+
+
+@pytest.mark.parametrize("flags", [config.load("gpu")[0].captioner.flags, []], ids=["as shipped", "not interleaved"])
+def test_the_doctor_finds_a_captioner_whose_clips_are_moved_from_their_labels(llm, flags):
+    def listener(request):
+        parts = request["messages"][-1]["content"]
+        clips = [read_part(part) for part in parts if "input_audio" in part]
+        labels = [part["text"] for part in parts[:-1] if "text" in part]
+        # With a text-only template vLLM puts the clips first, and then a model can only guess that the last is meant.
+        meant = labels.index("<audio output>: ") if labels and "--interleave-mm-strings" in flags else -1
+        return self_tests.SAID[bool(median_pitch_hz(clips[meant]) < 165)]
+
+    def read_part(part):
+        samples, rate_hz = soundfile.read(io.BytesIO(base64.b64decode(part["input_audio"]["data"])))
+        return Clip(samples[None, -4 * rate_hz :], rate_hz)
+
+    llm.otherwise = listener
+    with nullcontext() if flags else pytest.raises(BackendError, match="--interleave-mm-strings"):
+        assert "tells two labelled clips apart" in self_tests.captioner(Endpoint(llm.url, "scripted"))
+
+
+def test_a_saved_prompt_that_is_larger_than_the_budget_is_kept_and_older_ones_go(tmp_path, monkeypatch):
+    def post(self, path, body):
+        if "save" in path:
+            (tmp_path / body["filename"]).write_bytes(bytes(1_500_000))
+        return {"prompt": "".join(each["content"] for each in body.get("messages", []))}
+
+    monkeypatch.setattr(Prefixes, "_post", post)
+    prefixes, prompts = Prefixes(0, tmp_path, 1, 1), [[{"content": text}] for text in "ab"]
+    for fixed in prompts:
+        with prefixes.loaded(fixed, {}):
+            pass
+    assert [prefixes.holds(fixed, {}) for fixed in prompts] == [False, True]
+
+
+@pytest.fixture
+def ray_nodes(monkeypatch, tmp_path):
+    """Return a function that edits two items on a stand-in for Ray, and gives the nodes used and the notices."""
+    cluster = pytest.importorskip("agent.batch.cluster")
+
+    def edit(name, gpus, broken=()):
+        nodes = [
+            {"NodeID": "", "NodeName": node, "Alive": True, "Resources": {"CPU": 1, "GPU": count}}
+            for node, count in gpus.items()
+        ]
+
+        def begin(self, node):
+            exchange = SimpleNamespace(remote=lambda items: (node.name[:-1], tuple(item.id for item in items)))
+            node.actor = SimpleNamespace(exchange=exchange)
+            return exchange.remote([])
+
+        def get(call):
+            if call[0] in broken:
+                raise cluster.RayTaskError("exchange", "", BackendError("too little memory"))
+            return [SimpleNamespace(id=item_id, node=call[0]) for item_id in call[1]], {}, []
+
+        ray = SimpleNamespace(
+            init=Mock(), shutdown=Mock(), nodes=lambda: nodes, get=get, wait=lambda calls, **_: [calls]
+        )
+        monkeypatch.setattr(cluster, "ray", ray)
+        monkeypatch.setattr(cluster.Cluster, "_begin", begin)
+        monkeypatch.setattr(cluster.Cluster, "_stop", Mock())
+        notices, assignment = [], Assignment(config.load(name)[0], RunFolder(tmp_path))
+        with ExitStack() as stack:
+            results = cluster.Cluster(assignment, stack, notices.append, "").edit(SimpleNamespace(id=n) for n in "12")
+            return {result.node for result in results}, " ".join(notices)
+
+    return edit
+
+
+def test_a_ray_node_with_no_card_or_whose_models_do_not_start_does_not_end_the_run(ray_nodes):
+    for name in ("auto", "gpu"):
+        assert ray_nodes(name, {"head": 0, "a": 1}) == ({"a"}, "head- has no GPU, so it is given no items.")
+    assert ray_nodes("cpu", {"head": 0, "a": 1})[0] == ray_nodes("auto", {"head": 0, "a": 0})[0] == {"head", "a"}
+    assert ray_nodes("gpu", {"a": 1, "b": 1}, broken="a") == ({"b"}, "Going on without node a-: too little memory")
+    with pytest.raises(BackendError, match="too little memory"):
+        ray_nodes("gpu", {"a": 1, "b": 1}, broken="ab")
 
 
 def test_only_the_visible_cards_are_used(tmp_path, monkeypatch):
@@ -134,7 +301,7 @@ def test_equal_bindings_are_counted_once_and_stay_equal_when_placed(take_turns, 
 def test_gpu_loads_auk_once_and_needs_what_the_docs_say():
     loaded = config.load("gpu")[0]
     assert loaded.backends["speaker"] == loaded.backends["speech_editor"]
-    docs = (Path(__file__).parents[1] / "docs/configuration.md").read_text()
+    docs = (Path(__file__).parents[1] / "docs/gpus.md").read_text()
     assert f"| **Sum** | **{sum(placement.needs_gb(loaded).values()):.1f}** |" in docs
 
 

@@ -15,6 +15,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from agent.batch.health import ADVICE
 from agent.batch.machine import Assignment, Machine
+from agent.config import Config
+from agent.models.placement import needs_gb
 from agent.runs.folder import ItemResult
 from agent.runs.manifest import Item
 from agent.runs.meta import merged
@@ -55,7 +57,21 @@ class _Node:
     gpus: float
     actor: Any = None
     deaths: int = 0
+    has_started: bool = False
     held: dict[str, Item] = field(default_factory=dict)
+
+
+def _suitable(nodes: list[_Node], config: Config, notify: Notify) -> list[_Node]:
+    """Leave out the nodes with no card, such as a head node, if others have one that the config would use.
+
+    With `auto` such a node could edit, but with the small models, which would lower the whole run's quality.
+    """
+    if not (any(node.gpus for node in nodes) and (config.is_automatic or needs_gb(config))):
+        return nodes
+    for node in nodes:
+        if not node.gpus:
+            notify(f"{node.name} has no GPU, so it is given no items.")
+    return [node for node in nodes if node.gpus]
 
 
 class Cluster:
@@ -68,11 +84,12 @@ class Cluster:
             raise BackendError(f"the Ray cluster at {address} cannot be joined: {error}") from error
         stack.callback(ray.shutdown)
         self._assignment, self._notify, self.models = assignment, notify, dict[str, Any]()
-        self._nodes = [
+        nodes = [
             _Node(each["NodeID"], f"{each['NodeName']}-{each['NodeID'][:6]}", each["Resources"].get("GPU", 0))
             for each in ray.nodes()  # type: ignore[no-untyped-call]
             if each["Alive"] and each["Resources"].get("CPU")
         ]
+        self._nodes = _suitable(nodes, assignment.config, notify)
         stack.callback(self._stop)
 
     def edit(self, items: Iterable[Item]) -> Iterator[ItemResult]:
@@ -92,6 +109,12 @@ class Cluster:
                     self._notify(f"The Ray worker on {node.name} died{'' if again else ' for good'}. No item is lost.")
                     calls |= {self._begin(node): node} if again else {}
                     continue
+                except BackendError as error:
+                    if node.has_started or not calls:
+                        raise
+                    self._notify(f"Going on without {error}")
+                    continue
+                node.has_started = True
                 given = [waiting.popleft() for _ in range(min(len(waiting), self._assignment.workers - len(node.held)))]
                 node.held |= {item.id: item for item in given}
                 calls[node.actor.exchange.remote(given)] = node
@@ -99,7 +122,8 @@ class Cluster:
     def _begin(self, node: _Node) -> Any:
         """Start a node's actor, giving it no item yet, since that would have to wait for the models to load."""
         folder = self._assignment.folder
-        assignment = replace(self._assignment, folder=replace(folder, part=str(Path(folder.part, node.name))))
+        own_folder = replace(folder, part=str(Path(folder.part, node.name)))
+        assignment = replace(self._assignment, folder=own_folder, on_a_node=True)
         place = NodeAffinitySchedulingStrategy(node.id, soft=False)
         host: Any = ray.remote(_Host)
         # Ray may hide the GPUs from an actor that does not claim them.

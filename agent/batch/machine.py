@@ -31,6 +31,7 @@ class Assignment:
     output: Path | None = None
     sounds: Library | None = None
     plan: Plan | None = None
+    on_a_node: bool = False  # whether the config was chosen on another machine
 
 
 class Machine:
@@ -40,7 +41,11 @@ class Machine:
         config, folder, plan = assignment.config, assignment.folder, assignment.plan
         forking.prepare(not plan, assignment.workers)
         self._health = HealthCheck(notify)
-        self._servers = stack.enter_context(closing(Servers(config, assignment.sounds, folder.server_logs, notify)))
+        # The job keeps the run's config, by which a resumed run knows what is done. Only the models are the node's.
+        own, why = config.chosen_again() if assignment.on_a_node else (config, "")
+        if why:
+            notify(f"Config: {own.name}, since {why}.")
+        self._servers = stack.enter_context(closing(Servers(own, assignment.sounds, folder.server_logs, notify)))
         if not plan:
             self._servers.start_all()
         author: Author = "saved plan" if plan else "agent"

@@ -23,7 +23,7 @@ from tools.backends.llm.servers import Notify
 from tools.backends.reply_cache import ReplyCache
 from tools.context import Context
 from tools.inspections import inspections
-from tools.registry import ToolSpec, offered
+from tools.registry import Tool, ToolSpec, offered
 
 MakePlanner = Callable[[Renderer], Planner]
 
@@ -67,7 +67,7 @@ class ServedPlanner:
 
 
 def blank_observation(
-    tools: Mapping[str, ToolSpec], guidance: Guidance, inspections: Mapping[str, ToolSpec]
+    tools: Mapping[str, Tool], guidance: Guidance, inspections: Mapping[str, ToolSpec]
 ) -> Observation:
     """Return what the planner would see of an empty item, which is enough to build its prompts and schemas."""
     nothing = Renderer({"audio1": Clip(np.zeros((1, 160)), 16000)}).render(Plan())

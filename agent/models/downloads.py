@@ -47,6 +47,13 @@ def faults(config: Config) -> dict[str, str]:
     return found
 
 
+def require_room(model: Model) -> None:
+    """Raise unless this one model is here, or can be downloaded and has room."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    _require_space([(Path(HF_HUB_CACHE), download_gb(model))])
+
+
 def _require_space(needs_gb: Iterable[tuple[Path, float]]) -> None:
     disks: dict[int, tuple[Path, float]] = {}
     for folder, gb in needs_gb:

@@ -78,11 +78,12 @@ class Servers:
         config, idle = self._config, {"models": [], "gpu_gb": 0}
         unserved = {role: getattr(config, role).model_copy(update=idle) for role in ("planner", "captioner")}
         config = placement.placed(config.model_copy(update=unserved), placement.cards_gb())
-        alike = {name: own for name, own in config.backends.items() if own == config.backends[capability]}
+        alike = {name: own for name, own in config.backends.items() if own[:1] == config.backends[capability][:1]}
+        take_turns = config.take_turns  # Placed alone, the worker would seem to have the whole card.
         config, missing = startup.prepared(config.model_copy(update={"backends": alike}), self._notify)
         slot = self._logs / ".slot"
         started, failed = launch(
-            config.backends, self._logs, self._running, self._notify, config.take_turns, config.strict, slot
+            config.backends, self._logs, self._running, self._notify, take_turns, config.strict, slot
         )
         self._workers |= started
         self._unavailable |= missing | failed

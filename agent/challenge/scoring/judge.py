@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
@@ -12,7 +13,10 @@ from agent.challenge.scoring.judge_prompt import JudgePrompt
 from agent.challenge.scoring.records import MmaeRubric
 from agent.challenge.scoring.scores import Vote
 from agent.rubrics.multiple_choice import TEMPERATURE, VOTES, lettered, parsed
+from tools.audio import reading
 from tools.backends.llm.chat import Chat, Endpoint, Prompt, public_url, served_models
+from tools.backends.llm.transport import RequestFailed
+from tools.captions import audio_part
 from tools.errors import BackendError, InputError
 from tools.storage import derive_seed, digest
 
@@ -55,7 +59,16 @@ class Judge:
 
     def votes(self, question: JudgeQuestion) -> list[Vote]:
         """Collect the valid votes. A request that fails raises, so an outage is never taken for a wrong answer."""
-        audio = [part for name, path in question.heard.items() for part in _labelled(name, path)]
+        try:
+            return self._votes(question, reduced=False)
+        except RequestFailed as error:
+            if not error.is_refusal:
+                raise
+        # The server may limit a file's size. The judge hears 16 kHz mono, so sending only that loses it nothing.
+        return self._votes(question, reduced=True)
+
+    def _votes(self, question: JudgeQuestion, reduced: bool) -> list[Vote]:
+        audio = [part for name, path in question.heard.items() for part in _labelled(name, path, reduced)]
         votes: list[Vote] = []
         for attempt in range(1, ATTEMPTS + 1):
             if self.stopped.is_set():
@@ -72,7 +85,7 @@ class Judge:
             letter, reason = parsed(reply.text)
             if letter in choices:
                 right = choices[letter] == question.rubric.right_choice
-                votes.append(Vote(attempt=attempt, choice=choices[letter], right=right, reason=reason))
+                votes.append(Vote(attempt=attempt, choice=choices[letter], right=right, reason=reason, reduced=reduced))
             if len(votes) == VOTES:
                 break
         return votes
@@ -88,7 +101,11 @@ def connect(url: str, model: str | None, wording: JudgePrompt, seed: int) -> Jud
     return Judge(Chat(Endpoint(url, model or names[0], api_key_env=API_KEY_ENV), "judge"), wording, seed)
 
 
-def _labelled(name: str, path: Path) -> list[dict[str, object]]:
+def _labelled(name: str, path: Path, reduced: bool) -> list[dict[str, object]]:
+    label: dict[str, object] = {"type": "text", "text": f"<audio {name}>: "}
+    if reduced:
+        with suppress(InputError):  # A file that we cannot read is sent as it is, for the server to refuse again.
+            return [label, audio_part(reading.read(path))]
     kind = {".mp3": "mpeg", ".flac": "flac", ".ogg": "ogg"}.get(path.suffix.lower(), "wav")
     url = f"data:audio/{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
-    return [{"type": "text", "text": f"<audio {name}>: "}, {"type": "audio_url", "audio_url": {"url": url}}]
+    return [label, {"type": "audio_url", "audio_url": {"url": url}}]

@@ -1,11 +1,11 @@
 """Read the judge's prompt: ours, or one that the user supplies."""
 
 import ast
-import tomllib
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from agent import toml_file
 from agent.resources import shipped
 from agent.validation import decoded, explain
 from tools.backends.models import Settings
@@ -23,7 +23,7 @@ def read(path: Path | None = None) -> JudgePrompt:
     path = path or shipped("prompts") / "scoring" / "judge.toml"
     try:
         text = decoded(path)
-        return JudgePrompt.model_validate(_constants(text) if path.suffix == ".py" else tomllib.loads(text))
+        return JudgePrompt.model_validate(_constants(text) if path.suffix == ".py" else toml_file.parsed(text))
     except (ValueError, SyntaxError) as error:
         reason = explain(error) if isinstance(error, ValidationError) else error
         forms = 'TOML with "system" and "user", or a .py file that sets SYSTEM_PROMPT and USER_PREFIX to plain strings'

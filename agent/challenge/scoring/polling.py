@@ -1,5 +1,6 @@
 """Put many questions to the judge at once, keeping each answer so that it is never asked for twice."""
 
+from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
@@ -7,15 +8,17 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from tqdm import tqdm
 
 from agent.challenge.scoring.judge import Judge, JudgeQuestion
 from agent.challenge.scoring.scores import Vote, file_hash
+from tools.backends.llm.transport import RequestFailed
 from tools.errors import BackendError
 from tools.storage import digest
 
-FAILURES_IN_A_ROW = 30  # This exceeds an item's number of rubrics, so that one refused file does not stop the rest.
+FAILURES_IN_A_ROW = 30  # This exceeds an item's number of rubrics, so that one bad file does not stop the rest.
+REFUSED_ITEMS_IN_A_ROW = 10
 
 
 class Ballot(BaseModel):
@@ -24,9 +27,10 @@ class Ballot(BaseModel):
     rubric: int
     key: str  # a digest of all that the judge was sent
     votes: list[Vote]
+    refusal: str | None = Field(None, exclude=True)  # A refused rubric is not stored, so the next run asks it again.
 
 
-def poll(questions: Sequence[JudgeQuestion], judge: Judge, log: Path, workers: int) -> list[list[Vote]]:
+def poll(questions: Sequence[JudgeQuestion], judge: Judge, log: Path, workers: int) -> list[Ballot]:
     hashed, identity = cache(file_hash), judge.identity
     keys = [
         digest(identity, each.item_id, each.number, dict(each.rubric), [hashed(path) for path in each.heard.values()])
@@ -36,15 +40,17 @@ def poll(questions: Sequence[JudgeQuestion], judge: Judge, log: Path, workers: i
     todo = {key: question for key, question in zip(keys, questions, strict=True) if key not in known}
     with log.open("a", encoding="utf-8") as file, closing(_ask(todo, judge, workers)) as ballots:
         for ballot in tqdm(ballots, "Judging", len(keys), unit="rubric", initial=len(keys) - len(todo)):
-            known[ballot.key] = ballot.votes
+            known[ballot.key] = ballot
             if ballot.votes:
                 print(ballot.model_dump_json(), file=file, flush=True)
-    if keys and not any(known[key] for key in keys):
+    if keys and not any(known[key].votes for key in keys):
+        if refusal := known[keys[0]].refusal:
+            raise BackendError(f"the judge's server refused every request, so there is no score ({refusal})")
         raise BackendError("the judge never replied with a choice, so there is no score. Is it the right model?")
     return [known[key] for key in keys]
 
 
-def _read(log: Path) -> dict[str, list[Vote]]:
+def _read(log: Path) -> dict[str, Ballot]:
     log.parent.mkdir(parents=True, exist_ok=True)
     known = {}
     with log.open("a+b") as file:
@@ -54,24 +60,31 @@ def _read(log: Path) -> dict[str, list[Vote]]:
     for line in data.split(b"\n")[:-1]:
         with suppress(ValidationError):
             ballot = Ballot.model_validate_json(line)
-            known[ballot.key] = ballot.votes
+            known[ballot.key] = ballot
     return known
 
 
 def _ask(todo: Mapping[str, JudgeQuestion], judge: Judge, workers: int) -> Generator[Ballot, None, None]:
-    pool, failures, in_a_row = ThreadPoolExecutor(workers), [], 0
+    pool, failures, in_a_row = ThreadPoolExecutor(workers), [], Counter[str]()
     try:
         futures = {pool.submit(judge.votes, question): key for key, question in todo.items()}
         for future in as_completed(futures):
             question = todo[key := futures[future]]
+            ballot = Ballot(id=question.item_id, rubric=question.number, key=key, votes=[])
             try:
-                votes, in_a_row = future.result(), 0
+                ballot.votes = future.result()
+                in_a_row.clear()
             except BackendError as error:
-                failures.append(f"item {question.item_id}, rubric {question.number}: {error}")
-                if (in_a_row := in_a_row + 1) == FAILURES_IN_A_ROW:
-                    break
-            else:
-                yield Ballot(id=question.item_id, rubric=question.number, key=key, votes=votes)
+                in_a_row[question.item_id] += 1
+                # One item's files may be refused, whatever its number of rubrics. Many items mean a wrong server.
+                if isinstance(error, RequestFailed) and error.is_refusal and len(in_a_row) < REFUSED_ITEMS_IN_A_ROW:
+                    ballot.refusal = str(error)
+                else:
+                    failures.append(f"item {question.item_id}, rubric {question.number}: {error}")
+                    if in_a_row.total() >= FAILURES_IN_A_ROW:
+                        break
+                    continue
+            yield ballot
     except BaseException:
         judge.stopped.set()
         raise

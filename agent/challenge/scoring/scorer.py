@@ -18,15 +18,15 @@ def score(tasks: Sequence[Task], outputs: Mapping[str, Path], judge: Judge, plac
         if output := outputs.get(task.record.id):
             files = {f"input{n}": path for n, path in enumerate(task.inputs, 1)} | {"output": output}
             questions += [JudgeQuestion(task.record.id, n, rubric, files) for n, rubric in task.record.numbered.items()]
-    answers = poll(questions, judge, place / "votes.jsonl", workers)
-    votes = {(question.item_id, question.number): own for question, own in zip(questions, answers, strict=True)}
+    ballots = poll(questions, judge, place / "votes.jsonl", workers)
+    answers = {(each.id, each.rubric): {"votes": each.votes, "refusal": each.refusal} for each in ballots}
     items = [
         ItemScore(
             id=record.id,
             output=file_hash(outputs[record.id]) if record.id in outputs else None,
             groups=record.groups,
             rubrics=[
-                Judged(number=n, rubric=rubric, votes=votes.get((record.id, n), []))
+                Judged.model_validate({"number": n, "rubric": rubric, "votes": []} | answers.get((record.id, n), {}))
                 for n, rubric in record.numbered.items()
             ],
         )
@@ -38,9 +38,21 @@ def score(tasks: Sequence[Task], outputs: Mapping[str, Path], judge: Judge, plac
 
 def summary(scores: Scores) -> str:
     rows = {f"{axis}: {label}": rates for axis, groups in scores.by.items() for label, rates in groups.items()}
-    lines = [statistics.table({"overall": scores.overall} | rows)]
+    return "\n".join([statistics.table({"overall": scores.overall} | rows), *remarks(scores)])
+
+
+def remarks(scores: Scores) -> list[str]:
+    """Say what could not be judged as the protocol asks."""
+    lines, judged = [], [(item.id, each) for item in scores.items if item.output for each in item.rubrics]
     if missing := sum(not item.output for item in scores.items):
         lines.append(f"{missing} of {len(scores.items)} items have no output and score 0 (see --skip-missing).")
-    if short := sum(len(each.votes) < VOTES for item in scores.items if item.output for each in item.rubrics):
+    if refused := [(item_id, each.refusal) for item_id, each in judged if each.refusal]:
+        ids = ", ".join(dict.fromkeys(item_id for item_id, _ in refused))
+        lines.append(
+            f"Rubrics that the server refused, which count as failed: {len(refused)}, of {ids} ({refused[0][1]})."
+        )
+    if reduced := sum(any(vote.reduced for vote in each.votes) for _, each in judged):
+        lines.append(f"Rubrics whose files the server took only as 16 kHz mono: {reduced}.")
+    if short := sum(len(each.votes) < VOTES and not each.refusal for _, each in judged):
         lines.append(f"Rubrics with fewer than {VOTES} valid votes: {short}.")
-    return "\n".join(lines)
+    return lines

@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError, computed_field
+from pydantic import BaseModel, Field, ValidationError, computed_field
 
 from agent.challenge.scoring.records import CONSISTENCY, FOLLOWING, MmaeRubric
 from agent.validation import decoded, explain
@@ -20,12 +20,14 @@ class Vote(BaseModel):
     choice: str
     right: bool
     reason: str
+    reduced: bool = Field(False, exclude_if=lambda value: not value)  # whether the judge was sent smaller files
 
 
 class Judged(BaseModel):
     number: int
     rubric: MmaeRubric
     votes: list[Vote]
+    refusal: str | None = Field(None, exclude_if=lambda value: not value)  # why the judge's server would not take it
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -3,12 +3,12 @@
 import json
 import os
 import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
+from agent import toml_file
 from agent.challenge.submission.archive import Members, content
 from agent.challenge.submission.findings import Findings
 
@@ -21,7 +21,7 @@ def check(config: Mapping[str, Any], members: Members, findings: Findings) -> No
     for name, source in members.items():
         if name.endswith(".toml"):
             with suppress(ValueError):
-                named += _named(tomllib.loads(content(source).decode("utf-8-sig")))
+                named += _named(toml_file.parsed(content(source).decode("utf-8-sig")))
     keys = {(name, key.strip()) for name, written in named for key in (os.environ.get(name), written) if key}
     forms = sorted({(name, form) for name, key in keys if key not in ("", "***") for form in _forms(key)})
     for member, source in members.items() if forms else ():

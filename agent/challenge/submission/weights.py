@@ -1,15 +1,15 @@
 """Every model must have been public before the challenge's cutoff."""
 
-import tomllib
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from agent import toml_file
 from agent.challenge.submission.findings import Findings
 from agent.runs.record import RunMeta, Weights
-from agent.validation import decoded, explain
+from agent.validation import explain
 from tools.backends.models import Model
 from tools.errors import InputError
 
@@ -68,11 +68,9 @@ def _used(role: str, weights: Weights, served_as: str | None = None) -> Used:
 
 def _declared(path: Path) -> Weights:
     try:
-        weights = Weights.model_validate(tomllib.loads(decoded(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: {error}") from error
-    except ValidationError as error:
-        raise InputError(f"{path}: {explain(error)}") from error
+        weights = Weights.model_validate(toml_file.read(path))
+    except ValueError as error:
+        raise InputError(f"{path}: {explain(error) if isinstance(error, ValidationError) else error}") from error
     if missing := [name for name, value in weights if not str(value or "").strip()]:
         raise InputError(f"{path} lacks {', '.join(missing)}")
     return weights
