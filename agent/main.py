@@ -11,6 +11,7 @@ COMMANDS = {
     "run": "edit one file, or the items of a manifest",
     "replay": "make a run's audio again from its traces",
     "evaluate": "score a run with MMAE's rubrics",
+    "mmae": "go from nothing to a score on MMAE",
     "submit": "check a run, and pack it for the challenge",
     "doctor": "say which models work on this machine",
     "serve": "keep the models running between runs",
