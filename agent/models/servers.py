@@ -1,7 +1,7 @@
 """Own the processes that serve a config's models."""
 
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from agent.models.clients import Models, ServedPlanner
 from tools.audio.library import Library
 from tools.backends.client import Worker
 from tools.backends.llm.chat import Endpoint, public_url
+from tools.backends.llm.dialect import Dialect
 from tools.backends.llm.servers import Notify
 from tools.backends.workers.launch import launch
 
@@ -77,11 +78,12 @@ class Servers:
         config, idle = self._config, {"models": [], "gpu_gb": 0}
         unserved = {role: getattr(config, role).model_copy(update=idle) for role in ("planner", "captioner")}
         config = placement.placed(config.model_copy(update=unserved), placement.cards_gb())
-        alike = {name: own for name, own in config.backends.items() if own == config.backends[capability]}
+        alike = {name: own for name, own in config.backends.items() if own[:1] == config.backends[capability][:1]}
+        take_turns = config.take_turns  # Placed alone, the worker would seem to have the whole card.
         config, missing = startup.prepared(config.model_copy(update={"backends": alike}), self._notify)
         slot = self._logs / ".slot"
         started, failed = launch(
-            config.backends, self._logs, self._running, self._notify, config.take_turns, config.strict, slot
+            config.backends, self._logs, self._running, self._notify, take_turns, config.strict, slot
         )
         self._workers |= started
         self._unavailable |= missing | failed
@@ -89,4 +91,5 @@ class Servers:
 
 def _served(endpoint: Endpoint) -> dict[str, Any]:
     weights = endpoint.model.model_dump(mode="json") if endpoint.model else {"id": endpoint.name}
-    return weights | {"base_url": public_url(endpoint.base_url)}
+    dialect = {} if endpoint.dialect == Dialect() else {"dialect": asdict(endpoint.dialect)}
+    return weights | {"base_url": public_url(endpoint.base_url)} | dialect
