@@ -27,6 +27,7 @@ from signals import (
 from tools.audio.clip import Clip
 from tools.audio.spans import Span
 from tools.context import Context
+from tools.errors import BackendError
 
 TUNE, TALK = recording("tune.flac"), recording("talk.flac")  # the tune is in A minor, with a note every 0.5 s
 A_MINOR = [0, 2, 3, 5, 7, 8, 10]  # in semitones from A
@@ -180,3 +181,12 @@ def test_an_extender_gives_the_highs_back_at_the_inputs_rate():
     assert failures(rendering) == ["words: no recogniser can listen to the result"]
     assert band_db(rendering.output.clip, 9000, 15000) > band_db(dull, 9000, 15000) + 30
     assert band_db(rendering.output.clip, 100, 7000) == pytest.approx(band_db(dull, 100, 7000), abs=0.5)
+
+    def broken(clip):
+        raise BackendError("the bandwidth_extender failed")
+
+    editor = SimpleNamespace(modes=("bandwidth",), redeliver=lambda clip, **_: extend(clip))
+    listeners = {"voice_detector": fakes.LevelDetector(), "event_detector": fakes.BandDetector(speech=(100, 3000))}
+    context = fakes.context(bandwidth_extender=SimpleNamespace(extend=broken), speech_editor=editor, **listeners)
+    instead = rounds(dull, [step("restore")], context=context).output.clip
+    assert band_db(instead, 9000, 15000) > band_db(dull, 9000, 15000) + 30

@@ -14,7 +14,7 @@ from tools.audio.take import Take
 from tools.backends.capabilities import BANDWIDTH_EXTENDER, SPEECH_EDITOR, VOICE_DETECTOR
 from tools.checks.speech import TranscriptChecks
 from tools.edit import Edit
-from tools.errors import ToolError, Unavailable
+from tools.errors import BackendError, ToolError, Unavailable
 from tools.generate import new_speech
 from tools.registry import tool
 from tools.result import Check, Claim, Result
@@ -67,8 +67,8 @@ def restore(edit: Edit, fault: Fault | None = None, target: Target | None = None
         raise Unavailable("nothing here can make up the frequencies that a recording lacks")
     edge_hz = _edge_hz(edit.clip.gathered(spans)) if mendable else 0
     if mendable and (fault == "bandwidth" or (not fault and edge_hz < min(12000, 0.4 * edit.clip.rate_hz))):
-        take = _regenerated(edit, take, spans, "bandwidth")
-        drawn = drawn or not edit.context.backends.has(BANDWIDTH_EXTENDER)
+        extended = _extended(edit, take, spans)
+        take, drawn = extended or _regenerated(edit, take, spans, "bandwidth"), drawn or not extended
         claims += [_wider(spans, edge_hz), *TranscriptChecks(edit, take, spans).remain()]
         done.append(f"the highs above {edge_hz:.0f} Hz")
     if not done:
@@ -93,15 +93,25 @@ def _editor_mends(edit: Edit, fault: Fault) -> bool:
     return bool(scene.speech) and not scene.is_music([edit.clip.whole])
 
 
+def _extended(edit: Edit, take: Take, spans: Sequence[Span]) -> Take | None:
+    """Restore the highs with the extender. Return None if there is none, or it fails and the speech editor can try."""
+    backends = edit.context.backends
+    if not backends.has(BANDWIDTH_EXTENDER):
+        return None
+    try:
+        made = [(span, backends.bandwidth_extender.extend(clip=take.clip[span])) for span in spans]
+    except BackendError:
+        if _editor_mends(edit, "bandwidth"):
+            return None
+        raise
+    return splice.overwritten(take, [(span, conformed(new, take.clip[span])) for span, new in made])
+
+
 def _regenerated(edit: Edit, take: Take, spans: Sequence[Span], fault: Fault) -> Take:
-    backends, changes = edit.context.backends, []
-    extends = fault == "bandwidth" and backends.has(BANDWIDTH_EXTENDER)
-    for span in spans if extends else Voice(edit, spans).phrases():
+    changes = []
+    for span in Voice(edit, spans).phrases():
         old = take.clip[span]
-        if extends:
-            new = backends.bandwidth_extender.extend(clip=old)
-        else:
-            new = backends.speech_editor.redeliver(old, fault, "", "en", edit.context.draws()[0])
+        new = edit.context.backends.speech_editor.redeliver(old, fault, "", "en", edit.context.draws()[0])
         changes.append((span, conformed(new, old)))
     return splice.overwritten(take, changes)
 
