@@ -47,7 +47,7 @@ class Edit:
 
     @property
     def edition(self) -> int:
-        return getattr(self.context.backends, "edition", 2)
+        return self.context.backends.edition
 
     @property
     def separated(self) -> bool:

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 
 from agent.plan import references
 from tools.audio.timemap import Anchor
+from tools.backends.client import EDITION
 from tools.errors import ToolError
 from tools.registry import all_tools
 from tools.scene.target import Strict
@@ -75,7 +76,7 @@ class Plan(Strict):
             return found
         raise ToolError(f'there is no step "{step_id}"; there is {", ".join(s.id for s in self.steps) or "none"}')
 
-    def patched(self, patch: Sequence[Proposal], round: int, edition: int = 2) -> "Plan":
+    def patched(self, patch: Sequence[Proposal], round: int, edition: int = EDITION) -> "Plan":
         plan = self
         for proposal in patch:
             plan = plan.model_copy(update={"ids_used": plan.ids_used + 1})._applied(proposal, round, edition)

@@ -22,6 +22,9 @@ from tools.storage import derive_seed, digest
 
 RESTART_S = 20
 LONG_S = 300  # longer audio is not stored with a run
+# This numbers the rules by which sounds are found and separated. A replay follows those of its run, whose models'
+# replies are the only ones that it has.
+EDITION = 2
 IDENTITY = {"adapter", "options", "packages", "commits", "code"}
 
 
@@ -57,6 +60,7 @@ class Backends:
     translator: Chat | None = None
     on_demand: frozenset[str] = frozenset()  # capabilities whose workers `start_worker` starts, or has started
     start_worker: Callable[[str], Worker | None] = lambda _: None
+    edition: int = EDITION
 
     @property
     def capabilities(self) -> set[str]:
@@ -153,6 +157,14 @@ class Backends:
     def separator(self, capability: str) -> can.Separator:
         """The speech, stem and sound separators share this protocol."""
         return cast(can.Separator, _Remote(self, capability, can.Separator))
+
+    @property
+    def layer_finder(self) -> can.LayerFinder:
+        return cast(can.LayerFinder, _Remote(self, can.SOUND_SEPARATOR, can.LayerFinder))
+
+    @property
+    def voice_extractor(self) -> can.VoiceExtractor:
+        return cast(can.VoiceExtractor, _Remote(self, can.VOICE_EXTRACTOR, can.VoiceExtractor))
 
     def maker(self, capability: str) -> can.SoundMaker:
         """The sound maker and the music maker share this protocol."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from tools.errors import BackendError
+from tools.storage import cache_folder, digest
 
 
 class Settings(BaseModel):
@@ -15,7 +16,10 @@ class Settings(BaseModel):
 
 
 class Model(Settings):
-    """`id` is a Hugging Face repository, or a folder: one that starts with /, ./, ~ or $."""
+    """`id` is a Hugging Face repository, a folder (one that starts with /, ./, ~ or $), or a web address.
+
+    A web address has each of `files` below it, and their SHA-256 hashes, joined by spaces, as its `revision`.
+    """
 
     id: str
     revision: str | None = None
@@ -28,6 +32,10 @@ class Model(Settings):
     def local(self) -> bool:
         return self.id.startswith(("/", ".", "~", "$"))
 
+    @property
+    def on_web(self) -> bool:
+        return "://" in self.id
+
 
 def fetch(model: Model) -> Path:
     """Return the folder that holds the model's files, downloading them if needed."""
@@ -39,7 +47,7 @@ def fetch(model: Model) -> Path:
 
 def resolved(model: Model, folder: Path) -> Model:
     """Return the model with its revision set to the commit that was actually fetched."""
-    return model if model.local else model.model_copy(update={"revision": folder.name})
+    return model if model.local or model.on_web else model.model_copy(update={"revision": folder.name})
 
 
 def _missing(model: Model, folder: Path) -> list[str]:
@@ -54,7 +62,7 @@ def download_gb(model: Model) -> float:
     """Return how many gigabytes remain to be downloaded. Raise `BackendError` if the hub refuses the model."""
     from huggingface_hub import snapshot_download
 
-    if model.local:
+    if model.local or model.on_web:  # What is on the web is small enough to be fetched at once.
         fetch(model)
     if is_here(model):
         return 0
@@ -71,6 +79,8 @@ def _stored(model: Model) -> Path | None:
     try:
         if model.local:
             return fetch(model)
+        if model.on_web:
+            return None if _missing(model, _web_folder(model)) else _web_folder(model)
         patterns = model.files or None
         folder = Path(
             snapshot_download(model.id, revision=model.revision, allow_patterns=patterns, local_files_only=True)
@@ -86,9 +96,23 @@ def _download(model: Model) -> Path:
     if model.files and (folder := _stored(model)):
         return folder
     try:
+        if model.on_web:
+            return _from_web(model)
         return Path(snapshot_download(model.id, revision=model.revision, allow_patterns=model.files or None))
     except Exception as error:
         raise _refusal(model, error) from error
+
+
+def _web_folder(model: Model) -> Path:
+    return cache_folder("weights") / digest(model.id, model.revision)[:16]
+
+
+def _from_web(model: Model) -> Path:
+    import pooch
+
+    for name, sha256 in zip(model.files, (model.revision or "").split(), strict=True):
+        pooch.retrieve(f"{model.id}/{name}", sha256, name, _web_folder(model))
+    return _web_folder(model)
 
 
 def _refusal(model: Model, error: BaseException) -> BackendError:

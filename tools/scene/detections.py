@@ -30,7 +30,7 @@ from tools.scene.entries import LabelledSpan, Turn, Word, overlap
 from tools.scene.speech import Listener, spans_above
 from tools.text.descriptions import MAY_BE_SPEECH, MUSICAL
 
-BACKDROP_DB = 19
+BACKDROP_DB, TROUGH_DB = 19, 26
 SEPARATED_WHOLE_S = 300
 SUSTAINED_S = 3
 PULSE_S = 0.16
@@ -48,7 +48,7 @@ class Detections:
 
     @property
     def edition(self) -> int:
-        return getattr(self.backends, "edition", 2)
+        return self.backends.edition
 
     @cached_property
     def speech(self) -> list[Span]:
@@ -179,7 +179,9 @@ class Detections:
         """Return whether the spans hold music, even if a detector hears the voice over it as speech."""
         if self.is_music(spans):
             return True
-        return self.edition > 1 and bool(behind := self.behind_speech) and bool(behind and behind.is_music(spans))
+        if self.edition == 1 or not self.has_backdrop:
+            return False
+        return any(MUSICAL.search(tag.label) for tag in [*self.tags, *(self.behind_speech or self).tags])
 
     def is_continuous(self, spans: Sequence[Span]) -> bool:
         """Return whether the sound hardly ever stops within the spans."""
@@ -204,9 +206,15 @@ class Detections:
         """Return whether the background is heard through most of the speech, allowing for the rests of music."""
         frames, speech_db = self.clip.to_frames, active_level_db(self.clip.gathered(self.speech))
         levels_db = envelope_db(band_passed(behind, 70, None, 4), 0.1)
-        heard = union(runs(levels_db > speech_db - BACKDROP_DB, max(1, frames(0.1))), frames(0.7))
-        lasting = [span for span in heard if span.frames > min(frames(SUSTAINED_S), 0.8 * self.clip.frames)]
-        return shared_frames(lasting, self.speech) > 0.5 * sum(span.frames for span in self.speech)
+
+        def above(depth_db: float, bridge_s: float) -> list[Span]:
+            return union(runs(levels_db > speech_db - depth_db, max(1, frames(0.1))), frames(bridge_s))
+
+        least = min(frames(SUSTAINED_S), 0.8 * self.clip.frames)
+        lasting = [span for span in above(BACKDROP_DB, 0.7) if span.frames > least]
+        # Waves and traffic sink between their swells, but never stop.
+        lasting += [span for span in above(TROUGH_DB, 1) if shared_frames(above(MISSED_DB, 0), [span]) > least]
+        return shared_frames(self.speech, lasting) > 0.5 * sum(span.frames for span in self.speech)
 
     @cached_property
     def background(self) -> "Detections":

@@ -1,13 +1,12 @@
 """Find the sounds that lie over or under others: during speech, passing over a bed, and steady under music."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from tools.audio.clip import Clip
 from tools.audio.levels import level_db
 from tools.audio.measures import HOP_S, active_level_db, envelope_db
 from tools.audio.spans import Span, intersection, runs, touching, union
-from tools.backends.capabilities import BED, LAYERS, PASSING, SOUND_SEPARATOR, STEADY
+from tools.backends.capabilities import BED, LAYERS, PASSING, SOUND_SEPARATOR, STEADY, Stems
 from tools.scene.detections import SEPARATED_WHOLE_S, Detections
 
 RUN_GAP_S = 0.8  # Similar sounds with a shorter gap are one occurrence, like the knocks of a run.
@@ -32,7 +31,7 @@ def finds_layers(scene: Detections) -> bool:
 def passing(scene: Detections, stretch: Span) -> list[Layer]:
     """Return what stands out from the bed that fills the stretch."""
     clip, found = scene.clip[stretch], []
-    standouts = scene.backends.call(SOUND_SEPARATOR, "standouts", clip=clip)[:MOST_PASSING]
+    standouts = scene.backends.layer_finder.standouts(clip=clip)[:MOST_PASSING]
     for each in standouts:
         span, times = Span(*map(clip.to_frames, (each["start_s"], each["end_s"]))), [(each["start_s"], each["end_s"])]
         stems = _separated(scene, clip, PASSING, times)["target"], _separated(scene, clip, BED, times)["rest"]
@@ -67,6 +66,5 @@ def during_speech(scene: Detections, behind: Detections) -> list[Layer]:
     ]
 
 
-def _separated(scene: Detections, clip: Clip, what: str, times: Sequence[tuple[float, float]]) -> dict[str, Clip]:
-    stems = scene.backends.separator(SOUND_SEPARATOR).separate(clip=clip, what=what, spans=list(times), candidate=0)
-    return {"target": stems["target"], "rest": stems["rest"]}
+def _separated(scene: Detections, clip: Clip, what: str, times: list[tuple[float, float]]) -> Stems:
+    return scene.backends.separator(SOUND_SEPARATOR).separate(clip=clip, what=what, spans=times, candidate=0)

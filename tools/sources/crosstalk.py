@@ -8,7 +8,6 @@ from tools.audio import stems
 from tools.audio.clip import Clip
 from tools.audio.levels import window
 from tools.audio.spans import Span, complement, intersection, shared_frames, union
-from tools.backends.capabilities import VOICE_EXTRACTOR
 from tools.errors import Unavailable
 from tools.scene.scene import Scene
 
@@ -33,7 +32,7 @@ def voice_of(scene: Scene, spans: Sequence[Span]) -> Clip:
     like, samples, blend = clip.gathered(alone[sampled]), clip.samples.copy(), clip.to_frames(BLEND_S)
     for span in union(each.widened(blend, clip.frames) for each in intersection(scene.crosstalk, spans)):
         heard = span.widened(clip.to_frames(CONTEXT_S), clip.frames)
-        voice = scene.backends.call(VOICE_EXTRACTOR, "extract", clip=clip[heard], like=like)
+        voice = scene.backends.voice_extractor.extract(clip=clip[heard], like=like)
         mix = clip[heard].converted(voice.rate_hz, voice.channels).fitted(voice.frames)
         own = stems.masked_like(clip[heard], voice, mix.holding(mix.samples - voice.samples))[
             span.shifted(-heard.start)

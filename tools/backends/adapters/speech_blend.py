@@ -18,7 +18,7 @@ from tools.backends.worker import Backend
 # regression on mixes with known sources.
 WEIGHTS = {3: (0.18, 0.58, 0.45), 4: (0.16, 0.52, 0.39, 0.19)}
 # What is in doubt goes to the stem that was not asked for.
-SPEECH_BIAS, BACKGROUND_BIAS = -0.55, 0.9
+SPEECH_BIAS, BACKGROUND_BIAS = -0.3, 0.9
 
 
 class SpeechBlend(Backend, Separator):
@@ -43,6 +43,8 @@ class SpeechBlend(Backend, Separator):
 
     def _odds(self, mono: Clip) -> Samples:
         """Return the log odds that each cell is speech."""
+        from scipy.ndimage import uniform_filter
+
         if self._latest[0] == mono.sha256:
             return self._latest[1]
         power = spectra.power(mono)
@@ -53,6 +55,8 @@ class SpeechBlend(Backend, Separator):
         chances = np.clip(gains, 0.01, 0.99)
         each = np.log(chances / (1 - chances))
         odds = np.tensordot(WEIGHTS[len(each)], each, 1)
+        # The models blur a voice's harmonics into their surroundings, so the contrast is raised.
+        odds = 1.8 * odds - 0.36 * uniform_filter(odds, (5, 5)) - 0.3 * uniform_filter(odds, (33, 3))
         # Above GTCRN's range, RNNoise and the top of that range decide together.
         top = int(0.47 * SPEECH_RATE_HZ * spectra.WINDOW_S)
         if mono.rate_hz > SPEECH_RATE_HZ:

@@ -19,7 +19,7 @@ BINS = 1024  # The model hears nothing above these, which end at 11 kHz.
 DEPTH = 6
 PASSAGE_S = 11.8  # This is about the length that it was trained on.
 TRAINED_RMS = 0.12
-VOCAL_ODDS, BACKGROUND_ODDS = 0.25, 2.5  # What is in doubt goes to the stem that was not asked for.
+VOCAL_ODDS, BACKGROUND_ODDS = 0.1, 2.5  # What is in doubt goes to the stem that was not asked for.
 
 
 class Spleeter(Backend, Separator):
