@@ -168,7 +168,7 @@ def translate(edit: Edit, language: Text, target: Target | None = None) -> Resul
     """Translate speech into another language, in the same voice."""
     if not (code := code_of(language)):
         raise Unavailable(f"{quoted(language)} is not a language that can be spoken here")
-    new_speech.require(edit.context, SPEAKER, code)
+    new_speech.speaker_of(edit.context, code)
     whole = Voice.at(edit, target, replaced=True)
     said_in = {span: words for span in whole.phrases() if (words := whole.said_in(span))}
     said_in = {span: words for span, words in said_in.items() if any(word.language != code for word in words)}

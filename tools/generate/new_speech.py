@@ -12,6 +12,7 @@ from tools.audio.spans import Span
 from tools.audio.stems import advanced
 from tools.audio.voicing import median_pitch_hz, voice_height
 from tools.backends.capabilities import CLONES, SPEAKER, SPEECH_EDITOR
+from tools.backends.stock import SECOND_SPEAKER
 from tools.context import Context
 from tools.errors import ToolError, Unavailable
 from tools.scene.entries import Word
@@ -48,6 +49,14 @@ def can(context: Context, capability: str, language: str | None, mode: str | Non
     return True
 
 
+def speaker_of(context: Context, language: str) -> str:
+    """Return the capability that speaks the language. The second speaker is started only if the first cannot."""
+    if not can(context, SPEAKER, language) and can(context, SECOND_SPEAKER, language):
+        return SECOND_SPEAKER
+    require(context, SPEAKER, language)
+    return SPEAKER
+
+
 def formants_of(clip: Clip) -> float:
     """Estimate the voice's formant ratio relative to a man's voice."""
     return float(np.interp(voice_height(clip) or 0, [-0.7, 0.7, 2], [ratio for _, ratio in KINDS.values()]))
@@ -82,10 +91,10 @@ def said(
 
     A later one is wanted only when the one before was not understood, so each is said more plainly than the last.
     """
-    require(context, SPEAKER, language)
+    speaker = speaker_of(context, language)
     if not tokens(text):
         raise ToolError(f"{quoted(text)} has no words to say")
-    clones, wanted = can(context, SPEAKER, language, CLONES), voices.wanted(voice or "")
+    clones, wanted = can(context, speaker, language, CLONES), voices.wanted(voice or "")
     if wanted.beyond and not clones:
         raise Unavailable(f"the speaker has plain voices only, and none that is {quoted(' '.join(wanted.beyond))}")
     like = None if voice else like
@@ -95,12 +104,12 @@ def said(
         paced_s = duration_s
         if duration_s and number:
             paced_s = max(duration_s, _letters(text, language) * LETTER_S * (1 + number / 8))
-        made = without_silence(
-            context.backends.speaker.say(text, language, asked_voice, asked_like, paced_s, candidate)
-        )
+        asked = {"voice": asked_voice, "like": asked_like, "duration_s": paced_s, "candidate": candidate}
+        made = without_silence(context.backends.call(speaker, "say", text=text, language=language, **asked))
         if like and not clones:
             # A word or two, said alone, have the tune of a whole sentence. In the middle of one they are flatter.
-            intervals = 0.7 if len(tokens(text)) < 4 and not number else 1
+            # In Chinese that tune is part of the word.
+            intervals = 0.7 if len(tokens(text)) < 4 and not number and language != "zh" else 1
             hz = median_pitch_hz(like)
             made = retuned(made, hz) if number > 1 and hz else toward(made, like, intervals=intervals)
             made = _in_its_room(made, like, context.seed)
