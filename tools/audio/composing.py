@@ -21,12 +21,17 @@ PROGRESSIONS = {"major": [(0, 4), (-3, 3), (-7, 4), (-5, 4)], "minor": [(0, 3), 
 RING_S = 2.5
 
 
+def mood(description: str) -> tuple[float, list[tuple[int, int]]]:
+    """Return the seconds from one note to the next, and the chords, that suit the description."""
+    step_s = 0.25 if re.search("happy|cheerful|upbeat", description) else 0.4
+    return step_s, PROGRESSIONS["minor" if re.search("sad|melanchol", description) else "major"]
+
+
 def composed(description: str, duration_s: float, seed: int) -> Clip | None:
     if not PLAIN.fullmatch(description) or ("piano" in description and "guitar" in description):
         return None
     random = np.random.default_rng(seed)
-    step_s = 0.25 if re.search("happy|cheerful|upbeat", description) else 0.4
-    chords, key = PROGRESSIONS["minor" if re.search("sad|melanchol", description) else "major"], random.integers(55, 62)
+    (step_s, chords), key = mood(description), random.integers(55, 62)
     frames, ring = max(1, round(duration_s * RATE_HZ)), round(RING_S * RATE_HZ)
     samples = np.zeros((2, frames + ring))
     for step in range(int(np.ceil(duration_s / step_s))):

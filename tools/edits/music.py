@@ -7,17 +7,19 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from tools.audio import measures, parts, rhythm, splice
+from tools.audio import arranging, measures, parts, rhythm, splice
 from tools.audio.clip import Clip
 from tools.audio.conforming import levelled
 from tools.audio.levels import amplified, gain_to_db, window
 from tools.audio.spans import Span, union
 from tools.audio.voicing import pitch_hz
 from tools.backends.capabilities import EVENT_DETECTOR, MUSIC_EDITOR, STEM_SEPARATOR, VOICE_DETECTOR
+from tools.backends.stock import NOTE_PLAYER
 from tools.edit import STRENGTHS, Edit, Strength
 from tools.edits.combining import laid_over
 from tools.errors import ToolError, Unavailable
-from tools.generate import new_sound, new_speech
+from tools.events import Chosen
+from tools.generate import new_sound, new_speech, stock
 from tools.generate.candidates import first_right
 from tools.registry import tool
 from tools.result import Check, Claim, Result
@@ -25,6 +27,7 @@ from tools.scene.listing import quoted
 from tools.scene.target import Target, Text
 from tools.sources.targeting import material
 from tools.sources.voice import Voice
+from tools.text.descriptions import core
 
 # The first match wins, so "bass drum" means drums, and "rhythm guitar" or "harmonica" means an instrument.
 KINDS = (
@@ -65,7 +68,9 @@ def add_part(
     """Add drums, a harmony or an instrument that plays in time and in tune with the music."""
     spans, clip = union(edit.spans(during)), edit.clip
     gain_db = UNDER_DB + db + gain_to_db(edit.scale * STRENGTHS[strength])
-    computable = _kind(part) != "instrument"
+    instruments = _playable(edit, part)
+    computable = _kind(part) != "instrument" or bool(instruments)
+    struck = _kind(part) == "drums" or any(each.manner == "hits" for each in instruments)
     generable = _kind(part) != "harmony" and new_speech.can(edit.context, MUSIC_EDITOR, None, "part")
     generated = generable and not (computable and edit.context.other_backend)
 
@@ -77,7 +82,7 @@ def add_part(
                 (span.start, edit.made(clip.holding(made[span].samples * edge), n))
                 for n, (span, edge) in enumerate(zip(spans, edges, strict=True))
             ]
-            own = _on_the_beat(edit, spans) if _kind(part) == "drums" else _key_holds(clip, spans)
+            own = _on_the_beat(edit, spans) if struck else _key_holds(clip, spans)
             yield laid_over(edit, layers, f"added {quoted(part)}").also([own, _tempo_holds(clip, spans)])
 
     result = first_right(edit, part, results(), drawn=generated)
@@ -132,9 +137,13 @@ def _computed_parts(edit: Edit, part: str) -> Iterator[Clip]:
             raise ToolError("no beat is heard that drums could follow")
         yield parts.drums(clip, beats, edit.context.seed)
         return
+    if instruments := _playable(edit, part):
+        yield _played(edit, part, instruments, pulse.beats_s if pulse else [])
+        return
     if kind == "instrument":
+        plain = ", or a usual instrument with no style" if edit.context.backends.has(NOTE_PLAYER) else ""
         raise Unavailable(
-            f"nothing here plays {quoted(part)} in time with music; only drums, bass, chords or a harmony"
+            f"nothing here plays {quoted(part)} in time with music; only drums, bass, chords or a harmony{plain}"
         )
     if not (key := rhythm.key(clip)):
         raise ToolError("no key is heard that a part could follow")
@@ -145,6 +154,31 @@ def _computed_parts(edit: Edit, part: str) -> Iterator[Clip]:
         )
     changes = beats[:: 1 if kind == "bass" else 2] or list(range(0, clip.frames, clip.rate_hz))
     yield parts.chords(clip, key, sorted({*changes, clip.frames}), bass=kind == "bass")
+
+
+def _playable(edit: Edit, part: str) -> list[arranging.Instrument]:
+    instruments = arranging.instruments(core(part)) if _kind(part) in ("instrument", "chords") else []
+    return instruments if instruments and edit.context.backends.has(NOTE_PLAYER) else []
+
+
+def _played(edit: Edit, part: str, instruments: list[arranging.Instrument], beats_s: Sequence[float]) -> Clip:
+    clip, struck = edit.clip, [each.manner == "hits" for each in instruments]
+    if any(struck) and not beats_s:
+        raise ToolError(f"no beat is heard that {quoted(part)} could follow")
+    if not (key := "C major" if all(struck) else rhythm.key(clip)):
+        raise ToolError("no key is heard that a part could follow")
+    chords = arranging.heard_chords(clip, key, beats_s or np.arange(0, clip.duration_s, 0.5).tolist())
+    made = stock.played(edit.context, instruments, chords, clip.duration_s)
+    credit = Chosen(
+        wanted=part,
+        candidates=[(made["name"], 1)],
+        index=0,
+        audio=made["clip"].sha256,
+        source=made["source"],
+        licence=made["licence"],
+    )
+    edit.context.backends.emit(credit)
+    return made["clip"]
 
 
 def _sung(edit: Edit) -> bool:

@@ -1,4 +1,4 @@
-"""Get a new sound for a description: synthesised, generated or from the library, whichever fits best."""
+"""Get a new sound for a description: synthesised, generated, from the library or from the ready-made collections."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,10 +12,12 @@ from tools.audio.library import Sound
 from tools.audio.spans import Span, hull
 from tools.audio.synthesis import synthesised
 from tools.backends.capabilities import EVENT_DETECTOR, MUSIC_MAKER, SOUND_MAKER, TEXT_MATCHER
+from tools.backends.stock import Credited
 from tools.captions import Captioner
 from tools.context import Context
 from tools.errors import BackendError, InputError, Unavailable
 from tools.events import Chosen
+from tools.generate import stock
 from tools.result import Alternative, Check
 from tools.scene.listing import quoted
 from tools.text.descriptions import concepts, core, is_music, word_stems
@@ -49,11 +51,8 @@ def best(context: Context, description: str, duration_s: float | None, bed: bool
         *_generated(context, description, min(duration_s or EVENT_S, LONGEST_S)),
         *_from_library(context, description),
     ]
-    if not found and is_music(description):
-        music = composed(core(description), min(duration_s or EVENT_S, LONGEST_S), context.seed)
-        found = [Candidate(music, f"synthesised {'guitar' if 'guitar' in description else 'piano'}")] if music else []
     if not found:
-        raise Unavailable(_nothing_for(context, description))
+        found = [_ready_made(context, description, min(duration_s or EVENT_S, LONGEST_S))]
     scores = [each.fit + _likeness(context, each.clip, description) if len(found) > 1 else each.fit for each in found]
     question = f"Is this a clean recording of {core(description)}, and nothing else?"
     index = Captioner(context).favourite([each.clip for each in found], scores, question)
@@ -105,6 +104,21 @@ def _generated(context: Context, description: str, duration_s: float) -> Iterato
             return
         if trimmed := _trimmed(clip):
             yield Candidate(trimmed, f"generated {number + 1}")
+
+
+def _ready_made(context: Context, description: str, duration_s: float) -> Candidate:
+    if played := stock.music(context, description, duration_s):
+        # The instrument is certain, but whether the notes suit the description has to be heard.
+        return _credited(played, played["clip"], description, stock.UNPROVEN_FIT)
+    if is_music(description) and (music := composed(core(description), duration_s, context.seed)):
+        return Candidate(music, f"synthesised {'guitar' if 'guitar' in description else 'piano'}")
+    if (found := stock.sound(context, description)) and (trimmed := _trimmed(found[0]["clip"])):
+        return _credited(found[0], trimmed, description, found[1])
+    raise Unavailable(_nothing_for(context, description))
+
+
+def _credited(found: Credited, clip: Clip, description: str, fit: float) -> Candidate:
+    return Candidate(clip, found["name"], fit, Sound(found["name"], description, found["source"], found["licence"]))
 
 
 def _matches(context: Context, description: str) -> list[tuple[float, Sound]]:
