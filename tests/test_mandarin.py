@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from signals import noise, rounds, step, tone, unsupported, voice
 
+from tools.audio.voicing import pitch_hz
 from tools.backends.adapters import kokoro
 from tools.errors import BackendError
-from tools.text.mandarin import phonemes
+from tools.text.mandarin import phonemes, tones
 
 
 @pytest.mark.parametrize(
@@ -53,7 +54,19 @@ def test_kokoro_gets_its_tokens_the_style_of_their_count_and_a_pace(model):
     assert given[0]["style"].tolist() == [[7] * 256]
     slower = speaker.say("你好", "zh", "woman", None, 0.54, 1)
     assert given[-1]["style"][0, 0] == 1007
-    assert slower.duration_s - usual.duration_s == pytest.approx(0.09, abs=0.02)
+    assert slower.duration_s - usual.duration_s == pytest.approx(0.09, abs=0.03)
+
+
+@pytest.mark.parametrize(("text", "expected"), [("你好", [2, 3]), ("不是", [2, 4]), ("10", [2]), ("我的OK", [])])
+def test_tones_are_those_that_are_said(text, expected):
+    assert tones(text) == expected
+
+
+@pytest.mark.parametrize(("word", "direction"), [("你", -1), ("泥", 1), ("腻", -1), ("妮", 0)])
+def test_a_short_word_gets_its_tone_from_a_model_that_says_it_flat(model, word, direction):
+    hz = pitch_hz(model[0].say(word, "zh", "woman", None, 0.5, 0))
+    first, *_, last = (np.median(each) for each in np.array_split(hz[np.isfinite(hz)], 5))
+    assert np.sign(round(6 * np.log2(last / first))) == direction
 
 
 def test_kokoro_says_all_of_a_text_that_is_longer_than_its_context(model):

@@ -141,7 +141,7 @@ def test_a_note_is_in_tune_and_starts_on_time(name):
     (instrument,) = arranging.instruments(name)
     clip = SAMPLER.play(instrument.program, [(0.5, 1, 60, 0.8)])["clip"]
     assert db(fakes.band(clip, 250, 273).samples) > db(fakes.band(clip, 100, 220).samples) + 10
-    harmonic = strongest_hz(clip.samples) / 261.6
+    harmonic = strongest_hz(clip.converted(16000, 1).samples) / 261.6
     assert harmonic == pytest.approx(round(harmonic), rel=0.01)
     assert not part(clip, 0, 0.499).any()
     assert db(part(clip, 0.5, 0.8)) > db(clip.samples[:, -300:]) + 30

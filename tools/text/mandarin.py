@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from unicodedata import normalize
 
 from tools.text.spelling import HAN, spelled_out
@@ -34,6 +35,18 @@ def phonemes(text: str, foreign: Callable[[str], str] = str) -> str:
             said.append(" " + "".join(map(syllable, readings)))
         said.append(f" {foreign(latin.strip())}" if latin else mark)
     return "".join(said).strip()
+
+
+def tones(text: str) -> list[int]:
+    """Return the tone that each syllable is said in, or none if the text holds more than Chinese words."""
+    from pypinyin import Style, lazy_pinyin
+
+    if not re.fullmatch(f"[{HAN}]+", text := spelled_out(text, "zh", "").strip()):
+        return []
+    readings = lazy_pinyin(text, Style.TONE3, errors="ignore", neutral_tone_with_five=True, tone_sandhi=True)
+    written = [int(reading[-1]) for reading in readings]
+    # A third tone rises before another.
+    return [2 if tone == following == 3 else tone for tone, following in pairwise([*written, 0])]
 
 
 def syllable(pinyin: str) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tools.audio.clip import Clip, Samples
 from tools.audio.conforming import without_silence
+from tools.audio.tones import intoned
 from tools.backends import registries
 from tools.backends.adapters.common import onnx_session
 from tools.backends.capabilities import Speaker
@@ -21,12 +22,13 @@ from tools.text import mandarin
 
 RATE_HZ, STYLE_SIZE = 24000, 256
 MAX_PHONEMES = 400  # The model takes 510, and hurries near that limit.
+FEW_SYLLABLES = 4  # The model says so few in much the same tune whatever their tones, so we impose those.
 SENTENCE_GAP_S = 0.25
 REPOSITORY, PACKAGE = "onnx-community/Kokoro-82M-v1.0-ONNX", "kokoro-js@1.2.1"
 
 
 class Kokoro(Backend, Speaker):
-    packages = ("jieba", "onnxruntime", "piper", "pypinyin")
+    packages = ("jieba", "onnxruntime", "parselmouth", "piper", "pypinyin")
     languages = ("zh",)
 
     def __init__(self, folder: Path, voices: dict[str, list[str]], file: str = "onnx/model.onnx") -> None:
@@ -52,12 +54,13 @@ class Kokoro(Backend, Speaker):
 
         first = said(1)
         speed = float(np.clip((first.duration_s - 2 * SENTENCE_GAP_S) / duration_s, 0.8, 1.3)) if duration_s else 1
-        return first if abs(speed - 1) < 0.05 else said(speed)
+        paced, tones = first if abs(speed - 1) < 0.05 else said(speed), mandarin.tones(text)
+        return intoned(paced, tones) if 0 < len(tones) <= FEW_SYLLABLES else paced
 
     def _spoken(self, phonemes: str, styles: Samples, speed: float) -> Clip:
         """A voice has a style for each length of sentence. The token 0 marks both ends."""
         ids = [self._ids[each] for each in phonemes if each in self._ids]
-        inputs = {"input_ids": np.array([[0, *ids, 0]]), "style": styles[len(ids)], "speed": np.float32([speed])}
+        inputs = {"input_ids": np.array([[0, *ids, 0]]), "style": styles[len(ids)], "speed": np.array([speed], "f")}
         return Clip(self._session.run(None, inputs)[0].reshape(1, -1), RATE_HZ)
 
     @cached_property
