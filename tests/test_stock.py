@@ -208,3 +208,9 @@ def test_a_run_replays_without_the_packages(downloads, tmp_path, first):
     for name in ("cache", "apt"):
         shutil.rmtree(tmp_path / name)
     assert subprocess.run([sys.executable, "-m", "agent.replay", run.root], cwd=tmp_path).returncode == 0
+
+
+def test_the_soundfont_has_every_note_that_an_instrument_is_given():
+    for program, low, manner in arranging.INSTRUMENTS.values():
+        keys = [low] if manner == "hits" else range(low - 12 * (manner == "broken"), low + 20)
+        assert all(SAMPLER.play(program, [(0, 0.1, key, 0.7)])["clip"].peak for key in keys), program

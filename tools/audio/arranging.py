@@ -52,7 +52,7 @@ INSTRUMENTS = {
     r"tuba": Instrument(58, 34, "line"),
     r"french horn": Instrument(60, 53, "line"),
     r"brass(?: section)?": Instrument(61, 55, "held"),
-    r"sax(?:ophone)?": Instrument(65, 58, "line"),
+    r"sax(?:ophone)?": Instrument(66, 53, "line"),
     r"oboe": Instrument(68, 64, "line"),
     r"bassoon": Instrument(70, 43, "line"),
     r"clarinet": Instrument(71, 58, "line"),
