@@ -16,7 +16,7 @@ from signals import chain, db, failures, noise, part, recording, rounds, step, s
 from agent.runs.folder import RunFolder
 from agent.trace import reader
 from tools.audio import arranging, library
-from tools.audio.soundfont import SoundFont
+from tools.audio.soundfont import DRUM_KIT, SoundFont
 from tools.backends import registries
 from tools.backends.adapters import sound_list
 from tools.backends.adapters.packaged_sounds import PackagedSounds
@@ -211,6 +211,8 @@ def test_a_run_replays_without_the_packages(downloads, tmp_path, first):
 
 
 def test_the_soundfont_has_every_note_that_an_instrument_is_given():
+    font = SAMPLER._font
     for program, low, manner in arranging.INSTRUMENTS.values():
         keys = [low] if manner == "hits" else range(low - 12 * (manner == "broken"), low + 20)
-        assert all(SAMPLER.play(program, [(0, 0.1, key, 0.7)])["clip"].peak for key in keys), program
+        preset = font._presets[(DRUM_KIT, 0) if program == DRUM_KIT else (0, program)]
+        assert all(any(font._sounding(preset, key, 90)) for key in keys), program
