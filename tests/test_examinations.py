@@ -10,7 +10,7 @@ from agent import config
 from agent.models import self_tests
 from tools.audio import timbre
 from tools.audio.spans import Span
-from tools.backends import capabilities
+from tools.backends import capabilities, stock
 from tools.errors import BackendError
 
 TALK = recording("talk.flac")
@@ -71,6 +71,7 @@ def test_a_right_answer_passes_and_a_wrong_one_is_named(name):
 
 
 def test_every_capability_has_an_examination():
-    declared = {value for key, value in vars(capabilities).items() if key.endswith(("ER", "OR")) and key.isupper()}
+    names = vars(capabilities) | vars(stock)
+    declared = {value for key, value in names.items() if key.endswith(("ER", "OR")) and key.isupper()}
     bound = {name for each in ("small", "cpu", "gpu", "challenge") for name in config.load(each)[0].backends}
     assert declared == bound == set(self_tests.BACKENDS)

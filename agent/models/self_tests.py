@@ -14,6 +14,7 @@ from tools.audio.levels import level_db, matched
 from tools.audio.spans import Span, hull
 from tools.audio.voicing import median_pitch_hz, pitch_hz
 from tools.backends import capabilities as can
+from tools.backends import stock
 from tools.backends.client import Backends
 from tools.backends.llm.chat import Chat, Endpoint, Prompt, said
 from tools.backends.workers.launch import load
@@ -27,6 +28,7 @@ from tools.text.spelling import tokens
 # In examples/talk.flac a woman says the first sentence, and from CHANGE_S on a man says the second.
 SAID = ("The yellow train leaves the station at seven.", "Please bring your ticket and a warm jacket.")
 CHANGE_S = 4
+SAID_IN_MANDARIN = "黄色的火车七点离开车站。"
 
 
 @cache
@@ -149,8 +151,11 @@ def _speaker(backends: Backends, name: str) -> str:
     worker = backends.workers[name]
     language = "en" if not worker.languages or "en" in worker.languages else worker.languages[0]
     like = _man() if can.CLONES in worker.modes else None
-    woman = backends.speaker.say(SAID[0], language, voice="woman", like=None, duration_s=None, candidate=0)
-    man = backends.speaker.say(SAID[0], language, voice="man", like=like, duration_s=None, candidate=0)
+    text = SAID_IN_MANDARIN if language == "zh" else SAID[0]
+    woman, man = (
+        backends.call(name, "say", text=text, language=language, voice=voice, like=own, duration_s=None, candidate=0)
+        for voice, own in (("woman", None), ("man", like))
+    )
     high_hz, low_hz = (median_pitch_hz(each) or 0 for each in (woman, man))
     right = all(1.5 < _speaks_s(each) < 6 for each in (woman, man)) and high_hz > 1.2 * low_hz > 0
     return _expect(right, f"a sentence in {_speaks_s(woman):.1f} s, a woman at {high_hz:.0f} Hz, a man at {low_hz:.0f}")
@@ -220,6 +225,18 @@ def _bandwidth_extender(backends: Backends, name: str) -> str:
     return _expect(-60 < highs_db < -6 and waves > 0.7, evidence)
 
 
+def _sound_finder(backends: Backends, name: str) -> str:
+    """Test with the sound whose package is the smallest."""
+    found: stock.Credited = backends.call(name, "find", name="telephone ringing")
+    evidence = f"a telephone rings for {found['clip'].duration_s:.1f} s, from {found['source']}"
+    return _expect(measures.sounding(found["clip"]) and found["licence"], evidence)
+
+
+def _note_player(backends: Backends, name: str) -> str:
+    hz = median_pitch_hz(backends.call(name, "play", program=0, notes=[(0, 1, 60, 0.8)])["clip"]) or 0
+    return _expect(abs(hz - 261.6) < 5, f"a piano's middle C lies at {hz:.0f} Hz")
+
+
 def loads(backends: Backends, name: str) -> str:
     load(name, backends.workers[name])
     return "it loads; there is no known answer for this capability"
@@ -274,6 +291,9 @@ BACKENDS: dict[str, Callable[[Backends, str], str]] = {
     can.MUSIC_MAKER: _maker,
     can.TEXT_MATCHER: _text_matcher,
     can.SPEAKER: _speaker,
+    stock.SECOND_SPEAKER: _speaker,
+    stock.SOUND_FINDER: _sound_finder,
+    stock.NOTE_PLAYER: _note_player,
     can.SPEECH_EDITOR: _speech_editor,
     can.VOICE_CONVERTER: _voice_converter,
     can.VOICE_MATCHER: _voice_matcher,

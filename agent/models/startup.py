@@ -9,6 +9,7 @@ from agent.models.clients import ServedPlanner, blank_observation
 from agent.planner import schemas
 from agent.planner.conversation import obeys_schemas
 from tools.audio import library
+from tools.backends import losses
 from tools.backends.client import Worker
 from tools.backends.llm.chat import Chat, Endpoint
 from tools.backends.llm.servers import Notify, external, serving
@@ -45,7 +46,7 @@ def prepared(config: Config, notify: Notify) -> tuple[Config, dict[str, str]]:
     if fatal := [f"the {name}: {reason}" for name, reason in faults.items() if config.strict or name == "planner"]:
         raise BackendError("\n".join(fatal))
     for name, reason in faults.items():
-        notify(f"Going on without the {name}: {reason}")
+        notify(losses.lost(name, [reason]))
     captioner = config.captioner.model_copy(update={"models": []} if "captioner" in faults else {})
     backends = {name: own for name, own in config.backends.items() if name not in faults}
     return config.model_copy(update={"captioner": captioner, "backends": backends}), faults
@@ -86,17 +87,21 @@ def _within_context(guidance: Guidance, endpoint: Endpoint, notify: Notify) -> G
 def _first_that_starts(
     settings: PlannerSettings, log: Path, stack: ExitStack, notify: Notify
 ) -> tuple[Endpoint, Guidance]:
-    *preferred, last = settings.models
     if settings.base_url:
         guidance = settings.guidance or settings.models[0].guidance
         hardest_schema = schemas.patch(blank_observation(all_tools(), guidance, {}))
         return external(settings, settings.base_url, notify, hardest_schema), guidance
-    for model in preferred:
+    reasons: list[str] = []
+    for model in settings.models:
         try:
-            return stack.enter_context(serving(settings, model, log, notify)), model.guidance
+            endpoint = stack.enter_context(serving(settings, model, log, notify))
         except BackendError as error:
-            notify(f"{error}\nUsing the {'second' if model is preferred[0] else 'next'} choice.")
-    return stack.enter_context(serving(settings, last, log, notify)), last.guidance
+            reasons.append(str(error))
+            continue
+        if reasons:
+            notify(losses.replaced("planner", reasons, model.id))
+        return endpoint, model.guidance
+    raise BackendError("\n".join(reasons))
 
 
 def start_captioner(config: Config, log: Path, stack: ExitStack, notify: Notify) -> Endpoint | None:
@@ -104,11 +109,18 @@ def start_captioner(config: Config, log: Path, stack: ExitStack, notify: Notify)
     settings = config.captioner
     if settings.base_url:
         return external(settings, settings.base_url, notify)
+    reasons: list[str] = []
     for model in settings.models:
         try:
-            return stack.enter_context(serving(settings, model, log, notify))
+            endpoint = stack.enter_context(serving(settings, model, log, notify))
         except BackendError as error:
-            if (last := model is settings.models[-1]) and config.strict:
+            if model is settings.models[-1] and config.strict:
                 raise
-            notify(f"{error}\n{'Captions will be composed from the scene.' if last else 'Using the second choice.'}")
+            reasons.append(str(error))
+            continue
+        if reasons:
+            notify(losses.replaced("captioner", reasons, model.id))
+        return endpoint
+    if reasons:
+        notify(losses.lost("captioner", reasons))
     return None

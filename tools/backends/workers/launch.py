@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import NonNegativeFloat, PositiveFloat
 
 import tools
+from tools.backends import losses
 from tools.backends.client import Backends, Worker
 from tools.backends.models import Model, Settings, fetch, resolved
 from tools.backends.service import Service, free_port, request
@@ -57,18 +58,22 @@ def launch(
     workers, unavailable, running = {}, {}, list[tuple[Binding, Worker]]()
     slot = slot or Path(stack.enter_context(tempfile.TemporaryDirectory()), "slot")
     for capability, bindings in choices.items():
+        reasons: list[str] = []
         for binding in bindings:
             try:
                 own_slot = slot if any(binding in choices.get(name, []) for name in take_turns) else None
                 worker = next((worker for other, worker in running if other == binding), None) or _served(binding)
                 workers[capability] = worker or _start(capability, binding, logs, stack, notify, own_slot)
                 running.append((binding, workers[capability]))
+                if reasons:
+                    notify(losses.replaced(capability, reasons, binding.adapter))
                 break
             except BackendError as error:
                 if (last := binding is bindings[-1]) and strict:
                     raise
-                notify(f"{error}\n{f'Going on without a {capability}.' if last else 'Using the second choice.'}")
+                reasons.append(str(error))
                 if last:
+                    notify(losses.lost(capability, reasons))
                     unavailable[capability] = str(error)
     return workers, unavailable
 
