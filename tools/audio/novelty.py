@@ -43,12 +43,12 @@ def standouts(clip: Clip) -> list[tuple[float, float, float]]:
 def passing_mask(inside: Samples, around: Samples, margin: float) -> Samples:
     """Return the share of `inside` that a bed like the one in `around` does not explain.
 
-    The bed is half the likest moments, which follow music's repetition, and half the mean, which suits ambience.
+    The bed is mostly the likest moments, which follow its repetition, and a little of the mean, which steadies them.
     """
     around = around[:, :: 1 + around.shape[1] // MOST_KNOWN_HOPS]
     nearest = np.argsort(_distances(inside, around), 1, kind="stable")[:, :NEIGHBOURS]
     likest = sum(around[:, column] for column in nearest.T) / nearest.shape[1]
-    bed = (_smoothed(np.asarray(likest)) + around.mean(1, keepdims=True)) / 2
+    bed = 0.8 * _smoothed(np.asarray(likest)) + 0.2 * around.mean(1, keepdims=True)
     return _share(_smoothed(inside), margin * bed, 2)
 
 

@@ -47,6 +47,21 @@ def either(mix: Clip, sure: Clip, eager: Clip) -> Clip:
     return spectra.masked(mix, np.sqrt(np.minimum(1, np.maximum(one, other * there**2) / (whole + 1e-18))))
 
 
+def pooled(mix: Clip, sure: Clip, eager: Clip) -> Clip:
+    """Combine two stems of one sound by the odds that each gives every cell, so that each can overrule the other.
+
+    The weights were chosen on mixes with known sources. The odds are higher while the sure stem holds anything.
+    """
+    from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+    whole, *own = (spectra.power(clip) for clip in (mix, sure, eager))
+    shares = np.sqrt(own / (whole + 1e-18)).clip(0.01, 0.99)
+    one, other = np.log(shares / (1 - shares))
+    energy = uniform_filter1d(own[0][5:].sum(0), 5)
+    there = uniform_filter1d(maximum_filter1d((energy > energy.max() / 100).astype(float), 5), 3)
+    return spectra.masked(mix, 1 / (1 + np.exp(0.2 - 0.7 * one - 0.4 * other - 2 * there)))
+
+
 def lag(mix: Clip, other: Clip, latest_s: float = LATEST_S) -> int:
     """Return how many frames `other` lags behind `mix`, by their waveforms if those match, else by their spectra."""
     from scipy.signal import correlate

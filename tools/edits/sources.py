@@ -64,7 +64,8 @@ def remove(edit: Edit, target: Target, close_gap: bool | None = None) -> Result:
         take, held = splice.kept(edit.take, rest), measured.in_turn([edit.clip[span] for span in rest])
     else:
         take = splice.overwritten(edit.take, [(span, edit.ambience(span, span.frames)) for span in spans], EDGE_S)
-        held = [_replaced(edit.clip, spans)]
+        # A stem is always emptied, which says nothing about how much of the source the separator left behind.
+        held = [] if edit.separated else [_replaced(edit.clip, spans)]
     listening = ListeningChecks(edit, target, spans, take).gone()
     summary = f"removed {edit.named(target, spans)}"
     return Result(
@@ -108,10 +109,8 @@ def extract(edit: Edit, target: Target, as_clip: bool | None = None) -> Result:
         held = measured.in_turn([edit.clip[span] for span in spans])
     else:
         take = splice.overwritten(edit.take, [(gap, edit.clip.silence(gap.frames)) for gap in rest], EDGE_S)
-        changed, held = (
-            spans,
-            [measured.holds([(span.start, edit.clip[span]) for span in spans]), _replaced(edit.clip, rest)],
-        )
+        changed, held = spans, [measured.holds([(span.start, edit.clip[span]) for span in spans])]
+        held += [] if edit.separated else [_replaced(edit.clip, rest)]
     removed = splice.isolated(edit.take, rest) if rest else None
     result = Result(take, f"kept only {edit.named(target, spans)}", held, changed or [take.clip.whole], removed)
     return replace(result, erased=rest, listening=ListeningChecks(edit, target, spans, take).alone(), drops_rest=True)

@@ -13,6 +13,7 @@ RUN_GAP_S = 0.8  # Similar sounds with a shorter gap are one occurrence, like th
 MOST_PASSING = 6
 PLAIN_DB = 2  # A sound with this excess over its bed is something, even if no detector can name it.
 LOUD_DB, EDGE_DB = 7, 26  # A sound under speech peaks within the first of the speech, and ends at the second.
+CLEAR_DB = 2  # Within this of the speech, it is more than a syllable that the separator mistook.
 REACH_S = 0.6
 FAINT_DB = 16
 
@@ -22,6 +23,9 @@ class Layer(NamedTuple):
     # Separation and the mix each mislead a detector in their own way, so it is given both. The mix comes last.
     views: tuple[Detections, ...]
     plain: bool = True
+
+    def likeness(self, description: str) -> float:
+        return max(view.likeness(description) for view in self.views)
 
 
 def finds_layers(scene: Detections) -> bool:
@@ -61,7 +65,7 @@ def during_speech(scene: Detections, behind: Detections) -> list[Layer]:
         whole = Span(max(reach.start, heard[0].start), min(reach.end, heard[-1].end))
         found.append(whole.widened(2 * hop, clip.frames))
     return [
-        Layer(span, (behind.excerpt([span]), scene.excerpt([span])))
+        Layer(span, (behind.excerpt([span]), scene.excerpt([span])), behind.edges.peak_db(span) > speech_db - CLEAR_DB)
         for span in intersection(union(found), [clip.whole])
     ]
 

@@ -9,8 +9,6 @@ from tools.scene.sound_parts import BRIEF_S
 from tools.scene.target import Target
 from tools.text import descriptions
 
-SEARCHED = 0.1  # From this detector score up, a sound that the scene missed is taken to be there.
-
 
 def target_for(scene: Scene, name: str) -> Target | None:
     """Return the target for a name, or None if nothing of that name is heard."""
@@ -62,4 +60,5 @@ def is_heard(scene: Scene, description: str) -> bool:
     brief = [span for part in scene.parts.sounds if part.frames < scene.clip.frames / 2 for span in part.spans]
     if shared_frames(spans, brief) > sum(span.frames for span in spans) / 2:
         return False
-    return max(names.likeness(scene, spans, description, hidden) for hidden in (False, True)) >= SEARCHED
+    likeness = max(names.likeness(scene, spans, description, hidden) for hidden in (False, True))
+    return likeness >= names.SEARCHED or bool(scene.standing_out(description))

@@ -15,6 +15,7 @@ ANY_SPEAKER = "speaker|voice|person"
 SENTENCES = re.compile(r"sentences? (\d+) ?(?:to|-) ?(?:sentence )?(\d+)")
 NUMBERED = re.compile(rf"(?P<ordinal>{'|'.join(ORDINALS)}|last) (?P<label>.+)|(?P<counted>.+) (?P<number>\d+)")
 RECOGNISED = 0.2  # From this detector score up, a part is taken to be what a name says.
+SEARCHED = 0.1  # From this score up, a sound that the scene missed is taken to be there.
 FAINTLY = 0.02  # This is the same threshold for a part under speech.
 
 

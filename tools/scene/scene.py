@@ -9,6 +9,7 @@ from tools.backends.client import Backends
 from tools.scene import layers, names, sounds
 from tools.scene.detections import SEPARATED_WHOLE_S, Detections
 from tools.scene.entries import Part
+from tools.scene.layers import Layer
 from tools.scene.parts import Parts
 from tools.scene.sound_parts import BRIEF_S
 from tools.text import descriptions
@@ -33,7 +34,9 @@ class Scene(Detections):
         With `guess`, what lies behind the speech is taken for it if the detector can name nothing better.
         """
         if description not in self._sounds:
-            self._sounds[description] = self._listed(description) or self._searched(description)
+            self._sounds[description] = (
+                self._listed(description) or self._searched(description) or self.standing_out(description)
+            )
         found = self._sounds[description]
         if guess and self.layers and not self._is_plain(found, description):
             found = _spans(names.hidden(self.parts, description)) or found
@@ -57,8 +60,7 @@ class Scene(Detections):
             layer.span
             for layer in found
             if layer
-            if descriptions.names_background(description)
-            or max(view.likeness(description) for view in layer.views) >= names.FAINTLY
+            if descriptions.names_background(description) or layer.likeness(description) >= names.FAINTLY
         ]
 
     @property
@@ -82,6 +84,16 @@ class Scene(Detections):
         brief = [span for span in _spans(self.parts.sounds) if span.frames < self.clip.frames * 0.8]
         brief = [span for span in brief if span.frames <= self.clip.to_frames(2 * BRIEF_S)]
         return union([*touching(brief, found), *(span for span in found if not touching([span], brief))])
+
+    def standing_out(self, description: str) -> list[Span]:
+        """Listen to each unusual moment by itself, for a sound that passes for speech or for part of the music."""
+        if not (self._lists_sounds and layers.finds_layers(self)) or descriptions.is_bed(description):
+            return []
+        return union(layer.span for layer in self._unusual if layer.likeness(description) >= names.SEARCHED)
+
+    @cached_property
+    def _unusual(self) -> list[Layer]:
+        return layers.passing(self, self.clip.whole)
 
     def _is_plain(self, spans: list[Span], description: str) -> bool:
         listed = spans and (spans == self._listed(description) or descriptions.names_background(description))

@@ -94,8 +94,9 @@ class SoundLister:
             is_shared = level_db(voice) > level_db(behind.clip[layer.span]) - FAINT_DB
             if is_shared and scene.speech_with([layer.span]):
                 own = _layer(layer, ())
-                if own.label == UNNAMED and 2 * overlap(layer.span, scene.crosstalk) > layer.span.frames:
-                    continue  # It is what the separator made of the second voice.
+                is_voice = not layer.plain or 2 * overlap(layer.span, scene.crosstalk) > layer.span.frames
+                if own.label == UNNAMED and is_voice:
+                    continue
                 joined = [part for part in parts if touching(part.spans, [layer.span])]
                 span = hull([layer.span, *(span for part in joined for span in part.spans)])
                 parts = [*(part for part in parts if part not in joined), replace(own, spans=(span,), under="speech")]

@@ -10,7 +10,7 @@ from tools.backends.worker import Backend
 AROUND, OWN, STEPS = 48, 4, 30  # spectral shapes for the rest and for the sound; rounds of fitting
 TOP_HZ = 12000
 # A cell goes to the passing sound when it has this many times the power that the bed is expected to have.
-MARGINS = {PASSING: 8, BED: 2.7}
+MARGINS = {PASSING: 7, BED: 2.7}
 
 
 class ContextMask(Backend, Separator, LayerFinder):

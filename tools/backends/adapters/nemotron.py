@@ -4,12 +4,13 @@ from pathlib import Path
 
 from tools.audio.clip import Clip
 from tools.backends.adapters.common import SPEECH_RATE_HZ, on_device, prepared
-from tools.backends.capabilities import Diarizer, Labelled
+from tools.backends.capabilities import OVERLAPS, Diarizer, Labelled
 from tools.backends.worker import Backend
 
 
 class Nemotron(Backend, Diarizer):
     packages = ("torch", "transformers")
+    modes = (OVERLAPS,)
 
     def __init__(self, folder: Path) -> None:
         from transformers import AutoModelForAudioFrameClassification, AutoProcessor

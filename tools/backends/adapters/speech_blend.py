@@ -18,7 +18,7 @@ from tools.backends.worker import Backend
 # regression on mixes with known sources.
 WEIGHTS = {3: (0.18, 0.58, 0.45), 4: (0.16, 0.52, 0.39, 0.19)}
 # What is in doubt goes to the stem that was not asked for.
-SPEECH_BIAS, BACKGROUND_BIAS = -0.3, 0.9
+SPEECH_BIAS, BACKGROUND_BIAS = -0.6, 0.9
 
 
 class SpeechBlend(Backend, Separator):
