@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 from agent import cli
 from agent.batch import forking
 from agent.runs import manifest
-from tools.errors import InputError
+from tools.errors import InputError, readable
 
 if TYPE_CHECKING:
     from agent.plan.steps import Plan
@@ -43,6 +44,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("either").add_argument
     add("--output-dir", type=Path, metavar="DIR", help="the run's folder (default: logs/NAME)")
     add("--plan", type=Path, metavar="FILE", help="apply a saved plan, with no planner")
+    add("--track", type=cli.positive, metavar="N", help="the audio track to edit, where a file has several")
     add("--debug", action="store_true", help="step through one item in the terminal")
     add("--dry-run", action="store_true", help="show the plan only")
     cli.add_config_flags(parser)
@@ -51,7 +53,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _edit_manifest(args: argparse.Namespace) -> int:
     items, faults = manifest.read(args.input, args.wav_root, instructed=not (args.plan or args.manifests_only))
-    named = {*(args.id or []), *(manifest.read_ids(args.ids) if args.ids else [])}
+    items = [replace(item, track=item.track or args.track) for item in items]
+    named = {*map(readable, args.id or []), *(manifest.read_ids(args.ids) if args.ids else [])}
     if args.ids and not named:
         print(f"{args.ids} lists no id, so there is nothing to edit.")
         return 0
@@ -119,7 +122,7 @@ def _sum_up(outcomes: Sequence[str], root: Path) -> int:
 
 
 def _edit_file(args: argparse.Namespace) -> int:
-    if (item := manifest.checked("edit", args.audio, args.instruction or [], instructed=not args.plan)).fault:
+    if (item := manifest.checked("edit", args.audio, args.instruction or [], not args.plan, args.track)).fault:
         raise InputError(item.fault)
     output = _output(args.output, args.audio)
     if args.debug or args.dry_run:

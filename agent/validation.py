@@ -3,12 +3,15 @@
 import json
 from math import inf
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 
-from tools.errors import InputError
+from tools.errors import InputError, shortened
 
 MAX_INSTRUCTION_CHARACTERS = 2000
+MAX_DEPTH = 64  # A trace could be written with arguments some 200 deep, but not read again.
+Value = TypeVar("Value")
 
 
 def explain(error: ValidationError) -> str:
@@ -16,16 +19,29 @@ def explain(error: ValidationError) -> str:
         f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}".removeprefix(": ")
         for fault in error.errors()
     ]
-    return "; ".join(faults[:6])
+    return "; ".join(shortened(fault, 500) for fault in faults[:6])
 
 
-def decoded(path: Path, limit_mb: float = inf) -> str:
+def shallow(value: Value) -> Value:
+    """Return a JSON value as it is, or raise ValueError if it is nested too deeply."""
+    level: list[object] = [value]
+    for _ in range(MAX_DEPTH + 1):
+        inside = [
+            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list | tuple)
+        ]
+        if not inside:
+            return value
+        level = list({id(member): member for each in inside for member in each}.values())
+    raise ValueError(f"the arguments are nested more deeply than the limit of {MAX_DEPTH}")
+
+
+def decoded(path: Path, limit_mb: float = inf, errors: str = "strict") -> str:
     """Read a text file in UTF-8, 16 or 32, with or without a byte order mark."""
     try:
         if path.stat().st_size > limit_mb * 1e6:
             raise InputError(f"{path} is larger than the limit of {limit_mb:g} MB")
         data = path.read_bytes()
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+        return data.decode(json.detect_encoding(data), errors).replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

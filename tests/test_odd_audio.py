@@ -8,7 +8,7 @@ from harness import save
 from signals import noise, refusal, rounds, step, strongest_hz, tone
 from test_files import encode
 
-from tools.audio import reading, writing
+from tools.audio import first_reading, reading, writing
 from tools.audio.clip import Clip
 from tools.audio.reading import read
 from tools.errors import InputError
@@ -176,5 +176,5 @@ def test_intermediate_audio_is_exact_for_both_readers(tmp_path, channels):
     clip = noise(5, 16000, channels, rms=1)
     writing.write_float(clip, tmp_path / "a.wav")
     assert np.array_equal(soundfile.read(tmp_path / "a.wav", always_2d=True)[0].T, clip.samples)
-    assert reading._read_ffmpeg(tmp_path / "a.wav").sha256 == read(tmp_path / "a.wav").sha256 == clip.sha256
+    assert first_reading.read(tmp_path / "a.wav").sha256 == read(tmp_path / "a.wav").sha256 == clip.sha256
     assert int.from_bytes((data := (tmp_path / "a.wav").read_bytes())[4:8], "little") == len(data) - 8

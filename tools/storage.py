@@ -1,9 +1,10 @@
-"""Write files atomically, and locate the cache folder."""
+"""Name files, write them atomically, and locate the cache folder."""
 
 import errno
 import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,11 +21,25 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
+def file_name(text: str) -> str:
+    """Return a name as the file system takes it. One that the locale cannot spell is stored as UTF-8."""
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        return os.fsdecode(text.encode(errors="backslashreplace"))
+    return text
+
+
+def plain_suffix(path: Path) -> str:
+    """Return the suffix in lower case, or nothing if what follows the name's last dot is no ordinary suffix."""
+    return path.suffix.lower() if re.fullmatch(r"\.[A-Za-z0-9]{1,10}", path.suffix) else ""
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which is renamed to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{DRAFT}{uuid.uuid4().hex[:12]}{path.suffix}")
+    draft = path.with_name(f"{DRAFT}{uuid.uuid4().hex[:12]}{plain_suffix(path)}")
     try:
         yield draft
         draft.replace(path)

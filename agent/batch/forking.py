@@ -2,7 +2,9 @@
 
 import multiprocessing
 import signal
-from multiprocessing import forkserver, resource_tracker
+import subprocess
+from functools import cache
+from multiprocessing import forkserver, resource_tracker, util
 from multiprocessing.context import ForkServerContext, SpawnContext
 
 FOR_PLANNING = ["openai.resources.chat"]
@@ -21,9 +23,18 @@ def prepare(planning: bool = False, workers: int = 1) -> ForkServerContext | Spa
     # The server inherits the mask, and so prints no traceback if Ctrl-C comes during its imports.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
+        _remove_after_exit(util.get_temp_dir())
         forkserver.ensure_running()
     except OSError:  # This happens when TMPDIR is too long for a socket's name, for example.
         return multiprocessing.get_context("spawn")
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     return multiprocessing.get_context("forkserver")
+
+
+@cache
+def _remove_after_exit(folder: str) -> "subprocess.Popen[bytes]":
+    """Have the folder of the server's socket removed even if the run is killed, by a shell that waits for its end."""
+    command = ["/bin/sh", "-c", 'read -r _; rm -rf -- "$0"', folder]
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)

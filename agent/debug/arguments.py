@@ -9,7 +9,8 @@ from typing import Any, get_args
 from pydantic import BaseModel
 
 from agent.plan.steps import Step
-from tools.errors import InputError
+from agent.validation import MAX_DEPTH, shallow
+from tools.errors import InputError, readable
 
 STEP_KEYS = ("on", "scale", "redraws", "other_backend")  # these belong to the step, not to its tool
 KEY = re.compile(r"(\w+(?:\.\w+)*)\s*=\s*")
@@ -20,7 +21,10 @@ def parse(text: str, onto: Mapping[str, Any] = {}) -> dict[str, Any]:
     """Parse typed arguments on top of `onto`. A dotted key reaches inside an argument, and null removes one."""
     values = dict(onto)
     for key, value in _pairs(text.strip()):
-        values = _with(values, key.split("."), value)
+        try:
+            values = shallow(_with(values, key.split(".", MAX_DEPTH), value))
+        except ValueError as error:
+            raise InputError(str(error)) from error
     return values
 
 
@@ -85,9 +89,9 @@ def _value(text: str) -> tuple[Any, str]:
     if not (found := PLAIN.match(text)):
         raise InputError("a quote is not closed" if text else "a value is missing after =")
     if found[2]:
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             return json.loads(found[2]), text[found.end() :]
-    return found[2] or found[1], text[found.end() :]
+    return readable(found[2] or found[1]), text[found.end() :]
 
 
 def _with(values: Mapping[str, Any], path: list[str], value: Any) -> dict[str, Any]:

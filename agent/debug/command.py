@@ -1,5 +1,6 @@
 """Run one debug session from start to end, with its folder, its servers and its files."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from contextlib import closing
@@ -59,6 +60,8 @@ def _deliver(result: ItemResult, ending: str | None, kept: Path | None, output: 
     if delivered and kept and output:
         with replacing(output) as draft:
             shutil.copyfile(kept, draft)
+        for track in sorted(kept.parent.glob(f"{kept.stem}.track*")):
+            say(f"Another track: {track}")
     if output:
         say(f"Wrote {output}" if delivered else f"{output} was not written.")
     return 130 if ending == "interrupted" else int(not delivered and ending != "quit" and result.status != "answered")
@@ -67,7 +70,7 @@ def _deliver(result: ItemResult, ending: str | None, kept: Path | None, output: 
 def _refuse_to_move(item: Item, folder: RunFolder) -> None:
     """Refuse an input that lies where the session writes, so that only an earlier session's files are set aside."""
     for path in item.paths:
-        if any(path.resolve().is_relative_to((folder.root / name).resolve()) for name in RECORDS):
+        if any(Path(os.path.realpath(path)).is_relative_to((folder.root / name).resolve()) for name in RECORDS):
             raise InputError(f"the input {path} lies where this session writes. Choose another --output-dir")
     folder.refuse_to_overwrite([item])
 

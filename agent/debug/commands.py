@@ -224,7 +224,11 @@ class Commands:
     def save(self, text: str, overwrite: bool = False) -> None:
         """[AUDIO] [START-END] FILE | Write audio, its picture (.svg) or the plan (.json). save! overwrites"""
         _first(text, "save")
-        say(*saving.save(text, self.debugger.at, self.debugger.folder, self.item.paths, overwrite))
+        say(
+            *saving.save(
+                text, self.debugger.at, self.debugger.session, self.debugger.folder, self.item.paths, overwrite
+            )
+        )
 
     @command
     def done(self, _: str) -> None:

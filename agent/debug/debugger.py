@@ -30,7 +30,7 @@ class Debugger:
     """Commands set `going`, and `proceed` then runs the session until it has to stop again."""
 
     def __init__(self, session: Session, folder: Path, show: Callable[..., None]) -> None:
-        self._session, self._renderer = session, session.renderer
+        self.session, self._renderer = session, session.renderer
         self.folder, self._show = folder, show
         self._budgets = self._renderer.meter.budgets
         self._event_count = len(reader.read(folder))
@@ -76,7 +76,7 @@ class Debugger:
         """Leave the session with the audio of the current stop."""
         self._close("the session ended")
         self._return_to(self.at)
-        self._session.outcome = self.at.final
+        self.session.outcome = self.at.final
 
     def go(self, pace: Literal["step", "continue"]) -> None:
         """Move forward, only showing again any stops that were passed before."""
@@ -152,7 +152,7 @@ class Debugger:
         self._return_to(origin)
         self._show(f"Round {len(told)}: {told[-1]}")
         self._open = replace(origin, told=told, waiting=origin.waiting[1:], midway=True, origin=origin)
-        self._stages = self._session.round(origin.rendering, told)
+        self._stages = self.session.round(origin.rendering, told)
 
     def _reach(self, stage: loop.Stage) -> None:
         assert self._open and self._open.origin

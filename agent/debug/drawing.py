@@ -63,7 +63,7 @@ def picture(takes: Mapping[str, Take], start_s: float) -> str:
 
 
 def _bands_db(clip: Clip) -> list[float]:
-    samples = clip.samples.mean(0)
+    samples = clip.mono()
     power = np.abs(np.fft.rfft(samples * np.hanning(len(samples) + 2)[1:-1])) ** 2 * (16 / 3) / len(samples) ** 2
     hz = np.fft.rfftfreq(len(samples), 1 / clip.rate_hz)
     return [10 * np.log10(power[(low <= hz) & (hz < high)].sum() + 1e-12) for low, high in BANDS_HZ.values()]

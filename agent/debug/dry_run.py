@@ -17,7 +17,8 @@ from agent.models.servers import Servers
 from agent.models.startup import sound_library
 from agent.plan.steps import Plan
 from agent.runs.manifest import Item
-from agent.session.session import Session, read_inputs
+from agent.session.inputs import read_inputs
+from agent.session.session import Session
 from tools.errors import AgentError, InputError
 from tools.storage import derive_seed
 
@@ -51,7 +52,10 @@ def dry_run(items: Sequence[Item], config: Config, plan: Plan | None, one_file: 
 def _planned(item: Item, config: Config, models: Models, one_file: bool) -> Plan:
     """Plan every round of an item, rendering the earlier rounds in memory, since later ones build on their audio."""
     context = models.context(config, derive_seed(config.seed, item.id), trace=None, for_submission=not one_file)
-    session = Session(read_inputs(item.paths, trace=None), context, Meter(config.budgets), models.planner)
+    inputs = read_inputs(item.paths, trace=None, track=item.track)
+    for note in inputs.notes:
+        say(f"{item.id}: {note}", to=sys.stderr)
+    session = Session(inputs.clips, context, Meter(config.budgets), models.planner)
     session.renderer.checking = False
     plan = Plan()
     for number in range(1, len(item.instructions) + 1):

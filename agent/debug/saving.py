@@ -6,19 +6,21 @@ from pathlib import Path
 
 from agent.debug import drawing, playback
 from agent.debug.stops import Stop
+from agent.session.session import Session
 from tools.audio import writing
+from tools.audio.exporting import Delivered
 from tools.errors import InputError
 from tools.storage import write_text
 
 
-def save(text: str, at: Stop, folder: Path, inputs: Sequence[Path], overwrite: bool) -> list[str]:
+def save(text: str, at: Stop, session: Session, folder: Path, inputs: Sequence[Path], overwrite: bool) -> list[str]:
     """Save a plan, picture or audio, and return the lines to show the person. `folder` is the item's own."""
     try:
         *words, name = shlex.split(text)
         path = Path(name).expanduser().resolve()
     except (ValueError, RuntimeError) as error:
         raise InputError(f"that is no file name: {error}") from error
-    suffix, clipped = path.suffix.lower(), 0
+    suffix, delivered = path.suffix.lower(), Delivered()
     if suffix not in (allowed := [".json"] if words == ["plan"] else [*writing.SUFFIXES, ".svg", ".json"]):
         raise InputError(f"the name must end in {', '.join(allowed)}")
     if suffix == ".json" and words not in ([], ["plan"]):
@@ -35,5 +37,6 @@ def save(text: str, at: Stop, folder: Path, inputs: Sequence[Path], overwrite: b
     elif suffix == ".svg":
         write_text(path, drawing.picture(*playback.beside_input(at.rendering, folder, words)))
     else:
-        clipped = writing.write_like(playback.pick(at.rendering, folder, words)[1].clip, path, inputs[0])
-    return [f"Wrote {name}", *([f"{clipped} samples were clipped."] if clipped else [])]
+        delivered = session.write(path, playback.pick(at.rendering, folder, words)[1])
+    clipped = [f"{delivered.clipped_samples} samples were clipped."] if delivered.clipped_samples else []
+    return [f"Wrote {name}", *clipped, *delivered.notes]

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from agent.plan.steps import CANNOT, Plan, Step
-from agent.validation import decoded, explain
+from agent.validation import decoded, explain, shallow
 from tools.errors import InputError
 from tools.registry import all_tools
 
@@ -22,6 +22,11 @@ def read(path: Path) -> Plan:
         plan = Plan.model_validate_json(_REMARK.sub("", decoded(path, MAX_PLAN_MB)).lstrip("\ufeff"))
     except ValidationError as error:
         raise InputError(f"{path} is not a plan: {explain(error)}") from error
+    for step in plan.steps:
+        try:
+            shallow(step.args)
+        except ValueError as error:
+            raise InputError(f"{path}, step {step.id}: {error}") from error
     edits = [step for step in plan.steps if step.tool != CANNOT]
     for number, step in enumerate(edits):
         if _INPUT.fullmatch(step.id):

@@ -11,7 +11,8 @@ from agent.report import details, history, page
 from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.manifest import Item
 from tools.audio.clip import Clip
-from tools.storage import write_text
+from tools.errors import readable
+from tools.storage import file_name, write_text
 
 
 def write(folder: RunFolder, finished: Sequence[tuple[Item, ItemResult]]) -> None:
@@ -37,7 +38,7 @@ def refresh(folder: RunFolder) -> None:
         with closing(history.entries(folder.item(item_id) / "trace.jsonl")) as entries:
             began = next(entries, {})
         if result := folder.result(item_id):
-            paths, instructions = map(Path, began.get("paths", ())), began.get("instructions", ())
+            paths, instructions = map(Path, map(file_name, began.get("paths", ()))), began.get("instructions", ())
             finished.append((Item(item_id, tuple(paths), tuple(instructions)), result))
     if finished:
         write(folder, finished)
@@ -48,7 +49,7 @@ def _submitted(folder: RunFolder) -> list[str]:
     ids = []
     with suppress(OSError, ValueError, KeyError, TypeError):
         ids = [str(json.loads(line)["id"]) for line in (folder.root / "submission.jsonl").read_bytes().splitlines()]
-    return ids or sorted(path.parent.name for path in folder.root.glob("items/*/result.json"))
+    return ids or sorted(readable(path.parent.name) for path in folder.root.glob("items/*/result.json"))
 
 
 def _stamp(own: Path) -> str:

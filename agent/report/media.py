@@ -32,7 +32,7 @@ class Track:
 
 
 def link(folder: RunFolder, path: Path) -> str:
-    return quote(os.path.relpath(path, folder.root).replace(os.sep, "/"), errors="replace")
+    return quote(os.fsencode(os.path.relpath(path, folder.root).replace(os.sep, "/")))
 
 
 def addresses(folder: RunFolder, path: Path) -> list[str]:
@@ -60,7 +60,7 @@ def _picture(name: str, path: Path, history: History, clips: Mapping[str, Clip])
     # An input that the item never got through may be what killed its process.
     if (read := history.inputs.get(name)) or name == "output":
         with suppress(InputError, OSError):
-            picture = spectrogram.of_file(path)
+            picture = spectrogram.of_file(path, read.track if read else None)
             if not read or abs(picture.duration_s - read.frames / read.rate_hz) < 0.05:
                 return picture
     return None

@@ -1,6 +1,7 @@
 """Draw small PNG spectrograms. One window is read per column, so a long clip costs no more than a short one."""
 
 import io
+import os
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
@@ -33,20 +34,21 @@ def of_clip(clip: Clip) -> Picture:
     size = _window(clip.rate_hz)
     samples = clip.fitted(max(size, clip.frames)).samples
     windows = np.lib.stride_tricks.sliding_window_view(samples, size, 1)[:, _starts(clip.frames, size)]
-    mono = windows[0] if clip.channels == 1 else windows.mean(0)
+    mono = windows[0] if clip.channels == 1 else windows[clip.mixable].mean(0)
     return Picture(_png(_shades(mono, clip.rate_hz)), clip.duration_s)
 
 
-def of_file(path: Path) -> Picture:
-    with suppress(soundfile.SoundFileError, ValueError), soundfile.SoundFile(path) as file:
+def of_file(path: Path, track: int | None = None) -> Picture:
+    with suppress(soundfile.SoundFileError, ValueError, TypeError), soundfile.SoundFile(os.fsencode(path)) as file:
         duration_s, size = file.frames / file.samplerate, _window(file.samplerate)
         if file.format != "MP3" and READ_WHOLE_S < duration_s <= reading.MAX_DURATION_S:  # an MP3's length is a guess
-            windows = np.zeros((WIDTH, size), np.float32)
+            windows = np.zeros((WIDTH, size, file.channels), np.float32)
             for window, start in zip(windows, _starts(file.frames, size), strict=True):
                 file.seek(int(start))
-                window[:] = file.read(size, "float32", always_2d=True, fill_value=0).mean(1)
-            return Picture(_png(_shades(windows, file.samplerate)), duration_s)
-    return of_clip(reading.read(path))
+                window[:] = file.read(size, "float32", always_2d=True, fill_value=0)
+            mono = Clip(windows.reshape(-1, file.channels).T, file.samplerate).mono()
+            return Picture(_png(_shades(mono.reshape(WIDTH, size), file.samplerate)), duration_s)
+    return of_clip(reading.read(path, track))
 
 
 def _window(rate_hz: int) -> int:

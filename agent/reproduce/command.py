@@ -18,7 +18,7 @@ from tqdm import tqdm
 from agent.reproduce import changes, distances, item, run
 from agent.reproduce.item import Replayed, ReplayJob
 from agent.runs import manifest
-from tools.errors import AgentError, InputError
+from tools.errors import AgentError, InputError, readable
 
 ITEMS_FOR_A_PROCESS = 8  # Fewer items do not repay the cost of starting a process.
 MOST_WORKERS = 8
@@ -40,7 +40,7 @@ class Options:
 def replay(options: Options) -> int:
     """Replay a run and return the exit status, which is 1 if anything differs or cannot be replayed."""
     started, recorded = time.monotonic(), run.read(options.folder)
-    ids = _chosen(recorded, options.id)
+    ids = _chosen(recorded, list(map(readable, options.id)))
     if options.output_dir and options.output_dir.resolve().is_relative_to(recorded.folder.root.resolve()):
         raise InputError(f"{options.output_dir} lies in the run's folder, which a replay leaves as it is")
     paths = {each.id: each.paths for each in manifest.read(options.input, options.wav_root)[0]} if options.input else {}

@@ -1,5 +1,6 @@
 """Read the audio that a run keeps, checking each file against the hash in its trace."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -10,7 +11,7 @@ import soundfile
 from agent.trace import inputs
 from agent.trace.events import InputRead
 from agent.trace.writer import audio_name
-from tools.audio import reading
+from tools.audio import first_reading, reading
 from tools.audio.clip import Clip
 from tools.errors import AgentError, InputError
 
@@ -27,16 +28,16 @@ class NotKept(AgentError):
 class Files:
     folder: Path  # the item's folder
     originals: Sequence[Path]
-    long: bool = False  # the item had audio too long for a model's reply to be stored
+    long: bool = False  # the item had audio so long that a model's reply may not have been stored
 
     def artifact(self, sha256: str, what: str) -> Clip:
         path = self.folder / audio_name(sha256)
         if not path.is_file():
             if self.long and not what.startswith("the result"):
-                raise NotKept(f"{what} is not stored, as happens to one of over 300 s. Use --rerun-models")
+                raise NotKept(f"{what} was over 300 s, and the run did not store it. Use --rerun-models")
             raise Differs(f"missing artifact: {path.name}, {what}")
         try:  # Bypass the input reader, since a model may return no samples at all.
-            samples, rate_hz = soundfile.read(path, dtype="float32", always_2d=True)
+            samples, rate_hz = soundfile.read(os.fsencode(path), dtype="float32", always_2d=True)
         except soundfile.SoundFileError as error:
             raise Differs(f"changed artifact: {path.name}, {what}, cannot be read") from error
         if (clip := Clip(np.ascontiguousarray(samples.T), rate_hz)).sha256 != sha256:
@@ -47,7 +48,7 @@ class Files:
         """Return the path of the item's own copy of an input, or else of the original."""
         originals = {f"audio{number}": path for number, path in enumerate(self.originals, 1)}
         path = inputs.kept(self.folder, name) or originals.get(name)
-        return path if path and "\0" not in str(path) and path.is_file() else None
+        return path if path and os.path.isfile(path) else None  # noqa: PTH113 (never raises)
 
     def input(self, read: InputRead, copied: bool) -> Clip:
         """Read an input and check its hash. `copied` says that the run made a copy of it."""
@@ -57,7 +58,7 @@ class Files:
             names = ", ".join(PureWindowsPath(each).name for each in self.originals)
             raise NotKept(f"the run has no copy of its inputs ({names}), and they moved. Give its manifest as --input")
         try:
-            clip = reading.read(path)
+            clip = reading.read(path, read.track) if read.reader == 2 else first_reading.read(path)
         except InputError as error:
             raise Differs(f"changed input: {read.name}, {error}") from error
         if clip.sha256 != read.sha256:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,10 +15,11 @@ from agent.reproduce.recording import Damaged, Recording
 from agent.reproduce.run import Run
 from agent.reproduce.steps import Steps, essence, footprint_s
 from agent.trace.events import ItemEnded
-from tools.audio import reading, writing
-from tools.audio.clip import Clip
+from tools.audio import first_reading, reading, writing
+from tools.audio.clip import Clip, mixing_all_channels
 from tools.backends.client import LONG_S, Worker
 from tools.errors import InputError
+from tools.storage import file_name
 
 
 @dataclass(frozen=True)
@@ -63,22 +64,26 @@ def replay(task: ReplayJob, item_id: str) -> Replayed:
     result = Replayed(item_id)
     try:
         with result.noting():
-            _replay(task, result)
+            recorded = recording.read(task.run.folder.item(item_id))
+            is_first = any(each.reader == 1 for each in recorded.inputs.values())
+            with mixing_all_channels() if is_first else nullcontext():
+                _replay(task, recorded, result)
     except Exception as error:  # a reply that was edited can break a tool in any way, and the other items still count
         result.differences.append(f"the replay broke off: {type(error).__name__}: {error}")
     return result
 
 
-def _replay(task: ReplayJob, result: Replayed) -> None:
+def _replay(task: ReplayJob, recorded: Recording, result: Replayed) -> None:
     run, own = task.run, task.run.folder.item(result.id)
-    recorded = recording.read(own)
     result.models = dict(recorded.models)
     if not (ended := recorded.ended):
         if result.id in run.listed:
             raise Differs("it is submitted, but its trace stops before its end")
         result.unfinished = True
         return
-    originals = task.paths.get(result.id) or list(map(Path, recorded.began.paths if recorded.began else ()))
+    originals = task.paths.get(result.id) or [
+        Path(file_name(p)) for p in (recorded.began.paths if recorded.began else ())
+    ]
     files = Files(own, originals, _has_long_audio(recorded))
     exported = None
     with result.noting():
@@ -131,7 +136,7 @@ def _export(run: Run, item_id: str, ended: ItemEnded) -> Clip:
 
 def _exported(clip: Clip, folder: Path | None = None, item_id: str = "output") -> Clip:
     with tempfile.TemporaryDirectory() as scratch:
-        writing.write_submission(clip, path := Path(folder or scratch, f"{item_id}.wav"))
+        writing.write_submission(clip, path := Path(folder or scratch, file_name(f"{item_id}.wav")))
         return reading.read(path)
 
 
@@ -142,6 +147,9 @@ def _check_stand_in(files: Files, ended: ItemEnded, exported: Clip | None, resul
     if path := files.input_path("audio1"):
         with suppress(InputError):
             if _exported(reading.read(path)).sha256 == exported.sha256:
+                return
+        with suppress(InputError), mixing_all_channels():  # Nothing records which reader such an item had.
+            if not ended.exported and _exported(first_reading.read(path)).sha256 == exported.sha256:
                 return
         if not ended.exported:
             raise Differs(f"changed input or output: the item failed, but its output is not {path}")

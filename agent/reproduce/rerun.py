@@ -11,6 +11,7 @@ from agent import config
 from agent.config import Config
 from agent.models import placement
 from agent.reproduce.run import Run
+from agent.runs.masking import MASK
 from agent.validation import explain
 from tools.backends.client import Worker
 from tools.backends.workers.launch import Binding, launch
@@ -46,7 +47,8 @@ def _as_it_ran(choices: list[Binding], worker: Worker | None) -> list[Binding]:
         each.model_copy(
             update={
                 "models": [m.model_copy(update={"revision": revisions.get(m.id, m.revision)}) for m in each.models],
-                "env": {name: value for name, value in each.env.items() if value != "***"},
+                "env": {name: value for name, value in each.env.items() if value != MASK},
+                "options": {name: value for name, value in each.options.items() if value != MASK},
             }
         )
         for each in taken or choices

@@ -13,7 +13,7 @@ from agent.runs.folder import RunFolder
 from agent.validation import explain
 from tools.backends.client import Worker
 from tools.context import Defaults
-from tools.errors import InputError
+from tools.errors import InputError, readable
 
 CHATS = ("planner", "captioner", "translator")
 
@@ -31,8 +31,10 @@ class Run:
     @property
     def ids(self) -> list[str]:
         """Return every id that is listed, traced or delivered, so that an output with no record stands out."""
-        traced = (path.parent.name for path in self.folder.root.glob("items/*/trace.jsonl"))
-        delivered = (path.stem for path in self.folder.root.glob("audio/*.wav") if not path.name.startswith("."))
+        traced = (readable(path.parent.name) for path in self.folder.root.glob("items/*/trace.jsonl"))
+        delivered = (
+            readable(path.stem) for path in self.folder.root.glob("audio/*.wav") if not path.name.startswith(".")
+        )
         return [*self.listed, *sorted({*traced, *delivered} - set(self.listed))]
 
     @property

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from agent.runs.manifest import Item
 from agent.trace.events import Author, Status
 from agent.trace.requirements import Verdict
 from tools.errors import InputError
-from tools.storage import DRAFT, digest, write_text
+from tools.storage import DRAFT, digest, file_name, write_text
 
 
 class ItemResult(BaseModel):
@@ -29,7 +30,7 @@ class ItemResult(BaseModel):
     meanings: list[str] = []  # what the planner understood, for each round
     answers: list[str] = []  # the answers to any questions
     changes: list[str] = []
-    notes: list[str] = []  # why it is not verified
+    notes: list[str] = []  # why it is not verified, and what was left out of its files or patched
     requirements: list[Verdict] = []
     totals: Totals = Totals()
     fingerprint: str = ""
@@ -44,10 +45,10 @@ class RunFolder:
     part: str = ""  # the name of a shard or a node, which shares the folder with others
 
     def item(self, item_id: str) -> Path:
-        return self.root / "items" / item_id
+        return self.root / "items" / file_name(item_id)
 
     def audio(self, item_id: str) -> Path:
-        return self.root / "audio" / f"{item_id}.wav"
+        return self.root / "audio" / file_name(f"{item_id}.wav")
 
     @property
     def server_logs(self) -> Path:
@@ -70,7 +71,7 @@ class RunFolder:
             return False
         if result.fingerprint == fingerprint(item, config, plan):
             return True
-        return not plan and result.fingerprint == _first_fingerprint(item, config)
+        return not (plan or item.track) and result.fingerprint == _first_fingerprint(item, config)
 
     def has_failed(self, item_id: str) -> bool:
         """Return whether the item failed or was cut short."""
@@ -83,8 +84,8 @@ class RunFolder:
             return int.from_bytes(file.read(8)[4:], "little") + 8 == file.seek(0, 2)
 
     def refuse_to_overwrite(self, items: Sequence[Item]) -> None:
-        written = {self.audio(item.id).resolve() for item in items} | {self.item(item.id).resolve() for item in items}
-        for path in (path.resolve() for item in items for path in item.paths if "\0" not in str(path)):
+        written = {_real(place(item.id)) for item in items for place in (self.audio, self.item)}
+        for path in (_real(path) for item in items for path in item.paths if "\0" not in str(path)):
             if written & {path, *path.parents}:
                 raise InputError(f"the input {path} lies where this run writes. Choose another --output-dir")
         if (there := sorted(filter(Path.exists, written))) and not (self.root / "run_meta.json").exists():
@@ -150,13 +151,19 @@ class RunFolder:
         return [*turns, {"role": "assistant", "content": parts([self.audio(item.id)])}]
 
 
+def _real(path: Path) -> Path:
+    """Follow the links in a path. Unlike `Path.resolve`, this does not raise at a loop."""
+    return Path(os.path.realpath(path))
+
+
 def fingerprint(item: Item, config: Config, plan: Plan | None = None) -> str:
     """Hash all that a result depends on and that a user may change between runs."""
     # Leave out the settings that one changes to get a stopped run going again, so that its work is kept.
     reaching = {"base_url", "port", "api_key_env", "request_timeout_s", "start_timeout_s"}
     left_out: Any = {"cache": True, "name": True, "patience_s": True, "planner": reaching, "captioner": reaching}
     settings = config.model_dump(mode="json", exclude=left_out) | {"captioner_served": bool(config.captioner.base_url)}
-    return digest(_hashes(item), item.instructions, settings, *([plan.model_dump(mode="json")] if plan else []))
+    optional = [*([plan.model_dump(mode="json")] if plan else []), *([item.track] if item.track else [])]
+    return digest(_hashes(item), item.instructions, settings, *optional)
 
 
 def _first_fingerprint(item: Item, config: Config) -> str:

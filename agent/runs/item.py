@@ -16,15 +16,18 @@ from agent.plan.steps import Plan
 from agent.rubrics.outcome import Outcome
 from agent.runs.folder import ItemResult, RunFolder, fingerprint
 from agent.runs.manifest import Item
-from agent.session.session import Session, read_inputs
+from agent.session.inputs import read_inputs
+from agent.session.session import Session
 from agent.trace.events import Author, ItemBegan, ItemEnded
 from agent.trace.writer import Trace
 from tools.audio import reading, writing
 from tools.audio.clip import Clip
+from tools.audio.exporting import Delivered, clipping_fault, silence_fault
 from tools.checks.harm import exported_cleanly
-from tools.errors import AgentError, InputError
+from tools.errors import AgentError, InputError, readable, shortened
 from tools.storage import derive_seed, is_disk_full, write_text
 
+MOST_NOTE_CHARACTERS = 2000
 Driver = Callable[[Session, Sequence[str]], None]  # It takes the session and the instructions.
 Draw = Callable[[RunFolder, Item, Mapping[str, Clip]], object]
 
@@ -62,7 +65,7 @@ def process(item: Item, job: Job) -> ItemResult:
 def _traced(item: Item, job: Job) -> ItemResult:
     meter, seed = Meter(job.config.budgets), derive_seed(job.config.seed, item.id)
     with Trace(job.folder.item(item.id), meter) as trace:
-        paths = list(map(str, item.paths))
+        paths = [readable(str(path)) for path in item.paths]
         trace.emit(ItemBegan(id=item.id, instructions=[*item.instructions], paths=paths, seed=seed, author=job.author))
         try:
             return _edit(item, job, trace, seed)
@@ -75,15 +78,24 @@ def _traced(item: Item, job: Job) -> ItemResult:
 
 
 def give_up(
-    item: Item, job: Job, trace: Trace, reason: str, details: str | None = None, read: bool = True
+    item: Item,
+    job: Job,
+    trace: Trace,
+    reason: str,
+    details: str | None = None,
+    read: bool = True,
+    remarks: Sequence[str] = (),
 ) -> ItemResult:
     """End the item as failed, with its input as the output, or a second of silence if that cannot be read."""
     clip = Clip(np.zeros((1, writing.SUBMISSION_RATE_HZ)), writing.SUBMISSION_RATE_HZ)
     if item.paths and read:
         with suppress(InputError, OSError, ValueError):
-            clip = reading.read(item.paths[0])
+            clip = reading.read(item.paths[0], item.track)
     writing.write_submission(clip, job.folder.audio(item.id))
-    return _end(item, job, trace, Plan(), ItemEnded(status="failed", notes=[reason], traceback=details))
+    notes = [shortened(readable(text), MOST_NOTE_CHARACTERS) for text in (reason, *remarks)]
+    return _end(
+        item, job, trace, Plan(), ItemEnded(status="failed", notes=notes, traceback=details and readable(details))
+    )
 
 
 def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
@@ -91,9 +103,9 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
         raise InputError(item.fault)
     # Take the fingerprint first, so that a file that changes meanwhile is edited again.
     stamp = fingerprint(item, job.config, job.plan)
-    inputs = read_inputs(item.paths, trace)
+    inputs = read_inputs(item.paths, trace, item.track)
     context = job.models.context(job.config, seed, trace, for_submission=not job.output)
-    session, limit_s = Session(inputs, context, trace.meter, job.models.planner, trace), context.max_output_s
+    session = Session(inputs.clips, context, trace.meter, job.models.planner, trace, inputs)
     if job.driver:
         job.driver(session, item.instructions)
     elif job.plan:
@@ -103,19 +115,34 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
             session.advance(instruction)
     outcome = session.outcome
     if outcome.status == "failed":
-        return give_up(item, job, trace, "; ".join(outcome.doubts))
+        return give_up(item, job, trace, "; ".join(outcome.doubts), remarks=inputs.notes)
     take = outcome.rendering.output
-    clipped = writing.write_submission(take.clip, job.folder.audio(item.id))
-    if job.output and not outcome.asks_no_edit:
-        clipped = session.write(job.output)
-    elif take.clip.duration_s > limit_s:
-        outcome.shortfalls.append(f"the output was cut to the submission's limit of {limit_s} s")
-    elif clipped and not (check := exported_cleanly(take.clip, list(inputs.values()))).passed:
+    delivered = _submit(take.clip, job.folder.audio(item.id))
+    if job.output:
+        delivered = Delivered() if outcome.asks_no_edit else session.write(job.output)
+    elif take.clip.duration_s > context.max_output_s:
+        outcome.shortfalls.append(f"the output was cut to the submission's limit of {context.max_output_s} s")
+    elif delivered.clipped_samples and not (check := exported_cleanly(take.clip, [*inputs.clips.values()])).passed:
         outcome.shortfalls.append(check.evidence)
-    notes = [*outcome.declined, *outcome.doubts]
-    ended = ItemEnded(status=outcome.status, notes=notes, output=take.clip.sha256, clipped_samples=clipped)
+    if outcome.status in ("verified", "unverified"):  # The other statuses already claim less.
+        outcome.shortfalls += delivered.faults
+    notes = list(
+        dict.fromkeys([*outcome.declined, *outcome.doubts, *delivered.faults, *inputs.notes, *delivered.notes])
+    )
+    ended = ItemEnded(
+        status=outcome.status, notes=notes, output=take.clip.sha256, clipped_samples=delivered.clipped_samples
+    )
     cut_short = outcome.cut_short or any(call.error for call in trace.meter.models.values())
-    return _end(item, job, trace, outcome.rendering.saved_plan, ended, outcome, "" if cut_short else stamp, inputs)
+    return _end(
+        item, job, trace, outcome.rendering.saved_plan, ended, outcome, "" if cut_short else stamp, inputs.clips
+    )
+
+
+def _submit(clip: Clip, path: Path) -> Delivered:
+    clip = clip.fitted(min(clip.frames, clip.to_frames(writing.SUBMISSION_MAX_S)))
+    export = writing.for_submission(clip)
+    faults = [silence_fault(clip, export), clipping_fault(export)]
+    return Delivered(writing.write_submission(export, path), faults=list(filter(None, faults)))
 
 
 def _end(

@@ -3,18 +3,24 @@
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from agent.validation import MAX_INSTRUCTION_CHARACTERS, decoded
-from tools.errors import InputError
+from tools.errors import InputError, readable, shortened
+from tools.storage import file_name
 
 MAX_ROUNDS = 20
 MAX_INPUTS = 16
 MAX_ID_BYTES = 200
 MAX_MANIFEST_MB = 200
+MAX_INVALID_LINES = 1000
+MAX_PATH_CHARACTERS = 4096
+_NOT_UTF8 = "this is not UTF-8 text. Save the file as UTF-8"
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f]")  # This includes a terminal's colour codes.
 _BLANK = r"\s|\ufeff|(?:#|//|```)[^\n]*"  # This includes comments, and the fence of a pasted block.
 
@@ -27,6 +33,7 @@ class Item:
     paths: tuple[Path, ...]
     instructions: tuple[str, ...]
     fault: str | None = None
+    track: int | None = None  # which audio track to edit, where a file has several
 
 
 def read(path: Path, audio_root: Path | None = None, instructed: bool = True) -> tuple[list[Item], list[str]]:
@@ -42,10 +49,13 @@ def read(path: Path, audio_root: Path | None = None, instructed: bool = True) ->
             if (key := item_id.casefold()) in items:  # some file systems do not tell cases apart
                 raise InputError(f"the id {item_id} was already used on line {lines[key]}")
         except InputError as error:
-            faults.append(f"{path}, line {line}: {error}")
+            faults.append(readable(f"{path}, line {line}: {error}"))
             continue
         item = _item(item_id, record, audio_root or path.parent, instructed)
-        items[key], lines[key] = replace(item, fault=item.fault and f"{path}, line {line}: {item.fault}"), line
+        fault = item.fault and readable(f"{path}, line {line}: {item.fault}")
+        items[key], lines[key] = replace(item, fault=fault), line
+    if not items and faults and faults[0].endswith(_NOT_UTF8):
+        raise InputError(faults[0])
     return list(items.values()), faults
 
 
@@ -60,41 +70,59 @@ def single_step_ids(path: Path) -> set[str]:
     return {str(record.get("id")) for record in records if record.get("complexity") == "single"}
 
 
-def checked(item_id: str, paths: list[Path], instructions: list[str], instructed: bool = True) -> Item:
-    instructions = [
-        " ".join(_CONTROLS.sub(" ", text.encode(errors="replace").decode()).split()) for text in instructions
-    ]
+def checked(
+    item_id: str, paths: list[Path], instructions: list[str], instructed: bool = True, track: int | None = None
+) -> Item:
+    instructions = [" ".join(_CONTROLS.sub(" ", readable(text)).split()) for text in instructions]
     instructions = instructions if instructed else list(filter(None, instructions))
     if not paths:
         fault = "there is no audio"
-    elif missing := [path for path in paths if not os.path.isfile(path)]:  # noqa: PTH113 (never raises)
-        fault = f"{missing[0]}: no such file"
     elif len(paths) > MAX_INPUTS or len(instructions) > MAX_ROUNDS:
         fault = f"the limits are {MAX_INPUTS} audio files and {MAX_ROUNDS} rounds"
+    elif missing := [path for path in paths if not os.path.isfile(path)]:  # noqa: PTH113 (never raises)
+        fault = f"{shortened(readable(str(missing[0])), 500)}: no such file"
     elif instructed and not (instructions and all(instructions)):
         fault = "there is no instruction"
     elif max(map(len, instructions), default=0) > MAX_INSTRUCTION_CHARACTERS:
         fault = f"an instruction is longer than the limit of {MAX_INSTRUCTION_CHARACTERS} characters"
     else:
         fault = None
-    return Item(item_id, tuple(path.absolute() for path in paths), tuple(instructions), fault)
+    # A refused item is still traced and shown, so it is cut down to the limits.
+    shown = (shortened(text, MAX_INSTRUCTION_CHARACTERS) for text in instructions[:MAX_ROUNDS])
+    return Item(item_id, tuple(path.absolute() for path in paths[:MAX_INPUTS]), tuple(shown), fault, track)
 
 
 def _records(path: Path) -> Iterator[tuple[int, Any]]:
     """Yield each JSON record with its line number. Records may span lines, with or without a list around them."""
-    text, decoder, at, line, counted = decoded(path, MAX_MANIFEST_MB), json.JSONDecoder(), 0, 1, 0
-    between, next_record = re.compile(rf"(?:{_BLANK}|[,\[\]])*+"), re.compile(r"^\{|\Z", re.MULTILINE)
+    text, decoder, at, line, counted = decoded(path, MAX_MANIFEST_MB, "surrogateescape"), json.JSONDecoder(), 0, 1, 0
+    between, invalid = re.compile(rf"(?:{_BLANK}|[,\[\]])*+"), 0
     listed = re.match(rf"(?:{_BLANK})*+\[", text)
-    while (skipped := between.match(text, at)) and (at := skipped.end()) < len(text):
-        line, counted = line + text.count("\n", counted, at), at
+    while (skipped := between.match(text, at)) and (start := skipped.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
         try:
-            record, at = decoder.raw_decode(text, at)
+            record, at = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             if listed:  # there is no telling where the next record begins
                 raise InputError(f"{path}, line {line}: this is not valid JSON ({error})") from error
-            record = InputError(f"this is not valid JSON ({getattr(error, 'msg', 'it is nested too deeply')})")
-            at = found.start() if (found := next_record.search(text, at + 1)) else len(text)
+            if (invalid := invalid + 1) > MAX_INVALID_LINES:
+                raise InputError(f"{path} is no manifest: over {MAX_INVALID_LINES} lines are not valid JSON") from error
+            at = _next_record(text, start)
+            further = text[start:at].rstrip().count("\n")
+            lost = f", so the lines up to {line + further} are left out" if further else ""
+            record = InputError(f"this is not valid JSON ({getattr(error, 'msg', 'it is too deep or long')}){lost}")
+        else:
+            if _SURROGATE.search(text, start, at):
+                record = InputError(_NOT_UTF8)
         yield line, record
+
+
+def _next_record(text: str, start: int) -> int:
+    """Find the record after an invalid one. What is indented further belongs to that, unless it is an item."""
+    indent = start - text.rfind("\n", 0, start) - 1
+    for found in re.compile(r"^((?:[^\S\n]|[,\ufeff])*+)(\{.*)", re.MULTILINE).finditer(text, start + 1):
+        if len(found[1]) <= indent or ('"id"' in found[2] and re.search('"(?:audio|messages)"', found[2])):
+            return found.start(2)
+    return len(text)
 
 
 def _id(record: Any) -> str:
@@ -120,9 +148,11 @@ def _item(item_id: str, record: dict[str, Any], root: Path, instructed: bool) ->
         else:
             names = _texts(record, "audio")
             instructions = _texts(record, "instruction")
+        if (track := record.get("audio_track")) is not None and (type(track) is not int or track < 1):
+            raise InputError('"audio_track" must be a whole number, counted from 1')
     except InputError as error:
-        return Item(item_id, tuple(_located(name, root).absolute() for name in names), (), str(error))
-    return checked(item_id, [_located(name, root) for name in names], instructions, instructed)
+        return Item(item_id, tuple(_located(name, root).absolute() for name in names[:MAX_INPUTS]), (), str(error))
+    return checked(item_id, [_located(name, root) for name in names[: MAX_INPUTS + 1]], instructions, instructed, track)
 
 
 def _texts(record: dict[str, Any], key: str) -> list[str]:
@@ -142,12 +172,16 @@ def _from_messages(messages: Any) -> tuple[list[str], list[str]]:
             instructions.append(" ".join(part["text"] for part in parts if part.get("text") is not None))
             urls = [url for part in parts if (url := part.get("audio_url") or part.get("audio"))]
             files = [(url["url"] if isinstance(url, dict) else url).removeprefix("file://") for url in urls]
-            names += [name for name in files if name not in names]
+            names += [name for name in files if name not in names][: MAX_INPUTS + 1 - len(names)]
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError('"messages" must be a list of turns, each with a "content" of text and audio parts') from error
     return names, instructions
 
 
 def _located(name: str, root: Path) -> Path:
-    path = root / name
-    return path if os.path.isfile(path) else root / name.strip().replace("\\", "/")  # noqa: PTH113
+    """Find a file as it is named, or as Windows or macOS would have spelled that."""
+    name = shortened(name, MAX_PATH_CHARACTERS)
+    plain = name.strip().replace("\\", "/")
+    spellings = (name, plain, unicodedata.normalize("NFC", plain), unicodedata.normalize("NFD", plain))
+    paths = (root / file_name(each) for each in spellings)
+    return next(filter(os.path.isfile, paths), root / file_name(plain))

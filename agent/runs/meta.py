@@ -19,12 +19,12 @@ from agent.config import Config
 from agent.resources import shipped
 from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.manifest import Item
+from agent.runs.masking import masked
 from tools.backends.llm.chat import public_url
-from tools.errors import InputError
+from tools.errors import InputError, readable
 from tools.storage import digest, write_text
 
 NAME = "run_meta.json"
-SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 Listed = dict[str, Any] | None
 PACKAGES = [
     *("audio-editing-agent", "av", "librosa", "numpy", "openai", "pedalboard", "pydantic", "pyloudnorm", "scipy"),
@@ -55,7 +55,7 @@ def _identity(entry: dict[str, Any]) -> tuple[str | None, list[Any]]:
 
 
 def listed(manifest: Path | None, items: Sequence[Item]) -> Listed:
-    return {"path": str(manifest.absolute()), "ids": [item.id for item in items]} if manifest else None
+    return {"path": readable(str(manifest.absolute())), "ids": [item.id for item in items]} if manifest else None
 
 
 def write(
@@ -73,16 +73,13 @@ def write(
     settings, ended = config.model_dump(mode="json"), datetime.now(UTC)
     for role, server in (("planner", config.planner), ("captioner", config.captioner)):
         settings[role]["base_url"] = server.base_url and public_url(server.base_url)
-        settings[role]["env"] = _without_secrets(server.env)
-    for binding in (each for own in settings["backends"].values() for each in own):
-        binding["env"] = _without_secrets(binding["env"])
     meta = {
         "format": 1,
         "started": started.isoformat(timespec="seconds"),
         "ended": ended.isoformat(timespec="seconds"),
         "seed": config.seed,
-        "config": settings,
-        "models": models,
+        "config": masked(settings),
+        "models": masked(models),
         "versions": _versions(),
         "commit": commit(),
         "prompts": {path.name: digest(path.read_text("utf-8")) for path in sorted(shipped("prompts").glob("*.*"))},
@@ -110,10 +107,6 @@ def _read(folder: RunFolder) -> dict[str, Any]:
 def _totals(results: Sequence[ItemResult]) -> dict[str, Any]:
     counts = {"items": len(results), "statuses": Counter(result.status for result in results)}
     return counts | dict(sum((result.totals for result in results), Totals()))
-
-
-def _without_secrets(env: dict[str, str]) -> dict[str, str]:
-    return {name: "***" if any(word in name for word in SECRET_WORDS) else value for name, value in env.items()}
 
 
 def commit() -> str | None:

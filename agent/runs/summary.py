@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from agent.runs.folder import ItemResult
+from tools.errors import readable
 
 HEADINGS = {
     "unverified": "I am not sure that this is right, so please listen to it:",
@@ -28,8 +29,8 @@ def has_edit(result: ItemResult) -> bool:
 
 def for_file(result: ItemResult, output: Path) -> str:
     if result.status == "answered":
-        return "\n".join(result.answers)
+        return "\n".join([*result.answers, *(f"- {text}" for text in result.notes)])
     if not has_edit(result):
         return "\n  ".join(["Nothing was written.", *lines(result)])
     unchanged = [] if result.changes else ["Nothing was changed."]
-    return "\n  ".join([f"Wrote {output} ({result.status})", *lines(result), *unchanged])
+    return "\n  ".join([f"Wrote {readable(str(output))} ({result.status})", *lines(result), *unchanged])

@@ -19,14 +19,16 @@ from agent.models.startup import sound_library
 from agent.planner.planner import Planner
 from agent.render import Renderer
 from agent.session import history
-from agent.session.session import Session, read_inputs
+from agent.session.inputs import read_inputs
+from agent.session.session import Session
 from agent.trace import inputs as kept_inputs
 from agent.trace import reader
+from agent.trace.events import Reader
 from agent.trace.writer import Trace
 from tools.audio import reading, writing
 from tools.audio.clip import Clip
 from tools.errors import InputError
-from tools.storage import derive_seed
+from tools.storage import derive_seed, file_name
 
 Audio = str | Path | NDArray[np.floating[Any]]
 
@@ -45,15 +47,16 @@ class Editor:
         servers = Servers(self._config, sounds, self._folder / "servers", logging.getLogger("agent").warning)
         self._servers = self._stack.enter_context(closing(servers))
 
-    def open(self, *audio: Audio, rate_hz: int | None = None) -> Session:
+    def open(self, *audio: Audio, rate_hz: int | None = None, track: int | None = None) -> Session:
         """Open files or arrays, which are named audio1, audio2 and so on.
 
         An array holds floats, is shaped (frames,) or (frames, channels), and needs `rate_hz`.
+        `track` chooses among the audio tracks of a file, counted from 1.
         """
         if not audio:
             raise InputError("give at least one file or array")
         paths = [self._as_file(each, rate_hz) for each in audio]
-        return self._session(paths, self._new_folder(), derive_seed(self._config.seed, "edit"))
+        return self._session(paths, self._new_folder(), derive_seed(self._config.seed, "edit"), track)
 
     def reopen(self, folder: str | Path) -> Session:
         """Go on with a session that `Session.save` wrote. The folder changes only if the session is saved again."""
@@ -68,7 +71,7 @@ class Editor:
         for path in folder.iterdir():
             if path.name == reader.NAME or path.suffix == ".wav":
                 shutil.copyfile(path, working_folder / path.name)
-        session = self._session(paths, working_folder, saved.seed)
+        session = self._session(paths, working_folder, saved.seed, saved.track, saved.reader)
         session.resume(saved)
         return session
 
@@ -82,7 +85,9 @@ class Editor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _session(self, paths: Sequence[Path], folder: Path, seed: int) -> Session:
+    def _session(
+        self, paths: Sequence[Path], folder: Path, seed: int, track: int | None, version: Reader = 2
+    ) -> Session:
         config, servers = self._config, self._servers
         trace = self._stack.enter_context(Trace(folder, Meter(config.budgets)))
 
@@ -97,7 +102,10 @@ class Editor:
         context = replace(servers.models, start_worker=servers.worker).context(
             config, seed, trace, for_submission=False
         )
-        return Session(read_inputs(paths, trace), context, trace.meter, planner, trace, [p.absolute() for p in paths])
+        inputs = read_inputs(paths, trace, track, version)
+        for note in inputs.notes:
+            logging.getLogger("agent").warning("%s", note)
+        return Session(inputs.clips, context, trace.meter, planner, trace, inputs)
 
     def _new_folder(self) -> Path:
         if not self._folder.exists():
@@ -107,7 +115,7 @@ class Editor:
     def _as_file(self, audio: Audio, rate_hz: int | None) -> Path:
         """Return the audio's path. An array is written out, so that it is limited and saved like a file."""
         if not isinstance(audio, np.ndarray):
-            return Path(audio)
+            return Path(file_name(str(audio)))
         if not rate_hz or rate_hz < 0:
             raise InputError("an array needs its sample rate: give rate_hz")
         if audio.dtype.kind != "f" or not np.isfinite(audio).all():

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError, model_validator
 from agent.plan.steps import Plan
 from agent.render import Rendering
 from agent.rubrics.outcome import Outcome
+from agent.trace.events import Reader
 from agent.trace.requirements import Verdict
 from agent.validation import decoded, explain
 from tools.errors import InputError
@@ -55,6 +56,8 @@ class History(BaseModel):
     seed: int
     versions: list[Version]  # the first is the untouched audio
     position: int = 0
+    reader: Reader = 1
+    track: int | None = None
 
     @model_validator(mode="after")
     def _points_at_a_version(self) -> Self:

@@ -21,30 +21,21 @@ from agent.render import Renderer, Rendering, finished
 from agent.rubrics.outcome import Outcome, without_rubric
 from agent.session import history
 from agent.session.history import History, Version
+from agent.session.inputs import Inputs
 from agent.session.results import Cancelled, Progress, Result, progress_of, result_of
-from agent.trace import inputs as kept_inputs
-from agent.trace.events import InputRead, PlanGiven, Status
+from agent.trace.events import PlanGiven, Status
 from agent.trace.writer import Trace
-from agent.validation import MAX_INSTRUCTION_CHARACTERS
-from tools.audio import reading, writing
+from agent.validation import MAX_INSTRUCTION_CHARACTERS, shallow
+from tools.audio import delivery, writing
 from tools.audio.clip import Clip
+from tools.audio.exporting import Delivered
+from tools.audio.take import Take
 from tools.context import Context
-from tools.errors import InputError, ToolError
+from tools.errors import InputError, ToolError, readable
 from tools.registry import all_tools
 
 Returned = TypeVar("Returned")
 OnProgress = Callable[[Progress], object]
-
-
-def read_inputs(paths: Sequence[Path], trace: Trace | None) -> dict[str, Clip]:
-    """Read the files as audio1, audio2 and so on. A trace gets its own copy of each."""
-    inputs = {f"audio{number}": reading.read(path) for number, path in enumerate(paths, 1)}
-    if trace:
-        for (name, clip), path in zip(inputs.items(), paths, strict=True):
-            kept_inputs.keep(trace.folder, name, path)
-            shape = {"rate_hz": clip.rate_hz, "channels": clip.channels, "frames": clip.frames}
-            trace.emit(InputRead(name=name, sha256=clip.sha256, **shape))
-    return inputs
 
 
 class Session:
@@ -57,14 +48,19 @@ class Session:
         meter: Meter,
         planner: MakePlanner | None = None,
         trace: Trace | None = None,
-        sources: Sequence[Path] = (),
+        files: Inputs | None = None,
     ) -> None:
         self.renderer = Renderer(inputs, context, meter)
         self.outcome = Outcome(self.renderer.render(Plan()))
         self.instructions: tuple[str, ...] = ()
-        self._make_planner, self._trace, self._sources = planner, trace, sources
+        self._make_planner, self._trace, self._files = planner, trace, files or Inputs()
         self._planner: Planner | None = None
-        self._history = History(seed=context.seed, versions=[Version.of(self.outcome, ())])
+        self._history = History(
+            seed=context.seed,
+            versions=[Version.of(self.outcome, ())],
+            reader=self._files.reader,
+            track=self._files.track,
+        )
         self._cancelled = threading.Event()
 
     # The public interface, which docs/python.md describes.
@@ -76,8 +72,8 @@ class Session:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """Return the reasons why the status is not "verified"."""
-        return (*self.outcome.declined, *self.outcome.doubts)
+        """Return the reasons why the status is not "verified", and what was left out or patched on reading."""
+        return (*self.outcome.declined, *self.outcome.doubts, *self._files.notes)
 
     @property
     def samples(self) -> NDArray[np.float32]:
@@ -100,8 +96,9 @@ class Session:
         if tool not in all_tools():
             raise InputError(f"there is no tool {tool!r}; there is {', '.join(all_tools())}")
         try:
-            written = json.dumps(arguments, ensure_ascii=False)
-        except TypeError as error:
+            written = json.dumps(shallow(arguments), ensure_ascii=False)
+            written.encode()
+        except (TypeError, ValueError) as error:
             raise InputError(f"{tool} takes only what JSON can hold: {error}") from error
         instructions = (*self.instructions, f"{tool} {written}")
         proposal = Proposal(meets="", tool=tool, on=on, args=json.loads(written))
@@ -144,9 +141,11 @@ class Session:
     def export(self, path: str | Path) -> Path:
         """Write the audio in the format that the suffix names, with the quality and tags of the input."""
         path = Path(path)
-        writing.check_output(path, self._sources)
-        if clipped := self.write(path):
-            warnings.warn(f"{clipped} samples clipped in {path}", stacklevel=2)
+        writing.check_output(path, self._files.paths)
+        delivered = self.write(path)
+        clipped = [f"{delivered.clipped_samples} samples clipped in {path}"] if delivered.clipped_samples else []
+        for text in (*clipped, *delivered.faults, *delivered.notes):
+            warnings.warn(text, stacklevel=2)
         return path
 
     def save(self, folder: str | Path) -> Path:
@@ -185,15 +184,9 @@ class Session:
         self._history = saved
         self._go_to(saved.position)
 
-    def write(self, path: Path) -> int:
-        """Write the audio like the input that it begins with, and return the number of samples that clipped."""
-        assert self._trace
-        take = self.outcome.rendering.output
-        sources = (piece.origin.source for piece in take.pieces)
-        name = next((source for source in sources if source in self.renderer.inputs), "audio1")
-        original = kept_inputs.kept(self._trace.folder, name)
-        assert original
-        return writing.write_like(take.clip, path, original)
+    def write(self, path: Path, take: Take | None = None) -> Delivered:
+        """Write the audio as it stands, or else `take`, like the input that it begins with."""
+        return delivery.deliver(take or self.outcome.rendering.output, path, self._files.sources, self._files.paths)
 
     @contextmanager
     def _call(self) -> Iterator[None]:
@@ -250,7 +243,7 @@ def _checked(text: str) -> str:
         raise InputError("the instruction is empty")
     if len(text) > MAX_INSTRUCTION_CHARACTERS:
         raise InputError(f"an instruction has at most {MAX_INSTRUCTION_CHARACTERS} characters")
-    return text.strip()
+    return readable(text.strip())
 
 
 def _why_not(rendering: Rendering) -> str:

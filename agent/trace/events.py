@@ -13,6 +13,8 @@ from tools.result import Check
 Status = Literal["verified", "unverified", "unsupported", "failed", "answered"]
 Author = Literal["agent", "person", "saved plan"]  # only the agent's own work may be submitted
 
+Reader = Literal[1, 2]  # The version of reading files: 1 is tools.audio.first_reading, and 2 is tools.audio.reading.
+
 
 class ItemBegan(Event):
     event: Literal["item_began"] = "item_began"
@@ -31,6 +33,9 @@ class InputRead(Event):
     rate_hz: int
     channels: int
     frames: int
+    reader: Reader = 1
+    track: int | None = None  # if the file has several
+    notes: list[str] = []  # what was left out or patched
 
 
 class RoundBegan(Event):

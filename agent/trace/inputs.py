@@ -3,12 +3,13 @@
 import shutil
 from pathlib import Path
 
-from tools.storage import replacing
+from tools.storage import plain_suffix, replacing
 
 
-def keep(folder: Path, name: str, path: Path) -> None:
-    with replacing(folder / f"input-{name}{path.suffix.lower()}") as draft:
+def keep(folder: Path, name: str, path: Path) -> Path:
+    with replacing(copy := folder / f"input-{name}{plain_suffix(path)}") as draft:
         shutil.copyfile(path, draft)
+    return copy
 
 
 def kept(folder: Path, name: str) -> Path | None:

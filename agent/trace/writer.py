@@ -10,7 +10,10 @@ from agent.budget import Meter
 from agent.trace import events, reader
 from tools.audio.clip import Clip
 from tools.audio.writing import write_float
+from tools.backends.client import LONG_S
 from tools.events import Event
+
+LONG_SHARE = 0.75  # of the storage budget. The rest is for the results of steps.
 
 
 class Trace:
@@ -30,9 +33,12 @@ class Trace:
         self._log.info(**event.model_dump(mode="json"))
 
     def keep(self, clip: Clip) -> str:
-        """Store the audio once, under its hash."""
+        """Store the audio once, under its hash. Long audio is left out rather than let it end the item's budget."""
+        size_bytes, budget_bytes = 4 * clip.channels * clip.frames, self.meter.budgets.storage_mb * 1e6
+        if clip.duration_s > LONG_S and self.meter.totals.storage_bytes + size_bytes > LONG_SHARE * budget_bytes:
+            return clip.sha256
         if not (path := self.folder / audio_name(clip.sha256)).exists():
-            self.meter.spend_storage(clip.samples.nbytes)
+            self.meter.spend_storage(size_bytes)
             write_float(clip, path)
         return clip.sha256
 

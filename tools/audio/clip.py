@@ -3,6 +3,8 @@
 import hashlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -17,6 +19,19 @@ from tools.audio.spans import Span
 Samples = NDArray[np.floating[Any]]
 LONG_SAMPLES = 1 << 23  # 95 s of CD audio
 _BLOCK_FRAMES = 1 << 16
+# Channels cancel if their sum has less than this share of their power. Under a second, that can happen by chance.
+_CANCELLING_SHARE, _BRIEF_CANCELLING_SHARE = 0.25, 0.02
+_mixes_all = ContextVar("mixes_all", default=False)
+
+
+@contextmanager
+def mixing_all_channels() -> Iterator[None]:
+    """Mix down even channels that cancel, as the runs did whose inputs have `reader` 1."""
+    token = _mixes_all.set(True)
+    try:
+        yield
+    finally:
+        _mixes_all.reset(token)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +99,18 @@ class Clip:
                 digest.update(np.ascontiguousarray(part.samples[channel], "<f4").data)
         return digest.hexdigest()
 
+    @cached_property
+    def mixable(self) -> list[int] | slice:
+        """Return the channels to mix down: all of them, unless some are inverted and would cancel the others."""
+        products = np.zeros((self.channels, self.channels))
+        for block in self.blocks():
+            products += np.einsum("it,jt->ij", block.samples, block.samples)
+        powers, share = products.diagonal(), _CANCELLING_SHARE if self.duration_s >= 1 else _BRIEF_CANCELLING_SHARE
+        if not products.sum() < share * powers.sum():
+            return slice(None)
+        leading = np.argmax(powers >= powers.max() / 2)
+        return [int(channel) for channel in np.flatnonzero(products[leading] >= 0)]
+
     def equals(self, other: "Clip") -> bool:
         """Compare two clips sample for sample, skipping the memory that they share."""
         if (self.channels, self.frames) != (other.channels, other.frames):
@@ -125,7 +152,10 @@ class Clip:
         mixed = channels != self.channels and not 1 < self.channels < channels
         frames = max(1, round(self.duration_s * rate_hz)) if self.frames else 0
         parts = self.blocks(_BLOCK_FRAMES * 16) if self.is_long else [self]
-        blocks: Iterable[Samples] = (part.samples.mean(0, keepdims=True) if mixed else part.samples for part in parts)
+        blocks: Iterable[Samples] = (part.samples for part in parts)
+        if mixed:
+            rows = slice(None) if self.channels == 1 or _mixes_all.get() else self.mixable
+            blocks = (block[rows].mean(0, keepdims=True) for block in blocks)
         if rate_hz != self.rate_hz:
             blocks = _resampled(blocks, self.rate_hz, rate_hz, 1 if mixed else self.channels)
         # The rounding of sums depends on memory layout, so keep the resampler's layout, as recorded runs did.

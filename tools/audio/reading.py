@@ -1,16 +1,20 @@
-"""Read audio files."""
+"""Read audio files, as a player plays them."""
 
 import math
+import os
 from collections import deque
-from collections.abc import Iterable, Iterator
-from itertools import chain, groupby
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import soundfile
 
+from tools.audio import containers
 from tools.audio.clip import Clip, Samples
+from tools.audio.decoding import Decoder, Shape
+from tools.audio.speakers import Layout
 from tools.errors import InputError
 
 MAX_CHANNELS = 8
@@ -18,26 +22,152 @@ MAX_DURATION_S = 2 * 3600
 MAX_RATE_HZ = 768_000
 MAX_SAMPLES = 8 * 48_000 * 3600  # This counts all channels together, and comes to 5.5 GB.
 _MAX_PEAK = 2**31  # some programs write floats on the scale of integers
-_BLOCK_FRAMES = 1 << 16
 _CHUNK_SAMPLES = 1 << 24  # so large that freeing one returns it to the system
-_MOST_BAD_PACKETS = 8
+_STRAY_S = 0.5  # Damage can look like a few frames of another rate, which should not decide that of the whole.
+_MOST_LISTED = 5
 
 
-def read(path: Path) -> Clip:
-    """Read the file's first audio stream, at its own rate and channel count."""
-    if not path.is_file():
+@dataclass(frozen=True)
+class Source:
+    """A source says where a clip was read from. `notes` tell the user what was left out or patched."""
+
+    path: Path
+    duration_s: float
+    track: int = 1  # counted from 1, among the audio tracks
+    tracks: int = 1
+    layout: Layout = ()
+    notes: tuple[str, ...] = ()
+
+
+def read(path: Path, track: int | None = None) -> Clip:
+    return load(path, track)[0]
+
+
+def load(path: Path, track: int | None = None) -> tuple[Clip, Source]:
+    """Read a file at its own rate and channel count. Of several tracks, take `track` or else the one a player would."""
+    import av
+
+    if not os.path.isfile(path):  # noqa: PTH113 (never raises)
         raise InputError(f"{path}: no such file")
+    reader = _Reader(path, track)
     try:
-        clip = _read_sndfile(path)
-    except soundfile.SoundFileError:
-        clip = _read_ffmpeg(path)
-    if not clip.frames:
+        runs = [
+            (shape, Clip(collected((block for _, block in blocks), len(shape.layout)), shape.rate_hz))
+            for shape, blocks in groupby(reader.blocks(), lambda pair: pair[0])
+        ]
+    except (av.FFmpegError, OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read as audio: {getattr(error, 'strerror', None) or error}") from error
+    if not any(clip.frames for _, clip in runs):
         raise InputError(f"{path} holds no audio")
-    if not math.isfinite(clip.peak):
+    if not all(math.isfinite(clip.peak) for _, clip in runs):
         raise InputError(f"{path} holds samples that are not numbers (NaN or infinity)")
-    if clip.peak > _MAX_PEAK:
-        raise InputError(f"{path} is damaged: it holds samples {clip.peak:.0e} times over full scale")
-    return clip
+    if (peak := max(clip.peak for _, clip in runs)) > _MAX_PEAK:
+        raise InputError(f"{path} is damaged: it holds samples {peak:.0e} times over full scale")
+    lasting = [shape for shape, clip in runs if clip.duration_s > _STRAY_S] or [shape for shape, _ in runs]
+    rate_hz, layout = max(shape.rate_hz for shape in lasting), max((shape.layout for shape in lasting), key=len)
+    _check_size(path, len(layout), rate_hz, sum(clip.duration_s for _, clip in runs))
+    notes = reader.notes()
+    if len(runs) > 1:
+        notes.append(f"its format changes midway, and all of it was read at {rate_hz} Hz in {len(layout)} channel(s)")
+    clip = Clip.joined([clip.converted(rate_hz, len(layout)) for _, clip in runs])
+    return clip, Source(path, clip.duration_s, reader.track or 1, max(1, len(reader.track_names)), layout, tuple(notes))
+
+
+@dataclass
+class _Reader:
+    """A reader goes through the parts of a file, and gathers what the user should know about them."""
+
+    path: Path
+    track: int | None
+    track_names: list[str] = field(default_factory=list)
+    _faults: list[str] = field(default_factory=list)
+    _decoders: list[Decoder] = field(default_factory=list)
+
+    def blocks(self) -> Iterator[tuple[Shape, Samples]]:
+        import av
+
+        position_s = 0.0
+        for number, part in enumerate(containers.parts(self.path)):
+            self._faults += [part.fault] if part.fault else []
+            try:
+                with containers.opened(self.path, part) as container:
+                    self._decoders.append(decoder := Decoder(container, self._chosen(container), position_s))
+                    self._refuse_by_header(decoder, part)
+                    for shape, block in decoder.blocks():
+                        position_s += block.shape[1] / shape.rate_hz
+                        _check_size(self.path, len(block), shape.rate_hz, round(position_s, 3))
+                        yield shape, block
+            except av.FFmpegError:
+                if not number:
+                    raise
+                self._faults.append(f"a part that was joined on at {position_s:.2f} s cannot be read, and is left out")
+
+    def notes(self) -> list[str]:
+        decoders, notes = self._decoders, list(self._faults)
+        if len(self.track_names) > 1:
+            notes.append(
+                f"of its audio tracks ({', '.join(self.track_names)}), number {self.track} was edited. "
+                "To edit another, give its number as the track"
+            )
+        if any(each.cut_short for each in decoders):
+            notes.append("it holds less sound than it says, so it is cut short or damaged")
+        if decoders[0].late_s:
+            notes.append(f"its sound begins {decoders[0].late_s:.2f} s into the file, so silence was put before it")
+        joins_s = sorted([*(each.position_s for each in decoders[:-1]), *(s for d in decoders for s in d.joins_s)])
+        if joins_s:
+            notes.append(f"it was joined from several recordings at {_times(joins_s)}, and all of them were read")
+        if damage_s := [time_s for each in decoders for time_s in each.damage_s]:
+            notes.append(f"it is damaged at {_times(damage_s)}, and what could not be decoded there is lost")
+        if gaps_s := [gap for each in decoders for gap in each.gaps_s]:
+            starts, total_s = _times([start for start, _ in gaps_s]), sum(end - start for start, end in gaps_s)
+            notes.append(
+                f"its sound drops out at {starts}, and {total_s:.2f} s of silence was put in to keep the times"
+            )
+        return list(dict.fromkeys(notes))
+
+    def _chosen(self, container: Any) -> Any:
+        import av
+
+        if not (streams := container.streams.audio):
+            raise InputError(f"{self.path} has no audio stream")
+        if not self.track_names:
+            self.track_names = [_track_name(number, stream) for number, stream in enumerate(streams, 1)]
+            marked = (n for n, stream in enumerate(streams, 1) if stream.disposition & av.stream.Disposition.default)
+            self.track = 1 if len(streams) == 1 else self.track or next(marked, 1)
+        assert self.track
+        if not 1 <= self.track <= len(streams):
+            raise InputError(f"{self.path} has no audio track {self.track}; it has {', '.join(self.track_names)}")
+        codec = streams[self.track - 1].codec_context
+        if codec is None or not codec.channels:
+            raise InputError(f"{self.path} cannot be read as audio: its sound is damaged, or of an unknown kind")
+        return streams[self.track - 1]
+
+    def _refuse_by_header(self, decoder: Decoder, part: containers.Part) -> None:
+        """Refuse a file that is too large before decoding it. A length that is only a guess is first measured."""
+        container, codec = decoder.container, decoder.stream.codec_context
+        _check_size(self.path, codec.channels, codec.sample_rate, 0)
+        duration_s = ((container.duration or 0) - max(0, container.start_time or 0)) / 1e6
+        if (
+            duration_s > min(MAX_DURATION_S, MAX_SAMPLES / (codec.channels * codec.sample_rate))
+            and not decoder.stated_s
+        ):
+            with containers.opened(self.path, part) as again:
+                stream = self._chosen(again)
+                duration_s = float(sum(packet.duration or 0 for packet in again.demux(stream)) * stream.time_base)
+        _check_size(self.path, codec.channels, codec.sample_rate, duration_s)
+
+
+def _track_name(number: int, stream: Any) -> str:
+    tags = {key.lower(): value for key, value in stream.metadata.items()}
+    title = tags.get("title") or tags.get("name") or (stream.language if stream.language != "und" else None)
+    return f"{number} {title[:60]!r}" if title else str(number)
+
+
+def _times(times_s: Sequence[float]) -> str:
+    """List the first few times, leaving out each that closely follows another."""
+    apart = [now for before, now in zip([-math.inf, *times_s], times_s, strict=False) if now - before > 0.25]
+    more = f" and {len(apart) - _MOST_LISTED} more places" if len(apart) > _MOST_LISTED else ""
+    return ", ".join(f"{time_s:.2f} s" for time_s in apart[:_MOST_LISTED]) + more
 
 
 def _check_size(path: Path, channels: int, rate_hz: int, duration_s: float) -> None:
@@ -52,66 +182,7 @@ def _check_size(path: Path, channels: int, rate_hz: int, duration_s: float) -> N
         raise InputError(f"{path} is longer than the limit of {limit}")
 
 
-def _read_sndfile(path: Path) -> Clip:
-    with soundfile.SoundFile(path) as file:
-        # libsndfile guesses the length of an MP3 that has no header for it, and stops reading there.
-        if file.format == "MP3" or file.frames >= 2**62:
-            return _read_ffmpeg(path)
-        _check_size(path, file.channels, file.samplerate, file.frames / file.samplerate)
-        samples, filled = np.empty((file.channels, file.frames), np.float32), 0
-        while len(block := file.read(min(_BLOCK_FRAMES, file.frames - filled), "float32", always_2d=True)):
-            for channel, column in zip(samples, block.T, strict=True):
-                channel[filled : filled + len(block)] = column
-            filled += len(block)
-        return Clip(samples[:, :filled], file.samplerate)
-
-
-def _read_ffmpeg(path: Path) -> Clip:
-    import av
-
-    try:
-        # Allow no protocols, so that a playlist cannot pull in other files or addresses.
-        with path.open("rb") as file, av.open(file, "r", options={"protocol_whitelist": "none"}) as container:
-            if not container.streams.audio:
-                raise InputError(f"{path} has no audio stream")
-            codec = container.streams.audio[0].codec_context
-            if codec is None or not codec.channels:
-                raise InputError(f"{path} cannot be read as audio: its sound is damaged, or of an unknown kind")
-            channels, rate_hz = codec.channels, codec.sample_rate
-            _check_size(path, channels, rate_hz, (container.duration or 0) / av.time_base)
-            return Clip(_collected(_decoded(path, container), channels), rate_hz)
-    except (av.FFmpegError, OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read as audio: {getattr(error, 'strerror', None) or error}") from error
-
-
-def _decoded(path: Path, container: Any) -> Iterator[Samples]:
-    """Yield blocks at one rate and layout, even if these change midway, as in files joined byte for byte."""
-    import av
-
-    codec = container.streams.audio[0].codec_context
-    layout, channels, rate_hz, count = codec.layout.name, codec.channels, codec.sample_rate, 0
-    for _, frames in groupby(_frames(container), lambda f: (f.format.name, f.layout.name, f.sample_rate)):
-        resampler = av.AudioResampler("fltp", layout, rate_hz)
-        for block in (block for frame in chain(frames, [None]) for block in resampler.resample(frame)):
-            count += block.samples
-            _check_size(path, channels, rate_hz, count / rate_hz)
-            yield np.asarray(block.to_ndarray(), np.float32)
-
-
-def _frames(container: Any) -> Iterator[Any]:
-    """Yield decoded frames, skipping a few bad packets, such as a tag in mid-file or the end of a broken download."""
-    import av
-
-    bad = 0
-    for packet in container.demux(container.streams.audio[0]):
-        try:
-            yield from packet.decode()
-        except av.InvalidDataError:
-            if (bad := bad + 1) > _MOST_BAD_PACKETS:
-                raise
-
-
-def _collected(blocks: Iterable[Samples], channels: int) -> Samples:
+def collected(blocks: Iterable[Samples], channels: int) -> Samples:
     """Join blocks of unknown total length, freeing each chunk as it is copied so the audio is never held twice."""
     chunks, pending, size = deque[Samples](), list[Samples](), 0
     for block in blocks:

@@ -1,66 +1,222 @@
-"""Carry a file's tags over to its edited copy."""
+"""Carry a file's tags, pictures and chapters over to its edited copy."""
 
-from contextlib import suppress
+import base64
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import mutagen
-import soundfile
-from mutagen import id3
+from mutagen import flac, id3, mp4
 
-# Every format has a place for these tags. The values are their ID3 frames.
-COMMON = {"title": "TIT2", "artist": "TPE1", "album": "TALB", "date": "TDRC", "genre": "TCON", "tracknumber": "TRCK"}
+from tools.audio.description import Description, describe
+from tools.audio.texts import Reviser
+from tools.audio.timeline import Chapter
+
+# Each of FFmpeg's names has its ID3 frame, its MP4 atom and its Vorbis comment.
+NAMES = {
+    "title": ("TIT2", "©nam", "title"),
+    "artist": ("TPE1", "©ART", "artist"),
+    "album": ("TALB", "©alb", "album"),
+    "album_artist": ("TPE2", "aART", "albumartist"),
+    "composer": ("TCOM", "©wrt", "composer"),
+    "date": ("TDRC", "©day", "date"),
+    "genre": ("TCON", "©gen", "genre"),
+    "track": ("TRCK", "trkn", "tracknumber"),
+    "disc": ("TPOS", "disk", "discnumber"),
+    "copyright": ("TCOP", "cprt", "copyright"),
+    "grouping": ("TIT1", "©grp", "grouping"),
+    "comment": ("COMM", "©cmt", "comment"),
+    "lyrics": ("USLT", "©lyr", "lyrics"),
+    "bpm": ("TBPM", "tmpo", "bpm"),
+    "publisher": ("TPUB", "", "publisher"),
+    "isrc": ("TSRC", "", "isrc"),
+}
+_BY_ID3 = {frame.lower(): name for name, (frame, _, _) in NAMES.items()}
+_BY_ATOM = {atom: name for name, (_, atom, _) in NAMES.items()}
+_IN_SNDFILE = ("title", "artist", "album", "date", "genre", "track", "comment", "copyright")
+# These frames give levels, or places among the old file's bytes. The last two are written anew.
+_STALE_FRAMES = {"RVA2", "RVAD", "RGAD", "MLLT", "ASPI", "SEEK", "TSIZ", "CHAP", "CTOC"}
+_TIMED_FRAMES = {"SYTC", "POSS", "SYLT", "ETCO"}
+_MILLISECONDS = 2  # ID3's name for times that are not counted in MPEG frames
+_PICTURE = "metadata_block_picture"
+_FRONT_COVER = 3
 
 
-def opened(file: Path | IO[bytes], easy: bool = False) -> Any:
+def opened(file: Path | IO[bytes]) -> Any:
     """Open a file's tags, or return None if its format has none or they are damaged. The audio may still be fine."""
     try:
-        return mutagen.File(file, easy=easy)
-    except mutagen.MutagenError:
+        return mutagen.File(file)
+    except Exception:  # Damaged tags raise errors of many kinds.
         return None
 
 
 def common(path: Path) -> dict[str, str]:
-    """Return the file's plain text tags, under libsndfile's names."""
-    found: dict[str, str] = {}
-    with suppress(soundfile.SoundFileError), soundfile.SoundFile(path) as file:
-        found = file.copy_metadata()  # only libsndfile reads a WAV's INFO list
-    tags = getattr(opened(path, easy=True), "tags", None) or {}
-    for name, frame in COMMON.items():
-        if values := tags.get(frame if isinstance(tags, id3.ID3) else name):
-            found[name] = str(values[0])
-    return found
+    """Return the text tags that a WAV's INFO list has a place for, under libsndfile's names."""
+    texts = describe(path).texts
+    return {NAMES[name][2]: texts[name] for name in _IN_SNDFILE if texts.get(name)}
 
 
-def copy(source: Path, destination: Path) -> None:
-    """Copy every tag and picture if both files use the same tag format, and otherwise only the common tags."""
+def copy(
+    source: Path,
+    destination: Path,
+    about: Description,
+    reviser: Reviser,
+    chapters: Sequence[Chapter],
+    channel_mask: int | None = None,
+) -> None:
+    """Copy every tag as it is if both files have one tag format, and otherwise translate the texts and the cover."""
     old, new = opened(source), opened(destination)
     if new is None:
         return
     if new.tags is None:
         new.add_tags()
-    if old is not None and old.tags and _family(old.tags) == _family(new.tags):
-        for key, value in old.tags.items():
-            new.tags[key] = value
-        for picture in getattr(old, "pictures", []) if hasattr(new, "add_picture") else []:
-            new.add_picture(picture)
-        new.save()
-    elif (texts := common(source)) and type(new).__name__ != "WAVE":
-        _add_common(destination, {name: texts[name] for name in COMMON if name in texts})
+    old_tags, kind, old_kind = getattr(old, "tags", None), type(new).__name__, type(old).__name__
+    is_alike = bool(old_tags) and _family(old_tags) == _family(new.tags)
+    texts = {} if is_alike else dict(_translated(about.texts, reviser))
+    if kind in ("WAVE", "AIFF") and kind == old_kind:
+        texts = {}  # They came from its chunks, which were copied.
+    if _family(new.tags) == "ID3":
+        for frame in _revised_frames(old_tags, reviser) if is_alike else _new_frames(texts, about):
+            new.tags.add(frame)
+        if kind == "MP3" or (kind == "AIFF" and any(chapter.number is None for chapter in chapters)):
+            _add_id3_chapters(new.tags, chapters, old_tags if is_alike else None)
+    elif _family(new.tags) == "MP4Tags":
+        new.tags.update(_revised_atoms(old_tags, reviser) if is_alike else _new_atoms(texts, about))
+    else:
+        pairs = [(name, reviser.revised(name, text)) for name, text in old_tags] if is_alike else _new_comments(texts)
+        new.tags += [(name, text) for name, text in pairs if text is not None and name.lower() != _PICTURE]
+        new.tags += _chapter_comments(chapters)
+        if channel_mask and kind == "FLAC":
+            new.tags["WAVEFORMATEXTENSIBLE_CHANNEL_MASK"] = f"0x{channel_mask:X}"
+        _add_pictures(new, _pictures(old, about))
+    if len(new.tags) or getattr(new, "pictures", None):
+        # Windows and many players still read only the older version of ID3, so a file that had it keeps it.
+        older = is_alike and _family(new.tags) == "ID3" and getattr(old_tags, "version", ()) < (2, 4)
+        if older:
+            new.tags.update_to_v23()
+        new.save(**({"v2_version": 3} if older else {}))
 
 
 def _family(tags: Any) -> str:
-    return next((base.__name__ for base in type(tags).__mro__ if base.__name__ in ("ID3", "VComment")), "other")
+    names = (base.__name__ for base in type(tags).__mro__)
+    return next((name for name in names if name in ("ID3", "VComment", "MP4Tags")), "other")
 
 
-def _add_common(path: Path, texts: dict[str, str]) -> None:
-    file = opened(path, easy=True)
-    if file.tags is None:
-        file.add_tags()
+def _translated(texts: Mapping[str, str], reviser: Reviser) -> Iterator[tuple[str, str]]:
     for name, text in texts.items():
-        with suppress(ValueError):  # MP4 takes only numbers for a track
-            if isinstance(file.tags, id3.ID3):
-                file.tags.add(id3.Frames[COMMON[name]](encoding=3, text=text))
-            else:
-                file.tags[name] = text
-    file.save()
+        name = "lyrics" if name.startswith(("lyrics", "unsyncedlyrics")) else _BY_ID3.get(name, name)
+        if revised := reviser.revised(name, text):
+            yield name, revised
+
+
+def _revised_frames(tags: Any, reviser: Reviser) -> Iterator[Any]:
+    for frame in tags.values():
+        name = getattr(frame, "desc", "") or getattr(frame, "owner", "") or frame.FrameID
+        if frame.FrameID in _STALE_FRAMES or (frame.FrameID != "APIC" and not reviser.keeps(name)):
+            continue
+        if frame.FrameID == "SYLT" and frame.format == _MILLISECONDS:
+            starts_s = reviser.lines([time_ms / 1000 for _, time_ms in frame.text])
+            frame.text = _in_milliseconds([words for words, _ in frame.text], starts_s)
+            if not frame.text:
+                continue
+        elif frame.FrameID == "ETCO" and frame.format == _MILLISECONDS:
+            times_s = [reviser.timeline.moment(time_ms / 1000) for _, time_ms in frame.events]
+            frame.events = _in_milliseconds([kind for kind, _ in frame.events], times_s)
+        elif frame.FrameID in _TIMED_FRAMES and not reviser.timeline.is_unchanged:
+            continue
+        elif frame.FrameID == "USLT":
+            frame.text = reviser.revised("lyrics", frame.text) or ""
+        elif frame.FrameID in ("TXXX", "TBPM"):
+            frame.text = [new for text in frame.text if (new := reviser.revised(name, text)) is not None]
+            if not frame.text:
+                continue
+        yield frame
+
+
+def _in_milliseconds(things: Sequence[Any], times_s: Sequence[float | None]) -> list[tuple[Any, int]]:
+    pairs = ((thing, round(1000 * time_s)) for thing, time_s in zip(things, times_s, strict=True) if time_s is not None)
+    return sorted(pairs, key=lambda pair: pair[1])
+
+
+def _new_frames(texts: Mapping[str, str], about: Description) -> Iterator[Any]:
+    for name, text in texts.items():
+        if name in NAMES:
+            yield id3.Frames[NAMES[name][0]](encoding=id3.Encoding.UTF8, text=text)
+        else:
+            yield id3.TXXX(encoding=id3.Encoding.UTF8, desc=name, text=text)
+    if about.cover:
+        yield id3.APIC(mime=about.cover[0], type=_FRONT_COVER, data=about.cover[1])
+
+
+def _add_id3_chapters(tags: Any, chapters: Sequence[Chapter], old_tags: Any) -> None:
+    """Write the chapters, each with the link and the picture that it had."""
+    before = {frame.start_time: frame.sub_frames for frame in old_tags.getall("CHAP")} if old_tags else {}
+    names = [f"chapter{number}" for number in range(len(chapters))]
+    for name, chapter in zip(names, chapters, strict=True):
+        own = before.get(None if chapter.was_at_s is None else round(1000 * chapter.was_at_s))
+        frames = list(own.values()) if own else [id3.TIT2(encoding=id3.Encoding.UTF8, text=chapter.title)]
+        start_ms, end_ms = round(1000 * chapter.start_s), round(1000 * chapter.end_s)
+        tags.add(id3.CHAP(element_id=name, start_time=start_ms, end_time=end_ms, sub_frames=frames))
+    if chapters:
+        flags = id3.CTOCFlags.TOP_LEVEL | id3.CTOCFlags.ORDERED
+        tags.add(id3.CTOC(element_id="contents", flags=flags, child_element_ids=names[:255]))  # It holds no more.
+
+
+def _revised_atoms(tags: Any, reviser: Reviser) -> Iterator[tuple[str, Any]]:
+    for atom, values in tags.items():
+        name = "encoder" if atom == "©too" else _BY_ATOM.get(atom, atom.rpartition(":")[2])
+        if not reviser.keeps(name):
+            continue
+        if atom in ("©lyr", "tmpo"):
+            texts = [text for value in values if (text := reviser.revised(name, str(value)))]
+            values = [min(int(text), 2**15 - 1) for text in texts] if atom == "tmpo" else texts
+        elif atom.startswith("----") and all(value.dataformat == mp4.AtomDataType.UTF8 for value in values):
+            revised = (reviser.revised(name, value.decode(errors="replace")) for value in values)
+            values = [text.encode() for text in revised if text is not None]
+        if values != []:
+            yield atom, values
+
+
+def _new_atoms(texts: Mapping[str, str], about: Description) -> Iterator[tuple[str, Any]]:
+    for name, text in texts.items():
+        atom, numbers = NAMES[name][1] if name in NAMES else "", re.fullmatch(r"(\d{1,4})(?:/(\d{1,4}))?", text)
+        if numbers and atom in ("trkn", "disk", "tmpo"):
+            yield atom, [int(numbers[1]) if atom == "tmpo" else (int(numbers[1]), int(numbers[2] or 0))]
+        elif atom and atom not in ("trkn", "disk", "tmpo"):
+            yield atom, [text]
+        elif name.isascii():
+            yield f"----:com.apple.iTunes:{name}", [text.encode()]
+    if about.cover:
+        kind = mp4.MP4Cover.FORMAT_PNG if about.cover[0] == "image/png" else mp4.MP4Cover.FORMAT_JPEG
+        yield "covr", [mp4.MP4Cover(about.cover[1], kind)]
+
+
+def _new_comments(texts: Mapping[str, str]) -> list[tuple[str, str | None]]:
+    allowed = (name for name in texts if re.fullmatch(r"[ -<>-}]+", name))
+    return [((NAMES[name][2] if name in NAMES else name).upper(), texts[name]) for name in allowed]
+
+
+def _chapter_comments(chapters: Sequence[Chapter]) -> list[tuple[str, str]]:
+    comments = []
+    for number, chapter in enumerate(chapters[:1000]):
+        minutes, milliseconds = divmod(round(1000 * chapter.start_s), 60_000)
+        time = f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
+        comments += [(f"CHAPTER{number:03}", time), (f"CHAPTER{number:03}NAME", chapter.title)]
+    return comments
+
+
+def _pictures(old: Any, about: Description) -> list[Any]:
+    if getattr(old, "pictures", None) or not about.cover:
+        return list(getattr(old, "pictures", []))
+    picture = flac.Picture()
+    picture.type, (picture.mime, picture.data) = _FRONT_COVER, about.cover
+    return [picture]
+
+
+def _add_pictures(file: Any, pictures: Sequence[Any]) -> None:
+    for picture in pictures:
+        if hasattr(file, "add_picture"):
+            file.add_picture(picture)
+        else:
+            file.tags.append((_PICTURE, base64.b64encode(picture.write()).decode()))

@@ -1,10 +1,16 @@
 """Cache model replies on disk, keyed by everything that went into them."""
 
+import hashlib
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.storage import replacing
+from tools.backends import wire
+from tools.storage import is_disk_full, replacing
+
+_MARK = b"reply 1\n"  # An entry is this, the SHA-256 of the reply, and the reply.
 
 
 @dataclass(frozen=True)
@@ -16,9 +22,28 @@ class ReplyCache:
         if self.folder is None or key is None:
             return ask(), False
         path = self.folder / key[:2] / key
-        if path.exists():
-            return path.read_bytes(), True
+        with suppress(Exception):  # An entry that is missing, unreadable or damaged in any way is a miss.
+            return _checked(path.read_bytes()), True
         reply = ask()
-        with replacing(path) as draft:
-            draft.write_bytes(reply)
+        try:
+            with replacing(path) as draft, draft.open("wb") as file:
+                file.writelines([_MARK, hashlib.sha256(reply).digest(), reply])
+        except OSError as error:
+            if is_disk_full(error):
+                raise
         return reply, False
+
+
+def _checked(entry: bytes) -> bytes:
+    """Return the entry's reply, or raise if it is damaged."""
+    if entry.startswith(_MARK):
+        checksum, reply = entry[len(_MARK) :][:32], entry[len(_MARK) + 32 :]
+        if hashlib.sha256(reply).digest() != checksum:
+            raise ValueError("the checksum differs")
+        return reply
+    # An entry without the mark is a bare reply: a chat's, or a backend's, whose archive has checksums of its own.
+    if not entry.startswith(b"{"):
+        wire.decode(entry)
+    elif not isinstance(json.loads(entry)["text"], str):
+        raise ValueError("this is no chat's reply")
+    return entry

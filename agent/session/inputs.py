@@ -1,0 +1,45 @@
+"""Read the files that a session edits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from agent.trace import inputs as kept_inputs
+from agent.trace.events import InputRead, Reader
+from agent.trace.writer import Trace
+from tools.audio import first_reading, reading
+from tools.audio.clip import Clip
+from tools.audio.reading import Source
+from tools.errors import InputError, readable
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The inputs are named audio1, audio2 and so on. Their `sources` are the trace's copies, if there is a trace."""
+
+    paths: Sequence[Path] = ()
+    track: int | None = None
+    reader: Reader = 2
+    clips: dict[str, Clip] = field(default_factory=dict)
+    sources: dict[str, Source] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # what was left out or patched, each with its file's name
+
+
+def read_inputs(paths: Sequence[Path], trace: Trace | None, track: int | None = None, reader: Reader = 2) -> Inputs:
+    """Read the files, taking `track` from each that has several. A trace gets its own copy of each file."""
+    if track is not None and (type(track) is not int or track < 1):
+        raise InputError("a track is a whole number, counted from 1")
+    loaded = [reading.load(path, track) if reader == 2 else first_reading.load(path) for path in paths]
+    if track and all(source.tracks < track for _, source in loaded):
+        raise InputError(f"{paths[0]} has no audio track {track}; it has only one")
+    inputs = Inputs([path.absolute() for path in paths], track, reader)
+    for number, (clip, source) in enumerate(loaded, 1):
+        name, notes = f"audio{number}", list(source.notes)
+        inputs.notes.extend(f"{readable(source.path.name)}: {note}" for note in notes)
+        if trace:
+            source = replace(source, path=kept_inputs.keep(trace.folder, name, source.path))
+            shape = {"rate_hz": clip.rate_hz, "channels": clip.channels, "frames": clip.frames}
+            chosen = source.track if source.tracks > 1 else None
+            trace.emit(InputRead(name=name, sha256=clip.sha256, reader=reader, track=chosen, notes=notes, **shape))
+        inputs.clips[name], inputs.sources[name] = clip, source
+    return inputs

@@ -1,0 +1,160 @@
+"""Decode one audio stream, so that each sound lies at the time at which a player plays it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tools.audio import speakers
+from tools.audio.clip import Samples
+
+# Timestamps waver by less than this in files that lost nothing. Smaller dropouts add up until they reach it.
+WAVER_S = 0.05
+EXACT_S = 0.002
+LONGEST_BROADCAST_GAP_S = 10  # In formats whose clock may jump, FFmpeg's own programs take a longer one for a join.
+SHORTFALL_S = 0.1
+LAST_PICTURE_S = 0.5  # A film's length includes that of its last picture, which its packet may not give.
+# The other formats state no length, and FFmpeg guesses it from the bit rate of their first moments.
+_STATING_LENGTH = {
+    "aiff",
+    "ape",
+    "asf",
+    "au",
+    "avi",
+    "caf",
+    "flac",
+    "flv",
+    "matroska",
+    "mov",
+    "tta",
+    "w64",
+    "wav",
+    "wv",
+}
+_TAGS = (b"ID3", b"TAG", b"APETAGEX")
+_SILENCE_FRAMES = 1 << 16
+
+
+class Shape(NamedTuple):
+    rate_hz: int
+    layout: speakers.Layout
+
+
+@dataclass
+class Decoder:
+    """A decoder notes what it met on the way, with the times in seconds of what it yielded."""
+
+    container: Any
+    stream: Any
+    position_s: float = 0
+    late_s: float = 0  # how long after the picture the sound begins
+    gaps_s: list[tuple[float, float]] = field(default_factory=list)
+    damage_s: list[float] = field(default_factory=list)
+    joins_s: list[float] = field(default_factory=list)
+    cut_short: bool = False
+    _zero_s: float | None = None  # the timestamp of the position 0
+    _after_damage: bool = False
+
+    @property
+    def stated_s(self) -> float | None:
+        """Return the length that the file states. An MP3 does so only in the header that also gives its delay."""
+        name = self.container.format.name.split(",")[0]
+        states = name in _STATING_LENGTH or (name == "mp3" and self.stream.start_time)
+        own_s = self.stream.duration and self.stream.duration * self.stream.time_base
+        return float(own_s or (self.container.duration or 0) / 1e6) if states else None
+
+    def blocks(self) -> Iterator[tuple[Shape, Samples]]:
+        """Yield the samples, with silence for what is missing. The shape can change midway, as in a broadcast."""
+        import av
+
+        for (_, _, rate_hz), frames in groupby(self._frames(), lambda f: (f.format.name, f.layout.name, f.sample_rate)):
+            converter, shape = av.AudioResampler("flt"), None
+            for frame in frames:
+                if shape is None:
+                    layout, rows = _arranged([channel.name for channel in frame.layout.channels])
+                    shape = Shape(rate_hz, layout)
+                missing = round(self._missing_s(frame.time) * rate_hz)
+                for start in range(0, missing, _SILENCE_FRAMES):
+                    yield shape, np.zeros((len(layout), min(_SILENCE_FRAMES, missing - start)), np.float32)
+                self.position_s += (missing + frame.samples) / rate_hz
+                for block in converter.resample(frame):
+                    samples = np.frombuffer(block.planes[0], np.float32, block.samples * len(layout))
+                    yield shape, samples.reshape(-1, len(layout)).T[rows]
+
+    def _missing_s(self, time_s: float | None) -> float:
+        """Return how much silence belongs before the frame with this timestamp."""
+        import av
+
+        if time_s is None:
+            return 0
+        is_exact, self._after_damage = self._after_damage or self.container.format.name == "flac", False
+        if self._zero_s is None:
+            # Sound by itself begins at once, whatever its first timestamp is.
+            shares_clock = len(self.container.streams.audio) > 1 or has_picture(self.container) or self.damage_s
+            late_s = time_s - (self.container.start_time or 0) / 1e6 if shares_clock else 0
+            self.late_s = late_s if late_s > WAVER_S else 0
+            self._zero_s = time_s - self.late_s - self.position_s
+            return self.late_s
+        ahead_s = time_s - self._zero_s - self.position_s
+        may_jump = self.container.format.flags & av.format.Flags.ts_discont.value
+        if ahead_s < -2 * WAVER_S or (may_jump and ahead_s > LONGEST_BROADCAST_GAP_S):
+            self.joins_s.append(self.position_s)
+            self._zero_s += ahead_s
+        elif ahead_s > (EXACT_S if is_exact else WAVER_S):
+            self.gaps_s.append((self.position_s, self.position_s + ahead_s))
+            return ahead_s
+        return 0
+
+    def _frames(self) -> Iterator[Any]:
+        import av
+
+        if self.stream.codec_context.name == "flac":  # Otherwise a frame that fails its checksum is played as noise.
+            self.stream.codec_context.options = {"err_detect": "crccheck+explode"}
+        start_s, end_s, packets = self.position_s, 0.0, self.container.demux()
+        while True:
+            try:
+                packet = next(packets)
+            except (StopIteration, IndexError):  # PyAV fails at the very end if a stream appeared midway.
+                break
+            except av.FFmpegError:
+                self.cut_short = True
+                break
+            # Matroska states only the length of the whole, which any of its streams may fill.
+            if packet.pts is not None and (packet.stream is self.stream or not self.stream.duration):
+                end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if packet.stream is self.stream:
+                yield from self._decoded(packet)
+        allowed_s = LAST_PICTURE_S if has_picture(self.container) and not self.stream.duration else SHORTFALL_S
+        self.cut_short |= max(end_s, self.position_s - start_s) < (self.stated_s or 0) - allowed_s
+
+    def _decoded(self, packet: Any) -> list[Any]:
+        import av
+
+        try:
+            frames: list[Any] = packet.decode()
+        except av.FFmpegError:
+            if not bytes(packet).startswith(_TAGS):
+                self.damage_s.append(self.position_s)
+                self._after_damage = True
+            return []
+        # The last packet of a WAV file is marked when it is merely short. Its header was checked before.
+        if packet.is_corrupt and self.container.format.name not in ("wav", "aiff", "s16le"):
+            self.damage_s.append(self.position_s)
+        return frames
+
+
+def has_picture(container: Any) -> bool:
+    """Return whether the file is a film. FFmpeg lists cover art as a video stream too."""
+    import av
+
+    return any(not stream.disposition & av.stream.Disposition.attached_pic for stream in container.streams.video)
+
+
+def _arranged(names: list[str]) -> tuple[speakers.Layout, list[int] | slice]:
+    """Return the layout, and the rows that put the channels into its order."""
+    if len(names) > 2 and speakers.are_known(names):
+        layout = speakers.in_order(names)
+        return layout, [names.index(name) for name in layout]
+    return speakers.usual(len(names)) if len(names) in speakers.OGG else tuple(names), slice(None)

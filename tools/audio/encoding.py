@@ -1,0 +1,185 @@
+"""Encode clips in the format that a suffix names, at the quality of the files that they came from."""
+
+import io
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from tools.audio import chunks, speakers, tags
+from tools.audio.clip import Clip
+from tools.audio.description import Description
+from tools.audio.speakers import Layout
+from tools.audio.timeline import Chapter
+
+BLOCK_FRAMES = 1 << 16
+PCM_BITS = {"PCM_U8": 8, "PCM_S8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
+LOSSLESS = {".wav": "WAV", ".flac": "FLAC", ".aif": "AIFF", ".aiff": "AIFF"}
+MUXERS = {".mp3": "mp3", ".m4a": "ipod", ".opus": "opus", ".ogg": "ogg"}
+_SURROUND = [speakers.usual(channels) for channels in range(3, 9)]
+_BACK_CENTRE: Layout = ("FL", "FR", "FC", "BC")
+# The layouts of more than two channels that each encoder can name, smallest first. The others can name any.
+_LAYOUTS: dict[str, list[Layout]] = {
+    "vorbis": [speakers.OGG[channels] for channels in range(3, 9)],
+    "libopus": _SURROUND,
+    "aac": sorted([*_SURROUND, _BACK_CENTRE], key=len),
+    "alac": [
+        *(_SURROUND[0], _BACK_CENTRE, *_SURROUND[2:4]),
+        ("FL", "FR", "FC", "LFE", "BL", "BR", "BC"),
+        ("FL", "FR", "FC", "LFE", "BL", "BR", "FLC", "FRC"),
+    ],
+}
+_LARGEST_WAV_BYTES = 2**32 - 2**26  # This leaves room for tags.
+_MASK_OFFSET = 20  # in the "fmt " chunk of an extensible WAV
+_BY_BITMAP = 0x10000  # Core Audio's tag for a layout that is given as a mask
+
+
+@dataclass(frozen=True)
+class Track:
+    """A track is a clip that is ready for its encoder: at a rate that it takes, with the channels in its order."""
+
+    clip: Clip
+    layout: Layout
+    encoder: str  # FFmpeg's name, or "vorbis" or "pcm" for those of libsndfile
+    like: Description
+    note: str | None = None
+
+
+def prepared(clip: Clip, layout: Layout, like: Description, suffix: str) -> Track:
+    encoder = {
+        ".mp3": "libmp3lame",
+        ".m4a": "alac" if like.codec == "alac" else "aac",
+        ".opus": "libopus",
+        ".ogg": "libopus" if like.codec == "opus" else "vorbis",
+    }.get(suffix, "pcm")
+    if encoder not in ("pcm", "vorbis"):
+        import av
+
+        rates = av.Codec(encoder, "w").audio_rates or [clip.rate_hz]
+        clip = clip.converted(min(rates, key=lambda hz: (hz < clip.rate_hz, abs(hz - clip.rate_hz))), clip.channels)
+    layout = layout if len(layout) == clip.channels else speakers.usual(clip.channels)
+    if clip.channels <= 2:
+        return Track(clip, layout, encoder, like)
+    offered, note = _LAYOUTS.get(encoder, [speakers.in_order(layout)]), None
+    if not (seating := speakers.seated(layout, offered)):
+        nearest = next(each for each in offered if len(each) == clip.channels)
+        seating = nearest, [nearest.index(name) for name in speakers.in_order(nearest)]
+        note = (
+            f"{suffix} cannot name the speakers {' '.join(layout)}, so they are {' '.join(speakers.in_order(nearest))}"
+        )
+    elif added := len(seating[0]) - clip.channels:
+        note = f"{suffix} cannot name the speakers {' '.join(layout)} alone, so it has {added} silent channel(s) more"
+    return Track(speakers.rearranged(clip, len(seating[0]), seating[1]), seating[0], encoder, like, note)
+
+
+def subtype_for(suffix: str, like: Description) -> str:
+    """Return the sample format of a lossless output."""
+    if soundfile.check_format(LOSSLESS[suffix], like.subtype):
+        return like.subtype
+    return "PCM_16" if like.subtype in ("PCM_U8", "PCM_S8", "ULAW", "ALAW") else "PCM_24"
+
+
+def encode(tracks: Sequence[Track], path: Path, texts: Mapping[str, str], chapters: Sequence[Chapter]) -> None:
+    """Write the tracks, of which the first is the one to play. Only an M4A takes several, and `chapters`."""
+    track, suffix = tracks[0], path.suffix
+    if track.encoder == "vorbis":
+        write_sndfile(track.clip, path, "OGG", "VORBIS", level=_vorbis_level(track.clip, track.like.bit_rate))
+    elif track.encoder == "pcm":
+        _write_lossless(track, path, texts)
+    else:
+        # PyAV prints a traceback when a write fails, so the file is made in memory.
+        _write_ffmpeg(tracks, encoded := io.BytesIO(), MUXERS[suffix], chapters if suffix == ".m4a" else ())
+        path.write_bytes(encoded.getbuffer())
+
+
+def _write_lossless(track: Track, path: Path, texts: Mapping[str, str]) -> None:
+    clip, container, subtype = track.clip, LOSSLESS[path.suffix], subtype_for(path.suffix, track.like)
+    sample_bytes = PCM_BITS.get(subtype, {"FLOAT": 32, "DOUBLE": 64}.get(subtype, 8)) // 8
+    if container != "FLAC" and clip.frames * clip.channels * sample_bytes > _LARGEST_WAV_BYTES:
+        if container == "AIFF":
+            raise ValueError("it would be larger than 4 GB")
+        container = "RF64"
+    elif container == "WAV" and clip.channels > 2:
+        container = "WAVEX"
+    write_sndfile(clip, path, container, subtype, texts)
+    mask = speakers.mask(track.layout)
+    if container in ("WAVEX", "RF64"):
+        chunks.overwrite(path, b"fmt ", _MASK_OFFSET, mask.to_bytes(4, "little"))
+    elif container == "AIFF" and clip.channels > 2:
+        chunks.append(path, [(b"CHAN", _BY_BITMAP.to_bytes(4) + mask.to_bytes(4) + bytes(4))])
+
+
+def _vorbis_level(clip: Clip, bit_rate: int | None) -> float:
+    """Find the strongest compression whose nominal bit rate reaches `bit_rate`, which Vorbis cannot set directly."""
+    for level in np.linspace(1, 0, 11) if bit_rate else ():
+        probe = io.BytesIO()
+        write_sndfile(clip.silence(1024), probe, "OGG", "VORBIS", level=float(level))
+        probe.seek(0)
+        if tags.opened(probe).info.bitrate >= bit_rate:
+            return float(level)
+    return 0.2
+
+
+def _quantised(clip: Clip, bits: int) -> Any:
+    """Return the samples as left-aligned int32, rounded so that samples read from PCM come back exactly."""
+    scale = 2.0 ** (bits - 1)
+    return np.clip(np.rint(clip.samples * np.float64(scale)), -scale, scale - 1).astype(np.int32) << (32 - bits)
+
+
+def write_sndfile(
+    clip: Clip,
+    to: Path | io.BytesIO,
+    container: str,
+    subtype: str,
+    texts: Mapping[str, str] | None = None,
+    level: float | None = None,
+) -> None:
+    place = os.fsencode(to) if isinstance(to, Path) else to
+    with soundfile.SoundFile(
+        place, "w", clip.rate_hz, clip.channels, subtype, format=container, compression_level=level
+    ) as file:
+        for name, text in (texts or {}).items():
+            setattr(file, name, text)
+        for block in clip.blocks(BLOCK_FRAMES):
+            exact = subtype in ("FLOAT", "DOUBLE", "VORBIS")
+            file.write((block.samples if exact else _quantised(block, PCM_BITS.get(subtype, 16))).T)
+
+
+def _write_ffmpeg(tracks: Sequence[Track], to: io.BytesIO, muxer: str, chapters: Sequence[Chapter]) -> None:
+    import av
+
+    with av.open(to, "w", muxer) as container:
+        streams = [add_stream(container, track) for track in tracks]
+        if chapters:
+            container.set_chapters([_chapter_entry(number, chapter) for number, chapter in enumerate(chapters)])
+        for stream, track in zip(streams, tracks, strict=True):
+            for number, block in enumerate(track.clip.blocks(BLOCK_FRAMES)):
+                interleaved = np.ascontiguousarray(block.samples.T, np.float32).reshape(1, -1)
+                frame = av.AudioFrame.from_ndarray(interleaved, "flt", stream.layout.name)
+                frame.sample_rate, frame.pts = block.rate_hz, number * BLOCK_FRAMES
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode(None))
+
+
+def add_stream(container: Any, track: Track) -> Any:
+    clip, like = track.clip, track.like
+    stream = container.add_stream(track.encoder, clip.rate_hz, layout="+".join(track.layout))
+    stream.metadata.update({name: like.track_texts[name] for name in ("title", "language") if name in like.track_texts})
+    if track.encoder == "alac":
+        stream.format = "s16p" if like.subtype == "PCM_16" else "s32p"
+        return stream
+    most = 320_000 if track.encoder == "libmp3lame" else 250_000 * clip.channels
+    stream.bit_rate = max(min(like.bit_rate or 128_000 * clip.channels, most), 8000 * clip.channels)
+    if track.encoder == "libmp3lame" and like.codec == "mp3" and like.bit_rate_varies:
+        stream.options = {"abr": "1"}
+    return stream
+
+
+def _chapter_entry(number: int, chapter: Chapter) -> Any:
+    times = {"start": round(1000 * chapter.start_s), "end": round(1000 * chapter.end_s)}
+    return {"id": number, **times, "time_base": Fraction(1, 1000), "metadata": {"title": chapter.title}}

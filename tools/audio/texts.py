@@ -1,0 +1,96 @@
+"""Keep a file's text tags true: move their times with the edit, and drop those that describe the old samples."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from tools.audio.timeline import Timeline
+
+_LEVEL = r"replay_?gain.*|r128_.*|(?:mp3|aac)gain.*|itunnorm|.*(?:loudness|dynamic.?range|peak_?(?:level|value)).*"
+# These describe the old file's encoding, or are written anew.
+_ENCODING = (
+    r"itunsmpb|encoder(?:_options|settings)?|tsse|tlen|length|duration|bps|number_of_\w+|_statistics_\w+|md5|"
+    r"(?:major|compatible)_brands?|minor_version|handler_name|vendor_id|id3v2_priv\..*|chapter\d+\w*|"
+    r"waveformatextensible_channel_mask"
+)
+_STALE = re.compile(rf"(?:{_LEVEL}|{_ENCODING})(?:-\w+)?")
+# These hold only while every moment stays where it was.
+_TIMED = re.compile(r"cuesheet|acoustid.(?:id|fingerprint)|serato.*|markers(?:v2)?|beatgrid|traktor.*|xmp|timecode")
+_STAMP = re.compile(r"\[(\d{1,4}):(\d\d(?:\.\d{1,3})?)\]")
+_WORD_STAMP = re.compile(r"<(\d{1,4}):(\d\d(?:\.\d{1,3})?)>")
+_NUMBER = re.compile(r"\d{1,18}(?:\.\d{1,18})?")
+
+
+@dataclass(frozen=True)
+class Reviser:
+    """A reviser knows all of a file's texts, since a loop is spread over two. They count frames at `old_hz`."""
+
+    timeline: Timeline
+    texts: Mapping[str, str]
+    old_hz: int
+    new_hz: int
+
+    def keeps(self, name: str) -> bool:
+        name = name.lower()
+        return not _STALE.fullmatch(name) and (self.timeline.is_unchanged or not _TIMED.fullmatch(name))
+
+    def revised(self, name: str, text: str) -> str | None:
+        """Return the text as it holds after the edit, or None if the tag is to be dropped."""
+        name = name.lower()
+        if not self.keeps(name):
+            return None
+        if self.timeline.is_unchanged and self.old_hz == self.new_hz:
+            return text
+        if "lyrics" in name:
+            return self._lyrics(text)
+        if not _NUMBER.fullmatch(text.strip()):
+            return text
+        if name in ("bpm", "tbpm", "tmpo", "tempo"):
+            speed = self.timeline.speed
+            return None if speed is None else text if abs(speed - 1) < 0.002 else str(round(float(text) * speed))
+        if name == "time_reference":
+            return str(max(0, round((float(text) / self.old_hz + self.timeline.start_s) * self.new_hz)))
+        if (edge := name.replace("_", "")) in ("loopstart", "loopend", "looplength"):
+            return self._loop().get(edge)
+        return text
+
+    def lines(self, starts_s: Sequence[float]) -> list[float | None]:
+        """Return the new start of each line of lyrics, which lasts until the next, or None if it was cut out."""
+        ends_s = dict(pairwise([*sorted(set(starts_s)), self.timeline.source_s]))
+        places = (self.timeline.stretch(start_s, ends_s[start_s]) for start_s in starts_s)
+        return [place[0] if place else None for place in places]
+
+    def _loop(self) -> dict[str, str]:
+        old = {name.replace("_", ""): float(text) for name, text in self.texts.items() if _NUMBER.fullmatch(text)}
+        start = old.get("loopstart", 0)
+        end = old.get("loopend") or start + old.get("looplength", self.timeline.source_s * self.old_hz)
+        if not (place := self.timeline.stretch(start / self.old_hz, end / self.old_hz)):
+            return {}
+        first, after = (round(time_s * self.new_hz) for time_s in place)
+        return {"loopstart": str(first), "loopend": str(after), "looplength": str(after - first)}
+
+    def _lyrics(self, text: str) -> str:
+        """Move the stamps of lyrics in the LRC format. Lyrics without stamps stay as they are."""
+        lines = text.splitlines()
+        timed = [(_seconds(stamp), _STAMP.sub("", line)) for line in lines for stamp in _STAMP.finditer(line)]
+        if not timed:
+            return text
+        starts_s = self.lines([start_s for start_s, _ in timed])
+        moved = [(start_s, words) for start_s, (_, words) in zip(starts_s, timed, strict=True) if start_s is not None]
+        untimed = [line for line in lines if line and not _STAMP.search(line) and not line.startswith("[length:")]
+        sung = [f"[{_stamp(start_s)}]{_WORD_STAMP.sub(self._word, words)}" for start_s, words in sorted(moved)]
+        return "\n".join([*untimed, *sung])
+
+    def _word(self, stamp: re.Match[str]) -> str:
+        time_s = self.timeline.moment(_seconds(stamp))
+        return "" if time_s is None else f"<{_stamp(time_s)}>"
+
+
+def _seconds(stamp: re.Match[str]) -> float:
+    return 60 * int(stamp[1]) + float(stamp[2])
+
+
+def _stamp(time_s: float) -> str:
+    minutes, hundredths = divmod(round(100 * time_s), 6000)
+    return f"{minutes:02}:{hundredths / 100:05.2f}"
