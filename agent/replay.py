@@ -1,5 +1,10 @@
 """Render a run again from its record, with no model, and compare the samples by hash."""
 
+import signal
+
+if __name__ == "__main__":  # Ctrl-C waits for the imports to end, where it would give a traceback.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
 import argparse
 from pathlib import Path
 
@@ -24,6 +29,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: list[str] | None = None) -> int:
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     parser = _parser()
     args = parser.parse_args(arguments)
     if args.config and not args.rerun_models:

@@ -1,5 +1,10 @@
 """Edit audio by instruction: the items of a manifest, or one file."""
 
+import signal
+
+if __name__ == "__main__":  # Ctrl-C waits for the imports to end, where it would give a traceback.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
 import argparse
 import sys
 from collections import Counter
@@ -170,6 +175,7 @@ def _output(named: Path | None, inputs: list[Path]) -> Path:
 
 
 def _main() -> int:
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     parser = _parser()
     args = parser.parse_args()
     if args.debug + args.dry_run + args.manifests_only + bool(args.ray_address) > 1:

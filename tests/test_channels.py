@@ -24,8 +24,8 @@ LAYOUTS = {
 
 
 def heard_hz(path):
-    """Each loudspeaker that sounds, with its tone."""
-    clip, names = played(path), LAYOUTS[probed(path)["streams"][0]["channel_layout"]].split()
+    """Each loudspeaker that sounds, with its tone. Older versions of ffprobe have no name for 6.1 in AAC."""
+    clip, names = played(path), LAYOUTS[probed(path)["streams"][0].get("channel_layout", "6.1")].split()
     channels = zip(names, clip.samples, strict=True)
     return {name: round(strongest_hz(each[None], clip.rate_hz), -1) for name, each in channels if db(each) > -45}
 

@@ -16,19 +16,28 @@ MOVED = [(0, "One"), (2, "Zwö"), (7, "三")]
 
 
 def with_chapters(path):
+    if path.suffix in (".ogg", ".flac"):  # ffmpeg reads their chapters, but does not write them.
+        tags = (
+            f"-metadata CHAPTER0{at:02}=00:00:{at:02}.000 -metadata CHAPTER0{at:02}NAME={title}"
+            for at, title in CHAPTERS
+        )
+        return encoded(noise(15, RATE), path, *tags)
     entries = (f"[CHAPTER]\nTIMEBASE=1/1\nSTART={at}\nEND={at + 5}\ntitle={title}\n" for at, title in CHAPTERS)
     (listing := path.with_suffix(".txt")).write_text(";FFMETADATA1\ntitle=Show\n" + "".join(entries), "utf-8")
     return encoded(noise(15, RATE), path, "-f ffmetadata -i", listing, "-map_metadata 1")
 
 
 def chapters(path):
-    return [(round(float(each["start_time"]), 2), each["tags"]["title"]) for each in probed(path)["chapters"]]
+    return [
+        (round(float(each["start_time"]), 2), each.get("tags", {}).get("title", ""))
+        for each in probed(path)["chapters"]
+    ]
 
 
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        *((each, each) for each in (".mp3", ".m4a", ".opus", ".ogg")),
+        *((each, each) for each in (".mp3", ".m4a", ".opus", ".ogg", ".flac")),
         *((".mp3", ".m4a"), (".m4a", ".flac"), (".mka", ".mp3"), (".opus", ".wav"), (".ogg", ".aiff")),
     ],
 )
@@ -55,6 +64,22 @@ def test_chapters_follow_any_change_of_time(tmp_path, step, expected):
     result = edited(sources, tmp_path / "b.mp3", step)
     assert chapters(tmp_path / "b.mp3") == expected
     assert told(result, "1 chapter(s)") == (len(expected) < 3)
+
+
+def test_chapters_and_their_links_move_behind_an_intro_and_those_of_a_joined_file_follow(tmp_path):
+    file = mutagen.File(with_chapters(tmp_path / "a.flac"))
+    file["CHAPTER005URL"] = "https://example.org/two"
+    file.save()
+    sources = [tmp_path / "a.flac", with_chapters(tmp_path / "b.mp3")]
+    edited(sources, tmp_path / "c.opus", ("concatenate", {"parts": [{"start_s": 5}, {"input": "audio2", "end_s": 7}]}))
+    assert chapters(tmp_path / "c.opus") == [(0, "Zwö"), (5, "三"), (10, "One"), (15, "Zwö")]
+    assert [name for name in texts(tmp_path / "c.opus") if "url" in name] == ["chapter000url"]
+    edited(
+        [sources[0], save(noise(2, RATE), tmp_path / "intro.wav")],
+        tmp_path / "c.m4a",
+        ("concatenate", {"parts": [{"input": "audio2"}, {}]}),
+    )
+    assert chapters(tmp_path / "c.m4a") == [(0, ""), (2, "One"), (7, "Zwö"), (12, "三")]
 
 
 def test_an_mp3_keeps_its_chapters_links_and_its_timed_lyrics_and_events(tmp_path):
@@ -95,7 +120,9 @@ def texts(path):
 def test_texts_and_the_cover_are_kept_and_levels_are_dropped_from_format_to_format(tmp_path, suffixes):
     ffmpeg("-f lavfi -i color=s=16x16 -frames:v 1", cover := tmp_path / "cover.png")
     options = [word for name, text in TEXTS.items() for word in ("-metadata", f"{name}={text}")]
-    source = encoded(noise(12, RATE), tmp_path / "a.flac", "-i", cover, "-c:v copy -disposition:v attached_pic", options)
+    source = encoded(
+        noise(12, RATE), tmp_path / "a.flac", "-i", cover, "-c:v copy -disposition:v attached_pic", options
+    )
     for number, suffix in enumerate(suffixes.split()[1:]):
         edited(source, output := tmp_path / f"{number}{suffix}", QUIETER if number else CUT)
         found, source = texts(output), output
@@ -120,7 +147,9 @@ def test_a_level_tag_goes_within_one_format(tmp_path, suffix):
 
 def test_a_tempo_follows_the_speed_and_a_cue_sheet_becomes_chapters(tmp_path):
     tracks = (f'TRACK 0{at} AUDIO\n TITLE "{title}"\n INDEX 01 00:{at:02}:00\n' for at, title in CHAPTERS)
-    source = encoded(noise(15, RATE), tmp_path / "a.flac", "-metadata BPM=100", ["-metadata", "CUESHEET=" + "".join(tracks)])
+    source = encoded(
+        noise(15, RATE), tmp_path / "a.flac", "-metadata BPM=100", ["-metadata", "CUESHEET=" + "".join(tracks)]
+    )
     edited(source, tmp_path / "b.flac", ("speed", {"change": "faster", "factor": 1.25}))
     assert texts(tmp_path / "b.flac") == {"bpm": "125"}
     assert chapters(tmp_path / "b.flac") == [(0, "One"), (4, "Zwö"), (8, "三")]
@@ -184,7 +213,11 @@ def test_an_aiff_keeps_its_markers_and_loses_only_the_loop_that_was_cut(tmp_path
 
     instrument = chunk(b"INST", bytes(8) + struct.pack(">6H", 1, 2, 3, 1, 1, 2), ">")
     source = save(noise(8, RATE), tmp_path / "a.aiff")
-    edited(extended(source, chunk(b"MARK", marks((1, 2), (2, 5), (3, 7)), ">"), instrument, order=">"), tmp_path / "b.aiff", CUT)
+    edited(
+        extended(source, chunk(b"MARK", marks((1, 2), (2, 5), (3, 7)), ">"), instrument, order=">"),
+        tmp_path / "b.aiff",
+        CUT,
+    )
     found = chunks_of(tmp_path / "b.aiff", ">")
     assert (found[b"MARK"], struct.unpack(">8x6H", found[b"INST"])) == (marks((2, 2), (3, 4)), (1, 2, 3, 0, 0, 0))
 

@@ -33,8 +33,9 @@ _STATING_LENGTH = {
     "wav",
     "wv",
 }
+# These have no timestamps. FFmpeg counts packets instead, which goes wrong where the rate changes.
+_UNTIMED = {"aac", "ac3", "amr", "dts", "eac3", "loas", "mp3"}
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")
-_SILENCE_FRAMES = 1 << 16
 
 
 class Shape(NamedTuple):
@@ -76,12 +77,11 @@ class Decoder:
                     layout, rows = _arranged([channel.name for channel in frame.layout.channels])
                     shape = Shape(rate_hz, layout)
                 missing = round(self._missing_s(frame.time) * rate_hz)
-                for start in range(0, missing, _SILENCE_FRAMES):
-                    yield shape, np.zeros((len(layout), min(_SILENCE_FRAMES, missing - start)), np.float32)
+                if missing:  # This takes no memory until it is copied, so a gap past the limit is refused at once.
+                    yield shape, np.broadcast_to(np.float32(0), (len(layout), missing))
                 self.position_s += (missing + frame.samples) / rate_hz
                 for block in converter.resample(frame):
-                    samples = np.frombuffer(block.planes[0], np.float32, block.samples * len(layout))
-                    yield shape, samples.reshape(-1, len(layout)).T[rows]
+                    yield shape, np.asarray(block.to_ndarray(), np.float32).reshape(-1, len(layout)).T[rows]
 
     def _missing_s(self, time_s: float | None) -> float:
         """Return how much silence belongs before the frame with this timestamp."""
@@ -99,7 +99,9 @@ class Decoder:
             return self.late_s
         ahead_s = time_s - self._zero_s - self.position_s
         may_jump = self.container.format.flags & av.format.Flags.ts_discont.value
-        if ahead_s < -2 * WAVER_S or (may_jump and ahead_s > LONGEST_BROADCAST_GAP_S):
+        if self.container.format.name in _UNTIMED and not is_exact:
+            self._zero_s += ahead_s
+        elif ahead_s < -2 * WAVER_S or (may_jump and ahead_s > LONGEST_BROADCAST_GAP_S):
             self.joins_s.append(self.position_s)
             self._zero_s += ahead_s
         elif ahead_s > (EXACT_S if is_exact else WAVER_S):

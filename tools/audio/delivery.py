@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-import mutagen
 import soundfile
 
 from tools.audio import chunks, encoding, markers, reading, speakers, tags, timemap
@@ -112,8 +111,10 @@ def _write(
         mask = speakers.mask(layout) if clip.channels > 2 else None
         try:
             tags.copy(source.path, draft, about, Reviser(timeline, about.texts, old_hz, clip.rate_hz), in_turn, mask)
-        except (mutagen.MutagenError, ValueError) as error:
-            raise InputError(f"{path}: the input's tags cannot be written to it ({error})") from error
+        except Exception as error:  # A damaged tag can fail in any way, and is no reason to lose the edit.
+            if isinstance(error, OSError) or isinstance(error.__context__, OSError):
+                raise
+            lost.append("tags, which are damaged")
     notes = [track.note for track in tracks if track.note]
     return notes + ([f"the output does not have the input's {', '.join(lost)}"] if lost else [])
 

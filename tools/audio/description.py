@@ -37,13 +37,15 @@ def describe(path: Path, track: int = 1) -> Description:
     """Describe a file and one of its audio tracks. Damage here is no reason to lose an edit, so it gives defaults."""
     import av
 
-    part = containers.parts(path)[0]
+    part, own_chunks = containers.Part(0, path.stat().st_size), chunks.read(path)
+    if own_chunks and (mended := containers.parts(path)[0]).header:
+        part = mended
     try:
-        with containers.opened(path, containers.Part(0, path.stat().st_size) if part.pcm else part) as container:
+        with containers.opened(path, part) as container:
             found = _described(container, container.streams.audio[track - 1])
     except (av.FFmpegError, IndexError, ValueError):
         return Description()
-    marked = markers.read(chunks.read(path), found.rate_hz)
+    marked = markers.read(own_chunks, found.rate_hz)
     return replace(found, chapters=tuple(marked or found.chapters or _cue_sheet(found.texts.get("cuesheet", ""))))
 
 

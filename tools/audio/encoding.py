@@ -155,6 +155,8 @@ def _write_ffmpeg(tracks: Sequence[Track], to: io.BytesIO, muxer: str, chapters:
 
     with av.open(to, "w", muxer) as container:
         streams = [add_stream(container, track) for track in tracks]
+        if chapters and chapters[0].start_s >= 0.001:  # MP4 would move the first chapter to the start.
+            chapters = [Chapter(0, chapters[0].start_s), *chapters]
         if chapters:
             container.set_chapters([_chapter_entry(number, chapter) for number, chapter in enumerate(chapters)])
         for stream, track in zip(streams, tracks, strict=True):
@@ -177,6 +179,8 @@ def add_stream(container: Any, track: Track) -> Any:
     stream.bit_rate = max(min(like.bit_rate or 128_000 * clip.channels, most), 8000 * clip.channels)
     if track.encoder == "libmp3lame" and like.codec == "mp3" and like.bit_rate_varies:
         stream.options = {"abr": "1"}
+    elif track.encoder == "libopus" and clip.channels > 2:
+        stream.options = {"mapping_family": "1"}  # Without this, FFmpeg mixes up the channels of 5.0 and 6.1.
     return stream
 
 

@@ -63,6 +63,7 @@ def for_wav(chapters: Sequence[Chapter], rate_hz: int) -> list[Named]:
         texts = ((b"labl", chapter.title), (b"note", chapter.note))
         about += [(name, struct.pack("<I", number) + text.encode() + b"\0") for name, text in texts if text]
         about += [(b"ltxt", struct.pack("<II4s8x", number, end - start, b"rgn "))] if end > start else []
+    about.sort(key=lambda chunk: chunk[0] != b"labl")  # FFmpeg reads labels only until it meets anything else.
     made = [(b"cue ", struct.pack("<I", len(cues)) + b"".join(cues)), (b"LIST", b"adtl" + chunks.packed(about))]
     return made[: bool(cues) + bool(about)]
 

@@ -1,6 +1,7 @@
 """Carry a file's tags, pictures and chapters over to its edited copy."""
 
 import base64
+import mmap
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import IO, Any
 import mutagen
 from mutagen import flac, id3, mp4
 
+from tools.audio import chunks
 from tools.audio.description import Description, describe
 from tools.audio.texts import Reviser
 from tools.audio.timeline import Chapter
@@ -71,7 +73,8 @@ def copy(
         return
     if new.tags is None:
         new.add_tags()
-    old_tags, kind, old_kind = getattr(old, "tags", None), type(new).__name__, type(old).__name__
+    old_tags: Any = getattr(old, "tags", None)
+    kind, old_kind = type(new).__name__, type(old).__name__
     is_alike = bool(old_tags) and _family(old_tags) == _family(new.tags)
     texts = {} if is_alike else dict(_translated(about.texts, reviser))
     if kind in ("WAVE", "AIFF") and kind == old_kind:
@@ -86,7 +89,7 @@ def copy(
     else:
         pairs = [(name, reviser.revised(name, text)) for name, text in old_tags] if is_alike else _new_comments(texts)
         new.tags += [(name, text) for name, text in pairs if text is not None and name.lower() != _PICTURE]
-        new.tags += _chapter_comments(chapters)
+        new.tags += _chapter_comments(chapters, old_tags if is_alike else [])
         if channel_mask and kind == "FLAC":
             new.tags["WAVEFORMATEXTENSIBLE_CHANNEL_MASK"] = f"0x{channel_mask:X}"
         _add_pictures(new, _pictures(old, about))
@@ -96,6 +99,8 @@ def copy(
         if older:
             new.tags.update_to_v23()
         new.save(**({"v2_version": 3} if older else {}))
+        if _family(new.tags) == "ID3" and chapters:
+            _sort_id3_chapters(destination)
 
 
 def _family(tags: Any) -> str:
@@ -152,7 +157,7 @@ def _new_frames(texts: Mapping[str, str], about: Description) -> Iterator[Any]:
 def _add_id3_chapters(tags: Any, chapters: Sequence[Chapter], old_tags: Any) -> None:
     """Write the chapters, each with the link and the picture that it had."""
     before = {frame.start_time: frame.sub_frames for frame in old_tags.getall("CHAP")} if old_tags else {}
-    names = [f"chapter{number}" for number in range(len(chapters))]
+    names = [f"chapter{number:06}" for number in range(len(chapters))]
     for name, chapter in zip(names, chapters, strict=True):
         own = before.get(None if chapter.was_at_s is None else round(1000 * chapter.was_at_s))
         frames = list(own.values()) if own else [id3.TIT2(encoding=id3.Encoding.UTF8, text=chapter.title)]
@@ -161,6 +166,19 @@ def _add_id3_chapters(tags: Any, chapters: Sequence[Chapter], old_tags: Any) -> 
     if chapters:
         flags = id3.CTOCFlags.TOP_LEVEL | id3.CTOCFlags.ORDERED
         tags.add(id3.CTOC(element_id="contents", flags=flags, child_element_ids=names[:255]))  # It holds no more.
+
+
+def _sort_id3_chapters(path: Path) -> None:
+    """Put the chapters in the order of their names. Mutagen stores them by size, and many players list them so."""
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
+        inside = chunks.listed(data) if chunks.BEGINNING.match(data) else ()
+        header = next((chunk.start for chunk in inside if chunk.name.upper() == b"ID3 "), 0)
+        end = header + 10 + id3.BitPaddedInt(data[header + 6 : header + 10])
+        frames, at, bits = [], header + 10, 7 if data[header + 3] == 4 else 8
+        while at < end and data[at]:
+            frames.append(data[at : (at := at + 10 + id3.BitPaddedInt(data[at + 4 : at + 8], bits))])
+        frames.sort(key=lambda frame: frame[10:] if frame.startswith(b"CHAP") else b"")
+        data[header + 10 : at] = b"".join(frames)
 
 
 def _revised_atoms(tags: Any, reviser: Reviser) -> Iterator[tuple[str, Any]]:
@@ -197,13 +215,21 @@ def _new_comments(texts: Mapping[str, str]) -> list[tuple[str, str | None]]:
     return [((NAMES[name][2] if name in NAMES else name).upper(), texts[name]) for name in allowed]
 
 
-def _chapter_comments(chapters: Sequence[Chapter]) -> list[tuple[str, str]]:
+def _chapter_comments(chapters: Sequence[Chapter], old_tags: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Write the chapters, each with the link that it had."""
+    old = {name.upper(): text for name, text in old_tags}
+    links = {old.get(name[:-3]): text for name, text in old.items() if re.fullmatch(r"CHAPTER\d+URL", name)}
     comments = []
     for number, chapter in enumerate(chapters[:1000]):
-        minutes, milliseconds = divmod(round(1000 * chapter.start_s), 60_000)
-        time = f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
-        comments += [(f"CHAPTER{number:03}", time), (f"CHAPTER{number:03}NAME", chapter.title)]
+        name, link = f"CHAPTER{number:03}", None if chapter.was_at_s is None else links.get(_clock(chapter.was_at_s))
+        comments += [(name, _clock(chapter.start_s)), (f"{name}NAME", chapter.title)]
+        comments += [(f"{name}URL", link)] if link else []
     return comments
+
+
+def _clock(time_s: float) -> str:
+    minutes, milliseconds = divmod(round(1000 * time_s), 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
 
 
 def _pictures(old: Any, about: Description) -> list[Any]:
