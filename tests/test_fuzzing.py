@@ -45,7 +45,8 @@ EDITS = {
 def test_an_edit_of_any_file_is_that_edit_of_what_ffmpeg_reads(tmp_path_factory, kind, rate, layout, tool, suffix):
     if "mp3" in kind + suffix and CHANNELS[layout] > 2:
         layout = "stereo"
-    layout = "5.1" if (kind, layout) == ("alac.m4a", "7.1") else layout
+    if layout == "7.1" and kind.endswith(("alac.m4a", ".aiff", ".caf", ".mov")):
+        layout = "5.1"  # Older versions of ffmpeg give 7.1 the label of another order in Apple's formats.
     folder, hz = tmp_path_factory.mktemp("any"), [300, 500, 700, 30, 900, 1100, 1300, 1500][: CHANNELS[layout]]
     clip = tone(hz, 0.8, rate)
     clip = clip.holding(clip.samples * np.linspace(0.2, 2, clip.frames))
