@@ -145,7 +145,7 @@ def started(tmp_path, flags, **options):
 def test_a_killed_run_leaves_nothing_in_the_temporary_folder(tmp_path, tmp_path_factory, flags):
     scratch = tmp_path_factory.mktemp("t")
     process = started(tmp_path, flags, env=os.environ | {"TMPDIR": str(scratch)})
-    until(lambda: any(scratch.glob("pymp-*")) and len(psutil.Process(process.pid).children()) >= 2)
+    until(lambda: any(scratch.glob("pymp-*")) and len(psutil.Process(process.pid).children()) >= 3)
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
     until(lambda: not any(scratch.iterdir()))
