@@ -174,7 +174,7 @@ class Commands:
         _first(text, "drop")
         plan = self.debugger.at.plan
         for name in dict.fromkeys(text.split()):
-            plan = plan.without(name)
+            plan = plan.undone(name)
         self.debugger.give(plan, f"dropped {text}")
 
     @command

@@ -118,6 +118,15 @@ def _sound_separator(backends: Backends, name: str) -> str:
     return _separates(backends, name, "beep", beep, _talk(), [(1, 2)])
 
 
+def _voice_extractor(backends: Backends, name: str) -> str:
+    wanted = _woman()
+    other = matched(_man().fitted(wanted.frames), wanted)
+    mix = wanted.holding(wanted.samples + other.samples)
+    voice = backends.voice_extractor.extract(clip=mix, like=wanted).converted(mix.rate_hz, 1).fitted(mix.frames)
+    gain_db = level_db(other) - level_db(mix.holding(voice.samples - wanted.samples))
+    return _expect(gain_db > 2, f"one of two voices came out {gain_db:.0f} dB closer than their mix")
+
+
 def _maker(backends: Backends, name: str) -> str:
     """Test a generator by spectral flatness, which tells noise from music with no other model."""
     description = "soft piano music" if name == can.MUSIC_MAKER else "heavy rain"
@@ -287,6 +296,7 @@ BACKENDS: dict[str, Callable[[Backends, str], str]] = {
     can.SPEECH_SEPARATOR: _speech_separator,
     can.STEM_SEPARATOR: _stem_separator,
     can.SOUND_SEPARATOR: _sound_separator,
+    can.VOICE_EXTRACTOR: _voice_extractor,
     can.SOUND_MAKER: _maker,
     can.MUSIC_MAKER: _maker,
     can.TEXT_MATCHER: _text_matcher,

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from agent.plan import references
+from agent.validation import shallow
 from tools.audio.timemap import Anchor
 from tools.backends.client import EDITION
 from tools.errors import ToolError
@@ -24,7 +25,7 @@ class Proposal(Strict):
 
     meets: str
     tool: str
-    args: dict[str, Any] = {}
+    args: Annotated[dict[str, Any], AfterValidator(shallow)] = {}
     on: str | None = None
     replaces: str | None = None
     # A repair sets these, and they mean the same as the fields of a step.

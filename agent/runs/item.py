@@ -23,6 +23,7 @@ from agent.trace.writer import Trace
 from tools.audio import reading, writing
 from tools.audio.clip import Clip
 from tools.audio.exporting import Delivered, clipping_fault, silence_fault
+from tools.backends.client import EDITION
 from tools.checks.harm import exported_cleanly
 from tools.errors import AgentError, InputError, readable, shortened
 from tools.storage import derive_seed, is_disk_full, write_text
@@ -66,7 +67,16 @@ def _traced(item: Item, job: Job) -> ItemResult:
     meter, seed = Meter(job.config.budgets), derive_seed(job.config.seed, item.id)
     with Trace(job.folder.item(item.id), meter) as trace:
         paths = [readable(str(path)) for path in item.paths]
-        trace.emit(ItemBegan(id=item.id, instructions=[*item.instructions], paths=paths, seed=seed, author=job.author))
+        trace.emit(
+            ItemBegan(
+                id=item.id,
+                instructions=[*item.instructions],
+                paths=paths,
+                seed=seed,
+                author=job.author,
+                edition=EDITION,
+            )
+        )
         try:
             return _edit(item, job, trace, seed)
         except AgentError as error:

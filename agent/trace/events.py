@@ -7,6 +7,7 @@ from agent.trace.requirements import Question, Requirement
 from tools.audio.spans import Span
 from tools.audio.take import Take
 from tools.audio.timemap import Piece
+from tools.backends.client import EDITION
 from tools.events import Event
 from tools.result import Check
 
@@ -24,6 +25,7 @@ class ItemBegan(Event):
     paths: list[str]
     seed: int
     author: Author = "agent"
+    edition: Annotated[int, Field(ge=1, le=EDITION)] = 1  # of the rules by which sounds were found and separated
 
 
 class InputRead(Event):

@@ -21,10 +21,10 @@ from tools.events import ModelCall, Sink
 from tools.storage import derive_seed, digest
 
 RESTART_S = 20
-LONG_S = 300  # longer audio is not stored with a run
 # This numbers the rules by which sounds are found and separated. A replay follows those of its run, whose models'
 # replies are the only ones that it has.
 EDITION = 2
+LONG_S = 300  # Of a step's result that is longer, a run stores only what changed.
 IDENTITY = {"adapter", "options", "packages", "commits", "code"}
 
 
@@ -102,12 +102,7 @@ class Backends:
             record(reply=None, error=str(error))
             raise
         reply = wire.decode(data)
-        record(
-            reply=wire.plain(
-                reply, lambda clip: {"sha256": self.keep(clip) if clip.duration_s <= LONG_S else clip.sha256}
-            ),
-            cached=cached,
-        )
+        record(reply=wire.plain(reply, lambda clip: {"sha256": self.keep(clip)}), cached=cached)
         return reply
 
     @property

@@ -8,6 +8,7 @@ WITHOUT = {
     "voice_detector": "speech is not found",
     "transcriber": "words cannot be found or changed",
     "diarizer": "speakers are not told apart",
+    "voice_extractor": "two people who talk at once cannot be parted",
     "event_detector": "sounds cannot be found by name",
     "speech_separator": "speech cannot be parted from its background",
     "stem_separator": "a song cannot be split into stems",

@@ -13,7 +13,7 @@ from agent.challenge.submission.archive import Members, content
 from agent.challenge.submission.findings import Findings
 
 ALWAYS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "AGENT_JUDGE_API_KEY", "AEC_SECRET_KEY")
-KEY_NAME = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD)$")
+KEY_NAME = re.compile(r"(?:KEY|TOKEN|SECRET|PASSW(?:OR)?D|CREDENTIALS?)$", re.IGNORECASE)
 
 
 def check(config: Mapping[str, Any], members: Members, findings: Findings) -> None:
