@@ -1,6 +1,8 @@
 """Define the entries of a trace. Those that tools and backends emit are in tools.events."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
 
 from agent.plan.steps import Plan, Proposal, Step
 from agent.trace.requirements import Question, Requirement

@@ -105,8 +105,8 @@ class Detections:
         parts = self._diarized(self.clip)
         if self.hears_overlaps and len({part.label for part in parts}) > 1 and self.behind_speech:
             # A cry or an engine is easily taken for one more voice.
-            voice = self.backends.separator(SPEECH_SEPARATOR).separate(self.clip, "speech", [], 0)
-            parts = self._diarized(stems.fitted(self.clip, voice["target"], voice["rest"])[0])
+            apart = self.backends.separator(SPEECH_SEPARATOR).separate(self.clip, "speech", [], 0)
+            parts = self._diarized(stems.fitted(self.clip, apart["target"], apart["rest"])[0])
         turns = []
         for number, label in enumerate(dict.fromkeys(part.label for part in parts), 1):
             own = [part.span for part in parts if part.label == label]

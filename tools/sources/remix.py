@@ -67,7 +67,7 @@ class Remix:
             return lambda output: claim(output.holding(output.fitted(frames).samples - bed.clip.fitted(frames).samples))
 
         claims = [on_stem(claim) for claim in result.claims]
-        heard = hull(runs(new.clip.samples.any(0)) or [Span(0, 1)])
+        heard = hull(runs(np.asarray(new.clip.samples.any(0))) or [Span(0, 1)])
         layers = dict.fromkeys(step_ids, Layer(heard.start, new.clip.holding(new.clip[heard].samples.copy())))
         return replace(result, take=take, claims=claims, erased=result.erased if is_speech else (), layers=layers)
 

@@ -62,7 +62,7 @@ class SpeechBlend(Backend, Separator):
         if mono.rate_hz > SPEECH_RATE_HZ:
             odds[top:] = (each[0, top:] + odds[top * 3 // 4 : top].mean(0)) / 2 + 0.5
         self._latest = mono.sha256, odds
-        return odds
+        return self._latest[1]
 
 
 def _reversed(clip: Clip) -> Clip:
