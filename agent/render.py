@@ -21,13 +21,13 @@ from tools.captions import Captioner
 from tools.checks.harm import harmless
 from tools.context import Context
 from tools.edit import Edit
+from tools.edits import channels
 from tools.errors import ToolError, Unavailable
 from tools.inspections import InspectedAudio, inspections
 from tools.registry import offered
 from tools.result import Alternative, Check
 from tools.scene.locator import Locator
 from tools.scene.workspace import Product, Workspace
-from tools.sources import targeting
 from tools.storage import derive_seed, digest
 
 Returned = TypeVar("Returned")
@@ -174,7 +174,7 @@ class Renderer:
         edit = Edit(
             step.id, Locator(workspace, step.on, take, clock, anchors, listen=context.scene), context, step.scale
         )
-        result = targeting.run(tool, edit, step.args)
+        result = channels.run(tool, edit, step.args)
         output, sources = result.take.clip, {name: source.clip for name, source in edit.sources.items()}
         changed = output.sha256 != take.clip.sha256
         checks = [

@@ -18,6 +18,7 @@ from tools.errors import ToolError
 from tools.result import Check, Result
 from tools.scene.listing import quoted
 from tools.scene.locator import Locator
+from tools.scene.scene import Scene
 from tools.scene.target import Place, Target
 from tools.scene.workspace import Product
 
@@ -48,6 +49,11 @@ class Edit:
     @property
     def edition(self) -> int:
         return self.context.backends.edition
+
+    @property
+    def scene(self) -> Scene:
+        """Return the scene of the step's input, carried over from the original so that nothing is heard twice."""
+        return self.locator.scenes()[0]
 
     @property
     def separated(self) -> bool:

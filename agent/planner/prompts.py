@@ -89,7 +89,7 @@ def _state(observation: Observation) -> str:
 
 
 def _expected(rubric: Rubric) -> str:
-    return f"Meaning: {rubric.meaning}\nExpected: [{','.join(line.written for line in rubric.lines)}]"
+    return f"Meaning: {rubric.meaning}\nExpected: [{','.join(dict.fromkeys(line.written for line in rubric.lines))}]"
 
 
 def _results(attempt: Attempt) -> list[str]:

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from agent.plan.steps import Proposal
-from agent.planner import schemas, targets
+from agent.planner import jobs, schemas, targets
 from agent.planner.conversation import compact, require_known
 from agent.planner.directives import with_ids
 from agent.planner.observation import Observation
-from agent.rubrics.lines import AS_IT_IS, KINDS, Details, Line, Rubric
+from agent.rubrics.lines import ADDING, AS_IT_IS, KINDS, UNWRITTEN, Details, Line, Rubric
 from tools.errors import ToolError
 from tools.registry import ToolSpec
 from tools.scene.target import Target
@@ -50,13 +50,16 @@ def rubric(reply: Any, observation: Observation) -> Rubric:
     changes = changes or [each | {"must_be": "isolated"} for each in kept]
     if given.expect and not changes:
         raise ToolError("no line says what must change")
-    lines = (_line(f"r{observation.round}{chr(ord('a') + n)}", each, observation) for n, each in enumerate(changes))
+    require_known("must_be", [str(each.get("must_be")) for each in changes], [k for k in KINDS if k != UNWRITTEN])
+    lines = []
+    for number, (each, more) in enumerate(jobs.lines(changes, observation)):
+        line = _line(f"r{observation.round}{chr(ord('a') + number)}", each, observation)
+        lines.append(line.model_copy(update={"written": compact(more.pop("from", each)), **more}))
     return Rubric(given.meaning, tuple(lines), given.answer, given.decline)
 
 
 def _line(line_id: str, given: Mapping[str, Any], observation: Observation) -> Line:
     kind, part = str(given.get("must_be")), given.get("part")
-    require_known("must_be", [kind], list(KINDS))
     details = {key: value for key, value in given.items() if key not in ("part", "must_be") and value is not None}
     require_known(f"detail of {kind} called", list(details), KINDS[kind].details)
     if missing := [key for key in ("part", *KINDS[kind].required) if not given.get(key)]:
@@ -65,7 +68,7 @@ def _line(line_id: str, given: Mapping[str, Any], observation: Observation) -> L
     fields = {key: targets.held(value, properties[key], observation) for key, value in details.items()}
     if kind == "added" and isinstance(part, Mapping) and list(part) == ["words"]:
         fields |= {"new": part["words"], "spoken": True}
-    elif kind == "added" and isinstance(part, str) and part not in observation.inputs:
+    elif kind in ADDING and isinstance(part, str) and part not in observation.inputs:
         fields["new"] = part
     else:
         members = targets.members(targets.held(part, schemas.TARGET, observation))
@@ -92,22 +95,25 @@ def _steps_on(members: Sequence[Target], observation: Observation) -> list[str]:
 
 
 def patch(reply: Any, observation: Observation) -> list[Proposal]:
-    proposals = [proposal for step in Patch.model_validate(reply).steps for proposal in _proposals(step, observation)]
+    steps = [jobs.step(each, observation) for step in Patch.model_validate(reply).steps for each in _split(step)]
+    proposals = [_proposal(step, observation) for step in steps]
     observation.before.plan.patched(proposals, observation.round)
     return proposals
 
 
-def _proposals(step: Mapping[str, Any], observation: Observation) -> list[Proposal]:
-    """Turn a step into proposals, with one for each thing that it removes, so that each can be brought back alone."""
+def _split(step: dict[str, Any]) -> Objects:
+    """Return a step for each thing that the step removes, so that each can be brought back alone."""
+    several = step.get("tool") == "remove" and isinstance(step.get("target"), list) and not step.get("replaces")
+    return [step | {"target": target} for target in step["target"]] if several and step["target"] else [step]
+
+
+def _proposal(step: Mapping[str, Any], observation: Observation) -> Proposal:
     own = {key: value for key, value in step.items() if key in ("tool", "on", "replaces")}
     proposal = Proposal.model_validate({"meets": f"r{observation.round}", **own})
     require_known("tool", [proposal.tool], observation.choices)
     given = {key: value for key, value in step.items() if key not in own}
-    several = proposal.tool == "remove" and isinstance(given.get("target"), list) and not proposal.replaces
-    each_given = [given | {"target": target} for target in given["target"]] if several and given["target"] else [given]
-    arguments = (_arguments(observation.specs[proposal.tool], each, observation, proposal.on) for each in each_given)
-    steps = observation.before.plan.steps
-    return [proposal.model_copy(update={"args": with_ids(proposal.tool, each, steps)}) for each in arguments]
+    arguments = _arguments(observation.specs[proposal.tool], given, observation, proposal.on)
+    return proposal.model_copy(update={"args": with_ids(proposal.tool, arguments, observation.before.plan.steps)})
 
 
 def _arguments(spec: ToolSpec, given: Mapping[str, Any], observation: Observation, on: str | None) -> dict[str, Any]:

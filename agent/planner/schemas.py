@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from agent.plan.steps import ADJUST, UNDO
 from agent.planner.observation import Observation
-from agent.rubrics.lines import AS_IT_IS, KINDS, Details
+from agent.rubrics.lines import AS_IT_IS, KINDS, UNWRITTEN, Details
 from agent.rubrics.questions import MAX_QUESTIONS
 from agent.trace.requirements import Question
 from tools.registry import Tool, ToolSpec
@@ -21,11 +21,12 @@ Schema = dict[str, Any]
 MAX_LINES, MAX_PROPOSALS, MAX_INSPECTIONS = 12, 16, 4
 REFERENCE = "#/$defs/"
 TEXT: Schema = {"type": "string"}
+TIME: Schema = {"anyOf": [{"type": "number"}, TEXT]}  # A time may be copied out as it was written.
 TARGET: Schema = {"$ref": f"{REFERENCE}Target"}
 RELATIONS = ("after", "before", "during", "without")
 TARGET_KEYS = (
     *("name", "sound", "each", "words", "about", "speaker", "says", "language", "any_of", "nth"),
-    *("input", "step", "part", "start_s", "end_s", "for_s", "first_s", "last_s", "portion", *RELATIONS),
+    *("input", "step", "part", "start_s", "end_s", "for_s", "first_s", "last_s", "portion", "channel", *RELATIONS),
 )
 # Only the full manual explains these.
 RARE_KEYS = ("sound", "each", "speaker", "says", "any_of", "step", "part", "during")
@@ -109,7 +110,7 @@ def _lines(observation: Observation) -> Schema:
     details = schema_of(Details)["properties"]
     kinds: dict[tuple[tuple[str, ...], ...], list[str]] = {((), ()): [AS_IT_IS]}
     for name, kind in KINDS.items():
-        if name != "undone" or observation.step_ids:
+        if name != UNWRITTEN and (name != "undone" or observation.step_ids):
             kinds.setdefault((kind.details, kind.required), []).append(name)
     lines = [
         obj({"part": TARGET, "must_be": one_of(names)} | {k: details[k] for k in keys}, ["part", "must_be", *required])
@@ -134,12 +135,12 @@ def _reply(observation: Observation, replies: list[Schema], may_inspect: bool) -
 @cache
 def _targets(in_full: bool) -> dict[str, Schema]:
     """A target's keys may come in the stated order or in its reverse, so that any two can be written either way."""
-    keys = schema_of(Target)["$defs"]["Target"]["properties"]
+    keys = schema_of(Target)["$defs"]["Target"]["properties"] | {"start_s": TIME, "end_s": TIME}
     taught = [key for key in TARGET_KEYS if in_full or key not in RARE_KEYS]
     orders = [obj({key: keys[key] for key in order}, []) for order in (taught, taught[::-1])]
     return {
         "Target": {"anyOf": [TEXT, {"type": "array", "items": TARGET, "minItems": 1}, *orders]},
-        "Place": obj(schema_of(Place)["properties"], []),
+        "Place": obj(schema_of(Place)["properties"] | {"at_s": TIME}, []),
     }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from agent.planner.observation import Observation
 from agent.planner.schemas import RELATIONS, Schema, definition_of
 from tools.errors import ToolError
-from tools.scene import lookup, topics
+from tools.scene import lookup, terms, topics
 from tools.scene.target import Target
 from tools.text.descriptions import word_stems
 
@@ -64,7 +64,12 @@ def _named(name: Any, observation: Observation, on: str | None) -> dict[str, Any
         return {"input": name}
     if name in observation.step_ids or (name[:1] == "s" and name[1:].isdigit()):
         return {"step": name}
+    if keys := terms.keys_for(name):
+        return keys
     originals = observation.before.workspace.originals
+    music = originals.get(on or "", observation.before.output)
+    if keys := terms.section_for(observation.context.scene(music.clip), name):
+        return keys
     for track in sorted(originals, key=lambda each: each != on):
         with suppress(ToolError):
             if found := lookup.target_for(observation.context.scene(originals[track].clip), name):
@@ -84,6 +89,8 @@ def written(value: Any) -> Any:
     keys = {key: written(each) for key, each in value.items()}
     if "name" in keys:
         keys = {key: each for key, each in keys.items() if key not in ("sound", "each")}
+    if list(keys) == ["channel"]:
+        return f"{keys['channel']} channel"
     if keys == {"each": "speech"}:
         return "speech"
     if len(keys) == 1 and next(iter(keys)) in ("name", "sound", "input", "step", "any_of"):

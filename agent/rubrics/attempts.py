@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from agent.plan.steps import CANNOT, Proposal
 from agent.render import Rendering, StepRun
-from agent.rubrics import measures, rest
+from agent.rubrics import channels, measures, rest
 from agent.rubrics.comparison import Comparison
-from agent.rubrics.findings import Finding
+from agent.rubrics.findings import Finding, worst
 from agent.rubrics.lines import Rubric, requirements
 from agent.trace.requirements import NOTHING_ELSE, Requirement, Standing, Verdict
 from tools.result import Check
@@ -86,8 +86,12 @@ class Attempt:
 
 def judge(patch: Sequence[Proposal], compared: Comparison, parts: rest.Parts, under_speech: rest.Parts) -> Attempt:
     before, after = compared.before, compared.after
-    findings = {line.id: measures.measure(line, compared) for line in compared.rubric.lines}
-    findings[NOTHING_ELSE.id] = rest.measure(compared, parts, under_speech)
+    by_side: dict[str, list[Finding]] = {}
+    for side in channels.sides(compared):
+        for line in side.rubric.lines:
+            by_side.setdefault(line.id, []).append(measures.measure(line, side))
+        by_side.setdefault(NOTHING_ELSE.id, []).append(rest.measure(side, parts, under_speech))
+    findings = {key: worst(own) if len(own) > 1 else own[0] for key, own in by_side.items()}
     known = {run.step.id: run.checks for run in before.runs}
     runs = [run for run in after.runs if run.checks != known.get(run.step.id)]
     refusals = [step for step in after.plan.steps if step.tool == CANNOT and step not in before.plan.steps]

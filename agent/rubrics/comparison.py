@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from agent.render import Rendering, StepRun
 from agent.rubrics.fates import Fate
-from agent.rubrics.lines import Line, Rubric
+from agent.rubrics.lines import ADDING, Line, Rubric
 from tools.audio.spans import Span, complement, intersection, union
 from tools.audio.take import Take
 from tools.context import Context
 from tools.errors import ToolError
 from tools.scene.locator import Locator
+from tools.scene.scene import Scene
 from tools.scene.target import Place, Target
 from tools.sources import overlaps, step_layers
 
@@ -93,6 +94,9 @@ class Comparison:
                 errors.append(error)
         raise errors[-1]
 
+    def scene(self, track: str) -> Scene:
+        return self._locator(track).scenes()[0]
+
     def fate(self, track: str, spans: Sequence[Span]) -> Fate:
         return Fate(self.tracks[track], spans, self.output)
 
@@ -127,7 +131,7 @@ class Comparison:
     @cached_property
     def materials(self) -> set[str]:
         """Return the inputs that only serve the edit of another, as what is added or as a model to match."""
-        added = [each for line in self.rubric.lines if line.kind == "added" for each in line.targets]
+        added = [each for line in self.rubric.lines if line.kind in ADDING for each in line.targets]
         models = [line.like for line in self.rubric.lines if line.like]
         return {each.input for each in [*added, *models] if each.input and len(self.tracks) > 1}
 
@@ -155,6 +159,6 @@ class Comparison:
     def _shared_with(self, track: str, target: Target, spans: Sequence[Span]) -> str | None:
         if step_layers.holder(self.before.workspace, target):
             return overlaps.OTHER_SOUND
-        if not target.content:
+        if not target.content or target.each == "pause":
             return None
         return overlaps.alongside(self.context.scene(self.tracks[track].clip), target, spans)

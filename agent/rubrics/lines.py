@@ -7,6 +7,9 @@ from pydantic import Field, model_validator
 
 from agent.trace.requirements import NOTHING_ELSE, Requirement
 from tools.audio import amounts
+from tools.audio.loudness import Standard, wanted
+from tools.audio.routing import Routing
+from tools.scene.faults import Fault
 from tools.scene.target import Place, Strict, Target, Text
 
 Aspect = Literal["presence", "level", "speed", "pitch", "direction", "copies", "order", "waveform"]
@@ -49,8 +52,17 @@ KINDS = {
     "replaced": Kind("be replaced", EVERYTHING, ("by",), ("by",), adds=True),
     "bleeped": Kind("be bleeped", EVERYTHING, adds=True),
     "changed": Kind("be changed", ("level", "speed", "pitch", "waveform"), ("how",), adds=True),
+    "normalised": Kind("be normalised", ("level",), ("standard", "lufs", "peak_db", "like")),
+    "levelled": Kind("have equally loud voices", ("level", "waveform")),
+    "cleaned": Kind("be gone", ("level", "waveform", "presence")),
+    "polished": Kind("be ready to publish", (), ("standard", "lufs")),
+    "routed": Kind("have its channels", ("level", "waveform", "presence"), ("to",), ("to",)),
+    "intro": Kind("be an intro that plays alone, ducks and fades", adds=True),
+    "outro": Kind("be an outro that rises from under the speech, plays alone and fades", adds=True),
     "undone": Kind("be undone"),
 }
+ADDING = ("added", "intro", "outro")
+UNWRITTEN = "cleaned"  # The planner writes that a fault is removed, and code makes this kind of line of that.
 
 
 class Details(Strict):
@@ -72,6 +84,10 @@ class Details(Strict):
     place: Place | None = None
     by: Text | None = None
     how: Text | None = None
+    standard: Standard | None = None
+    lufs: Annotated[float, Field(ge=-70, le=0)] | None = None
+    peak_db: Annotated[float, Field(ge=-70, le=0)] | None = None
+    to: Routing | None = None
 
 
 class Line(Details):
@@ -82,11 +98,13 @@ class Line(Details):
     new: Text | None = None  # the sound or the words that are added
     spoken: bool = False  # whether `new` is words
     steps: tuple[str, ...] = ()
+    fault: Fault | None = None
+    implied: bool = False  # The line is part of a whole job, so it holds if there is nothing to do for it.
 
     @model_validator(mode="after")
     def _has_whole_amounts(self) -> Self:
-        if (self.from_bpm is None) != (self.to_bpm is None) or (self.from_key is None) != (self.to_key is None):
-            raise ValueError("give both the old tempo or key and the new")
+        if (self.from_bpm and not self.to_bpm) or (self.from_key and not self.to_key):
+            raise ValueError("give the new tempo or key too")
         return self
 
     @property
@@ -95,12 +113,12 @@ class Line(Details):
 
     @property
     def speed_factor(self) -> float | None:
-        bpm = self.from_bpm, self.to_bpm
+        bpm = self.from_bpm, self.from_bpm and self.to_bpm
         return amounts.speed_factor(self.kind == "faster", self.factor, self.percent, self.to_percent, bpm)
 
     @property
     def shift_semitones(self) -> float | None:
-        keys = self.from_key, self.to_key
+        keys = self.from_key, self.from_key and self.to_key
         size = amounts.shift_semitones(self.kind == "higher", self.semitones, self.octaves, self.interval, keys)
         return size and (size if self.kind == "higher" else -size)
 
@@ -109,10 +127,21 @@ class Line(Details):
         """Return the line as a sentence, without its full stop."""
         subjects = [*(each.described for each in self.targets), *(f"step {step}" for step in self.steps)]
         subject = f'"{self.new}"' if self.new else " and ".join(subjects)
+        subject = f"the {self.fault}" if self.fault else subject
+        if self.to_bpm and not self.from_bpm:
+            return f"{subject[:1].upper()}{subject[1:]} should be at {self.to_bpm:g} BPM"
+        if self.to_key and not self.from_key:
+            return f"{subject[:1].upper()}{subject[1:]} should be in {self.to_key}"
         return f"{subject[:1].upper()}{subject[1:]} should {KINDS[self.kind].wording}{self._detail}"
 
     @property
     def _detail(self) -> str:
+        if self.kind == "normalised":
+            figures = zip(wanted(self.standard, self.lufs, self.peak_db), ("LUFS", "dB at its peak"), strict=True)
+            stated = " and ".join(f"{value:g} {unit}" for value, unit in figures if value is not None)
+            return f" to the level of {self.like.described}" if self.like else stated and f" to {stated}"
+        if self.to:
+            return f" made {self.to}"
         if self.kind in ("louder", "quieter") and self.gain_db:
             return f" by {abs(self.gain_db):.3g} dB"
         if self.kind in ("faster", "slower") and self.speed_factor:

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.rubrics import additions, overlaps
+from agent.rubrics import additions, channels, finish, overlaps, theme
 from agent.rubrics.comparison import Comparison, Region
 from agent.rubrics.fates import Fate
 from agent.rubrics.findings import Finding, worst
 from agent.rubrics.lines import EVERYTHING, Line
+from tools.audio import rhythm
 from tools.audio.spans import Span, complement
 from tools.errors import ToolError
+from tools.scene import music
 
 EDGE_S = 0.12  # This much of a removed part may be left at its seams.
 SAME_LENGTH_S = 0.15
@@ -31,13 +33,33 @@ def measure(line: Line, compared: Comparison) -> Finding:
     try:
         if line.kind == "added":
             return additions.added(line, compared)
-        if overlaps.hides(line, compared):
+        if line.kind in ("intro", "outro"):
+            return theme.framed(line, compared)
+        if line.kind == "removed" and [target.each for target in line.targets] == ["pause"]:
+            return finish.shortened(line, compared)
+        if line.kind != "normalised" and overlaps.hides(line, compared) and not _is_cut_out(line, compared):
             return overlaps.separated(line, compared)
-        return MEASURES[line.kind](line, compared)
+        finding = MEASURES[line.kind](line, compared)
+        return _with_sections(line, compared, finding) if finding.passed else finding
     except ToolError as error:
         # A time or a place that does not exist is the planner's slip, and no sign that a part is absent.
         absent = any(target.listens for target in line.targets) and not compared.found(line)
         return Finding(False, str(error).rstrip("."), found=not absent)
+
+
+def _is_cut_out(line: Line, compared: Comparison) -> bool:
+    """Return whether a passage went together with its time, so that the noise behind it needed no separating."""
+    passages = line.kind == "removed" and all(target.about or line.close_gap for target in line.targets)
+    return passages and all(compared.fate(r.track, r.spans).kept_s <= SAME_LENGTH_S for r in compared.regions(line))
+
+
+def _with_sections(line: Line, compared: Comparison, finding: Finding) -> Finding:
+    for region in compared.found(line):
+        if section := region.target.section:
+            form = music.form_of(compared.context.scene(compared.tracks[region.track].clip))
+            if section != "chorus" or not form.is_plain:
+                return Finding(None, f"only a listener can tell whether the right part was taken for the {section}")
+    return finding
 
 
 def _each(line: Line, compared: Comparison, judge: Callable[[Fate], Finding]) -> Finding:
@@ -126,6 +148,9 @@ def _level(line: Line, compared: Comparison) -> Finding:
 def _speed(line: Line, compared: Comparison) -> Finding:
     wanted = None if line.speed_factor is None else log2(max(line.speed_factor, 0.001))
     sign = 1 if line.kind == "faster" else -1
+    if line.to_bpm and not line.from_bpm:
+        region = compared.regions(line)[0]
+        wanted = log2(line.to_bpm / music.tempo_bpm(compared.tracks[region.track].clip.gathered(region.spans)))
     return _each(line, compared, lambda fate: _towards(fate, log2(fate.speed), wanted, sign, SPEED_DOUBLINGS))
 
 
@@ -144,6 +169,13 @@ def _pitch(line: Line, compared: Comparison) -> Finding:
         if fate.shift_semitones is None:
             return Finding(None, "too little of it is pitched to measure")
         sign = 1 if line.kind == "higher" else -1
+        if line.to_key and not line.from_key:
+            old = fate.before.clip.gathered(fate.spans)
+            off = (fate.shift_semitones - music.semitones_to(old, line.to_key) + 6) % 12 - 6
+            seen = f"it was in {rhythm.key(old)}, and moved by {fate.shift_semitones:+.1f} semitones"
+            if abs(off) <= PITCH_SEMITONES.tolerance and not rhythm.has_plain_key(old):
+                return Finding(None, f"{seen}, but another key fits it almost as well")
+            return Finding(abs(off) <= PITCH_SEMITONES.tolerance, seen)
         return _towards(fate, fate.shift_semitones, line.shift_semitones, sign, PITCH_SEMITONES)
 
     return _each(line, compared, judge)
@@ -270,5 +302,9 @@ MEASURES: dict[str, Callable[[Line, Comparison], Finding]] = {
     "replaced": _replaced,
     "bleeped": _replaced,
     "changed": _changed,
+    "normalised": finish.normalised,
+    "levelled": finish.levelled,
+    "cleaned": finish.cleaned,
+    "routed": channels.routed,
     "undone": _undone,
 }

@@ -17,6 +17,7 @@ PROFILES = {
     "major": (6.35, 2.23, 3.48, 2.33, 4.38, 4.09, 2.52, 5.19, 2.39, 3.66, 2.29, 2.88),
     "minor": (6.33, 2.68, 3.52, 5.38, 2.60, 3.53, 2.54, 4.75, 3.98, 2.69, 3.34, 3.17),
 }
+PLAIN_FIT = 0.08
 KEY_S = 120  # At most this much of the audio is used to estimate its key.
 SIZE, BLOCK = 1024, 4096  # samples in a window; windows held in memory at once
 USUAL_BPM, SLOWEST_BPM, FASTEST_BPM = 120, 40, 240
@@ -118,13 +119,25 @@ def _note_bank() -> Samples:
 
 def key(clip: Clip) -> str | None:
     """Return the best-fitting musical key, or None if none fits."""
+    fits = _key_fits(clip)
+    best = max(fits, key=lambda name: fits[name], default=None)
+    return best if best and fits[best] > 0.5 else None
+
+
+def has_plain_key(clip: Clip) -> bool:
+    """Return whether the best key fits clearly better than every key on another tonic."""
+    fits = _key_fits(clip)
+    ranked = sorted(fits, key=lambda name: -fits[name])
+    rivals = [name for name in ranked if name.split()[0] != ranked[0].split()[0]]
+    return bool(rivals and fits[ranked[0]] - fits[rivals[0]] > PLAIN_FIT)
+
+
+def _key_fits(clip: Clip) -> dict[str, float]:
     weights = chroma(clip)
     if weights.std() <= 0.1 * weights.mean():
-        return None
-    fits = {
+        return {}
+    return {
         f"{note} {mode}": np.corrcoef(weights, np.roll(profile, step))[0, 1]
         for mode, profile in PROFILES.items()
         for step, note in enumerate(NOTES)
     }
-    best = max(fits, key=lambda name: fits[name])
-    return best if fits[best] > 0.5 else None

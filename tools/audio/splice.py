@@ -19,15 +19,18 @@ _BLOCK_FRAMES = 1 << 16
 Effect = Callable[[Clip], Clip]
 
 
-def join(parts: Sequence[Take]) -> Take:
-    """Concatenate takes, smoothing the seams without changing the total length."""
+def join(parts: Sequence[Take], by_waveform: bool = False) -> Take:
+    """Concatenate takes, smoothing the seams without changing the total length.
+
+    With `by_waveform`, a seam is left alone if the waveform runs on across it, as in a file that was split.
+    """
     parts = [part for part in parts if part.clip.frames]
     starts = list(accumulate((part.clip.frames for part in parts), initial=0))
     footprint = [span.shifted(start) for part, start in zip(parts, starts, strict=False) for span in part.footprint]
     seams = []
     for (left, right), seam in zip(pairwise(parts), starts[1:], strict=False):
         half = min(left.clip.to_frames(FADE_S / 2), left.clip.frames // 2, right.clip.frames // 2)
-        if half and not _continues(left, right):
+        if half and not _continues(left, right) and not (by_waveform and _runs_on(left.clip, right.clip)):
             seams.append(Span(seam - half, seam + half))
     draft = Draft([part.clip for part in parts], seams)
     for span in seams:
@@ -43,6 +46,16 @@ def _continues(left: Take, right: Take) -> bool:
     before = timemap.anchors_of(left.pieces, Span(left.clip.frames - 1, left.clip.frames))[0]
     after = timemap.anchors_of(right.pieces, Span(0, 1))[0]
     return before.source == after.source and abs(before.end_s - after.start_s) * left.clip.rate_hz < 0.5
+
+
+def _runs_on(left: Clip, right: Clip) -> bool:
+    """Return whether the waveform bends little more at the seam than it does on either side."""
+    reach = min(left.to_frames(2 * FADE_S), left.frames, right.frames)
+    if reach < 8:
+        return False
+    around = np.hstack([left[Span(left.frames - reach, left.frames)].samples, right[Span(0, reach)].samples])
+    bends, seam = np.abs(np.diff(around, 2)).max(0), slice(reach - 2, reach)
+    return bool(bends[seam].max() <= 1.5 * np.delete(bends, seam).max())
 
 
 def _blend(samples: Samples) -> None:

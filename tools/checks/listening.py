@@ -107,7 +107,7 @@ class ListeningChecks:
             (before, after), own, passed, evidence = self._scenes(output), self._within(self.spans), True, []
             for content in self._contents:
                 counted = bool(content.words and not content.each) or content.each in ("number", "filler")
-                if content.each in ("silence", "beat"):
+                if content.each in ("silence", "pause", "beat"):
                     continue
                 if self.edit.separated and (sound := sound_of(content)):
                     was, now = _strengths(before, after, sound, own)

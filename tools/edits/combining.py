@@ -55,7 +55,8 @@ def concatenate(
 
     List the parts in the order in which they are heard. smooth crossfades them.
     """
-    takes = [material(edit, part, beside_input=False) for part in parts]
+    butts = edit.edition > 1 and not (gap_s or smooth or crossfade_s)
+    takes = _untapered(edit, parts) if butts else [material(edit, part, beside_input=False) for part in parts]
     rate_hz, channels = max(t.clip.rate_hz for t in takes), max(t.clip.channels for t in takes)
     duration_s = sum(take.clip.duration_s for take in takes) + gap_s * (len(takes) - 1)
     edit.allow(duration_s * rate_hz, Clip(np.zeros((channels, 0)), rate_hz))
@@ -69,7 +70,10 @@ def concatenate(
     gap, joined, starts = takes[0].clip.silence(round(gap_s * rate_hz)), takes[0], [0]
     for number, take in enumerate(takes[1:]):
         starts.append(joined.clip.frames + gap.frames - overlap)
-        joined = crossfaded(joined, take, overlap) if overlap else splice.join([joined, edit.made(gap, number), take])
+        if overlap:
+            joined = crossfaded(joined, take, overlap)
+        else:
+            joined = splice.join([joined, edit.made(gap, number), take], by_waveform=butts)
     order = measured.holds(
         [(at, t.clip) for at, t in zip(starts, takes, strict=True)], overlap / rate_hz + splice.FADE_S
     )
@@ -175,6 +179,20 @@ def insert(edit: Edit, add: Material, place: Place) -> Result:
     take, places = splice.replaced(edit.take, changes)
     held = [measured.lasts(frames / edit.clip.rate_hz), measured.holds([(span.start, new.clip) for span in places])]
     return Result(take, f"inserted {', '.join(map(_name, add))}: {edit.where(places)}", held, places, added=new)
+
+
+def _untapered(edit: Edit, parts: Sequence[Target]) -> list[Take]:
+    """Return the parts. A stretch of time fades only at the ends of the whole, since it may continue its neighbour."""
+    takes = []
+    for number, part in enumerate(parts):
+        within = edit.locator.within(part)
+        if part.content or part.channel or len(spans := within.spans(part.local)) > 1:
+            takes.append(material(edit, part, beside_input=False))
+            continue
+        opens = number == 0 and spans[0].start > 0
+        closes = number == len(parts) - 1 and spans[0].end < within.take.clip.frames
+        takes.append(edit.drawing_on(splice.tapered(within.take[spans[0]], opens, closes), beside_input=False))
+    return takes
 
 
 def laid_over(edit: Edit, layers: Sequence[tuple[int, Take]], summary: str) -> Result:

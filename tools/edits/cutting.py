@@ -9,13 +9,17 @@ from pydantic import Field
 from tools.audio import measures, splice
 from tools.audio.clip import Clip
 from tools.audio.levels import level_db
-from tools.audio.spans import Span, complement, intersection, union
+from tools.audio.spans import Span, complement, intersection, shared_frames, union
 from tools.checks import measured
 from tools.edit import Edit
 from tools.errors import ToolError
 from tools.registry import tool
 from tools.result import Check, Result
+from tools.scene import pauses
+from tools.scene.scene import Scene
 from tools.scene.target import Place, Target
+
+BREATHING_S = 0.15  # This much of a pause stays beside each phrase.
 
 
 @tool(
@@ -81,6 +85,8 @@ def remove_silence(
 ) -> Result:
     """Remove silent parts, pauses and gaps."""
     ends_only = where == "ends"
+    if edit.edition > 1:
+        return _without_pauses(edit, ends_only, longer_than_s, target)
     frames, margin = edit.clip.frames, edit.clip.to_frames(min(0.1, longer_than_s / 3))
     gaps = [g for g in measures.silences(edit.clip, longer_than_s) if not ends_only or not g.start or g.end == frames]
     # A margin stays on the side of each sound, so word edges survive and a pause is still a pause.
@@ -134,6 +140,34 @@ def pause(
 
     length = measured.lasts((edit.clip.frames + frames * len(points)) / edit.clip.rate_hz)
     return Result(take, f"inserted a pause: {edit.where(places)}", [length, claim], places)
+
+
+def long_pauses(scene: Scene, longer_than_s: float) -> list[Span]:
+    """Return what to cut out of each long pause. A margin stays beside each sound, so a pause is still a pause."""
+    clip = scene.clip
+    margin = clip.to_frames(min(BREATHING_S if pauses.speech_of(scene) else 0.1, longer_than_s / 3))
+    return [
+        Span(gap.start + (margin if gap.start > 0 else 0), gap.end - (margin if gap.end < clip.frames else 0))
+        for gap in pauses.pauses(scene, longer_than_s)
+    ]
+
+
+def _without_pauses(edit: Edit, ends_only: bool, longer_than_s: float, target: Target | None) -> Result:
+    clip, scene = edit.clip, edit.scene
+    gaps = [
+        gap for gap in long_pauses(scene, longer_than_s) if not ends_only or not gap.start or gap.end == clip.frames
+    ]
+    gone = intersection(gaps, edit.spans(target))
+    summary = f"removed silence: {edit.where(gone)}" if gone else "found no silence to remove"
+    result = _keeping(edit, complement(gone, clip.frames), summary)
+
+    def claim(output: Clip) -> Check:
+        heard = pauses.speech_of(scene) or complement(pauses.pauses(scene, 0), clip.frames)
+        lost_s = shared_frames(heard, gone) / clip.rate_hz
+        evidence = f"{clip.duration_s - output.duration_s:.1f} s went, with {lost_s:.1f} s of sound in it"
+        return Check(name="silence", passed=not lost_s, evidence=evidence)
+
+    return result.also([claim])
 
 
 def _keeping(edit: Edit, kept: Sequence[Span], summary: str) -> Result:

@@ -1,15 +1,17 @@
 """These tools change loudness and dynamic range."""
 
+from itertools import accumulate, pairwise
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from tools.audio import measures
+from tools.audio import loudness, measures
 from tools.audio.clip import Clip
 from tools.audio.filters import through
-from tools.audio.levels import CEILING, amplified, gain_to_db, limited, made_louder, matched
-from tools.audio.spans import union
+from tools.audio.levels import CEILING, amplified, gain_to_db, level_db, limited, made_louder, matched
+from tools.audio.spans import Span, union
+from tools.checks import finish
 from tools.edit import Edit, Strength
 from tools.registry import tool
 from tools.result import Check, Result
@@ -21,6 +23,7 @@ from tools.sources.targeting import material
     {
         "Bring it to a standard loudness": {},
         "Normalize to -23 LUFS": {"lufs": -23},
+        "Make it meet the broadcast rules": {"standard": "EBU R128"},
         "Peak-normalise at -3 dB": {"peak_db": -3},
         "Match its level to the second clip": {"like": {"input": "audio2"}, "on": "audio1"},
     }
@@ -31,8 +34,20 @@ def normalise(
     peak_db: Annotated[float, Field(ge=-70, le=0)] | None = None,
     like: Target | None = None,
     target: Target | None = None,
+    standard: loudness.Standard | None = None,
 ) -> Result:
-    """Set to a standard loudness (LUFS), or as loud as other audio."""
+    """Set to a standard loudness (LUFS), or as loud as other audio.
+
+    Beside a loudness, peak_db is a ceiling for the true peak. Alone, it is the level of the highest sample.
+    """
+    lufs, peak_db = loudness.wanted(standard, lufs, peak_db)
+    if edit.edition > 1 and (peak_db is None or lufs is not None or like):
+        if like:
+            lufs = measures.loudness(material(edit, like).clip).value
+        spans = union(edit.spans(target))
+        if level_db(edit.clip.gathered(spans)) >= -90:
+            lufs = edit.defaults.loudness_lufs if lufs is None else lufs
+            return _at_loudness(edit, spans, lufs, loudness.CEILING_DB if peak_db is None else peak_db)
     if peak_db is not None:
         wanted = peak_db
     elif like:
@@ -58,6 +73,17 @@ def normalise(
 
     summary = f"normalised from {now:.1f} to {wanted:.1f} {unit}"
     return edit.process(spans, effect, compare, summary, ceiling=CEILING if peak_db is None else 1)
+
+
+def _at_loudness(edit: Edit, spans: list[Span], lufs: float, ceiling_db: float) -> Result:
+    old = edit.clip.gathered(spans)
+    new, (now, unit) = loudness.brought_to(old, lufs, ceiling_db), measures.loudness(old)
+    edges = list(accumulate((span.frames for span in spans), initial=0))
+    parts = iter(new[Span(*each)] for each in pairwise(edges))
+    summary = f"normalised from {now:.1f} to {lufs:.1f} {unit}, under {ceiling_db:g} dBTP"
+    return edit.process(
+        spans, lambda _: next(parts), lambda _, after: finish.as_loud(after, lufs, ceiling_db), summary, ceiling=1
+    )
 
 
 @tool(

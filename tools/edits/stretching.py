@@ -14,6 +14,7 @@ from tools.edit import STRENGTHS, Edit, Strength
 from tools.errors import ToolError
 from tools.registry import tool
 from tools.result import Check, Result
+from tools.scene import music
 from tools.scene.target import Target
 from tools.sources.targeting import material
 
@@ -46,10 +47,12 @@ def speed(
 ) -> Result:
     """Make faster or slower (tempo, pace).
 
-    The amount is factor, percent (by), to_percent, from_bpm with to_bpm, or strength. What
+    The amount is factor, percent (by), to_percent, to_bpm, or strength. Without from_bpm, the tempo is measured. What
     follows shifts, unless around is keep.
     """
     faster = change == "faster"
+    if to_bpm and not from_bpm:
+        from_bpm = music.tempo_bpm(edit.clip.gathered(union(edit.spans(target))))
     factor = amounts.speed_factor(faster, factor, percent, to_percent, (from_bpm, to_bpm))
     if factor is None:
         factor = edit.defaults.speed_factor ** (STRENGTHS[strength] * (1 if faster else -1))
@@ -138,8 +141,14 @@ def pitch(
 ) -> Result:
     """Make the pitch or key higher or lower (semitones, octaves).
 
-    Moving the formants also changes how large the source sounds.
+    Moving the formants also changes how large the source sounds. With to_key alone, the key is measured, and the
+    music takes the shorter way there.
     """
+    if to_key and not from_key:
+        moved = music.semitones_to(edit.mix.gathered(union(edit.spans(target))), to_key)
+        if not moved:
+            raise ToolError(f"it is already in {to_key}")
+        change, semitones, octaves, interval, to_key = "higher" if moved > 0 else "lower", moved, None, None, None
     stated = amounts.shift_semitones(change == "higher", semitones, octaves, interval, (from_key, to_key))
     size = edit.amount(stated, edit.defaults.pitch_semitones, strength)
     size = min(36, size if stated is not None else max(1, round(size)))  # whole semitones keep music in tune

@@ -7,7 +7,7 @@ from tools.audio import measures
 from tools.audio.spans import Span, complement, intersection, shared_frames, union
 from tools.backends.capabilities import SPEECH_SEPARATOR, VOICE_DETECTOR
 from tools.errors import ToolError, Unavailable
-from tools.scene import listing, topics, units
+from tools.scene import listing, pauses, topics, units
 from tools.scene.entries import Turn, VoiceKind, Word, overlap
 from tools.scene.layers import RUN_GAP_S
 from tools.scene.scene import Scene
@@ -150,7 +150,9 @@ class Finder:
                     [s for s in parts if s.frames > scene.clip.to_frames(0.05)], 0.1, scene.speech
                 )
             case "silence":
-                found = measures.silences(scene.clip, 0.3)
+                found = pauses.pauses(scene, 0.3) if scene.edition > 1 else measures.silences(scene.clip, 0.3)
+            case "pause":
+                found = pauses.pauses(scene, 0.3)
             case "beat":
                 found = scene.beats
         if not found:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from tools.audio import splice, timemap
+from tools.audio import routing, splice, timemap
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, complement, describe, hull, intersection, union
 from tools.audio.take import Take
 from tools.audio.timemap import Anchor
 from tools.backends.client import Backends
 from tools.errors import ToolError
+from tools.scene import music
 from tools.scene.edited import EditedScene
 from tools.scene.finder import Finder
 from tools.scene.scene import Scene
@@ -29,6 +30,7 @@ MOMENT_S = 0.002
 BOUT_S = 0.8
 MAX_POINTS = 10_000
 TIME_KEYS = {"input", "step", "part", "start_s", "end_s", "for_s", "first_s", "last_s", "portion"}
+TIME_KEYS |= {"section", "bars", "beats"}
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Locator:
         """Return one span for each occurrence of the target, in order. Raise `ToolError` if there is none."""
         if target is None:
             return [self.take.clip.whole]
+        if any(member.channel for member in target.members):
+            raise ToolError("a channel can only be the whole target of a step, and only in audio that has two")
         return self._heard(target) if target.listens else self._narrowed(target, None)
 
     def occurrences(self, target: Target) -> list[Span]:
@@ -115,8 +119,9 @@ class Locator:
     def material(self, target: Target) -> Take:
         """Return the target's audio, from whichever input or step it names."""
         within = self.within(target)
-        spans = within.spans(target.local)
-        return within.take if spans == [within.take.clip.whole] else splice.kept(within.take, spans)
+        spans = within.spans(target.local.model_copy(update={"channel": None}))
+        take = routing.side_of(within.take, target.channel) if target.channel else within.take
+        return take if spans == [take.clip.whole] else splice.kept(take, spans)
 
     def within(self, target: Target) -> "Locator":
         track = target.input or self.track
@@ -167,7 +172,7 @@ class Locator:
         named = target.step or (target.input and target.input != self.track)
         if not target.timed and not named:
             return [self.take.clip.whole]
-        if not named and not target.part and (target.first_s, target.last_s) != (None, None):
+        if not named and not target.part and not target.is_musical and (target.first_s, target.last_s) != (None, None):
             # The start and end mean those of the current audio.
             return [_clock_span(target, self.take.clip.whole, self.take.clip.rate_hz)]
         key = self.scope + target.model_dump_json(include=TIME_KEYS, exclude_none=True)
@@ -194,7 +199,9 @@ class Locator:
             else:
                 clock = self.clock
             spans = [clock.clip.whole]
-        if target.timed and spans:
+        if target.is_musical:
+            spans = music.spans(self.listen(clock.clip), target)
+        elif target.timed and spans:
             spans = [_clock_span(target, hull(spans), clock.clip.rate_hz)]
         return [anchor for span in spans for anchor in timemap.anchors_of(clock.pieces, span)]
 

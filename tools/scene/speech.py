@@ -16,6 +16,7 @@ from tools.scene.entries import LabelledSpan, Word
 from tools.text.spelling import tokens
 
 MARGIN_S = 0.2
+LONG_RECORDING_S, LONG_PAUSE_S = 120, 5
 LONGEST_S = MAX_UTTERANCE_S - 2 * MARGIN_S - 0.1
 
 
@@ -48,7 +49,7 @@ class Listener:
     def languages(self, speech: Sequence[Span]) -> list[LabelledSpan]:
         """Label each stretch with its language. A doubtful stretch takes that of the speech around it."""
         spans = self.windows(union(speech, self.clip.to_frames(0.4)))
-        chances = [self.backends.transcriber.languages_of(self._heard_for(span)) for span in spans]
+        chances = self._chances(spans)
         weights = [
             span.frames / self.clip.rate_hz * max(own.values(), default=0)
             for span, own in zip(spans, chances, strict=True)
@@ -67,12 +68,29 @@ class Listener:
                 stretches.append(LabelledSpan(span, max(votes, key=lambda code: votes[code])))
         return stretches
 
+    @property
+    def _is_long(self) -> bool:
+        """A recogniser takes as long for one word as for a full window, so a long recording is heard in full ones."""
+        return self.backends.edition > 1 and self.clip.duration_s > LONG_RECORDING_S
+
+    def _chances(self, spans: Sequence[Span]) -> list[dict[str, float]]:
+        def of(span: Span) -> dict[str, float]:
+            return dict(self.backends.transcriber.languages_of(self._heard_for(span)))
+
+        if not self._is_long:
+            return list(map(of, spans))
+        chances = []
+        for window, _ in self.utterances([LabelledSpan(span, "") for span in spans]):
+            together, own = of(window), [span for span in spans if window.start <= span.start < window.end]
+            chances += [together] * len(own) if max(together.values(), default=0) >= 0.95 else list(map(of, own))
+        return chances
+
     def utterances(self, stretches: Sequence[LabelledSpan]) -> list[LabelledSpan]:
         """Join stretches of one language up to the recogniser's limit, but not across a long pause it might fill."""
         joined: list[LabelledSpan] = []
         for span, language in stretches:
             last = joined[-1] if joined and joined[-1].label == language else None
-            near = last and span.start - last.span.end < self.clip.to_frames(1.5)
+            near = last and span.start - last.span.end < self.clip.to_frames(LONG_PAUSE_S if self._is_long else 1.5)
             if last and near and span.end - last.span.start <= self.clip.to_frames(LONGEST_S):
                 joined[-1] = LabelledSpan(Span(last.span.start, span.end), language)
             else:

@@ -2,9 +2,18 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-Seconds = Annotated[float, Field(ge=0, le=86400)]
+from tools.audio.form import Section
+from tools.audio.routing import Channel
+from tools.text import times
+
+
+def _read_time(value: object) -> object:
+    return value if not isinstance(value, str) or (seconds := times.seconds(value)) is None else seconds
+
+
+Seconds = Annotated[float, Field(ge=0, le=86400), BeforeValidator(_read_time)]
 
 Portion = Literal[
     "first half",
@@ -15,7 +24,7 @@ Portion = Literal[
     "first quarter",
     "last quarter",
 ]
-Unit = Literal["speech", "turn", "sentence", "word", "number", "filler", "sound", "silence", "beat"]
+Unit = Literal["speech", "turn", "sentence", "word", "number", "filler", "sound", "silence", "pause", "beat"]
 Text = Annotated[str, Field(min_length=1, max_length=300)]
 CONTENT_KEYS = ("name", "about", "each", "words", "sound", "speaker", "says", "language")
 
@@ -45,6 +54,10 @@ class Target(Strict):
     first_s: Seconds | None = None
     last_s: Seconds | None = None
     portion: Portion | None = None
+    section: Section | None = None
+    bars: tuple[int, int] | None = None  # the first and the last, from 1, or back from -1
+    beats: tuple[int, int] | None = None
+    channel: Channel | None = None
     any_of: list["Target"] | None = None
     before: "Target | None" = None
     after: "Target | None" = None
@@ -67,6 +80,10 @@ class Target(Strict):
             raise ValueError(f'part "{self.part}" needs a step')
         if 0 in (self.nth or []):
             raise ValueError("nth counts from 1, or back from -1")
+        if 0 in (*(self.bars or ()), *(self.beats or ())):
+            raise ValueError("bars and beats count from 1, or back from -1")
+        if self.is_musical and (self.start_s, self.end_s, self.last_s, self.portion) != (None,) * 4:
+            raise ValueError("beside a section, give only for_s, bars or beats")
         if self.speaker == 0:
             raise ValueError("speaker counts from 1, or back from -1")
         return self
@@ -111,6 +128,7 @@ class Target(Strict):
             ]
         words += [f"number {', '.join(map(str, self.nth))}"] if self.nth else []
         words += [self._described_time] if self.timed else []
+        words += [f"the {self.channel} channel"] if self.channel else []
         for relation in ("after", "before", "during", "without"):
             words += [f"{relation} {other.described}"] if (other := getattr(self, relation)) else []
         if source := self.input or (self.step and f"what step {self.step} made"):
@@ -119,6 +137,10 @@ class Target(Strict):
 
     @property
     def _described_time(self) -> str:
+        if self.is_musical:
+            runs = [f"{unit} {run[0]} to {run[1]}" for unit in ("bars", "beats") if (run := getattr(self, unit))]
+            length = [f"{length_s:g} s"] if (length_s := self.for_s or self.first_s) else []
+            return " of ".join([*runs, *length, *([f"the {self.section}"] if self.section else [])])
         if self.portion:
             return f"the {self.portion}"
         if self.first_s is not None:
@@ -129,8 +151,12 @@ class Target(Strict):
         return f"{self.start_s or 0:g} s to {f'{end_s:g} s' if end_s else 'the end'}"
 
     @property
+    def is_musical(self) -> bool:
+        return bool(self.section or self.bars or self.beats)
+
+    @property
     def timed(self) -> bool:
-        return any(
+        return self.is_musical or any(
             v is not None for v in (self.start_s, self.end_s, self.for_s, self.first_s, self.last_s, self.portion)
         )
 

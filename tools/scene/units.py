@@ -42,11 +42,11 @@ def numbers(scene: Detections) -> list[Span]:
     found: list[Span] = []
     last: Word | None = None
     for word in scene.words:
-        if not NUMBER.fullmatch(bare := _bare(word)):
+        if not NUMBER.fullmatch(text := bare(word)):
             last = None
             continue
         scale = re.compile(r".*(?:ty|hundred|thousand|illion)|[十百千万萬亿]")
-        if last and last.text[-1].isalnum() and (scale.fullmatch(_bare(last)) or scale.fullmatch(bare)):
+        if last and last.text[-1].isalnum() and (scale.fullmatch(bare(last)) or scale.fullmatch(text)):
             found[-1] = Span(found[-1].start, word.span.end)
         else:
             found.append(word.span)
@@ -57,7 +57,7 @@ def numbers(scene: Detections) -> list[Span]:
 def fillers(scene: Detections) -> list[Span]:
     """Find the fillers that the recogniser wrote down, and the held voiced sounds between words that it left out."""
     frames = scene.clip.to_frames
-    found = [word.span for word in scene.words if _is_filler(word)]
+    found = [word.span for word in scene.words if is_filler(word)]
     near_speech = union(span.widened(frames(0.6), scene.clip.frames) for span in scene.speech)
     for gap in intersection(complement((word.span for word in scene.words), scene.clip.frames), near_speech):
         around_db = scene.edges.peak_db(gap.widened(frames(1), scene.clip.frames))
@@ -72,11 +72,11 @@ def fillers(scene: Detections) -> list[Span]:
     return union(found)
 
 
-def _is_filler(word: Word) -> bool:
-    return bool(FILLER.fullmatch(_bare(word)) or (word.language == "en" and ENGLISH_FILLER.fullmatch(_bare(word))))
+def is_filler(word: Word) -> bool:
+    return bool(FILLER.fullmatch(bare(word)) or (word.language == "en" and ENGLISH_FILLER.fullmatch(bare(word))))
 
 
-def _bare(word: Word) -> str:
+def bare(word: Word) -> str:
     return re.sub(r"\W", "", word.text.lower())
 
 

@@ -1,0 +1,90 @@
+"""Find mains hum, and estimate its waveform so that it can be subtracted without notching the voice."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tools.audio.clip import Clip, Samples
+
+MAINS_HZ, DRIFT_HZ = (50, 60), 0.6
+RATE_HZ, HARMONICS = 8000, 40
+PROMINENT_DB = 8
+FAINTEST_DB = -55  # A line this far below the whole recording cannot be heard.
+HOP_S, SMOOTHING_HOPS = 0.1, 4
+_MOST_WINDOWS, _BLOCK_HOPS = 150, 200
+
+
+class Hum(NamedTuple):
+    mains_hz: float
+    lines_hz: list[float]
+
+
+def find(clip: Clip) -> Hum | None:
+    """Look for narrow lines at multiples of 50 or 60 Hz that sound most of the time, as no note or voice does."""
+    from scipy.ndimage import median_filter
+
+    if clip.duration_s < 1:
+        return None
+    samples = clip.mono(RATE_HZ)
+    samples, size, bins_per_hz = samples - samples.mean(), min(len(samples), 2 * RATE_HZ), 8
+    starts = np.linspace(0, len(samples) - size, min(_MOST_WINDOWS, 4 * len(samples) // size)).astype(int)
+    taper = np.hanning(size)
+    windows = [np.abs(np.fft.rfft(samples[at : at + size] * taper, bins_per_hz * RATE_HZ)) for at in starts]
+    levels_db = 20 * np.log10(np.percentile(windows, 30, axis=0) * 2 / taper.sum() + 1e-9)
+    above_db = levels_db - median_filter(levels_db, 16 * bins_per_hz + 1)
+    above_db[levels_db < max(-100, 20 * np.log10(samples.std() + 1e-9) + FAINTEST_DB)] = 0
+    candidates = np.concatenate([np.arange(hz - DRIFT_HZ, hz + DRIFT_HZ, 0.005) for hz in MAINS_HZ])
+    lines = candidates[:, None] * np.arange(1, HARMONICS + 1)
+    heights_db = np.interp(lines * bins_per_hz, np.arange(len(above_db)), above_db)
+    # A few windows leave chance peaks, so a short clip needs plainer lines.
+    plain = heights_db > PROMINENT_DB + 8 / np.sqrt(clip.duration_s)
+    best = int(((heights_db * plain).sum(1) * plain[:, :3].any(1)).argmax())
+    if not plain[best, :3].any() or heights_db[best, :3].max() < 1.5 * PROMINENT_DB:
+        return None
+    # The voice may hide a harmonic that its pauses lay bare, so all up to the highest plain one are taken.
+    found = lines[best, : np.flatnonzero(plain[best])[-1] + 1]
+    return Hum(float(candidates[best]), [float(hz) for hz in found if hz < clip.rate_hz / 2])
+
+
+def waveform(clip: Clip, hum: Hum) -> Clip:
+    return clip.holding(np.stack([_tracked(channel, clip.rate_hz, hum.lines_hz) for channel in clip.samples]))
+
+
+def _tracked(samples: Samples, rate_hz: int, lines_hz: list[float]) -> Samples:
+    """Follow the strength and phase of each line, trusting the moments in which little else sounds there."""
+    from scipy.ndimage import gaussian_filter1d, uniform_filter1d
+
+    hop = round(HOP_S * rate_hz)
+    if len(samples) < 2 * hop:
+        return np.zeros_like(samples)
+    turns, taper = 2j * np.pi * np.array(lines_hz) / rate_hz, np.hanning(2 * hop + 1)[:-1]
+    basis = (np.exp(-np.arange(2 * hop)[:, None] * turns) * taper[:, None]).astype(np.complex64)
+    frames = np.lib.stride_tricks.sliding_window_view(samples, 2 * hop)[::hop]
+    heard = np.vstack([frames[at : at + _BLOCK_HOPS] @ basis for at in range(0, len(frames), _BLOCK_HOPS)])
+    phases = np.exp((np.arange(-1, len(frames) + 2) * hop)[:, None] * turns)
+    heard = heard / phases[1:-2] * 2 / hop
+    steady, weights = heard, 1 / (np.abs(heard) ** 2 + np.percentile(np.abs(heard) ** 2, 30, axis=0) + 1e-18)
+    for _ in range(4):
+        steady = gaussian_filter1d(heard * weights, SMOOTHING_HOPS, 0) / gaussian_filter1d(weights, SMOOTHING_HOPS, 0)
+        other = uniform_filter1d(np.abs(heard - steady) ** 2, 3, 0).clip(0)
+        weights = 1 / (other + np.percentile(other, 20, axis=0) + 1e-18)
+    strengths = (np.pad(steady, ((1, 2), (0, 0)), "edge") * phases).astype(np.complex64)
+    made = np.zeros((len(strengths) + 1, hop), np.float32)
+    for at in range(0, len(strengths), _BLOCK_HOPS):
+        waves = (strengths[at : at + _BLOCK_HOPS] @ basis.conj().T).real
+        made[at : at + len(waves)] += waves[:, :hop]
+        made[at + 1 : at + 1 + len(waves)] += waves[:, hop:]
+    return made.ravel()[hop : hop + len(samples)]
+
+
+def left_db(hum_wave: Clip, output: Clip) -> float:
+    """Return how much of a hum's waveform is in the output, line by line, where 0 dB is all of it."""
+    from scipy.signal import csd, welch
+
+    wave, heard = hum_wave.mono(RATE_HZ), output.mono(RATE_HZ)
+    size = min(len(wave), RATE_HZ // 5)
+    power, shared = welch(wave, nperseg=size)[1], csd(wave, heard, nperseg=size)[1]
+    lines = power > 1e-3 * power.max()
+    return float(
+        10 * np.log10((np.abs(shared[lines]) ** 2 / power[lines]).sum() / (power[lines].sum() + 1e-30) + 1e-12)
+    )

@@ -1,0 +1,49 @@
+"""Find the pauses in a recording, and whose phrases lie between them."""
+
+import numpy as np
+
+from tools.audio import bed, measures
+from tools.audio.clip import Clip
+from tools.audio.spans import Span, complement, intersection, runs, union
+from tools.backends.capabilities import DIARIZER, VOICE_DETECTOR
+from tools.scene.scene import Scene
+
+GUARD_S = 0.06  # A voice detector is late for a soft consonant, and early at the end of one.
+OVER_BED_DB, INAUDIBLE_DB = 5, 50
+PHRASE_S = 0.5  # A shorter phrase says little about how loud its speaker is.
+
+
+def speech_of(scene: Scene) -> list[Span]:
+    return scene.speech if scene.has(VOICE_DETECTOR) else []
+
+
+def pauses(scene: Scene, shortest_s: float) -> list[Span]:
+    """Return where nobody speaks and nothing rises above the bed, which spares a voice that the detector missed."""
+    clip = scene.clip
+    if not (speech := speech_of(scene)):
+        return measures.silences(clip.holding(clip.samples - clip.samples.mean(1, keepdims=True)), shortest_s)
+    spoken = [span.widened(clip.to_frames(GUARD_S), clip.frames) for span in speech]
+    found = complement([*spoken, *over_bed(clip)], clip.frames)
+    return [span for span in found if span.frames >= clip.to_frames(shortest_s)]
+
+
+def over_bed(clip: Clip) -> list[Span]:
+    levels = bed.levels_db(clip)
+    least_db = max(bed.floor_db(levels) + OVER_BED_DB, float(np.percentile(levels, 95)) - INAUDIBLE_DB)
+    found = runs(levels > least_db, max(1, clip.to_frames(bed.HOP_S)))
+    return intersection((span for span in found if span.frames > clip.to_frames(1.5 * bed.HOP_S)), [clip.whole])
+
+
+def voices(scene: Scene) -> list[list[Span]]:
+    """Group the phrases by speaker. If speakers cannot be told apart, each phrase is a group of its own."""
+    clip, speech = scene.clip, speech_of(scene)
+    turns = scene.turns if speech and scene.has(DIARIZER) else []
+    numbers = sorted({turn.speaker for turn in turns})
+    groups = []
+    for number in numbers:
+        others = complement((turn.span for turn in turns if turn.speaker != number), clip.frames)
+        own = intersection(intersection(speech, (turn.span for turn in turns if turn.speaker == number)), others)
+        groups.append([span for span in own if span.frames > clip.to_frames(0.1)])
+    if len(groups := [own for own in groups if sum(span.frames for span in own) > clip.to_frames(1)]) > 1:
+        return groups
+    return [[span] for span in union(speech, clip.to_frames(0.25)) if span.frames >= clip.to_frames(PHRASE_S)]
