@@ -17,6 +17,7 @@ _MOST_WINDOWS, _BLOCK_HOPS = 150, 200
 class Hum(NamedTuple):
     mains_hz: float
     lines_hz: list[float]
+    level_db: float  # that of its strongest line, against the whole recording
 
 
 def find(clip: Clip) -> Hum | None:
@@ -43,7 +44,8 @@ def find(clip: Clip) -> Hum | None:
         return None
     # The voice may hide a harmonic that its pauses lay bare, so all up to the highest plain one are taken.
     found = lines[best, : np.flatnonzero(plain[best])[-1] + 1]
-    return Hum(float(candidates[best]), [float(hz) for hz in found if hz < clip.rate_hz / 2])
+    level_db = levels_db[np.round(found * bins_per_hz).astype(int)].max() - 20 * np.log10(np.sqrt(2) * samples.std())
+    return Hum(float(candidates[best]), [float(hz) for hz in found if hz < clip.rate_hz / 2], float(level_db))
 
 
 def waveform(clip: Clip, hum: Hum) -> Clip:

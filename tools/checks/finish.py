@@ -34,6 +34,8 @@ def is_there(scene: Scene, fault: Fault) -> bool:
         case "dc offset":
             return _offset(clip) > OFFSET
         case "hiss":
+            if 2 * sum(span.frames for span in pauses.music(scene)) > clip.frames:
+                return False  # The quietest moments hold music, which would be filtered as if it were the hiss.
             floor_db = bed.floor_db(measures.envelope_db(band_passed(clip, HISS_HZ, None), bed.HOP_S))
             return floor_db > max(bed.DIGITAL_SILENCE_DB, measures.active_level_db(clip) - QUIET_BED_DB)
     return bool(faults.spans(scene, fault))

@@ -5,11 +5,11 @@ import numpy as np
 from tools.audio import bed, measures
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, complement, intersection, runs, union
-from tools.backends.capabilities import DIARIZER, VOICE_DETECTOR
+from tools.backends.capabilities import DIARIZER, EVENT_DETECTOR, VOICE_DETECTOR
 from tools.scene.scene import Scene
 
 GUARD_S = 0.06  # A voice detector is late for a soft consonant, and early at the end of one.
-OVER_BED_DB, INAUDIBLE_DB = 5, 50
+OVER_BED_DB, INAUDIBLE_DB, MUSIC_DB = 5, 50, 30
 PHRASE_S = 0.5  # A shorter phrase says little about how loud its speaker is.
 
 
@@ -23,8 +23,17 @@ def pauses(scene: Scene, shortest_s: float) -> list[Span]:
     if not (speech := speech_of(scene)):
         return measures.silences(clip.holding(clip.samples - clip.samples.mean(1, keepdims=True)), shortest_s)
     spoken = [span.widened(clip.to_frames(GUARD_S), clip.frames) for span in speech]
-    found = complement([*spoken, *over_bed(clip)], clip.frames)
+    found = complement([*spoken, *over_bed(clip), *music(scene)], clip.frames)
     return [span for span in found if span.frames >= clip.to_frames(shortest_s)]
+
+
+def music(scene: Scene) -> list[Span]:
+    """Return where music plays. It may be as steady as noise, but is not to be cut or filtered like it."""
+    tagged = [tag.span for tag in scene.tags if tag.label == "music"] if scene.has(EVENT_DETECTOR) else []
+    if not tagged:
+        return []
+    levels, hop = bed.levels_db(scene.clip), max(1, scene.clip.to_frames(bed.HOP_S))
+    return intersection(tagged, runs(levels > np.percentile(levels, 95) - MUSIC_DB, hop))
 
 
 def over_bed(clip: Clip) -> list[Span]:

@@ -4,12 +4,13 @@ import re
 from typing import Any
 
 from tools.audio import hum
-from tools.scene import names
+from tools.scene import names, pauses
 from tools.scene.faults import Fault
 from tools.scene.scene import Scene
 from tools.text import times
 
 COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
+PLAIN_HUM_DB = -25
 NTH = {"first": 1, "second": 2, "third": 3, "last": -1, "final": -1}
 FAULTS: dict[Fault, str] = {
     "hum": r"(?:(?:mains|electrical|ground|power|background|[56]0 ?hz) )*(?:hum|buzz)(?:ming|ing)?(?: noise)?",
@@ -58,8 +59,13 @@ def fault_for(scene: Scene, name: str, is_listed: bool) -> Fault | None:
     """Return the fault that a name means. A bee's buzz or a snake's hiss is a sound instead."""
     fault = next((fault for fault, pattern in FAULTS.items() if re.fullmatch(pattern, _plain(name))), None)
     if fault == "hum":
-        return fault if hum.find(scene.clip) else None
-    if fault in ("hiss", "clicks", "breaths") and is_listed:
+        # Many recordings have a faint hum, which is not what someone who speaks of buzzing means.
+        least_db = PLAIN_HUM_DB if re.match(r"buzz|humming", _plain(name)) else hum.FAINTEST_DB
+        if not (found := hum.find(scene.clip)) or found.level_db < least_db:
+            return None
+    if fault == "hiss" and not pauses.speech_of(scene):
+        return None
+    if fault in ("hum", "hiss", "clicks", "breaths") and is_listed:
         parts = names.parts_named(scene.parts, _plain(name))
         return None if any(not part.under and part.frames < 0.8 * scene.clip.frames for part in parts) else fault
     return fault
