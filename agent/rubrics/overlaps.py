@@ -1,7 +1,7 @@
 """Measure the lines about a source that overlaps another, so that its own level cannot be measured.
 
-Listening again shows when the wrong one went, or nothing happened. It cannot show how much a separator let through,
-so such a line never holds by measurement alone.
+Listening again shows when the wrong one went, or nothing happened. Only for a voice against music can it also show
+that nothing leaked through, so other such lines never hold by measurement alone.
 """
 
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from agent.rubrics.findings import Finding, worst
 from agent.rubrics.lines import Line
 from tools.audio.spans import Span, shared_frames
 from tools.backends.capabilities import VOICE_DETECTOR
+from tools.sources.leaks import Separation
 from tools.sources.overlaps import ANOTHER_VOICE, SPEECH, sound_of
 
 LEFT_SHARE = 0.5  # Speech counts as still there if a voice detector finds this share of it.
@@ -55,6 +56,12 @@ def _judged(line: Line, region: Region, compared: Comparison) -> Finding:
             return Finding(False, "the speech is still heard", 0.3)
     if (line.kind == "louder" and fate.gain_db <= 0) or (line.kind in ("quieter", "removed") and fate.gain_db > 0.5):
         return Finding(False, "the level there moved the wrong way")
+    before, after = compared.tracks[region.track].clip, compared.output.clip
+    is_whole = len(compared.rubric.lines) == 1 and region.spans == [before.whole] and after.frames == before.frames
+    if is_whole and line.kind in ("removed", "muted", "isolated"):
+        heard = Separation(compared.context, before, after, region.spans, region.target, str(region.shared_with), goes)
+        if (check := heard.check()).passed is not None:
+            return Finding(check.passed, check.evidence, 0.6)
     return Finding(
         None,
         f"it sounds together with {region.shared_with}, and only a listener can tell how cleanly they were separated",

@@ -18,11 +18,13 @@ from tools.scene.listing import quoted
 from tools.scene.target import Target
 from tools.scene.workspace import Product
 from tools.sources import overlaps, separation, step_layers
+from tools.sources.leaks import Separation
 from tools.sources.remix import Remix
 from tools.text import descriptions
 
 RECOGNISED = 0.03
 KEPT_PAUSE_S = 3
+WORDS = ("word", "number", "filler")  # A recogniser listens for these instead.
 
 
 def run(tool: Tool, edit: Edit, arguments: Mapping[str, Any]) -> Result:
@@ -53,6 +55,9 @@ def run(tool: Tool, edit: Edit, arguments: Mapping[str, Any]) -> Result:
     doubts = [_recognised(edit, stem.clip, part) for part in parts if part.sound]
     result = remix.with_result(result, speech, edit.step_id).also([claim for claims in doubts for claim in claims])
     result = result.offering(*stem.alternatives)
+    if (tool.name == "remove" or result.drops_rest) and not (target.words or target.each in WORDS):
+        leaks = [_no_leak(edit, target, *each, not result.drops_rest) for each in zip(parts, others, strict=True)]
+        result = replace(result, listening=[*result.listening, *leaks])
     return replace(result, summary=f"{result.summary}, apart from {others[0]} by the {stem.origin}")
 
 
@@ -114,6 +119,17 @@ def _stem(
         for span in _spans(edit, target, member):
             rest[:, span.start : span.end] = 0
     return separation.Stem(clip.holding(clip.samples - rest), " and the ".join(dict.fromkeys(origins)), alternatives)
+
+
+def _no_leak(edit: Edit, target: Target, part: Target, other: str, removed: bool) -> Claim:
+    spans = _spans(edit, target, part)
+
+    def claim(output: Clip) -> Check:
+        if output.frames != edit.clip.frames:
+            return Check(name="no leak", passed=None, evidence="what was separated and cut out was not heard again")
+        return Separation(edit.context, edit.clip, output, spans, part, other, removed).check()
+
+    return claim
 
 
 def _recognised(edit: Edit, stem: Clip, target: Target) -> list[Claim]:
