@@ -122,7 +122,8 @@ def test_the_backend_when_one_separator_takes_the_speech_too(llm):
 
     talk = SPEECH.say(*["red", "green", "blue"] * 3)
     clip = summed(talk, placed(tone(3000, 2, peak=0.1), 0.8, talk.duration_s))
-    deaf = fakes.separator(lambda clip, _: (clip.silence(clip.frames), clip))
+    whistling = placed(tone(0, 2).holding(tone(0, 2).samples + 1), 0.8, talk.duration_s).samples
+    deaf = fakes.separator(lambda clip, _: [clip.holding(clip.samples * each) for each in (1 - whistling, whistling)])
     backends = {"speech_separator": deaf, "sound_separator": fakes.separator(apart), "event_detector": DETECTOR}
     llm.plans({"tool": "remove", "target": {"sound": "whistle"}})
     outcome, patches = repaired(llm, clip, "No whistle", **backends, **SPEECH.adapters)

@@ -175,7 +175,7 @@ def test_speech_that_vanished_with_the_sound_over_it_is_noticed_and_another_tool
 
 
 @pytest.mark.parametrize(("kind", "tool"), [("removed", "remove"), ("isolated", "extract")])
-def test_a_sound_that_went_or_stayed_with_the_speech_over_it_is_not_verified(kind, tool):
+def test_speech_is_separated_from_a_sound_under_it_and_left_for_a_listener_to_judge(kind, tool):
     def apart(clip, _):
         return (speech := fakes.band(clip, 100, 1500)), clip.holding(clip.samples - speech.samples)
 
@@ -191,7 +191,8 @@ def test_a_sound_that_went_or_stayed_with_the_speech_over_it_is_not_verified(kin
         for clip in (talk, whistled)
     )
     assert (clean.status, overlapped.status) == ("verified", "unverified")
-    assert "the whistle sounds together with the speech" in " ".join(overlapped.doubts)
+    assert "it sounds together with whistle" in " ".join(overlapped.doubts)
+    assert fakes.present(overlapped.rendering.output.clip, 2900, 3100).any() == (kind == "removed")
 
 
 def test_a_rubric_with_a_time_that_does_not_exist_does_not_displace_the_first_plan():

@@ -52,7 +52,7 @@ def render(clips, *steps, stems=exact, events=None, **adapters):
 
 def edited(*steps, clips=MIX, **options):
     rendering = render(clips, *steps, **options)
-    assert not failures(rendering)
+    assert not [each for each in failures(rendering) if "only a listener can tell" not in each]
     return rendering.output.clip
 
 

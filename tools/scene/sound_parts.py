@@ -47,11 +47,11 @@ class SoundLister:
     def _within(self, span: Span) -> list[Part]:
         """Return the main sound of a stretch and, in a long one, any other that is heard with it."""
         scene = self.scene
-        labels = scene.labels(span)
         below_db = active_level_db(scene.clip) - active_level_db(scene.clip[span])
         is_long = span.frames > scene.clip.to_frames(BRIEF_S)
         if is_long and below_db <= FAINT_DB and layers.finds_layers(scene):
-            return _layered(scene, span, [label for label in labels if not _is_voice(label)])
+            return _layered(scene, span)
+        labels = scene.labels(span)
         if not labels or (self.speech and _is_voice(labels[0])):
             return [] if below_db > FAINT_DB else [Part("sound", UNNAMED, (span,))]
         if self.speech and below_db > CLICK_DB and span.frames < scene.clip.to_frames(0.5):
@@ -128,12 +128,12 @@ class SoundLister:
         return joined
 
 
-def _layered(scene: Detections, stretch: Span, labels: Sequence[str]) -> list[Part]:
+def _layered(scene: Detections, stretch: Span) -> list[Part]:
     """Return the bed of a long stretch, the ambience under it if it is music, and what passes over it."""
     found = layers.passing(scene, stretch)
-    plain = [layer.span for layer in found if layer.plain]
-    around = scene.excerpt(intersection(complement(plain, scene.clip.frames), [stretch]) or [stretch])
-    labels = [label for label in around.labels(around.clip.whole) if not _is_voice(label)] if plain else labels
+    apart = intersection(complement((layer.span for layer in found), scene.clip.frames), [stretch])
+    around = scene.excerpt(apart if 3 * sum(span.frames for span in apart) > stretch.frames else [stretch])
+    labels = [label for label in around.labels(around.clip.whole) if not _is_voice(label)]
     is_music = around.is_music([around.clip.whole])
     musical = sorted(labels, key=lambda label: not MUSICAL.search(label)) if is_music else labels
     bed, over = _sound([*musical, UNNAMED][: max(1, len(musical))], [stretch]), []

@@ -16,7 +16,7 @@ BLEND_S, CONTEXT_S = 0.15, 2
 
 
 def voice_of(scene: Scene, spans: Sequence[Span]) -> Clip:
-    """Return the mix, with only the speaker of those spans wherever two talk at once.
+    """Return the mix, with only the speaker of those spans wherever another talks in them.
 
     The model needs a sample of one voice alone. If only the other speaker has one, theirs is taken away instead.
     """
@@ -30,7 +30,8 @@ def voice_of(scene: Scene, spans: Sequence[Span]) -> Clip:
         raise Unavailable("that voice is never heard alone, so there is no sample to find it by")
     sampled = speaker if speaker in known else known[0]
     like, samples, blend = clip.gathered(alone[sampled]), clip.samples.copy(), clip.to_frames(BLEND_S)
-    for span in union(each.widened(blend, clip.frames) for each in intersection(scene.crosstalk, spans)):
+    others = [turn.span for turn in turns if turn.speaker != speaker]
+    for span in union(each.widened(blend, clip.frames) for each in intersection(others, spans)):
         heard = span.widened(clip.to_frames(CONTEXT_S), clip.frames)
         voice = scene.backends.voice_extractor.extract(clip=clip[heard], like=like)
         mix = clip[heard].converted(voice.rate_hz, voice.channels).fitted(voice.frames)
