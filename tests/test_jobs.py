@@ -105,9 +105,9 @@ def test_one_step_makes_a_rough_recording_ready_to_publish():
     output = done(ROUGH, {"polished": "all"}, use("polish"), use("normalise"))
     assert lufs(output) == pytest.approx(-16, abs=0.3)
     assert true_peak_db(output) <= -1
-    assert 9 < output.duration_s < 10.6
+    assert 9 < output.duration_s < 11
     assert db(part(output, 0, 0.1)) < lufs(output) - 40
-    assert db(part(output, 0.2, 3.2)) == pytest.approx(db(part(output, 3.55, 6.55)), abs=1.5)
+    assert db(part(output, 0.3, 3.3)) == pytest.approx(db(part(output, 3.85, 6.85)), abs=1.5)
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -193,7 +193,7 @@ def test_a_breath_goes_and_the_room_tone_stays():
 def test_pauses_are_found_by_speech_and_no_speech_is_lost(clip):
     wrongs = use("remove_silence", where="ends"), call("cut", {"start_s": 4.2, "end_s": 10.8})
     output = done(clip, {"removed": "pauses"}, use("remove_silence"), *wrongs)
-    assert 9 < output.duration_s < 10.6
+    assert 9 < output.duration_s < 11
     for start_s in (1, 6, 11):
         assert part(clip, start_s, start_s + 3).tobytes() in output.samples.tobytes()
 

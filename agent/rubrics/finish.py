@@ -29,15 +29,16 @@ def cleaned(line: Line, compared: Comparison) -> Finding:
         return Finding(line.implied, "there is none", found=line.implied)
     if line.fault in faults.SPOKEN:
         return worst([_cut_cleanly(line, compared), intact(compared)])
+    if not compared.fate(track, [scene.clip.whole]).pairs:
+        return Finding(False, "the recording is not in the result")
     if _retimed(compared):
         return Finding(None, "it cannot be measured through a change of speed or pitch")
     follow, output = _follower(track, compared), compared.output.clip
     gain_db = finish.speech_gain_db(scene, follow)
     if line.fault == "hum" and (found := hum.find(scene.clip)):
         # The hum is followed in the uncut recording, where its phase does not jump.
-        wave = _follower(track, compared, hum.waveform(scene.clip, found))([scene.clip.whole])
-        fall_db = gain_db - hum.left_db(*wave)
-        finding = Finding(fall_db >= finish.HUM_DB, f"it fell by {fall_db:.0f} dB", min(0.9, max(0, fall_db // 3 / 7)))
+        wave, heard = _follower(track, compared, hum.waveform(scene.clip, found))([scene.clip.whole])
+        finding = _finding(finish.hum_fell(found, wave, heard, gain_db))
     else:
         finding = _finding(finish.cleaned(scene, line.fault, follow, output, gain_db))
     relevels = any("level" in KINDS[each.kind].frees and each.kind != "cleaned" for each in _staying(compared))

@@ -74,7 +74,8 @@ def form(clip: Clip, measures: list[Span]) -> Form:
         sections["intro"] = [Span(0, verse)] if verse > measures[0].frames else []
         sections["verse"] = [*union([Span(verse, opening)]), *sections["verse"]]
     stands_out = bool(rest) and level_db(clip.gathered(choruses)) > level_db(clip.gathered(rest)) + PLAIN_DB
-    return Form(sections, bool(again) and stands_out)
+    apart = all(other.start - one.end >= SECTION_BARS - 1 for one, other in pairwise(chosen))
+    return Form(sections, bool(again) and apart and stands_out)
 
 
 def _notes(clip: Clip, spans: list[Span]) -> Samples:

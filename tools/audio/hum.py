@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tools.audio.clip import Clip, Samples
+from tools.audio.spectra import Spectra, spectra
 
 MAINS_HZ, DRIFT_HZ = (50, 60), 0.6
 RATE_HZ, HARMONICS = 8000, 40
 PROMINENT_DB = 8
 FAINTEST_DB = -55  # A line this far below the whole recording cannot be heard.
-HOP_S, SMOOTHING_HOPS = 0.1, 4
+HOP_S, SMOOTHING_HOPS, STEADY_HOPS = 0.1, 4, 15
+HIDDEN_LINES = 6
 _MOST_WINDOWS, _BLOCK_HOPS = 150, 200
 
 
@@ -42,9 +44,9 @@ def find(clip: Clip) -> Hum | None:
     best = int(((heights_db * plain).sum(1) * plain[:, :3].any(1)).argmax())
     if not plain[best, :3].any() or heights_db[best, :3].max() < 1.5 * PROMINENT_DB:
         return None
-    # The voice may hide a harmonic that its pauses lay bare, so all up to the highest plain one are taken.
-    found = lines[best, : np.flatnonzero(plain[best])[-1] + 1]
-    level_db = levels_db[np.round(found * bins_per_hz).astype(int)].max() - 20 * np.log10(np.sqrt(2) * samples.std())
+    # The voice may hide a harmonic that its pauses lay bare, so some more than the plain ones are taken.
+    found = lines[best, : np.flatnonzero(plain[best])[-1] + 1 + HIDDEN_LINES]
+    level_db = levels_db[np.round(lines[best, plain[best]] * bins_per_hz).astype(int)].max() - 20 * np.log10(np.sqrt(2) * samples.std())
     return Hum(float(candidates[best]), [float(hz) for hz in found if hz < clip.rate_hz / 2], float(level_db))
 
 
@@ -54,8 +56,6 @@ def waveform(clip: Clip, hum: Hum) -> Clip:
 
 def _tracked(samples: Samples, rate_hz: int, lines_hz: list[float]) -> Samples:
     """Follow the strength and phase of each line, trusting the moments in which little else sounds there."""
-    from scipy.ndimage import gaussian_filter1d, uniform_filter1d
-
     hop = round(HOP_S * rate_hz)
     if len(samples) < 2 * hop:
         return np.zeros_like(samples)
@@ -65,11 +65,9 @@ def _tracked(samples: Samples, rate_hz: int, lines_hz: list[float]) -> Samples:
     heard = np.vstack([frames[at : at + _BLOCK_HOPS] @ basis for at in range(0, len(frames), _BLOCK_HOPS)])
     phases = np.exp((np.arange(-1, len(frames) + 2) * hop)[:, None] * turns)
     heard = heard / phases[1:-2] * 2 / hop
-    steady, weights = heard, 1 / (np.abs(heard) ** 2 + np.percentile(np.abs(heard) ** 2, 30, axis=0) + 1e-18)
-    for _ in range(4):
-        steady = gaussian_filter1d(heard * weights, SMOOTHING_HOPS, 0) / gaussian_filter1d(weights, SMOOTHING_HOPS, 0)
-        other = uniform_filter1d(np.abs(heard - steady) ** 2, 3, 0).clip(0)
-        weights = 1 / (other + np.percentile(other, 20, axis=0) + 1e-18)
+    # The mains drifts, and all its harmonics with it. Once that is undone, each is steady for seconds.
+    drift = _drift(heard, np.array(lines_hz) / lines_hz[0])
+    steady = _smoothed(heard / drift, STEADY_HOPS)[0] * drift
     strengths = (np.pad(steady, ((1, 2), (0, 0)), "edge") * phases).astype(np.complex64)
     made = np.zeros((len(strengths) + 1, hop), np.float32)
     for at in range(0, len(strengths), _BLOCK_HOPS):
@@ -79,14 +77,42 @@ def _tracked(samples: Samples, rate_hz: int, lines_hz: list[float]) -> Samples:
     return made.ravel()[hop : hop + len(samples)]
 
 
-def left_db(hum_wave: Clip, output: Clip) -> float:
-    """Return how much of a hum's waveform is in the output, line by line, where 0 dB is all of it."""
-    from scipy.signal import csd, welch
+def _smoothed(heard: Spectra, hops: int) -> tuple[Spectra, Samples]:
+    """Return a running mean that passes over the moments that depart from it, and how far it can be trusted."""
+    from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
-    wave, heard = hum_wave.mono(RATE_HZ), output.mono(RATE_HZ)
-    size = min(len(wave), RATE_HZ // 5)
-    power, shared = welch(wave, nperseg=size)[1], csd(wave, heard, nperseg=size)[1]
-    lines = power > 1e-3 * power.max()
-    return float(
-        10 * np.log10((np.abs(shared[lines]) ** 2 / power[lines]).sum() / (power[lines].sum() + 1e-30) + 1e-12)
-    )
+    other, steady = np.abs(heard) ** 2, heard
+    for _ in range(4):
+        other = uniform_filter1d(other, 3, 0).clip(0)
+        weights = 1 / (other + np.percentile(other, 10, axis=0) + 1e-18)
+        trust = gaussian_filter1d(weights, hops, 0)
+        steady = gaussian_filter1d(heard * weights, hops, 0) / trust
+        other = np.abs(heard - steady) ** 2
+    return steady, trust
+
+
+def _drift(heard: Spectra, multiples: Samples) -> Spectra:
+    """Return how far each line has turned at each hop, going by the lines that are heard most plainly."""
+    from scipy.ndimage import gaussian_filter1d
+
+    steady, trust = _smoothed(heard, SMOOTHING_HOPS)
+    turns = np.angle(steady[1:] * steady[:-1].conj()) / multiples
+    plainness = np.median(np.abs(steady) ** 2 * trust, 0)
+    weights = (plainness * multiples) ** 2 + 1e-18
+    speeds = gaussian_filter1d(turns @ weights / weights.sum(), 2 * STEADY_HOPS) if len(turns) else np.zeros(0)
+    return np.asarray(np.exp(1j * np.append(0, np.cumsum(speeds))[:, None] * multiples))
+
+
+def left_db(hum_wave: Clip, output: Clip) -> float:
+    """Return how much of a hum's waveform is in the output, line by line, where 0 dB is all of it.
+
+    The moments in which the output is quiet count most, since a voice is like the hum now and then by chance.
+    """
+    from scipy.ndimage import uniform_filter
+
+    wave, heard = (spectra(clip.converted(RATE_HZ, 1), 2 * HOP_S)[0] for clip in (hum_wave, output))
+    own = np.abs(wave) ** 2
+    power, weights = own.mean(1), 1 / (uniform_filter(np.abs(heard) ** 2, 7).clip(0) + own + 1e-18)
+    shares = np.abs((weights * heard * wave.conj()).sum(1)) / ((weights * own).sum(1) + 1e-30)
+    lines = power >= 1e-3 * power.max()
+    return float(10 * np.log10((shares**2 * power)[lines].sum() / (power[lines].sum() + 1e-30) + 1e-12))

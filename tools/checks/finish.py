@@ -53,9 +53,9 @@ def cleaned(scene: Scene, fault: Fault, follow: Follow, output: Clip, gain_db: f
     clip = scene.clip
     if fault == "dc offset":
         return Check(name=fault, passed=_offset(output) <= OFFSET, evidence=f"the offset is {_offset(output):.2%}")
-    if fault == "hum":
+    if fault == "hum" and (mains := hum.find(clip)):
         old, new = follow([clip.whole])
-        return hum_left(old, new, hum.find(clip), gain_db)
+        return hum_fell(mains, hum.waveform(old, mains), new, gain_db)
     if fault == "hiss":
         quiet = pauses.pauses(scene, 0.15) or [clip.whole]
         levels = (measures.envelope_db(band_passed(each, HISS_HZ, None), bed.HOP_S) for each in follow(quiet))
@@ -73,10 +73,10 @@ def cleaned(scene: Scene, fault: Fault, follow: Follow, output: Clip, gain_db: f
     return _fell(fault, level_db(old) - level_db(new) + gain_db, SIBILANT_DB if fault == "sibilance" else BREATH_DB)
 
 
-def hum_left(old: Clip, new: Clip, found: hum.Hum | None, gain_db: float) -> Check:
-    if not found or old.duration_s < 1:
-        return Check(name="hum", passed=None, evidence="too little is left to measure the hum in")
-    return _fell("hum", gain_db - hum.left_db(hum.waveform(old, found), new), HUM_DB)
+def hum_fell(found: hum.Hum, wave: Clip, output: Clip, gain_db: float) -> Check:
+    """Check the hum's fall. One that was faint already need only fall below hearing."""
+    least_db = float(np.clip(found.level_db - hum.FAINTEST_DB, HUM_DB / 3, HUM_DB))
+    return _fell("hum", gain_db - hum.left_db(wave, output), least_db)
 
 
 def levelled(scene: Scene, follow: Follow) -> list[Check]:
