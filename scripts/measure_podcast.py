@@ -4,7 +4,7 @@
     python scripts/measure_podcast.py --config small --plan FILE   the same, with a saved plan
     python scripts/measure_podcast.py --config small --short       short requests, one for each ability
 
-It needs ffmpeg, and Piper's two voices.
+Any other option, such as --max-seconds, is passed on to the command. It needs ffmpeg, and Piper's two voices.
 """
 
 import argparse
@@ -27,6 +27,7 @@ from tools.audio.clip import Samples
 
 INSTRUCTION = "Cut the digression about football, and then prepare the episode for release."
 FOUND, THINNING = 0.6, 10  # A line counts as heard if it correlates this well, at a tenth of the rate.
+Ranges = dict[str, tuple[float, float]]  # the least and the most that each figure may be
 
 
 class Placed(NamedTuple):
@@ -98,12 +99,12 @@ def measured(recording: Recording, path: Path) -> dict[str, float]:
     voices_db = [np.mean([each.level_db for each in kept if each.line.speaker == n]) for n in (0, 1)]
     hum, hiss = [(50 * n - 10, 50 * n + 10) for n in range(1, 8)], [(3000, 10000)]
     lufs, peak_db = ffmpeg_loudness(path)
-    figures = {
+    figures: dict[str, float] = {
         "duration_s": len(output) / RATE_HZ,
         "hum_drop_db": band_db(before, hum) - band_db(after, hum) + moved_db,
         "hiss_drop_db": band_db(before, hiss) - band_db(after, hiss) + moved_db,
         "speech_change_db": moved_db,
-        "speaker_gap_db": abs(voices_db[0] - voices_db[1]),
+        "speaker_gap_db": float(abs(voices_db[0] - voices_db[1])),
         "longest_pause_s": max(map(len, after)) / RATE_HZ,
         "speech_lost_s": sum(each.lost_s for each in kept) + sum(len(line.clean) for line in missing) / RATE_HZ,
         "tangent_lines_left": len(found) - len(kept),
@@ -131,7 +132,7 @@ class Request(NamedTuple):
     text: str
     inputs: list[Samples]
     measure: Callable[[Path], dict[str, float]]
-    wanted: dict[str, tuple[float, float]]  # the range of each figure
+    wanted: Ranges
 
 
 def short_requests() -> list[Request]:
@@ -167,8 +168,9 @@ def short_requests() -> list[Request]:
         opening = sosfiltfilt(butter(2, 100, "highpass", fs=RATE_HZ, output="sos"), samples)[:start]
         return {"lines_lost": len(plain.lines) - len(found), "alone_s": start / RATE_HZ, "music_db": db(opening)}
 
-    whole, same = {"speech_lost_s": (0, 0.1)}, (-0.1, 0.1)
-    released = {
+    same = (-0.1, 0.1)
+    whole: Ranges = {"speech_lost_s": (0, 0.1)}
+    released: Ranges = {
         "hum_drop_db": (20, 200),
         "speaker_gap_db": (0, 1.5),
         "longest_pause_s": (0, 1.2),
@@ -225,11 +227,12 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--short", type=int, nargs="*", metavar="N", help="the short requests, or those numbers")
     parser.add_argument("--folder", type=Path, default=Path("logs") / time.strftime("podcast-%Y%m%d-%H%M%S"))
-    args = parser.parse_args()
+    args, others = parser.parse_known_args()
+    options = ["--config", args.config, *others]
     if args.short is None:
         recording = talk(60 * args.minutes, tangent=True)
         job = ["--plan", str(args.plan)] if args.plan else ["--instruction", args.instruction]
-        output, status, seconds = edited(args.folder, [recording.samples], ["--config", args.config, *job])
+        output, status, seconds = edited(args.folder, [recording.samples], [*options, *job])
         print("before:", measured(recording, args.folder / "in1.wav"))
         print("after: ", measured(recording, output) if output.exists() else "no output")
         print(f"{status} in {seconds:.0f} s; see {args.folder}")
@@ -238,7 +241,7 @@ def main() -> None:
         if args.short and number not in args.short:
             continue
         job = ["--plan", str(args.plan)] if args.plan else ["--instruction", request.text]
-        output, status, seconds = edited(args.folder / str(number), request.inputs, ["--config", args.config, *job])
+        output, status, seconds = edited(args.folder / str(number), request.inputs, [*options, *job])
         figures = request.measure(output) if output.exists() else {}
         right = all(low <= figures.get(name, np.nan) <= high for name, (low, high) in request.wanted.items())
         shown = {name: round(float(figures.get(name, np.nan)), 2) for name in request.wanted}

@@ -63,7 +63,7 @@ def _spelled(line: Written, observation: Observation) -> list[tuple[Written, Wri
 def step(given: Written, observation: Observation) -> Written:
     """Return the step with the tool that does what it says, where the planner reached for a more general one."""
     tool, target = given.get("tool"), given.get("target")
-    own = {key: given[key] for key in ("on", "replaces") if key in given}
+    own: Written = {key: given[key] for key in ("on", "replaces") if key in given}
     if tool == "swap" and {_keys(given.get(key)).get("channel") for key in ("one", "other")} == {"left", "right"}:
         return {"tool": "channels", "to": "swapped", **own}
     if tool not in ("remove", "cut"):

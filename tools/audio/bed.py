@@ -44,7 +44,7 @@ def _noise_power(clip: Clip) -> Samples:
     levels, hop = levels_db(clip), max(1, clip.to_frames(HOP_S))
     floor = floor_db(levels)
     quiet = np.flatnonzero((levels <= floor + 2) & (levels >= floor - 6))
-    quiet = quiet[:: 1 + len(quiet) // _MOST_SAMPLES] if len(quiet) else levels.argmin(keepdims=True)
+    quiet = quiet[:: 1 + len(quiet) // _MOST_SAMPLES] if len(quiet) else levels.argsort()[:1]
     powers = [np.abs(spectra.spectra(clip[Span(n * hop, (n + 1) * hop)], WINDOW_S)) ** 2 for n in quiet.tolist()]
     # The windows at either end of a sample are half empty.
     return np.asarray(np.mean([each[..., 2:-2].mean((0, 2)) for each in powers], 0)[:, None], np.float32)

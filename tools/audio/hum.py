@@ -46,7 +46,9 @@ def find(clip: Clip) -> Hum | None:
         return None
     # The voice may hide a harmonic that its pauses lay bare, so some more than the plain ones are taken.
     found = lines[best, : np.flatnonzero(plain[best])[-1] + 1 + HIDDEN_LINES]
-    level_db = levels_db[np.round(lines[best, plain[best]] * bins_per_hz).astype(int)].max() - 20 * np.log10(np.sqrt(2) * samples.std())
+    level_db = levels_db[np.round(lines[best, plain[best]] * bins_per_hz).astype(int)].max() - 20 * np.log10(
+        np.sqrt(2) * samples.std()
+    )
     return Hum(float(candidates[best]), [float(hz) for hz in found if hz < clip.rate_hz / 2], float(level_db))
 
 

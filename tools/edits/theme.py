@@ -61,7 +61,8 @@ def theme_music(
         start, end = points[0][0], points[-1][0]
         take = looped(music, end - start + frames(1), f"{edit.step_id}.{label}")[Span(0, end - start)]
         level = amplified(take.clip, speech_db - measures.active_level_db(take.clip))
-        gains = np.interp(np.arange(start, end), *zip(*points, strict=True)).astype(np.float32)
+        moments, shares = np.array(points).T
+        gains = np.interp(np.arange(start, end), moments, shares).astype(np.float32)
         return start, take.holding(level.samples * gains)
 
     layers = []
