@@ -198,6 +198,15 @@ def test_pauses_are_found_by_speech_and_no_speech_is_lost(clip):
         assert part(clip, start_s, start_s + 3).tobytes() in output.samples.tobytes()
 
 
+def test_hum_that_a_detector_calls_music_does_not_hide_pauses_but_real_music_does():
+    hears = HEARS | {"event_detector": fakes.BandDetector(music=(30, 1000), speech=(550, 850))}
+    hummed = rounds(ROUGH, [step("remove_silence")], context=fakes.context(**hears))
+    assert hummed.output.clip.duration_s < 11
+    tune = band(SONG.fitted(TALK.frames), 30, 450)
+    played = rounds(summed(TALK, tune), [step("remove_silence")], context=fakes.context(**hears))
+    assert played.output.clip.duration_s == 15
+
+
 WORDS = ToneSpeech("we", "grow", "beans", "um", "Ann")
 
 

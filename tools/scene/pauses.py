@@ -10,6 +10,7 @@ from tools.scene.scene import Scene
 
 GUARD_S = 0.06  # A voice detector is late for a soft consonant, and early at the end of one.
 OVER_BED_DB, INAUDIBLE_DB, MUSIC_DB = 5, 50, 30
+DRONE_DB = 1
 PHRASE_S = 0.5  # A shorter phrase says little about how loud its speaker is.
 
 
@@ -28,12 +29,23 @@ def pauses(scene: Scene, shortest_s: float) -> list[Span]:
 
 
 def music(scene: Scene) -> list[Span]:
-    """Return where music plays. It may be as steady as noise, but is not to be cut or filtered like it."""
+    """Return where music plays. It may be as quiet as noise, but is not to be cut or filtered like it."""
     tagged = [tag.span for tag in scene.tags if tag.label == "music"] if scene.has(EVENT_DETECTOR) else []
     if not tagged:
         return []
     levels, hop = bed.levels_db(scene.clip), max(1, scene.clip.to_frames(bed.HOP_S))
-    return intersection(tagged, runs(levels > np.percentile(levels, 95) - MUSIC_DB, hop))
+    played = [span for span in tagged if not _is_drone(scene, span)]
+    return intersection(played, runs(levels > np.percentile(levels, 95) - MUSIC_DB, hop))
+
+
+def _is_drone(scene: Scene, span: Span) -> bool:
+    """Return whether the level between the words never moves. A detector takes mains hum for music."""
+    clip = scene.clip
+    spoken = (each.widened(clip.to_frames(2 * GUARD_S), clip.frames) for each in speech_of(scene))
+    between = [clip[part] for part in intersection([span], complement(spoken, clip.frames))]
+    # A tenth of a second holds a whole number of periods of either mains frequency.
+    levels = [level for part in between for level in measures.envelope_db(part, 0.1)[:-1]]
+    return bool(levels) and float(np.ptp(np.percentile(levels, [20, 80]))) < DRONE_DB
 
 
 def over_bed(clip: Clip) -> list[Span]:
