@@ -46,8 +46,13 @@ def apart(clip, _):
 @pytest.mark.parametrize("bed", [TUNE, band(noise(8, rms=0.08), 800, 1600)], ids=["notes", "noise"])
 @pytest.mark.parametrize(
     ("tool", "sound", "whistle_stays"),
-    [("remove", "whistle", False), ("extract", "whistle", True), ("remove", "music", True)]
-    + [("remove", "background", True), ("extract", "music", False)],
+    [
+        ("remove", "whistle", False),
+        ("extract", "whistle", True),
+        ("remove", "music", True),
+        ("remove", "background", True),
+        ("extract", "music", False),
+    ],
 )
 def test_a_passing_sound_and_its_bed_are_parted(bed, tool, sound, whistle_stays):
     mix = summed(bed, WHISTLE)

@@ -54,6 +54,15 @@ class Part:
     views: tuple[Heard, ...] = field(default=(), compare=False)  # a sound that overlaps another, separated and not
 
     @property
+    def is_named(self) -> bool:
+        return self.label != UNNAMED
+
+    @property
+    def title(self) -> str:
+        """Return its name without an ordinal. A planner would take a bare "sound" over a bed for the background."""
+        return "sudden sound" if self.views and not self.is_named else self.label
+
+    @property
     def frames(self) -> int:
         return sum(span.frames for span in self.spans)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tools.audio.spans import Span, touching
 from tools.backends.capabilities import EVENT_DETECTOR
 from tools.scene.detections import Detections
-from tools.scene.entries import NOISE, UNNAMED, Part
+from tools.scene.entries import NOISE, Part
 from tools.scene.parts import ORDINALS, Parts
 from tools.text.descriptions import BED_LABELS, core, is_bed, is_music, names_accompaniment, stem_of, word_stems
 
@@ -52,7 +52,7 @@ def _labelled(parts: Parts, label: str) -> list[Part]:
 def recognised(parts: Parts, label: str) -> list[Part]:
     """Return the sounds that are labelled, or heard, as the label says."""
     listed = parts.sounds
-    if exact := [part for part in listed if part.label == label]:
+    if exact := [part for part in listed if part.title == label]:
         return exact
     if not (wanted := word_stems(core(label))):
         return listed if label == "sound" else []
@@ -81,7 +81,7 @@ def hidden(parts: Parts, description: str) -> list[Part]:
         return []
     (part,), scene = covered, parts.scene
     lasts = is_bed(description) or (scene.edition > 1 and bool(BED_LABELS.search(description)))
-    possible = lasts if part.label == NOISE else part.label == UNNAMED and not lasts
+    possible = lasts if part.label == NOISE else not part.is_named and not lasts
     if part.views and part.under != "speech":
         possible = possible and not (stem_of(description) or names_accompaniment(description))
     return covered if possible or _score(scene, part, description) >= FAINTLY else []

@@ -69,15 +69,15 @@ class Parts:
 
 
 def _named(parts: Sequence[Part]) -> list[Part]:
-    totals, seen, named = Counter(part.label for part in parts), Counter[str](), []
+    totals, seen, named = Counter(part.title for part in parts), Counter[str](), []
     for part in parts:
-        seen[part.label] += 1
-        number = seen[part.label]
-        if totals[part.label] == 1:
-            name = part.label
+        seen[part.title] += 1
+        number = seen[part.title]
+        if totals[part.title] == 1:
+            name = part.title
         elif number <= len(ORDINALS):
-            name = f"{ORDINALS[number - 1]} {part.label}"
+            name = f"{ORDINALS[number - 1]} {part.title}"
         else:
-            name = f"{part.label} {number}"
+            name = f"{part.title} {number}"
         named.append(replace(part, name=name))
     return named

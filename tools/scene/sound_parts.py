@@ -95,7 +95,7 @@ class SoundLister:
             if is_shared and scene.speech_with([layer.span]):
                 own = _layer(layer, ())
                 is_voice = not layer.plain or 2 * overlap(layer.span, scene.crosstalk) > layer.span.frames
-                if own.label == UNNAMED and is_voice:
+                if not own.is_named and is_voice:
                     continue
                 joined = [part for part in parts if touching(part.spans, [layer.span])]
                 span = hull([layer.span, *(span for part in joined for span in part.spans)])
@@ -140,8 +140,8 @@ def _layered(scene: Detections, stretch: Span) -> list[Part]:
     for number, layer in enumerate(found):
         part = replace(_layer(layer, labels), under=bed.label)
         # The loudest bark of a long bout stands out too, and is no other sound.
-        is_bed = not is_music and bed.label != UNNAMED and layer.views[0].likeness(bed.label) >= SURE
-        if not is_bed and (part.label != UNNAMED or (layer.plain and number == 0)):
+        is_bed = not is_music and bed.is_named and layer.views[0].likeness(bed.label) >= SURE
+        if not is_bed and (part.is_named or (layer.plain and number == 0)):
             over.append(part)
     ambient = [label for label in labels if BED_LABELS.search(label) and not MUSICAL.search(label)]
     if (
@@ -153,7 +153,10 @@ def _layered(scene: Detections, stretch: Span) -> list[Part]:
         over.append(replace(_sound(ambient, [stretch]), under=bed.label, views=under.views))
         bed = replace(bed, rivals=tuple(rival for rival in bed.rivals if MUSICAL.search(rival)))
     # What cannot be named may be part of the bed, so an edit of the bed does not leave it out.
-    return [replace(bed, under=next((part.label for part in over if part.label != UNNAMED), None)), *over]
+    return [
+        replace(bed, under=next((part.label for part in over if part.is_named), None)),
+        *sorted(over, key=lambda part: part.spans),
+    ]
 
 
 def _layer(layer: Layer, bed_labels: Sequence[str]) -> Part:

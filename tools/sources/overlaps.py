@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tools.audio.spans import Span, shared_frames, touching, union
 from tools.backends.capabilities import EVENT_DETECTOR, VOICE_DETECTOR
 from tools.scene.detections import SEPARATED_WHOLE_S
-from tools.scene.entries import UNNAMED, Part, overlap
+from tools.scene.entries import Part, overlap
 from tools.scene.scene import Scene
 from tools.scene.target import Target
 from tools.text import descriptions
@@ -44,7 +44,7 @@ def passing_over(scene: Scene, sound: str, spans: Sequence[Span]) -> list[Part]:
     over = [part for part in scene.layers if shared_frames(part.spans, spans) > 0 and part.frames < 0.8 * frames]
     own = scene.sound(sound)
     over = [part for part in over if part.under != SPEECH and not set(part.spans) <= set(own)]
-    return [part for part in over if part.label != UNNAMED or descriptions.names_background(sound)]
+    return [part for part in over if part.is_named or descriptions.names_background(sound)]
 
 
 def _with_sound(scene: Scene, sound: str, spans: Sequence[Span]) -> str | None:
@@ -62,7 +62,7 @@ def _with_sound(scene: Scene, sound: str, spans: Sequence[Span]) -> str | None:
         is_own = 2 * shared_frames(part.spans, spans) > frames or set(part.spans) <= set(spans)
         if is_own and part.frames < 0.8 * scene.clip.frames:
             return part.under
-        if is_own and part.label != UNNAMED and descriptions.is_music(sound):
+        if is_own and part.is_named and descriptions.is_music(sound):
             return part.label
     # A sound has a background only if that goes on around it. The next knock of a run does not count.
     run = touching(scene.sound(sound), spans) if scene.has(EVENT_DETECTOR) else []
@@ -90,4 +90,4 @@ def _widened(scene: Scene, spans: Sequence[Span]) -> list[Span]:
 
 
 def _called(part: Part) -> str:
-    return OTHER_SOUND if part.label == UNNAMED else part.label
+    return part.label if part.is_named else OTHER_SOUND

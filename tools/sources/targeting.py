@@ -89,7 +89,11 @@ def _found(edit: Edit, target: Target) -> Take:
 def _overlapped(edit: Edit, target: Target) -> tuple[list[Target], list[str]]:
     """Return the members of the target that are not heard alone, and what is heard with each."""
     members = [each for each in (target, *(target.any_of or [])) if each.content]
-    named = [each for each in members if not descriptions.names_everything(each.sound or "?")]
+    named = [
+        each
+        for each in members
+        if (each.name and edit.edition > 1) or not descriptions.names_everything(each.sound or "?")
+    ]
     scene = edit.context.scene(edit.clip)
     found = [(each, overlaps.alongside(scene, each, _spans(edit, target, each))) for each in named]
     return [each for each, other in found if other], [other for _, other in found if other]

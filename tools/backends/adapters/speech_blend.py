@@ -17,8 +17,10 @@ from tools.backends.worker import Backend
 # These weigh the log odds of RNNoise, GTCRN forwards, GTCRN backwards and Spleeter. They were fitted by logistic
 # regression on mixes with known sources.
 WEIGHTS = {3: (0.18, 0.58, 0.45), 4: (0.16, 0.52, 0.39, 0.19)}
-# What is in doubt goes to the stem that was not asked for.
-SPEECH_BIAS, BACKGROUND_BIAS = -0.6, 0.9
+# What is in doubt goes to the stem that was not asked for. A steady background is easy to tell from speech, so there
+# the speech gets the benefit of the doubt. The spread is between the background's loud and quiet moments.
+BACKGROUND_BIAS = 0.9
+SPREADS_DB, SPEECH_BIASES = (6, 12), (0.5, -0.7)
 
 
 class SpeechBlend(Backend, Separator):
@@ -30,10 +32,9 @@ class SpeechBlend(Backend, Separator):
         self._latest: tuple[str, Samples] = ("", np.zeros(0))
 
     def separate(self, clip: Clip, what: str, spans: list[tuple[float, float]], candidate: int) -> Stems:
-        bias = BACKGROUND_BIAS if what == BACKGROUND else SPEECH_BIAS
-
         def part(span: Span) -> Samples:
-            mask = 1 / (1 + np.exp(-self._odds(clip[span].converted(clip.rate_hz, 1)) - bias))
+            odds = self._odds(mono := clip[span].converted(clip.rate_hz, 1))
+            mask = 1 / (1 + np.exp(-odds - (BACKGROUND_BIAS if what == BACKGROUND else _speech_bias(mono, odds))))
             mask[: 1 + int(INAUDIBLE_HZ * spectra.WINDOW_S)] = 1
             return spectra.masked(clip[span], mask).samples
 
@@ -63,6 +64,14 @@ class SpeechBlend(Backend, Separator):
             odds[top:] = (each[0, top:] + odds[top * 3 // 4 : top].mean(0)) / 2 + 0.5
         self._latest = mono.sha256, odds
         return self._latest[1]
+
+
+def _speech_bias(mono: Clip, odds: Samples) -> float:
+    from scipy.ndimage import uniform_filter1d
+
+    behind = (spectra.power(mono) / (1 + np.exp(odds + BACKGROUND_BIAS)) ** 2)[8:].sum(0)
+    quiet, loud = np.percentile(uniform_filter1d(behind, 9).clip(1e-18), [10, 90])
+    return float(np.interp(10 * np.log10(loud / quiet), SPREADS_DB, SPEECH_BIASES))
 
 
 def _reversed(clip: Clip) -> Clip:
