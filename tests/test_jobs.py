@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import product
+from types import SimpleNamespace
 
 import fakes
 import harness
@@ -258,6 +259,14 @@ def test_a_topic_is_cut_from_a_noisy_recording():
     topic = {"about": "beans"}
     output = done(clip, {"removed": topic}, call("remove", topic), listeners=WORDS.adapters)
     assert says(output) == "we grow we grow"
+
+
+def test_a_fragment_that_names_the_topic_does_not_shrink_the_passage_to_itself():
+    clip = WORDS.say(*[each for word in ("we", "we", "grow", "Ann", "grow", "we") for each in (word, 1)])
+    fits = {"we": 0, "grow": 0.33, "Ann": 0.7}
+    matcher = SimpleNamespace(similarities=lambda text, others: [fits[each] for each in others])
+    context = fakes.context(text_matcher=matcher, **WORDS.adapters)
+    assert says(rounds(clip, [step("cut", target={"about": "sport"})], context=context).output.clip) == "we we we"
 
 
 def test_theme_music_plays_alone_ducks_and_fades():

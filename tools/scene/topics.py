@@ -1,6 +1,7 @@
 """Search a transcript by meaning."""
 
 from collections.abc import Sequence
+from statistics import median
 
 from tools.audio.spans import Span, hull
 from tools.backends.capabilities import TEXT_MATCHER
@@ -11,6 +12,7 @@ from tools.text.spelling import joined
 
 ON_TOPIC = 0.3  # The sentence that is nearest to a topic must fit it at least this well.
 NEAR_SHARE = 0.6  # The other sentences of a passage need this share of the best sentence's fit.
+STANDS_OUT = 0.2  # Or they fit this much better than the usual sentence on another topic.
 MOST_ASIDES = 2  # A passage may hold this many off-topic sentences in a row.
 RARE_SHARE = 0.2  # a word that is in more of the sentences says nothing about their topics
 
@@ -38,7 +40,11 @@ def passage(scene: Scene, topic: str) -> list[Span]:
     if max(scores, default=0) < ON_TOPIC:
         return []
     best = scores.index(max(scores))
-    near = [index for index, score in enumerate(scores) if score >= NEAR_SHARE * scores[best]]
+    least = NEAR_SHARE * scores[best]
+    if scene.edition > 1 and (others := [score for score in scores if score < ON_TOPIC]):
+        # A few words that are little but the topic fit far better than a whole sentence about it can.
+        least = min(least, max(0, median(others)) + STANDS_OUT)
+    near = [index for index, score in enumerate(scores) if score >= least]
     first, last = _reached(best, near[::-1]), _reached(best, near, forwards=True)
     return [hull(span for sentence in scene.parts.sentences[first : last + 1] for span in sentence.spans)]
 
