@@ -199,7 +199,7 @@ def test_mandarin_is_translated_and_said_at_its_speakers_pitch(backends):
 def test_the_library_is_searched_by_meaning(backends):
     context = Context(backends=backends, library=library.read(shared("audio/sound")))
     assert "dog_bark" in rounds(TALK, [step("add", sound="a puppy barking")], context=context).runs[0].summary
-    assert rounds(TALK, [step("add", sound="a sewing machine")], context=context).plan.steps[0].tool == "cannot"
+    assert rounds(TALK, [step("add", sound="a paper shredder")], context=context).plan.steps[0].tool == "cannot"
 
 
 def test_the_onnx_sentence_encoder_agrees_with_the_original():
