@@ -1,6 +1,5 @@
 """A stop is a place where the session paused, with all that is needed to look at it or to go on from it."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -50,9 +49,4 @@ def anchored(plan: Plan, rendering: Rendering) -> Plan:
 
 def adopted(plan: Plan, hashes: Mapping[str, str]) -> tuple[Plan, tuple[str, ...]]:
     """Prepare a saved plan, even a hand-written one, for more rounds. Also return a stand-in instruction per round."""
-    rounds = sorted({step.round for step in plan.steps})
-    plan = plan.for_inputs(hashes)
-    steps = tuple(step.model_copy(update={"round": rounds.index(step.round) + 1}) for step in plan.steps)
-    used = [int(found[1]) for step in steps if (found := re.fullmatch("s([0-9]{1,9})", step.id))]
-    told = tuple(", ".join(step.tool for step in plan.steps if step.round == number) for number in rounds)
-    return plan.model_copy(update={"steps": steps, "ids_used": max([plan.ids_used, *used])}), told
+    return plan.for_inputs(hashes).as_rounds()

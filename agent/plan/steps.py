@@ -1,5 +1,6 @@
 """An edit is a program: a plan of steps, which later rounds patch."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
@@ -58,12 +59,22 @@ class Step(Strict):
         return {self.on, *references.names_in(self.args)}
 
 
+class Revision(Strict):
+    """A revision is a later round's change to a step. It has an id like a step's, so that it can be undone alone."""
+
+    id: str
+    round: int
+    before: Step
+    change: Proposal
+
+
 class Plan(Strict):
     format: Literal[1] = 1
     steps: tuple[Step, ...] = ()
     output: str = "audio1"  # the track that is delivered
     ids_used: int = 0  # so that the id of an undone step never comes back
     made_for: dict[str, str] = {}  # the hashes of the inputs that the anchors are valid for
+    revisions: tuple[Revision, ...] = Field((), exclude_if=lambda revisions: not revisions)
 
     @field_validator("steps")
     @classmethod
@@ -76,6 +87,14 @@ class Plan(Strict):
         if found := next((step for step in self.steps if step.id == step_id), None):
             return found
         raise ToolError(f'there is no step "{step_id}"; there is {", ".join(s.id for s in self.steps) or "none"}')
+
+    @property
+    def changes(self) -> list[Step]:
+        """Return all that can be undone: the steps that edit, and after them each revision, written as a step."""
+        revised = [
+            Step(id=r.id, round=r.round, tool=r.change.tool, on=r.before.on, args=r.change.args) for r in self.revisions
+        ]
+        return [*(step for step in self.steps if step.tool != CANNOT), *revised]
 
     def patched(self, patch: Sequence[Proposal], round: int, edition: int = EDITION) -> "Plan":
         plan = self
@@ -92,7 +111,8 @@ class Plan(Strict):
         edits, output = [step for step in steps if step.tool != CANNOT], self.output
         if gone.tool != CANNOT and gone.writes == output:
             output = edits[-1].writes if edits else gone.on
-        return self.model_copy(update={"steps": tuple(steps), "output": output})
+        revisions = tuple(each for each in self.revisions if each.before.id != step_id)
+        return self.model_copy(update={"steps": tuple(steps), "output": output, "revisions": revisions})
 
     def undone(self, step_id: str) -> "Plan":
         """Return the plan without that step. Later steps that point at it keep their place in the audio.
@@ -118,7 +138,22 @@ class Plan(Strict):
         """On other audio than it was made for, the plan loses its anchors, so that its targets are found anew."""
         if self.made_for == hashes:
             return self
-        return self.model_copy(update={"steps": tuple(step.model_copy(update={"anchors": {}}) for step in self.steps)})
+        steps = tuple(step.model_copy(update={"anchors": {}}) for step in self.steps)
+        return self.model_copy(update={"steps": steps, "revisions": ()})
+
+    def as_rounds(self) -> tuple["Plan", tuple[str, ...]]:
+        """Prepare a saved plan, even a hand-written one, for more rounds, with a stand-in instruction for each."""
+        rounds = sorted({step.round for step in self.steps})
+        steps = tuple(step.model_copy(update={"round": rounds.index(step.round) + 1}) for step in self.steps)
+        used = [int(found[1]) for step in steps if (found := re.fullmatch("s([0-9]{1,9})", step.id))]
+        told = tuple(", ".join(step.tool for step in self.steps if step.round == number) for number in rounds)
+        return self.model_copy(update={"steps": steps, "ids_used": max([self.ids_used, *used]), "revisions": ()}), told
+
+    def needed(self) -> set[str]:
+        """Return the tracks and steps from which the delivered audio is made."""
+        unheard = self.unheard()
+        heard = (step for step in self.steps if step.tool != CANNOT and step not in unheard)
+        return {self.output, *(name for step in heard for name in step.reads)}
 
     def unheard(self) -> list[Step]:
         """Return the steps that have no effect on the delivered audio."""
@@ -134,19 +169,44 @@ class Plan(Strict):
         if proposal.tool == UNDO:
             plan = self
             for step_id in dict.fromkeys(proposal.args["steps"]):
+                if any(each.id == step_id for each in self.revisions):
+                    plan = plan._unrevised(step_id)
+                    continue
                 self.step(step_id)
                 if any(step.id == step_id for step in plan.steps):  # It may have gone with the step that it edits.
                     plan = plan.undone(step_id) if edition > 1 else plan.without(step_id)
             return plan
-        if proposal.tool == ADJUST:
-            old = self.step(proposal.args["step"])
-            scale = min(100, old.scale * ADJUSTMENTS[proposal.args["effect"]])
-            return self._replacing(old, old.model_copy(update={"scale": scale, "meets": proposal.meets}))
-        fields = proposal.model_dump(include={"tool", "args", "meets", "scale", "redraws", "other_backend"})
-        if proposal.replaces:  # It stays in its round, so its times mean what the old step's did.
-            old = self.step(proposal.replaces)
-            return self._replacing(old, Step(id=old.id, round=old.round, on=proposal.on or old.on, **fields))
-        return self._adding(Step(id=f"s{self.ids_used}", round=round, on=proposal.on or self.output, **fields))
+        new_id = f"s{self.ids_used}"
+        if named := proposal.args["step"] if proposal.tool == ADJUST else proposal.replaces:
+            old = self.step(next((each.before.id for each in self.revisions if each.id == named), named))
+            return self._revised(Revision(id=new_id, round=round, before=old, change=proposal))
+        return self._adding(Step(id=new_id, round=round, on=proposal.on or self.output, **_fields(proposal)))
+
+    def _revised(self, revision: Revision) -> "Plan":
+        old, change = revision.before, revision.change
+        if change.tool == ADJUST:
+            scale = min(100, old.scale * ADJUSTMENTS[change.args["effect"]])
+            new = old.model_copy(update={"scale": scale, "meets": change.meets})
+        else:  # It stays in its round, so its times mean what the old step's did.
+            new = Step(id=old.id, round=old.round, on=change.on or old.on, **_fields(change))
+        revisions = (*self.revisions, revision) if revision.round > old.round else self.revisions
+        return self._replacing(old, new).model_copy(update={"revisions": revisions})
+
+    def _unrevised(self, revision_id: str) -> "Plan":
+        """Put a step back as it was before that revision, and make its later revisions again."""
+        if not (gone := next((each for each in self.revisions if each.id == revision_id), None)):
+            return self  # It went with its step.
+        step_id = gone.before.id
+        since = [each for each in self.revisions[self.revisions.index(gone) :] if each.before.id == step_id]
+        now = self.step(step_id)
+        # The step may since have been pointed away from another that was undone, and an adjustment leaves that alone.
+        only_scaled = all(each.change.tool == ADJUST for each in since)
+        old = now.model_copy(update={"scale": gone.before.scale}) if only_scaled else gone.before
+        kept = tuple(each for each in self.revisions if each not in since)
+        plan = self._replacing(now, old).model_copy(update={"revisions": kept})
+        for later in since[1:]:
+            plan = plan._revised(later.model_copy(update={"before": plan.step(step_id)}))
+        return plan
 
     def _replacing(self, old: Step, new: Step) -> "Plan":
         steps = tuple(new if step is old else step for step in self.steps)
@@ -165,3 +225,7 @@ class Plan(Strict):
                 return self.model_copy(update={"steps": (*self.steps[: joins[0]], new, *self.steps[joins[0] :])})
             new = new.model_copy(update={"on": self.output})
         return self.model_copy(update={"steps": (*self.steps, new), "output": new.writes})
+
+
+def _fields(proposal: Proposal) -> dict[str, Any]:
+    return proposal.model_dump(include={"tool", "args", "meets", "scale", "redraws", "other_backend"})

@@ -18,7 +18,7 @@ from agent.models.servers import Servers
 from agent.models.startup import sound_library
 from agent.planner.planner import Planner
 from agent.render import Renderer
-from agent.session import history
+from agent.session import earlier, history
 from agent.session.inputs import read_inputs
 from agent.session.session import Session
 from agent.trace import inputs as kept_inputs
@@ -75,6 +75,17 @@ class Editor:
         session.resume(saved)
         return session
 
+    def resume(self, run_folder: str | Path, id: str | None = None) -> Session:
+        """Carry on from an item of a run, with its originals, its plan and its history. The run does not change.
+
+        `id` names the item, if the run has several.
+        """
+        item = earlier.read(Path(run_folder), id)
+        saved = item.history
+        session = self._session(item.copies, self._new_folder(), saved.seed, saved.track, saved.reader, item)
+        session.resume(saved)
+        return session
+
     def close(self) -> None:
         """Stop the models, and delete the working files of every session. Export or save before this."""
         self._stack.close()
@@ -86,9 +97,17 @@ class Editor:
         self.close()
 
     def _session(
-        self, paths: Sequence[Path], folder: Path, seed: int, track: int | None, version: Reader = 2
+        self,
+        paths: Sequence[Path],
+        folder: Path,
+        seed: int,
+        track: int | None,
+        version: Reader = 2,
+        item: earlier.Earlier | None = None,
     ) -> Session:
         config, servers = self._config, self._servers
+        if item:
+            config = config.model_copy(update={"defaults": item.defaults})
         trace = self._stack.enter_context(Trace(folder, Meter(config.budgets)))
 
         def planner(renderer: Renderer) -> Planner:
@@ -102,7 +121,7 @@ class Editor:
         context = replace(servers.models, start_worker=servers.worker).context(
             config, seed, trace, for_submission=False
         )
-        inputs = read_inputs(paths, trace, track, version)
+        inputs = read_inputs(paths, trace, track, version, item.originals if item else ())
         for note in inputs.notes:
             logging.getLogger("agent").warning("%s", note)
         return Session(inputs.clips, context, trace.meter, planner, trace, inputs)

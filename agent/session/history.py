@@ -25,10 +25,10 @@ class Version(BaseModel):
     instructions: tuple[str, ...]
     plan: Plan
     output: str  # the hash of its samples
-    verdicts: list[Verdict]
-    shortfalls: list[str]
-    refusals: list[str]
-    by_round: dict[int, list[str]]
+    verdicts: list[Verdict] = []
+    shortfalls: list[str] = []
+    refusals: list[str] = []
+    by_round: dict[int, list[str]] = {}
 
     @classmethod
     def of(cls, outcome: Outcome, instructions: tuple[str, ...]) -> Self:
@@ -37,7 +37,7 @@ class Version(BaseModel):
             plan=outcome.rendering.saved_plan,
             output=outcome.rendering.output.clip.sha256,
             verdicts=outcome.verdicts,
-            shortfalls=outcome.shortfalls,
+            shortfalls=list(outcome.shortfalls),
             refusals=outcome.refusals,
             by_round=outcome.by_round,
         )
@@ -58,6 +58,7 @@ class History(BaseModel):
     position: int = 0
     reader: Reader = 1
     track: int | None = None
+    follows: str | None = None  # in a run's folder, the mark of the item from which it carried on
 
     @model_validator(mode="after")
     def _points_at_a_version(self) -> Self:

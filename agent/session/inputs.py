@@ -23,19 +23,33 @@ class Inputs:
     clips: dict[str, Clip] = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # what was left out or patched, each with its file's name
+    originals: Sequence[Path] = ()  # the user's own files, of which `paths` may be a run's copies
+
+    @property
+    def protected(self) -> list[Path]:
+        """Return the files that no output may replace."""
+        return [*self.paths, *self.originals]
 
 
-def read_inputs(paths: Sequence[Path], trace: Trace | None, track: int | None = None, reader: Reader = 2) -> Inputs:
+def read_inputs(
+    paths: Sequence[Path],
+    trace: Trace | None,
+    track: int | None = None,
+    reader: Reader = 2,
+    originals: Sequence[Path] = (),
+) -> Inputs:
     """Read the files, taking `track` from each that has several. A trace gets its own copy of each file."""
     if track is not None and (type(track) is not int or track < 1):
         raise InputError("a track is a whole number, counted from 1")
     loaded = [reading.load(path, track) if reader == 2 else first_reading.load(path) for path in paths]
     if track and all(source.tracks < track for _, source in loaded):
         raise InputError(f"{paths[0]} has no audio track {track}; it has only one")
-    inputs = Inputs([path.absolute() for path in paths], track, reader)
+    inputs = Inputs(
+        [path.absolute() for path in paths], track, reader, originals=[path.absolute() for path in originals or paths]
+    )
     for number, (clip, source) in enumerate(loaded, 1):
         name, notes = f"audio{number}", list(source.notes)
-        inputs.notes.extend(f"{readable(source.path.name)}: {note}" for note in notes)
+        inputs.notes.extend(f"{readable(inputs.originals[number - 1].name)}: {note}" for note in notes)
         if trace:
             source = replace(source, path=kept_inputs.keep(trace.folder, name, source.path))
             shape = {"rate_hz": clip.rate_hz, "channels": clip.channels, "frames": clip.frames}

@@ -19,20 +19,21 @@ from agent.plan.steps import Plan, Proposal
 from agent.planner.planner import Planner
 from agent.render import Renderer, Rendering, finished
 from agent.rubrics.outcome import Outcome, without_rubric
-from agent.session import history
+from agent.session import history, subtitles
 from agent.session.history import History, Version
 from agent.session.inputs import Inputs
 from agent.session.results import Cancelled, Progress, Result, progress_of, result_of
 from agent.trace.events import PlanGiven, Status
 from agent.trace.writer import Trace
 from agent.validation import MAX_INSTRUCTION_CHARACTERS, shallow
-from tools.audio import delivery, writing
+from tools.audio import cut_list, delivery, writing
 from tools.audio.clip import Clip
 from tools.audio.exporting import Delivered
 from tools.audio.take import Take
 from tools.context import Context
 from tools.errors import InputError, ToolError, readable
 from tools.registry import all_tools
+from tools.storage import write_text
 
 Returned = TypeVar("Returned")
 OnProgress = Callable[[Progress], object]
@@ -139,14 +140,31 @@ class Session:
         self._cancelled.set()
 
     def export(self, path: str | Path) -> Path:
-        """Write the audio in the format that the suffix names, with the quality and tags of the input."""
+        """Write the audio in the format that the suffix names, with the quality and tags of the input.
+
+        A video's suffix keeps the input's picture, which is cut as the sound was.
+        """
         path = Path(path)
-        writing.check_output(path, self._files.paths)
+        writing.check_output(path, self._files.protected)
         delivered = self.write(path)
         clipped = [f"{delivered.clipped_samples} samples clipped in {path}"] if delivered.clipped_samples else []
         for text in (*clipped, *delivered.faults, *delivered.notes):
             warnings.warn(text, stacklevel=2)
         return path
+
+    def export_subtitles(self, path: str | Path) -> Path:
+        """Listen to the audio as it stands, and write its words and speakers as .srt, .vtt, .txt or .json."""
+        with self._call():
+            notes = self.write_subtitles(Path(path))
+        for text in notes:
+            warnings.warn(text, stacklevel=2)
+        return Path(path)
+
+    def export_cut_list(self, path: str | Path) -> Path:
+        """Write the timeline for another program, as .otio, as .edl, or as Audacity's labels in a .txt."""
+        for text in self.write_cut_list(Path(path)):
+            warnings.warn(text, stacklevel=2)
+        return Path(path)
 
     def save(self, folder: str | Path) -> Path:
         """Write all that `Editor.reopen` needs to go on, the undo history included."""
@@ -165,11 +183,15 @@ class Session:
         """Return the stages of a round, which the caller runs one by one. The session itself stays as it is."""
         return loop.one_round(before, instructions, self.planner(), self.renderer)
 
-    def advance(self, instruction: str) -> None:
+    def advance(self, instruction: str) -> Result:
         """Carry out a round, which counts towards the status even if it changes nothing."""
         self.instructions += (instruction,)
-        own = finished(self.round(self.outcome.rendering, self.instructions))
+        before = self.outcome.rendering
+        own = finished(self.round(before, self.instructions))
         self.outcome = self.outcome.followed_by(own, len(self.instructions))
+        if own.rendering.output.clip.sha256 != before.output.clip.sha256:
+            self._history.add(Version.of(self.outcome, self.instructions))
+        return result_of(own, before)
 
     def follow(self, plan: Plan) -> None:
         """Render a saved plan."""
@@ -179,14 +201,51 @@ class Session:
         self.outcome = without_rubric(self.renderer.render(plan))
 
     def resume(self, saved: History) -> None:
+        """Take over a history, and render the version at which it stands."""
         if saved.versions[0].plan.made_for != self._history.versions[0].plan.made_for:
             raise InputError("the inputs in that folder are not the ones with which the session was saved")
-        self._history = saved
-        self._go_to(saved.position)
+        self._history = saved.model_copy(update={"versions": list(saved.versions), "follows": None})
+        self._show(saved.position)
+
+    def keep_history(self, follows: str | None) -> None:
+        """Write the history beside the trace, for a later command to carry on from."""
+        assert self._trace
+        write_text(
+            self._trace.folder / history.NAME, self._history.model_copy(update={"follows": follows}).model_dump_json()
+        )
 
     def write(self, path: Path, take: Take | None = None) -> Delivered:
         """Write the audio as it stands, or else `take`, like the input that it begins with."""
-        return delivery.deliver(take or self.outcome.rendering.output, path, self._files.sources, self._files.paths)
+        files, rendering = self._files, self.outcome.rendering
+        delivered = delivery.deliver(take or rendering.output, path, files.sources, files.protected)
+        if not take and (left_out := self._left_out()):
+            # Whoever gives several files and gets the first alone most likely wanted the same edit of each.
+            is_first_alone = rendering.plan.needed() & set(files.sources) == {"audio1"}
+            (delivered.faults if is_first_alone else delivered.notes).append(left_out)
+        return delivered
+
+    def write_subtitles(self, path: Path) -> list[str]:
+        """Write the words and return notes. The output is heard afresh, since an edit may have changed what is said."""
+        writing.check_output(path, self._files.protected, subtitles.SUFFIXES)
+        with self.renderer.meter.paused():
+            return subtitles.write(self.renderer.context.scene(self.outcome.rendering.output.clip), path)
+
+    def write_cut_list(self, path: Path) -> list[str]:
+        files = self._files
+        writing.check_output(path, files.protected, cut_list.SUFFIXES)
+        originals = dict(zip(files.sources, files.originals, strict=True))
+        return cut_list.write(self.outcome.rendering.output, path, files.sources, originals)
+
+    def _left_out(self) -> str | None:
+        """Say which of several inputs the output was not made from."""
+        needed, files = self.outcome.rendering.plan.needed(), self._files
+        unused = [path.name for name, path in zip(files.sources, files.originals, strict=True) if name not in needed]
+        if not unused:
+            return None
+        return readable(
+            f"nothing of {', '.join(unused)} is in the output. Files that are given together make one result; "
+            "to edit each by itself, give a folder as the output"
+        )
 
     @contextmanager
     def _call(self) -> Iterator[None]:
@@ -227,12 +286,15 @@ class Session:
     def _go_to(self, position: int) -> bool:
         if not 0 <= position < len(self._history.versions):
             return False
-        version = self._history.versions[position]
         with self._call():
-            self._announce(version.plan)
-            self.outcome = version.outcome(self.renderer.render(version.plan))
-        self.instructions, self._history.position = version.instructions, position
+            self._show(position)
         return True
+
+    def _show(self, position: int) -> None:
+        version = self._history.versions[position]
+        self._announce(version.plan)
+        self.outcome = version.outcome(self.renderer.render(version.plan))
+        self.instructions, self._history.position = version.instructions, position
 
     def _announce(self, plan: Plan) -> None:
         self.renderer.context.backends.emit(PlanGiven(plan=plan))

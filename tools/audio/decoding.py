@@ -55,7 +55,7 @@ class Decoder:
     damage_s: list[float] = field(default_factory=list)
     joins_s: list[float] = field(default_factory=list)
     cut_short: bool = False
-    _zero_s: float | None = None  # the timestamp of the position 0
+    zero_s: float | None = None  # the timestamp of the position 0
     _after_damage: bool = False
 
     @property
@@ -90,20 +90,20 @@ class Decoder:
         if time_s is None:
             return 0
         is_exact, self._after_damage = self._after_damage or self.container.format.name == "flac", False
-        if self._zero_s is None:
+        if self.zero_s is None:
             # Sound by itself begins at once, whatever its first timestamp is.
             shares_clock = len(self.container.streams.audio) > 1 or has_picture(self.container) or self.damage_s
             late_s = time_s - (self.container.start_time or 0) / 1e6 if shares_clock else 0
             self.late_s = late_s if late_s > WAVER_S else 0
-            self._zero_s = time_s - self.late_s - self.position_s
+            self.zero_s = time_s - self.late_s - self.position_s
             return self.late_s
-        ahead_s = time_s - self._zero_s - self.position_s
+        ahead_s = time_s - self.zero_s - self.position_s
         may_jump = self.container.format.flags & av.format.Flags.ts_discont.value
         if self.container.format.name in _UNTIMED and not is_exact:
-            self._zero_s += ahead_s
+            self.zero_s += ahead_s
         elif ahead_s < -2 * WAVER_S or (may_jump and ahead_s > LONGEST_BROADCAST_GAP_S):
             self.joins_s.append(self.position_s)
-            self._zero_s += ahead_s
+            self.zero_s += ahead_s
         elif ahead_s > (EXACT_S if is_exact else WAVER_S):
             self.gaps_s.append((self.position_s, self.position_s + ahead_s))
             return ahead_s
@@ -148,10 +148,14 @@ class Decoder:
 
 
 def has_picture(container: Any) -> bool:
-    """Return whether the file is a film. FFmpeg lists cover art as a video stream too."""
+    return bool(pictures(container))
+
+
+def pictures(container: Any) -> list[Any]:
+    """Return the streams that make the file a film. FFmpeg lists cover art as a video stream too."""
     import av
 
-    return any(not stream.disposition & av.stream.Disposition.attached_pic for stream in container.streams.video)
+    return [stream for stream in container.streams.video if not stream.disposition & av.stream.Disposition.attached_pic]
 
 
 def _arranged(names: list[str]) -> tuple[speakers.Layout, list[int] | slice]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import soundfile
 
-from tools.audio import chunks, encoding, markers, reading, speakers, tags, timemap
+from tools.audio import chunks, encoding, film, markers, reading, speakers, tags, timemap
 from tools.audio.description import Description, describe
 from tools.audio.encoding import Track
 from tools.audio.exporting import Delivered, clipped_samples, clipping_fault
@@ -38,21 +38,25 @@ def deliver(take: Take, path: Path, sources: Mapping[str, Source], protected: Se
     result = Delivered()
     if gone := sum(len(each.chapters) for each in described.values()) - len(chapters):
         result.notes.append(f"{gone} chapter(s) or marker(s) lay in what was cut out, and are gone")
-    if about.has_picture:
+    if about.has_picture and suffix not in film.MUXERS:
         result.notes.append(f"the input's picture is not in the output, as {suffix} holds only sound")
     result.notes += [
         f"the other audio tracks of {name} are not in the output" for name in names[1:] if sources[name].tracks > 1
     ]
     for number, other in _other_tracks(source, timeline, suffix, result.notes):
         where = f"track {len(tracks) + 1} of the output"
-        if suffix == ".m4a":
+        if suffix == ".m4a" or suffix in film.MUXERS:
             tracks.append(other)
         else:
             beside = _beside(path, number, protected)
             _write([other], beside, source, about, timeline, chapters)
             where = readable(beside.name)
         result.notes.append(f"track {number} has the same cuts and no other change, and is kept as {where}")
-    result.notes += _write(tracks, path, source, about, timeline, chapters)
+    if suffix in film.MUXERS:
+        films = {name: each for name, each in sources.items() if each.has_picture}
+        result.notes += _write_film(take, tracks, films, path, about, chapters)
+    else:
+        result.notes += _write(tracks, path, source, about, timeline, chapters)
     if suffix not in encoding.LOSSLESS or encoding.subtype_for(suffix, about) not in ("FLOAT", "DOUBLE"):
         result.clipped_samples = clipped_samples(take.clip)
         result.faults += filter(None, [clipping_fault(take.clip)])
@@ -117,6 +121,25 @@ def _write(
             lost.append("tags, which are damaged")
     notes = [track.note for track in tracks if track.note]
     return notes + ([f"the output does not have the input's {', '.join(lost)}"] if lost else [])
+
+
+def _write_film(
+    take: Take,
+    tracks: Sequence[Track],
+    films: Mapping[str, Source],
+    path: Path,
+    about: Description,
+    chapters: Sequence[Chapter],
+) -> list[str]:
+    import av
+
+    with replacing(path) as draft:
+        try:
+            notes = film.write(take, tracks, films, draft, about.texts, _end_to_end(chapters, take.clip.duration_s))
+        except (av.FFmpegError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise InputError(f"{path} cannot be written ({reason}). Try .mkv, or .wav for the sound alone") from error
+    return [*notes, *(track.note for track in tracks if track.note)]
 
 
 def _end_to_end(chapters: Sequence[Chapter], duration_s: float) -> list[Chapter]:

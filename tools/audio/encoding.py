@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -56,6 +56,11 @@ def prepared(clip: Clip, layout: Layout, like: Description, suffix: str) -> Trac
         ".m4a": "alac" if like.codec == "alac" else "aac",
         ".opus": "libopus",
         ".ogg": "libopus" if like.codec == "opus" else "vorbis",
+        ".mp4": "alac" if like.codec == "alac" else "aac",
+        ".m4v": "aac",
+        ".mov": "aac" if like.bit_rate else "pcm_s16le" if like.subtype == "PCM_16" else "pcm_s24le",
+        ".mkv": "libopus" if like.codec in ("opus", "vorbis") else "aac" if like.bit_rate else "flac",
+        ".webm": "libopus",
     }.get(suffix, "pcm")
     if encoder not in ("pcm", "vorbis"):
         import av
@@ -155,17 +160,28 @@ def _write_ffmpeg(tracks: Sequence[Track], to: io.BytesIO, muxer: str, chapters:
 
     with av.open(to, "w", muxer) as container:
         streams = [add_stream(container, track) for track in tracks]
-        if chapters and chapters[0].start_s >= 0.001:  # MP4 would move the first chapter to the start.
-            chapters = [Chapter(0, chapters[0].start_s), *chapters]
-        if chapters:
-            container.set_chapters([_chapter_entry(number, chapter) for number, chapter in enumerate(chapters)])
+        set_chapters(container, chapters)
         for stream, track in zip(streams, tracks, strict=True):
-            for number, block in enumerate(track.clip.blocks(BLOCK_FRAMES)):
-                interleaved = np.ascontiguousarray(block.samples.T, np.float32).reshape(1, -1)
-                frame = av.AudioFrame.from_ndarray(interleaved, "flt", stream.layout.name)
-                frame.sample_rate, frame.pts = block.rate_hz, number * BLOCK_FRAMES
-                container.mux(stream.encode(frame))
-            container.mux(stream.encode(None))
+            for packet in packets(stream, track.clip):
+                container.mux(packet)
+
+
+def set_chapters(container: Any, chapters: Sequence[Chapter]) -> None:
+    if chapters and chapters[0].start_s >= 0.001:  # MP4 would move the first chapter to the start.
+        chapters = [Chapter(0, chapters[0].start_s), *chapters]
+    if chapters:
+        container.set_chapters([_chapter_entry(number, chapter) for number, chapter in enumerate(chapters)])
+
+
+def packets(stream: Any, clip: Clip, start_s: float = 0) -> Iterator[Any]:
+    import av
+
+    for number, block in enumerate(clip.blocks(BLOCK_FRAMES)):
+        interleaved = np.ascontiguousarray(block.samples.T, np.float32).reshape(1, -1)
+        frame = av.AudioFrame.from_ndarray(interleaved, "flt", stream.layout.name)
+        frame.sample_rate, frame.pts = block.rate_hz, clip.to_frames(start_s) + number * BLOCK_FRAMES
+        yield from stream.encode(frame)
+    yield from stream.encode(None)
 
 
 def add_stream(container: Any, track: Track) -> Any:
@@ -174,6 +190,10 @@ def add_stream(container: Any, track: Track) -> Any:
     stream.metadata.update({name: like.track_texts[name] for name in ("title", "language") if name in like.track_texts})
     if track.encoder == "alac":
         stream.format = "s16p" if like.subtype == "PCM_16" else "s32p"
+        return stream
+    if track.encoder == "flac":
+        stream.format = "s16" if like.subtype == "PCM_16" else "s32"
+    if track.encoder.startswith(("flac", "pcm_")):
         return stream
     most = 320_000 if track.encoder == "libmp3lame" else 250_000 * clip.channels
     stream.bit_rate = max(min(like.bit_rate or 128_000 * clip.channels, most), 8000 * clip.channels)

@@ -15,6 +15,7 @@ import soundfile
 
 from tools.audio import containers, speakers
 from tools.audio.clip import Clip, Samples
+from tools.audio.picture import is_film
 from tools.audio.reading import MAX_SAMPLES, Source, collected
 from tools.errors import InputError
 
@@ -25,7 +26,7 @@ def load(path: Path) -> tuple[Clip, Source]:
     clip = read(path)
     with path.open("rb") as file:
         layout = speakers.OGG.get(clip.channels, ()) if file.read(4) == b"OggS" else ()
-    return clip, Source(path, clip.duration_s, layout=layout)
+    return clip, Source(path, clip.duration_s, layout=layout, has_picture=is_film(path))
 
 
 def read(path: Path) -> Clip:

@@ -13,7 +13,7 @@ import numpy as np
 
 from tools.audio import containers
 from tools.audio.clip import Clip, Samples
-from tools.audio.decoding import Decoder, Shape
+from tools.audio.decoding import Decoder, Shape, has_picture
 from tools.audio.speakers import Layout
 from tools.errors import InputError
 
@@ -37,6 +37,8 @@ class Source:
     tracks: int = 1
     layout: Layout = ()
     notes: tuple[str, ...] = ()
+    has_picture: bool = False
+    is_joined: bool = False  # from several recordings, each with a clock of its own
 
 
 def read(path: Path, track: int | None = None) -> Clip:
@@ -70,7 +72,10 @@ def load(path: Path, track: int | None = None) -> tuple[Clip, Source]:
     if len(runs) > 1:
         notes.append(f"its format changes midway, and all of it was read at {rate_hz} Hz in {len(layout)} channel(s)")
     clip = Clip.joined([clip.converted(rate_hz, len(layout)) for _, clip in runs])
-    return clip, Source(path, clip.duration_s, reader.track or 1, max(1, len(reader.track_names)), layout, tuple(notes))
+    track, tracks = reader.track or 1, max(1, len(reader.track_names))
+    return clip, Source(
+        path, clip.duration_s, track, tracks, layout, tuple(notes), reader.has_picture, reader.is_joined
+    )
 
 
 @dataclass
@@ -80,6 +85,7 @@ class _Reader:
     path: Path
     track: int | None
     track_names: list[str] = field(default_factory=list)
+    has_picture: bool = False
     _faults: list[str] = field(default_factory=list)
     _decoders: list[Decoder] = field(default_factory=list)
 
@@ -93,6 +99,7 @@ class _Reader:
                 with containers.opened(self.path, part) as container:
                     self._decoders.append(decoder := Decoder(container, self._chosen(container), position_s))
                     self._refuse_by_header(decoder, part)
+                    self.has_picture |= has_picture(container)
                     for shape, block in decoder.blocks():
                         position_s += block.shape[1] / shape.rate_hz
                         _check_size(self.path, len(block), shape.rate_hz, round(position_s, 3))
@@ -101,6 +108,10 @@ class _Reader:
                 if not number:
                     raise
                 self._faults.append(f"a part that was joined on at {position_s:.2f} s cannot be read, and is left out")
+
+    @property
+    def is_joined(self) -> bool:
+        return len(self._decoders) > 1 or bool(self._decoders[0].joins_s)
 
     def notes(self) -> list[str]:
         decoders, notes = self._decoders, list(self._faults)

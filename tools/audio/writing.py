@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tools.audio import delivery, encoding, reading
+from tools.audio import delivery, encoding, film, reading
 from tools.audio.clip import Clip
 from tools.audio.exporting import clipped_samples as clipped_samples
 from tools.audio.spans import Span
@@ -17,7 +17,7 @@ from tools.storage import replacing
 SUBMISSION_RATE_HZ = 16000
 SUBMISSION_MAX_S = 300
 _IEEE_FLOAT = 3
-SUFFIXES = sorted([*encoding.LOSSLESS, *encoding.MUXERS])
+SUFFIXES = sorted([*encoding.LOSSLESS, *encoding.MUXERS, *film.MUXERS])
 
 
 def for_submission(clip: Clip) -> Clip:
@@ -59,8 +59,8 @@ def write_like(clip: Clip, path: Path, original: Path) -> int:
     return delivery.deliver(Take.of(clip, "audio1"), path, {"audio1": reading.load(original)[1]}).clipped_samples
 
 
-def check_output(path: Path, inputs: Sequence[Path]) -> None:
+def check_output(path: Path, inputs: Sequence[Path], suffixes: Sequence[str] = SUFFIXES) -> None:
     if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
         raise InputError(f"{path} is an input, which is never overwritten. Choose another output")
-    if path.suffix.lower() not in SUFFIXES or path.is_dir():
-        raise InputError(f"{path}: the output must be a file that ends in one of {', '.join(SUFFIXES)}")
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise InputError(f"{path}: the output must be a file that ends in one of {', '.join(suffixes)}")
