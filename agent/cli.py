@@ -84,6 +84,7 @@ def finish(command: Callable[[], int]) -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])  # A command holds Ctrl-C back during its imports.
         sys.exit(command())
     except (AgentError, OSError) as error:
         print(f"error: {_explained(error)}", file=sys.stderr)

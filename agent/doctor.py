@@ -1,5 +1,10 @@
 """Run each model of a config on a short clip with a known answer, and say what is missing and how to get it."""
 
+import signal
+
+if __name__ == "__main__":  # Ctrl-C waits for the imports to end, where it would give a traceback.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
 import argparse
 import sys
 import time

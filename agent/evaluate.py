@@ -1,5 +1,10 @@
 """Score a run against MMAE's rubrics through a judge server, or compare two scored runs."""
 
+import signal
+
+if __name__ == "__main__":  # Ctrl-C waits for the imports to end, where it would give a traceback.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
 import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING

@@ -1,5 +1,10 @@
 """Go from nothing to an MMAE score: check the machine, download, edit a sample and judge it. Run it again to resume."""
 
+import signal
+
+if __name__ == "__main__":  # Ctrl-C waits for the imports to end, where it would give a traceback.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
 import argparse
 import json
 from collections.abc import Sequence

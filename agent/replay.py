@@ -29,7 +29,6 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     parser = _parser()
     args = parser.parse_args(arguments)
     if args.config and not args.rerun_models:

@@ -1,4 +1,4 @@
-"""Edit audio by instruction: the items of a manifest, or one file."""
+"""Edit audio by instruction: the items of a manifest, one file, or the files of a folder."""
 
 import signal
 
@@ -6,13 +6,13 @@ if __name__ == "__main__":  # Ctrl-C waits for the imports to end, where it woul
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 import argparse
+import os
 import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from agent import cli
 from agent.batch import forking
@@ -21,6 +21,8 @@ from tools.errors import InputError, readable
 
 if TYPE_CHECKING:
     from agent.plan.steps import Plan
+
+NOT_VERIFIED = 3
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -42,14 +44,26 @@ def _parser() -> argparse.ArgumentParser:
         metavar="ADDRESS",
         help="a running Ray cluster, as HOST:PORT or auto; --workers is for each node",
     )
-    add = parser.add_argument_group("one file").add_argument
-    add("--audio", type=Path, action="extend", nargs="+", metavar="FILE", help="several are audio1, audio2, ...")
+    add = parser.add_argument_group("your own files").add_argument
+    add(
+        "--audio",
+        type=Path,
+        action="extend",
+        nargs="+",
+        metavar="PATH",
+        help="a file or a folder; several files make one result, as audio1, audio2, ...",
+    )
     add("--instruction", action="append", metavar="TEXT", help="repeat it for further rounds")
-    add("--output", type=Path, metavar="FILE", help="default: NAME.edited.EXT beside the input")
+    add("--output", metavar="PATH", help="audio, video, or a folder for each file by itself (default: NAME.edited.EXT)")
+    extra: dict[str, Any] = {"type": Path, "action": "append", "default": [], "metavar": "FILE"}
+    add("--subtitles", **extra, help="the output's words: .srt, .vtt, .txt or .json; may be repeated")
+    add("--cut-list", **extra, help="the timeline: .otio, .edl, or .txt for Audacity; may be repeated")
+    add("--continue", dest="earlier", type=Path, metavar="RUN_FOLDER", help="carry on from it; --id names the item")
     add = parser.add_argument_group("either").add_argument
     add("--output-dir", type=Path, metavar="DIR", help="the run's folder (default: logs/NAME)")
     add("--plan", type=Path, metavar="FILE", help="apply a saved plan, with no planner")
     add("--track", type=cli.positive, metavar="N", help="the audio track to edit, where a file has several")
+    add("--require-verified", action="store_true", help=f"exit with {NOT_VERIFIED} unless every item is verified")
     add("--debug", action="store_true", help="step through one item in the terminal")
     add("--dry-run", action="store_true", help="show the plan only")
     cli.add_config_flags(parser)
@@ -70,7 +84,7 @@ def _edit_manifest(args: argparse.Namespace) -> int:
         raise InputError(f"{args.input} has no item that can be edited")
     root = args.output_dir or Path("logs", args.input.stem + (".plan" if args.plan else ""))
     if args.manifests_only:
-        return _assemble(args.input, items, chosen, root)
+        return _assemble(args, items, chosen, root)
     if not (chosen := chosen[args.shard_id :: args.num_shards]):
         print(f"There are too few items for shard {args.shard_id} to have one.")
         return 0
@@ -97,7 +111,7 @@ def _edit_manifest(args: argparse.Namespace) -> int:
     if len(results) <= 10:
         for result in results:
             print(f"{result.id}: {result.status}", *summary.lines(result), sep="\n  ")
-    return _sum_up([result.status for result in results] + ["unusable lines"] * len(faults), root)
+    return _sum_up(args, [result.status for result in results] + ["unusable lines"] * len(faults), root)
 
 
 def _chosen(args: argparse.Namespace, items: list[manifest.Item], named: set[str]) -> list[manifest.Item]:
@@ -110,39 +124,91 @@ def _chosen(args: argparse.Namespace, items: list[manifest.Item], named: set[str
     return [item for item in items if not named or item.id.strip() in named][: args.limit]
 
 
-def _assemble(path: Path, items: list[manifest.Item], chosen: list[manifest.Item], root: Path) -> int:
+def _assemble(args: argparse.Namespace, items: list[manifest.Item], chosen: list[manifest.Item], root: Path) -> int:
     from agent.batch import runner
     from agent.runs.folder import RunFolder
 
-    statuses = {result.id: result.status for result in runner.assemble(items, RunFolder(root), path)}
+    statuses = {result.id: result.status for result in runner.assemble(items, RunFolder(root), args.input)}
     if missing := [item.id for item in chosen if item.id not in statuses]:
         print(f"No result yet for {', '.join(missing[:10])}{', ...' if len(missing) > 10 else ''}", file=sys.stderr)
-    return _sum_up([statuses.get(item.id, "missing") for item in chosen], root)
+    return _sum_up(args, [statuses.get(item.id, "missing") for item in chosen], root)
 
 
-def _sum_up(outcomes: Sequence[str], root: Path) -> int:
+def _sum_up(args: argparse.Namespace, outcomes: Sequence[str], root: Path, done: bool = True) -> int:
     counts = Counter(outcomes)
     print(f"{', '.join(f'{number} {outcome}' for outcome, number in counts.items())}. See {root / 'report.html'}")
-    return int(bool(counts.keys() & {"failed", "missing", "unusable lines"}))
+    return _exit_status(args, done and not counts.keys() & {"failed", "missing", "unusable lines"}, outcomes)
 
 
-def _edit_file(args: argparse.Namespace) -> int:
-    if (item := manifest.checked("edit", args.audio, args.instruction or [], not args.plan, args.track)).fault:
-        raise InputError(item.fault)
-    output = _output(args.output, args.audio)
+def _exit_status(args: argparse.Namespace, done: bool, statuses: Sequence[str]) -> int:
+    if not done:
+        return 1
+    return NOT_VERIFIED if args.require_verified and set(statuses) != {"verified"} else 0
+
+
+def _edit_files(args: argparse.Namespace) -> int:
+    if not (args.debug or args.dry_run):
+        forking.prepare(bool(args.instruction) and not args.plan)
+    from agent.runs import files
+
+    output = Path(args.output) if args.output else None
+    request = files.Request(args.instruction or [], bool(args.plan), args.track, output, args.subtitles, args.cut_list)
+    if args.earlier:
+        return _edit_file(args, files.continued(args.earlier, args.id and readable(args.id[0]), request))
+    into_folder = output and (os.path.isdir(output) or args.output.endswith(os.sep))  # noqa: PTH112 (never raises)
+    if not (into_folder or any(map(os.path.isdir, args.audio))):
+        return _edit_file(args, files.together(args.audio, request))
+    items, folder, others = files.one_by_one(args.audio, request)
+    if others:
+        names = readable(", ".join(path.name for path in others[:10])) + (", ..." if len(others) > 10 else "")
+        print(f"Passed over, as they are no audio or video files: {names}", file=sys.stderr)
+    return _edit_folder(args, items, folder)
+
+
+def _edit_file(args: argparse.Namespace, item: manifest.Item) -> int:
+    assert item.outputs
+    name = item.outputs.paths[0].name
     if args.debug or args.dry_run:
-        return _examine(args, [item], output.name, output)
-    forking.prepare(not args.plan)
+        return _examine(args, [item], name, item.outputs.audio)
+    from agent.batch import runner
+    from agent.runs import summary
+    from agent.runs.folder import RunFolder
+    from agent.session import earlier
+
+    root = (
+        earlier.next_folder(args.earlier) if args.earlier else Path("logs", name + (".plan" if args.plan else ".run"))
+    )
+    plan, config = _plan(args), cli.load_config(args, one_file=True)
+    if item.earlier:
+        config = config.model_copy(update={"defaults": item.earlier.defaults})
+    folder = RunFolder(args.output_dir or root)
+    (result,) = runner.run([item], [item], config, folder, again=True, one_file=True, plan=plan)
+    done = summary.is_whole(result, item.outputs)
+    print(summary.for_file(result, item.outputs), file=sys.stdout if done else sys.stderr)
+    return _exit_status(args, done, [result.status])
+
+
+def _edit_folder(args: argparse.Namespace, items: list[manifest.Item], output: Path) -> int:
+    chosen, name = items[: args.limit], output.resolve().name
+    if args.debug:
+        raise InputError("--debug takes one file, and no folder")
+    if args.dry_run:
+        return _examine(args, chosen, name, output)
     from agent.batch import runner
     from agent.runs import summary
     from agent.runs.folder import RunFolder
 
-    folder = RunFolder(args.output_dir or Path("logs", output.name + (".plan" if args.plan else ".run")))
+    folder = RunFolder(args.output_dir or Path("logs", name + (".plan" if args.plan else ".run")))
     plan, config = _plan(args), cli.load_config(args, one_file=True)
-    (result,) = runner.run([item], [item], config, folder, again=True, output=output, plan=plan)
-    done = summary.has_edit(result) or result.status == "answered"
-    print(summary.for_file(result, output), file=sys.stdout if done else sys.stderr)
-    return int(not done)
+    results = runner.run(items, chosen, config, folder, workers=args.workers, plan=plan, with_requirements=False)
+    done = True
+    for item, result in zip(chosen, results, strict=True):
+        assert item.outputs
+        done &= (is_whole := summary.is_whole(result, item.outputs))
+        told = summary.lines(result) if result.status != "verified" else [f"- {text}" for text in result.notes]
+        print(f"{result.id}: {result.status}{'' if is_whole else ', not written'}", *told, sep="\n  ")
+    print(f"Wrote {sum(len(result.written) for result in results)} file(s) to {readable(str(output))}.")
+    return _sum_up(args, [result.status for result in results], folder.root, done)
 
 
 def _examine(args: argparse.Namespace, items: list[manifest.Item], name: str, output: Path | None) -> int:
@@ -158,37 +224,35 @@ def _examine(args: argparse.Namespace, items: list[manifest.Item], name: str, ou
 
 
 def _plan(args: argparse.Namespace) -> "Plan | None":
+    """Return the plan to apply in place of the planner's, which is empty where files are only to be written."""
     from agent.plan import plan_file
+    from agent.plan.steps import Plan
 
-    return plan_file.read(args.plan) if args.plan else None
-
-
-def _output(named: Path | None, inputs: list[Path]) -> Path:
-    from tools.audio.writing import SUFFIXES, check_output
-
-    if named is None:
-        suffix = inputs[0].suffix if inputs[0].suffix.lower() in SUFFIXES else ".wav"
-        names = (inputs[0].with_name(f"{inputs[0].stem}.edited{f'-{n}' if n > 1 else ''}{suffix}") for n in count(1))
-        return next(name for name in names if not name.exists())
-    check_output(named, inputs)
-    return named
+    return plan_file.read(args.plan) if args.plan else None if args.input or args.instruction else Plan()
 
 
 def _main() -> int:
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     parser = _parser()
     args = parser.parse_args()
+    has_extras = args.subtitles or args.cut_list
     if args.debug + args.dry_run + args.manifests_only + bool(args.ray_address) > 1:
         parser.error("give only one of --debug, --dry-run, --manifests-only and --ray-address")
+    if (args.debug or args.dry_run) and (has_extras or args.earlier or args.require_verified):
+        parser.error("--debug and --dry-run do not go with --subtitles, --cut-list, --continue or --require-verified")
     if not 0 <= args.shard_id < args.num_shards:
         parser.error(f"with --num-shards {args.num_shards}, --shard-id goes from 0 to {args.num_shards - 1}")
-    if args.input and not (args.audio or args.instruction or args.output):
+    if args.input and not (args.audio or args.instruction or args.output or args.earlier or has_extras):
         return _edit_manifest(args)
-    if not (args.audio and (args.instruction or args.plan)) or args.input or args.id or args.ids:
-        parser.error("give either --input, or --audio with --instruction or --plan")
+    if args.earlier:
+        if args.input or args.audio or args.plan or args.track or args.ids or len(args.id or []) > 1:
+            parser.error("--continue takes its audio, track and plan from the run, and at most one --id")
+        if not (args.instruction or args.output or has_extras):
+            parser.error("--continue needs --instruction, or something to write")
+    elif not (args.audio and (args.instruction or args.plan or has_extras)) or args.input or args.id or args.ids:
+        parser.error("give either --input, or --audio with --instruction or --plan, or with --subtitles alone")
     if args.num_shards > 1 or args.manifests_only or args.ray_address:
         parser.error("--num-shards, --manifests-only and --ray-address need --input")
-    return _edit_file(args)
+    return _edit_files(args)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,10 @@
 """Start a config's planner, captioner and workers, or the MMAE judge, on loopback. They stay up until interrupted."""
 
+import signal
+
+if __name__ == "__main__":  # Ctrl-C waits for the imports to end, where it would give a traceback.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
 import argparse
 import shlex
 import sys

@@ -1,5 +1,10 @@
 """Check a run against the challenge's rules, then write the upload, the audit bundle and a draft system description."""
 
+import signal
+
+if __name__ == "__main__":  # Ctrl-C waits for the imports to end, where it would give a traceback.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
 import argparse
 from pathlib import Path
 

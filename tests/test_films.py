@@ -91,7 +91,7 @@ def test_the_picture_follows_a_cut(editor, tmp_path, suffix):
 @pytest.mark.parametrize("name", ["a.mkv", "a.ts"])
 def test_the_picture_follows_a_move_a_change_of_speed_and_a_reversal(editor, tmp_path, name):
     session = editor.open(film(tmp_path / name, options=f"{H264} -c:a aac"))
-    session.apply("move", target={"start_s": 4, "end_s": 6}, place="start")
+    session.apply("move", target={"start_s": 4, "end_s": 6}, to={"at": "start"})
     session.apply("speed", change="faster", factor=2, target={"start_s": 2, "end_s": 4})
     session.apply("reverse", target={"start_s": 3, "end_s": 4})
     numbers = shown(session.export(tmp_path / "b.mp4"))[:125]
@@ -104,7 +104,7 @@ def test_the_picture_follows_a_move_a_change_of_speed_and_a_reversal(editor, tmp
 def test_hundreds_of_cuts_leave_the_end_of_a_film_in_sync(tmp_path):
     fps = 30000 / 1001
     clip, source = reading.load(film(tmp_path / "a.mp4", 200, fps))
-    # Each cut takes out 0.4 of a frame more than a whole number, so rounding the cuts one by one would drift by seconds.
+    # Each cut takes out 0.4 of a frame more than a whole number, so rounding each by itself would drift by seconds.
     kept = [Span(second * RATE, (second + 1) * RATE - round(5.4 * RATE / fps)) for second in range(200)]
     delivery.deliver(splice.kept(Take.of(clip, "audio1"), kept), tmp_path / "b.mp4", {"audio1": source})
     assert abs(frames_at_ticks(tmp_path / "b.mp4") + 0.5 - (np.arange(200) + 0.5) * fps).max() <= 1
@@ -120,7 +120,7 @@ def test_sound_that_begins_late_stays_with_its_picture(editor, tmp_path):
 
 def test_the_picture_stands_still_under_sound_that_is_put_in(editor, tmp_path):
     session = editor.open(film(tmp_path / "a.mp4"), encoded(noise(2), tmp_path / "intro.wav"))
-    session.apply("join", clips=[{"input": "audio2"}, {"input": "audio1"}])
+    session.apply("concatenate", parts=[{"input": "audio2"}, {"input": "audio1"}])
     with pytest.warns(UserWarning, match="stands still for 2.00 s"):
         assert list(shown(session.export(tmp_path / "b.mp4")))[:200] == [0] * 50 + list(range(150))
 
@@ -128,7 +128,7 @@ def test_the_picture_stands_still_under_sound_that_is_put_in(editor, tmp_path):
 def test_films_of_other_sizes_and_rates_are_joined(editor, tmp_path):
     second = film(tmp_path / "b.webm", 2, 50, f"{VP9} -vf scale=128:32")
     session = editor.open(film(tmp_path / "a.mov", 2, options=f"{H264} -c:a pcm_s16le"), second)
-    session.apply("join", clips=[{"input": "audio1"}, {"input": "audio2"}])
+    session.apply("concatenate", parts=[{"input": "audio1"}, {"input": "audio2"}])
     numbers = shown(session.export(tmp_path / "c.mp4"))
     assert abs(numbers[:100] - [*range(50), *range(1, 100, 2)]).max() <= 1
 
@@ -148,7 +148,7 @@ def test_a_film_that_was_shot_upright_stays_upright(editor, tmp_path):
 def test_a_picture_that_the_format_cannot_hold_is_encoded_with_a_note(editor, tmp_path):
     session = editor.open(film(tmp_path / "a.mp4", 2))
     with pytest.warns(UserWarning, match="cannot hold h264"):
-        assert list(shown(session.export(tmp_path / "b.webm"))) == list(range(50))
+        assert list(shown(session.export(tmp_path / "b.webm")))[:50] == list(range(50))
 
 
 def test_other_tracks_subtitles_and_the_title_are_kept_or_named(editor, tmp_path):

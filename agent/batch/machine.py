@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from agent import report
 from agent.batch import forking
@@ -28,7 +27,7 @@ class Assignment:
     config: Config
     folder: RunFolder
     workers: int = 1
-    output: Path | None = None
+    one_file: bool = False
     sounds: Library | None = None
     plan: Plan | None = None
     on_a_node: bool = False  # whether the config was chosen on another machine
@@ -40,7 +39,7 @@ class Machine:
     def __init__(self, assignment: Assignment, stack: ExitStack, notify: Notify) -> None:
         config, folder, plan = assignment.config, assignment.folder, assignment.plan
         forking.prepare(not plan, assignment.workers)
-        self._health = HealthCheck(notify)
+        self._health, self._one_file = HealthCheck(notify), assignment.one_file
         # The job keeps the run's config, by which a resumed run knows what is done. Only the models are the node's.
         own, why = config.chosen_again() if assignment.on_a_node else (config, "")
         if why:
@@ -49,7 +48,7 @@ class Machine:
         if not plan:
             self._servers.start_all()
         author: Author = "saved plan" if plan else "agent"
-        self._job = Job(config, folder, self._servers.models, assignment.output, plan, author, draw=report.write_item)
+        self._job = Job(config, folder, self._servers.models, plan=plan, author=author, draw=report.write_item)
         self._pool = stack.enter_context(closing(Pool(self._job, assignment.workers, self._start_worker)))
         self.models = self._servers.describe()
 
@@ -62,7 +61,7 @@ class Machine:
         self._pool.waiting.extend(more)
         for result in self._pool.poll():
             yield result
-            if not self._job.output:  # A one-file run has no later items to protect.
+            if not self._one_file:  # A one-file run has no later items to protect.
                 self._health.check(result, self._job)
 
     def _start_worker(self, capability: str) -> Worker | None:

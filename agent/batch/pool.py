@@ -34,6 +34,13 @@ class WorkerRequest:
     capability: str
 
 
+@dataclass(frozen=True)
+class MoreTime:
+    """An item process says that its edit is done, and how long writing the outputs may take."""
+
+    seconds: float
+
+
 class ItemProcess:
     """This is one process that edits one item at a time."""
 
@@ -45,7 +52,7 @@ class ItemProcess:
         self.begin(item)
 
     def begin(self, item: Item) -> None:
-        self.item, self.started = item, time.monotonic()
+        self.item, self.started, self._more_s = item, time.monotonic(), 0.0
         with suppress(ConnectionError):  # the next poll finds it dead
             self.pipe.send(item)
 
@@ -54,12 +61,15 @@ class ItemProcess:
             if self.pipe.poll():
                 if isinstance(answer := self.pipe.recv(), OSError):
                     raise answer from None
+                if isinstance(answer, MoreTime):
+                    self._more_s += answer.seconds
+                    return None
                 assert isinstance(answer, ItemResult | WorkerRequest)
                 return answer
         except (EOFError, ConnectionError):
             self.process.join(1)
             return self._abandon(f"the process that edited it died (exit code {self.process.exitcode})")
-        if time.monotonic() - self.started > self.job.config.budgets.seconds + GRACE_S:
+        if time.monotonic() - self.started > self.job.config.budgets.seconds + GRACE_S + self._more_s:
             return self._abandon(f"it was stopped after the budget of {self.job.config.budgets.seconds:g} seconds")
         return None
 
@@ -140,18 +150,25 @@ def _serve(pipe: Connection, job: Job, environment: dict[str, str]) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     heap.reuse_freed_memory()
 
+    more_s = 0.0
+
+    def allow(seconds: float) -> None:
+        nonlocal more_s
+        pipe.send(MoreTime(more_s := seconds))
+        _end_if_hung(job, more_s)
+
     @cache
     def ask_for_worker(capability: str) -> Worker | None:
         faulthandler.cancel_dump_traceback_later()
         pipe.send(WorkerRequest(capability))
         worker: Worker | None = pipe.recv()
-        _end_if_hung(job)
+        _end_if_hung(job, more_s)
         return worker
 
-    job = replace(job, models=replace(job.models, start_worker=ask_for_worker))
+    job = replace(job, models=replace(job.models, start_worker=ask_for_worker), allow=allow)
     with suppress(EOFError, ConnectionError):
         while True:
-            item = pipe.recv()
+            item, more_s = pipe.recv(), 0
             _end_if_hung(job)
             try:
                 answer: object = process(item, job)
@@ -161,9 +178,9 @@ def _serve(pipe: Connection, job: Job, environment: dict[str, str]) -> None:
             pipe.send(answer)
 
 
-def _end_if_hung(job: Job) -> None:
+def _end_if_hung(job: Job, more_s: float = 0) -> None:
     """Set a watchdog that ends the process, since hung native code blocks Python threads and the parent may be gone."""
-    faulthandler.dump_traceback_later(min(job.config.budgets.seconds + 2 * GRACE_S, 1e7), exit=True)
+    faulthandler.dump_traceback_later(min(job.config.budgets.seconds + 2 * GRACE_S + more_s, 1e7), exit=True)
 
 
 def _end_with_parent() -> None:

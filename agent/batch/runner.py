@@ -36,7 +36,7 @@ def run(
     *,
     workers: int = 1,
     again: bool = False,
-    output: Path | None = None,
+    one_file: bool = False,
     plan: Plan | None = None,
     manifest: Path | None = None,
     ray_address: str | None = None,
@@ -48,7 +48,7 @@ def run(
     """
     started, listed = datetime.now(UTC), meta.listed(manifest, items)
     sounds = sound_library(config)
-    assignment = machine.Assignment(config, folder, workers, output, sounds, plan)
+    assignment = machine.Assignment(config, folder, workers, one_file, sounds, plan)
     folder.reserve(debugging=False)
     folder.refuse_to_overwrite(items)
     with folder.locked(chosen if folder.part else None):
@@ -114,7 +114,7 @@ def _edit(
             meta.write(assignment.folder, assignment.config, editors.models, [], started, listed)
         return dict(editors.models)
 
-    recorded, one_file = record(), bool(assignment.output)
+    recorded, one_file = record(), assignment.one_file
     with tqdm(desc="Editing", total=len(todo), unit="item", smoothing=0.05, disable=one_file) as progress:
         for result in editors.edit(todo):
             progress.update()

@@ -85,7 +85,7 @@ class Steps:
             backends: Backends = RecordedBackends(run.workers_for(recording.models), playback=playback, **shared)
         else:
             backends = LiveBackends({**run.idle, **live}, idle=set(run.idle), **shared)
-        one_file = run.is_one_file(recording.began.id)
+        one_file = recording.began.one_file or run.is_one_file(recording.began.id)
         limit_s = reading.MAX_DURATION_S if one_file else writing.SUBMISSION_MAX_S
         context = Context(run.defaults, backends, recording.began.seed, limit_s, not one_file)
         if recording.used_library or (live is None and "sound_library" in run.meta.models):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from agent.budget import LastCall, Totals
 from agent.config import Config
@@ -18,7 +18,7 @@ from agent.plan.steps import Plan
 from agent.runs.manifest import Item
 from agent.trace.events import Author, Status
 from agent.trace.requirements import Verdict
-from tools.errors import InputError
+from tools.errors import InputError, readable
 from tools.storage import DRAFT, digest, file_name, write_text
 
 
@@ -37,6 +37,10 @@ class ItemResult(BaseModel):
     author: Author = "agent"
     models: dict[str, LastCall] = {}  # by role
     abandoned: bool = False  # its process died, or had to be killed
+    written: list[str] = Field([], exclude_if=lambda paths: not paths)  # the outputs that a person asked for
+
+    def wrote(self, path: Path) -> bool:
+        return readable(str(path)) in self.written
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,8 @@ class RunFolder:
     def is_done(self, item: Item, config: Config, plan: Plan | None = None) -> bool:
         result = self.result(item.id)
         if not result or result.status == "failed" or not self._has_whole_audio(item.id):
+            return False
+        if item.outputs and not all(result.wrote(path) and path.exists() for path in item.outputs.paths):
             return False
         if result.fingerprint == fingerprint(item, config, plan):
             return True

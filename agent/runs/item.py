@@ -15,20 +15,24 @@ from agent.models.clients import Models
 from agent.plan.steps import Plan
 from agent.rubrics.outcome import Outcome
 from agent.runs.folder import ItemResult, RunFolder, fingerprint
-from agent.runs.manifest import Item
-from agent.session.inputs import read_inputs
+from agent.runs.manifest import Item, Outputs
+from agent.session import subtitles
+from agent.session.inputs import Inputs, read_inputs
 from agent.session.session import Session
 from agent.trace.events import Author, ItemBegan, ItemEnded
 from agent.trace.writer import Trace
-from tools.audio import reading, writing
+from tools.audio import film, picture, reading, writing
 from tools.audio.clip import Clip
 from tools.audio.exporting import Delivered, clipping_fault, silence_fault
+from tools.backends.capabilities import TRANSCRIBER
 from tools.backends.client import EDITION
 from tools.checks.harm import exported_cleanly
+from tools.context import Context
 from tools.errors import AgentError, InputError, readable, shortened
 from tools.storage import derive_seed, is_disk_full, write_text
 
 MOST_NOTE_CHARACTERS = 2000
+DELIVERY_S_PER_S = 60  # Encoding a picture or transcribing may take this long for each second, besides the budget.
 Driver = Callable[[Session, Sequence[str]], None]  # It takes the session and the instructions.
 Draw = Callable[[RunFolder, Item, Mapping[str, Clip]], object]
 
@@ -40,11 +44,12 @@ class Job:
     config: Config
     folder: RunFolder
     models: Models = field(default_factory=Models)
-    output: Path | None = None  # set only in the one-file form
+    output: Path | None = None  # the audio to write for an item that names no outputs of its own
     plan: Plan | None = None  # a saved plan to apply in place of the instructions
     author: Author = "agent"
     driver: Driver | None = None  # leads the session in place of the agent, as the debugger does
     draw: Draw | None = None  # makes the item's part of the report, while its audio is in memory
+    allow: Callable[[float], object] | None = None  # gives the item that many seconds more before it is killed
 
 
 def process(item: Item, job: Job) -> ItemResult:
@@ -64,9 +69,10 @@ def process(item: Item, job: Job) -> ItemResult:
 
 
 def _traced(item: Item, job: Job) -> ItemResult:
-    meter, seed = Meter(job.config.budgets), derive_seed(job.config.seed, item.id)
+    meter, earlier = Meter(job.config.budgets), item.earlier
+    seed = earlier.history.seed if earlier else derive_seed(job.config.seed, item.id)
     with Trace(job.folder.item(item.id), meter) as trace:
-        paths = [readable(str(path)) for path in item.paths]
+        paths = [readable(str(path)) for path in (earlier.originals if earlier else item.paths)]
         trace.emit(
             ItemBegan(
                 id=item.id,
@@ -75,6 +81,7 @@ def _traced(item: Item, job: Job) -> ItemResult:
                 seed=seed,
                 author=job.author,
                 edition=EDITION,
+                one_file=bool(item.outputs or job.output),
             )
         )
         try:
@@ -113,11 +120,22 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
         raise InputError(item.fault)
     # Take the fingerprint first, so that a file that changes meanwhile is edited again.
     stamp = fingerprint(item, job.config, job.plan)
-    inputs = read_inputs(item.paths, trace, item.track)
-    context = job.models.context(job.config, seed, trace, for_submission=not job.output)
+    earlier, outputs = item.earlier, item.outputs or (Outputs(job.output) if job.output else None)
+    if earlier:
+        inputs = read_inputs(item.paths, trace, item.track, earlier.history.reader, earlier.originals)
+    else:
+        inputs = read_inputs(item.paths, trace, item.track)
+    context = job.models.context(job.config, seed, trace, for_submission=not outputs)
+    if outputs:
+        _refuse_early(outputs, inputs, context)
     session = Session(inputs.clips, context, trace.meter, job.models.planner, trace, inputs)
     if job.driver:
         job.driver(session, item.instructions)
+    elif earlier:
+        session.resume(earlier.history)
+        for instruction in item.instructions[len(earlier.instructions) :]:
+            if (result := session.advance(instruction)).status == "failed":
+                return give_up(item, job, trace, "; ".join(result.notes), remarks=inputs.notes)
     elif job.plan:
         session.follow(job.plan)
     else:
@@ -128,8 +146,9 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
         return give_up(item, job, trace, "; ".join(outcome.doubts), remarks=inputs.notes)
     take = outcome.rendering.output
     delivered = _submit(take.clip, job.folder.audio(item.id))
-    if job.output:
-        delivered = Delivered() if outcome.asks_no_edit else session.write(job.output)
+    written: list[Path] = []
+    if outputs:
+        delivered, written = _deliver(session, outputs, job)
     elif take.clip.duration_s > context.max_output_s:
         outcome.shortfalls.append(f"the output was cut to the submission's limit of {context.max_output_s} s")
     elif delivered.clipped_samples and not (check := exported_cleanly(take.clip, [*inputs.clips.values()])).passed:
@@ -143,9 +162,39 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
         status=outcome.status, notes=notes, output=take.clip.sha256, clipped_samples=delivered.clipped_samples
     )
     cut_short = outcome.cut_short or any(call.error for call in trace.meter.models.values())
-    return _end(
-        item, job, trace, outcome.rendering.saved_plan, ended, outcome, "" if cut_short else stamp, inputs.clips
-    )
+    if earlier or ((outputs or len(item.instructions) > 1) and not (job.driver or job.plan)):
+        session.keep_history(earlier.mark if earlier else None)
+    plan = outcome.rendering.saved_plan
+    return _end(item, job, trace, plan, ended, outcome, "" if cut_short else stamp, inputs.clips, written)
+
+
+def _refuse_early(outputs: Outputs, inputs: Inputs, context: Context) -> None:
+    """Refuse what can be known not to work, before the edit is paid for."""
+    if outputs.subtitles and not context.backends.has(TRANSCRIBER):
+        raise InputError(subtitles.NO_TRANSCRIBER)
+    if outputs.audio and outputs.audio.suffix.lower() in film.MUXERS:
+        for source in inputs.sources.values():
+            picture.check(source)
+
+
+def _deliver(session: Session, outputs: Outputs, job: Job) -> tuple[Delivered, list[Path]]:
+    """Write the outputs, and return those that were written. Subtitles that fail do not cost the edit."""
+    if job.allow:
+        clips = [session.outcome.rendering.output.clip, *session.renderer.inputs.values()]
+        job.allow(DELIVERY_S_PER_S * max(clip.duration_s for clip in clips))
+    delivered, written = Delivered(), []
+    if outputs.audio and not session.outcome.asks_no_edit:
+        delivered, written = session.write(outputs.audio), [outputs.audio]
+    for paths, write in ((outputs.cut_lists, session.write_cut_list), (outputs.subtitles, session.write_subtitles)):
+        for path in paths:
+            try:
+                delivered.notes += write(path)
+                written.append(path)
+            except (AgentError, OSError) as error:
+                if is_disk_full(error):
+                    raise
+                delivered.notes.append(readable(f"{path} was not written: {error}"))
+    return delivered, written
 
 
 def _submit(clip: Clip, path: Path) -> Delivered:
@@ -164,6 +213,7 @@ def _end(
     outcome: Outcome | None = None,
     stamp: str = "",
     inputs: Mapping[str, Clip] = {},
+    written: Sequence[Path] = (),
 ) -> ItemResult:
     exported = reading.read(job.folder.audio(item.id))
     trace.emit(ended := ended.model_copy(update={"exported": exported.sha256}))
@@ -185,6 +235,7 @@ def _end(
         fingerprint=stamp,
         author=job.author,
         models=trace.meter.models,
+        written=[readable(str(path)) for path in written],
     )
     job.folder.save(result)
     if job.draw and outcome:

@@ -7,11 +7,14 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent.validation import MAX_INSTRUCTION_CHARACTERS, decoded
 from tools.errors import InputError, readable, shortened
 from tools.storage import file_name
+
+if TYPE_CHECKING:
+    from agent.session.earlier import Earlier
 
 MAX_ROUNDS = 20
 MAX_INPUTS = 16
@@ -26,6 +29,19 @@ _BLANK = r"\s|\ufeff|(?:#|//|```)[^\n]*"  # This includes comments, and the fenc
 
 
 @dataclass(frozen=True)
+class Outputs:
+    """These are the files that a person asked for. An item of a manifest has only its place in the submission."""
+
+    audio: Path | None = None
+    subtitles: tuple[Path, ...] = ()
+    cut_lists: tuple[Path, ...] = ()
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*filter(None, [self.audio]), *self.subtitles, *self.cut_lists]
+
+
+@dataclass(frozen=True)
 class Item:
     """An item with a `fault` cannot be edited, but still gets its place in the submission."""
 
@@ -34,6 +50,8 @@ class Item:
     instructions: tuple[str, ...]
     fault: str | None = None
     track: int | None = None  # which audio track to edit, where a file has several
+    outputs: Outputs | None = None
+    earlier: "Earlier | None" = None  # the item that this carries on from, whose instructions come first
 
 
 def read(path: Path, audio_root: Path | None = None, instructed: bool = True) -> tuple[list[Item], list[str]]:

@@ -1,9 +1,7 @@
 """Describe an item's result in sentences, for the person who asked."""
 
-from pathlib import Path
-
 from agent.runs.folder import ItemResult
-from tools.errors import readable
+from agent.runs.manifest import Outputs
 
 HEADINGS = {
     "unverified": "I am not sure that this is right, so please listen to it:",
@@ -27,10 +25,18 @@ def has_edit(result: ItemResult) -> bool:
     return result.status != "failed" and bool(result.requirements or not result.meanings)
 
 
-def for_file(result: ItemResult, output: Path) -> str:
+def is_whole(result: ItemResult, outputs: Outputs) -> bool:
+    """Return whether all that was asked for was written. A question is answered in place of the audio."""
+    is_question = bool(result.answers) and len(result.answers) == len(result.meanings)
+    return all(result.wrote(path) or (is_question and path == outputs.audio) for path in outputs.paths)
+
+
+def for_file(result: ItemResult, outputs: Outputs) -> str:
+    wrote = f"Wrote {', '.join(result.written)} ({result.status})"
     if result.status == "answered":
-        return "\n".join([*result.answers, *(f"- {text}" for text in result.notes)])
-    if not has_edit(result):
+        told = [*result.answers, *(f"- {text}" for text in result.notes)]
+        return "\n".join([*told, *([wrote] if result.written else [])])
+    if not result.written:
         return "\n  ".join(["Nothing was written.", *lines(result)])
-    unchanged = [] if result.changes else ["Nothing was changed."]
-    return "\n  ".join([f"Wrote {readable(str(output))} ({result.status})", *lines(result), *unchanged])
+    unchanged = ["Nothing was changed."] if outputs.audio and not result.changes else []
+    return "\n  ".join([wrote, *lines(result), *unchanged])

@@ -227,8 +227,7 @@ class Session:
     def write_subtitles(self, path: Path) -> list[str]:
         """Write the words and return notes. The output is heard afresh, since an edit may have changed what is said."""
         writing.check_output(path, self._files.protected, subtitles.SUFFIXES)
-        with self.renderer.meter.paused():
-            return subtitles.write(self.renderer.context.scene(self.outcome.rendering.output.clip), path)
+        return subtitles.write(self.renderer.context.scene(self.outcome.rendering.output.clip), path)
 
     def write_cut_list(self, path: Path) -> list[str]:
         files = self._files

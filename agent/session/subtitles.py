@@ -14,6 +14,7 @@ from tools.scene.scene import Scene
 from tools.storage import write_text
 
 SUFFIXES = (".srt", ".vtt", ".txt", ".json")
+NO_TRANSCRIBER = "subtitles need a transcriber, and this config has none that works"
 LINE_CHARACTERS = 42
 CUE_CHARACTERS = 70  # With a speaker's name, this fills two lines.
 LONGEST_CUE_S = 7
@@ -34,7 +35,7 @@ class Spoken:
 def write(scene: Scene, path: Path) -> list[str]:
     """Write the scene's words in the suffix's format, and return notes on what the file lacks."""
     if not scene.has(TRANSCRIBER):
-        raise InputError("subtitles need a transcriber, and this config has none that works")
+        raise InputError(NO_TRANSCRIBER)
     words, suffix = _words(scene), path.suffix.lower()
     is_dialogue = len({word.speaker for word in words}) > 1
     if suffix == ".json":

@@ -28,6 +28,7 @@ class ItemBegan(Event):
     seed: int
     author: Author = "agent"
     edition: Annotated[int, Field(ge=1, le=EDITION)] = 1  # of the rules by which sounds were found and separated
+    one_file: bool = False  # whether it was edited for a person's own file, and not for a submission
 
 
 class InputRead(Event):

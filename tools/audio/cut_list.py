@@ -55,11 +55,9 @@ def write(take: Take, path: Path, sources: Mapping[str, Source], originals: Mapp
     write_text(path, text)
     notes = []
     if suffix != ".otio" and len(rows) > 1:
-        notes.append(f"{readable(path.name)} has one track, and so lacks what was mixed over it. An .otio file has all")
+        notes.append(f"{readable(path.name)} has one track, and lacks what was mixed in. An .otio file has all")
     if any(piece.origin.source not in sources for piece in take.pieces):
-        notes.append(
-            f"{readable(path.name)} points only at the inputs, and so lacks the sound or silence that was added"
-        )
+        notes.append(f"{readable(path.name)} points at the inputs, and lacks the sound or silence that was added")
     return notes
 
 
@@ -96,7 +94,9 @@ def _track(row: Sequence[Shot], media: Mapping[str, _Media], rate: float, kind: 
         reference = schema.ExternalReference(own.path.as_uri(), frames(first, round(own.duration_s * rate)))
         clip = schema.Clip(own.name, reference, frames(first + used, end - start))
         if shot.speed != 1:
-            clip.effects.append(schema.LinearTimeWarp(time_scalar=shot.speed) if shot.speed else schema.FreezeFrame())
+            clip.effects.append(
+                schema.LinearTimeWarp(time_scalar=round(shot.speed, 9)) if shot.speed else schema.FreezeFrame()
+            )
         track.append(clip)
     return track
 

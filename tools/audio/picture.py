@@ -111,12 +111,16 @@ def packets(container: Any, streams: list[Any]) -> Iterator[Any]:
         return
 
 
+def check(source: Source) -> None:
+    if source.has_picture and source.is_joined:
+        raise InputError(
+            "the film was joined from several recordings, so its picture cannot be kept. Write its sound alone"
+        )
+
+
 @contextmanager
 def opened(source: Source) -> Iterator[Picture]:
-    if source.is_joined:
-        raise InputError(
-            f"{source.path} was joined from several recordings, so its picture cannot be kept. Write its sound alone"
-        )
+    check(source)
     with _container(source) as container:
         yield Picture(source, container)
 
