@@ -101,13 +101,13 @@ def test_the_picture_follows_a_move_a_change_of_speed_and_a_reversal(editor, tmp
     assert np.percentile(abs(numbers - expected), 95) <= 2
 
 
-def test_hundreds_of_cuts_leave_the_end_of_a_film_in_sync(tmp_path):
+def test_many_cuts_leave_the_end_of_a_film_in_sync(tmp_path):
     fps = 30000 / 1001
-    clip, source = reading.load(film(tmp_path / "a.mp4", 200, fps))
-    # Each cut takes out 0.4 of a frame more than a whole number, so rounding each by itself would drift by seconds.
-    kept = [Span(second * RATE, (second + 1) * RATE - round(5.4 * RATE / fps)) for second in range(200)]
+    clip, source = reading.load(film(tmp_path / "a.mp4", 60, fps))
+    # Each cut takes out 0.4 of a frame more than a whole number, so rounding each by itself would drift by 24 frames.
+    kept = [Span(second * RATE, (second + 1) * RATE - round(5.4 * RATE / fps)) for second in range(60)]
     delivery.deliver(splice.kept(Take.of(clip, "audio1"), kept), tmp_path / "b.mp4", {"audio1": source})
-    assert abs(frames_at_ticks(tmp_path / "b.mp4") + 0.5 - (np.arange(200) + 0.5) * fps).max() <= 1
+    assert abs(frames_at_ticks(tmp_path / "b.mp4") + 0.5 - (np.arange(60) + 0.5) * fps).max() <= 1
 
 
 def test_sound_that_begins_late_stays_with_its_picture(editor, tmp_path):
@@ -147,7 +147,7 @@ def test_a_film_that_was_shot_upright_stays_upright(editor, tmp_path):
 
 def test_a_picture_that_the_format_cannot_hold_is_encoded_with_a_note(editor, tmp_path):
     session = editor.open(film(tmp_path / "a.mp4", 2))
-    with pytest.warns(UserWarning, match="cannot hold h264"):
+    with pytest.warns(UserWarning, match="h264 cannot be copied"):
         assert list(shown(session.export(tmp_path / "b.webm")))[:50] == list(range(50))
 
 

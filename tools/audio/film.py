@@ -27,6 +27,7 @@ _ENCODERS = {
 }
 _TURNS = {90: [("transpose", "cclock")], 180: [("hflip", ""), ("vflip", "")], 270: [("transpose", "clock")]}
 _COLOUR = ("color_range", "color_primaries", "color_trc", "colorspace")
+_FULL_RANGE = 2
 _BACKWARDS_PIXELS = 100_000_000  # so many are held at once, since a film can only be decoded forwards
 # These tags describe the input's container, or times that an edit may have changed.
 _STALE_TAGS = ("major_brand", "minor_version", "compatible_brands", "encoder", "duration", "timecode", "replaygain")
@@ -77,7 +78,7 @@ def _picture(
     else:
         stream = _encoder(container, first, cut[0].from_s)
         packets, lead_s = _encoded(stream, _frames(cut, pictures, first.fps), first.fps), 0
-        why = "to follow the edit" if not is_untouched else f"as this format cannot hold {_codec(first)}"
+        why = "to follow the edit" if not is_untouched else f"as its {_codec(first)} cannot be copied into this format"
         notes = [f"the picture was encoded again, {why}"]
     if still_s := sum(shot.duration_s for shot in cut if not shot.speed):
         notes.append(f"the picture stands still for {still_s:.2f} s, where sound was put in")
@@ -139,8 +140,6 @@ def _copied(film: Picture, copies: Mapping[int, Any]) -> Iterator[Any]:
 
 def _encoder(container: Any, film: Picture, time_s: float) -> Any:
     """Add a stream with the film's size, rate and colours, turned upright."""
-    import av
-
     muxer, frame = container.format.name, film.at(time_s)
     name = {"hevc": "libx265", "prores": "libx264" if muxer == "mp4" else "prores_ks"}.get(_codec(film), "libx264")
     name = "libvpx-vp9" if muxer == "webm" else name
@@ -151,11 +150,11 @@ def _encoder(container: Any, film: Picture, time_s: float) -> Any:
         width, height, aspect = height, width, 1 / aspect
     context.width, context.height = width + width % 2, height + height % 2
     context.sample_aspect_ratio, context.thread_type = aspect, "AUTO"
-    is_usable = frame.format.name in [each.name for each in av.Codec(name, "w").video_formats or ()]
+    # Few players show more colour than 4:2:0, while a greater depth has to stay for the sake of HDR.
     if name == "prores_ks":
         context.pix_fmt = frame.format.name.replace("12le", "10le")
     else:
-        context.pix_fmt = frame.format.name if is_usable and not frame.format.is_rgb else "yuv420p"
+        context.pix_fmt = frame.format.name if frame.format.name == "yuv420p10le" else "yuv420p"
     for key in () if frame.format.is_rgb else _COLOUR:
         setattr(context, key, getattr(film.stream.codec_context, key))
     if name == "libx265" and muxer != "matroska":
@@ -208,7 +207,8 @@ def _fitting(frame: Any, film: Picture, stream: Any) -> Any:
         filters += [("scale", fit), ("pad", f"{context.width}:{context.height}:-1:-1")]
     elif width % 2 or height % 2:  # Most encoders take only even sizes.
         filters.append(("scale", f"{context.width}:{context.height}"))
-    filters.append(("format", context.pix_fmt))
+    colour_range = "pc" if context.color_range == _FULL_RANGE else "tv"
+    filters.append(("format", f"pix_fmts={context.pix_fmt}:color_ranges={colour_range}"))
     source = graph.add(
         "buffer",
         video_size=f"{frame.width}x{frame.height}",
