@@ -163,7 +163,7 @@ def test_a_films_cut_list_counts_from_its_timecode_and_keeps_what_is_mixed_in(ed
     ffmpeg("-i", film(tmp_path / "a.mp4"), "-c:v copy -c:a pcm_s16le -timecode 01:00:00:00", tmp_path / "a.mov")
     session = editor.open(tmp_path / "a.mov", save(noise(2), tmp_path / "bed.wav"))
     session.apply("trim", keep={"start_s": 2, "end_s": 5})
-    session.apply("mix", add={"input": "audio2"})
+    session.apply("mix", add=[{"input": "audio2"}])
     with pytest.warns(UserWarning, match="lacks what was mixed in"):
         assert edl_events(session.export_cut_list(tmp_path / "a.edl"), 25) == [("B", 90050, 90125, 0, 75)]
     tracks = otio_tracks(session.export_cut_list(tmp_path / "a.otio"))

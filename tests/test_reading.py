@@ -90,8 +90,8 @@ def test_the_track_is_the_players_unless_chosen_and_stays_chosen_in_a_replay_and
     assert notes_hz(read(source))[0] == 300
     (tmp_path / "plan.json").write_text('{"steps": [{"id": "s1", "tool": "reverse"}]}')
     done = inside("--audio", source, "--track", 1, "--plan", "plan.json", "--config", without_backends(tmp_path))
-    assert "number 1 was edited" in done.stdout and notes_hz(played(tmp_path / "a.edited.wav"))[0] == 2000
-    assert replay.main([str(tmp_path / "logs/a.edited.wav.plan"), "--workers", "1"]) == 0
+    assert "number 1 was edited" in done.stdout and notes_hz(played(tmp_path / "a.edited.mp4"))[0] == 2000
+    assert replay.main([str(tmp_path / "logs/a.edited.mp4.plan"), "--workers", "1"]) == 0
     with Editor(without_backends(tmp_path)) as editor:
         session = editor.reopen(editor.open(source, track=1).save(tmp_path / "saved"))
         assert session.rate_hz == 48000 and "number 1 was edited" in session.notes[0]
