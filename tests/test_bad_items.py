@@ -135,7 +135,7 @@ def test_a_full_disk_is_named_in_every_format_and_leaves_no_file(tmp_path):
     )
     script = f"{mount}; {shlex.quote(command()[0])} write.py"
     done = subprocess.run([*mounted, script], cwd=tmp_path, capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("No space left on device []\n" * 8, "")
+    assert (done.stdout, done.stderr) == ("No space left on device []\n" * 13, "")
 
 
 def started(tmp_path, flags, **options):

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -44,7 +45,8 @@ def main(item: Item, config: Config, folder: RunFolder, output: Path | None, pla
             debuggers.append(Debugger(session, folder.item(item.id), say))
             console.run(debuggers[0], item, plan, session.renderer.meter)
 
-        result = process(item, Job(config, folder, servers.models, kept, author="person", driver=debug))
+        job = Job(config, folder, servers.models, kept, author="person", driver=debug)
+        result = process(replace(item, outputs=None), job)  # The output goes to `kept` until the person is done.
         folder.write_submission([item])
         meta.write(folder, config, models, [result], started)
         report.write(folder, [(item, result)])
