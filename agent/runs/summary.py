@@ -32,7 +32,9 @@ def is_whole(result: ItemResult, outputs: Outputs) -> bool:
 
 
 def for_file(result: ItemResult, outputs: Outputs) -> str:
-    wrote = f"Wrote {', '.join(result.written)} ({result.status})"
+    # The status is about an edit, and would seem to vouch for subtitles that were written without one.
+    status = f" ({result.status})" if outputs.audio or result.changes else ""
+    wrote = f"Wrote {', '.join(result.written)}{status}"
     if result.status == "answered":
         told = [*result.answers, *(f"- {text}" for text in result.notes)]
         return "\n".join([*told, *([wrote] if result.written else [])])
