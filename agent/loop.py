@@ -177,8 +177,7 @@ class Round:
             self.rubric, self._observation.round, self._observation.before, rendering, self._observation.context
         )
         parts = self._observation.parts(compared.tracks)
-        under_speech = self._observation.parts(compared.tracks, under_speech=True)
-        attempt = judge(patch, compared, parts, under_speech)
+        attempt = judge(patch, compared, parts)
         if not self._questions:
             return attempt
         # A part that was declined is known not to be done, so nobody need listen for it.

@@ -88,19 +88,20 @@ def test_words_are_rearranged(tool, args, expected):
     assert words(run(TALK, [step(tool, **args)])) == expected
 
 
-@pytest.mark.parametrize("nth", [1, 2, 3, 4])
-def test_knocks_are_counted_one_by_one(nth):
+@pytest.mark.parametrize(("nth", "knocks"), [(1, (1, 2, 3)), (2, (4,)), (3, (3,)), (4, (4,))])
+def test_runs_of_knocks_are_counted_and_single_knocks_where_the_runs_are_too_few(nth, knocks):
     output = run(KNOCKS, [step("remove", target={"sound": "knock", "nth": [nth]})])
     gone = [db(part(output, at_s + 0.01, at_s + 0.1)) < -50 for at_s in (0.5, 0.75, 1, 2.75)]
-    assert gone == [n == nth for n in (1, 2, 3, 4)]
+    assert gone == [n in knocks for n in (1, 2, 3, 4)]
 
 
 def test_a_round_counts_what_was_there_when_it_began_and_the_next_what_is_left():
     first, third = ({"sound": "knock", "nth": [n]} for n in (1, 3))
-    together = run(KNOCKS, [step("cut", target=first), step("remove", target=third)])
-    in_turn = run(KNOCKS, [step("remove", target=first)], [step("remove", target=third)])
+    knocks = chain(tone(0, 0.5), *[knock()] * 4, tone(0, 0.5))
+    together = run(knocks, [step("cut", target=first), step("remove", target=third)])
+    in_turn = run(knocks, [step("remove", target=first)], [step("remove", target=third)])
     assert db(part(together, 0.5, 0.6)) > -25 > -50 > db(part(together, 0.8, 0.9))
-    assert db(part(in_turn, 1, 1.1)) > -25 > -50 > db(part(in_turn, 2.76, 2.85))
+    assert db(part(in_turn, 1, 1.1)) > -25 > -50 > db(part(in_turn, 1.26, 1.35))
 
 
 def test_the_scene_is_carried_through_an_edit_that_disguises_it():

@@ -29,7 +29,7 @@ def with_ids(tool: str, arguments: dict[str, Any], steps: Sequence[Step]) -> dic
     """Resolve names to step ids. A tool's name means its latest step, and `last` means the latest round's steps."""
     edits = [step for step in steps if step.tool != CANNOT]
     latest_round = max((step.round for step in edits), default=0)
-    meanings = {step.tool: [step.id] for step in edits} | {ALL: [step.id for step in edits]}
+    meanings = {step.tool: [step.id] for step in edits if step.tool != ADJUST} | {ALL: [step.id for step in edits]}
     meanings[LAST] = [step.id for step in edits if step.round == latest_round]
     if tool == ADJUST:
         return arguments | {"step": meanings.get(arguments["step"], [arguments["step"]])[-1]}

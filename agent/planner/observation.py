@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from agent.config import Guidance
-from agent.plan.steps import ADJUST, CANNOT, UNDO
+from agent.plan.steps import ADJUST, UNDO
 from agent.planner.directives import DIRECTIVES
 from agent.render import Rendering
 from agent.rubrics.fates import Fate
@@ -55,7 +55,7 @@ class Observation:
 
     @property
     def step_ids(self) -> list[str]:
-        return [step.id for step in self.before.plan.steps if step.tool != CANNOT]
+        return [step.id for step in self.before.plan.changes]
 
     @property
     def specs(self) -> dict[str, ToolSpec]:
@@ -80,12 +80,12 @@ class Observation:
                 lines.append("- its parts are not listed")
         return "\n".join(lines)
 
-    def parts(self, tracks: Mapping[str, Take], under_speech: bool = False) -> Parts:
-        """Return where the listed parts are in each of those tracks: the sounds under speech, or all the others."""
+    def parts(self, tracks: Mapping[str, Take]) -> Parts:
+        """Return where the listed parts are in each of those tracks, but for the sounds under speech."""
         found: Parts = {track: {} for track in tracks}
         for original in self.before.workspace.originals.values():
             for part in self._listed(original):
-                if (part.under == "speech") != under_speech:
+                if part.under == "speech":
                     continue
                 anchors = [anchor for span in part.spans for anchor in timemap.anchors_of(original.pieces, span)]
                 for track, take in tracks.items():

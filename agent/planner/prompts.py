@@ -77,7 +77,7 @@ def for_questions(observation: Observation, rubric: Rubric) -> Prompt:
 
 def _state(observation: Observation) -> str:
     lines = [observation.scene]
-    steps = [run.step for run in observation.before.runs if not run.error]
+    steps = observation.before.plan.changes
     for number, instruction in enumerate(observation.instructions[:-1], 1):
         lines.append(f"Earlier request: {instruction}")
         lines += [f"{step.id}: {compact(_written(step, observation))}" for step in steps if step.round == number]

@@ -82,7 +82,7 @@ def _line(line_id: str, given: Mapping[str, Any], observation: Observation) -> L
 
 def _steps_on(members: Sequence[Target], observation: Observation) -> list[str]:
     """Return the steps that are named, or that changed a part that is named."""
-    found, steps = [], [step for step in observation.before.plan.steps if step.id in observation.step_ids]
+    found, steps = [], observation.before.plan.changes
     for member in members:
         words = word_stems(core(member.name or member.sound or member.words or ""))
         own = [step.id for step in steps if words and words <= word_stems(compact(step.args))]
@@ -113,7 +113,7 @@ def _proposal(step: Mapping[str, Any], observation: Observation) -> Proposal:
     require_known("tool", [proposal.tool], observation.choices)
     given = {key: value for key, value in step.items() if key not in own}
     arguments = _arguments(observation.specs[proposal.tool], given, observation, proposal.on)
-    return proposal.model_copy(update={"args": with_ids(proposal.tool, arguments, observation.before.plan.steps)})
+    return proposal.model_copy(update={"args": with_ids(proposal.tool, arguments, observation.before.plan.changes)})
 
 
 def _arguments(spec: ToolSpec, given: Mapping[str, Any], observation: Observation, on: str | None) -> dict[str, Any]:

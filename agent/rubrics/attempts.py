@@ -84,13 +84,13 @@ class Attempt:
         return Verdict(requirement=requirement, standing=standing(checks), checks=checks)
 
 
-def judge(patch: Sequence[Proposal], compared: Comparison, parts: rest.Parts, under_speech: rest.Parts) -> Attempt:
+def judge(patch: Sequence[Proposal], compared: Comparison, parts: rest.Parts) -> Attempt:
     before, after = compared.before, compared.after
     by_side: dict[str, list[Finding]] = {}
     for side in channels.sides(compared):
         for line in side.rubric.lines:
             by_side.setdefault(line.id, []).append(measures.measure(line, side))
-        by_side.setdefault(NOTHING_ELSE.id, []).append(rest.measure(side, parts, under_speech))
+        by_side.setdefault(NOTHING_ELSE.id, []).append(rest.measure(side, parts))
     findings = {key: worst(own) if len(own) > 1 else own[0] for key, own in by_side.items()}
     known = {run.step.id: run.checks for run in before.runs}
     runs = [run for run in after.runs if run.checks != known.get(run.step.id)]

@@ -272,10 +272,11 @@ def _changed(line: Line, compared: Comparison) -> Finding:
 
 
 def _undone(line: Line, compared: Comparison) -> Finding:
-    before, after = ({step.id for step in each.plan.steps} for each in (compared.before, compared.after))
+    before, after = ({step.id for step in each.plan.changes} for each in (compared.before, compared.after))
     if left := sorted(after & set(line.steps)):
         return Finding(False, f"step {', '.join(left)} is still there")
     wanted = {step for each in compared.rubric.lines for step in each.steps}
+    wanted |= {each.id for each in compared.before.plan.revisions if each.before.id in wanted}
     if lost := sorted(before - after - wanted):
         return Finding(False, f"step {', '.join(lost)} was undone too", 0.5)
     return Finding(True, "it is undone")

@@ -8,6 +8,7 @@ from agent.rubrics.attempts import standing
 from agent.rubrics.lines import Rubric
 from agent.trace.events import Status
 from agent.trace.requirements import Requirement, Verdict
+from tools.sources.leaks import NO_LEAK
 
 
 @dataclass
@@ -25,7 +26,13 @@ class Outcome:
     @property
     def doubts(self) -> list[str]:
         """Return the doubts about the steps as they finally ran, so a failure that a later round undid is gone."""
-        checks = [check for run in self.rendering.runs if not run.error for check in run.checks]
+        checks = [
+            check
+            for run in self.rendering.runs
+            for check in (run.checks if not run.error else ())
+            # Where there is a rubric, its line carries this doubt, and a listener may settle it.
+            if not (check.name == NO_LEAK and check.passed is None and run.step.meets and self.rubrics)
+        ]
         return list(dict.fromkeys([*self.shortfalls, *(check.evidence for check in checks if not check.passed)]))
 
     @property
@@ -63,7 +70,7 @@ class Outcome:
 
 
 def _rounds_in(plan: Plan) -> set[int]:
-    return {step.round for step in plan.steps}
+    return {step.round for step in plan.steps} | {each.round for each in plan.revisions}
 
 
 def without_rubric(rendering: Rendering) -> Outcome:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from agent.rubrics.comparison import Comparison, Region
 from agent.rubrics.findings import Finding, worst
 from agent.rubrics.lines import Line
-from tools.audio.spans import Span, shared_frames
+from tools.audio.spans import shared_frames
 from tools.backends.capabilities import VOICE_DETECTOR
 from tools.sources.leaks import Separation
 from tools.sources.overlaps import ANOTHER_VOICE, SPEECH, sound_of
@@ -81,23 +81,6 @@ def losses(line: Line, regions: Sequence[Region], compared: Comparison) -> list[
         elif sound_of(region.target) and compared.fate(region.track, region.spans).gain_db < EMPTY_DB:
             lost.append(f"the {region.shared_with} that sounds with {region.target.described} is gone")
     return lost
-
-
-def follows_speech(track: str, spans: Sequence[Span], compared: Comparison) -> bool:
-    """Return whether a sound at `spans` lies mostly in speech that is removed or kept as if it were heard alone."""
-    speech, named = list[Region](), list[Region]()
-    for line in compared.rubric.lines:
-        if line.kind not in ("removed", "muted", "isolated"):
-            continue
-        for region in compared.found(line):
-            if sound_of(region.target) or region.target.each == "sound":
-                named.append(region)
-            elif region.target.content and not region.shared_with:
-                speech.append(region)
-    half_frames = sum(span.frames for span in spans) / 2
-    speech_frames = shared_frames(compared.spans_in(track, speech), spans)
-    named_frames = shared_frames(compared.spans_in(track, named), spans)
-    return speech_frames > half_frames and named_frames < half_frames
 
 
 def speech_left(region: Region, compared: Comparison) -> bool | None:

@@ -13,7 +13,7 @@ Parts = dict[str, dict[str, list[Span]]]  # for each track, where the parts are 
 NEW_S = 0.2  # less new audio than this is a seam
 
 
-def measure(compared: Comparison, parts: Parts, under_speech: Parts) -> Finding:
+def measure(compared: Comparison, parts: Parts) -> Finding:
     lines, faults = compared.rubric.lines, list[str]()
     for track in compared.bases:
         faults += _changes(track, parts.get(track, {}), compared)
@@ -27,10 +27,6 @@ def measure(compared: Comparison, parts: Parts, under_speech: Parts) -> Finding:
     faults += [f"{step.tool} on {step.on} is not part of the audio that is delivered" for step in unheard]
     if faults:
         return Finding(False, "; ".join(dict.fromkeys(faults)))
-    for track in compared.bases:
-        for name, spans in under_speech.get(track, {}).items():
-            if overlaps.follows_speech(track, spans, compared):
-                return Finding(None, f"the {name} sounds together with the speech, and may have gone or stayed with it")
     # An effect on audio that should be stretched or shifted anyway does not show in the measurements.
     if len(compared.runs) > sum(max(1, len(line.targets)) for line in lines):
         return Finding(None, "more steps were taken than the request seemed to need")

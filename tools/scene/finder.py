@@ -32,7 +32,7 @@ class Finder:
         speaker = self._speakers(target) if target.speaker or target.says else None
         sets = [
             *([self.phrase(target.words)] if target.words else []),
-            *([self._sound(target.sound, counted=self.counting or bool(target.nth))] if target.sound else []),
+            *([self._sound(target.sound, target.nth or [])] if target.sound else []),
             *([self._passage(target.about)] if target.about else []),
             *([speaker] if speaker else []),
             *([self._language(target.language)] if target.language else []),
@@ -93,8 +93,8 @@ class Finder:
             raise ToolError(f"nothing is said in {language}. {listing.languages(self.scene)}")
         return self.scene.passages(own, [span for span, label in stretches if label != code])
 
-    def _sound(self, description: str, counted: bool) -> list[Span]:
-        scene = self.scene
+    def _sound(self, description: str, nth: Sequence[int]) -> list[Span]:
+        scene, counted = self.scene, self.counting or bool(nth)
         if names_everything(description):
             return [scene.clip.whole]
         if SPEECH.fullmatch(core(description)) and not names_speech(description):
@@ -104,9 +104,9 @@ class Finder:
         if not (found := scene.sound(description, self.as_source)):
             raise ToolError(f"no {listing.quoted(description)} is heard. {listing.sounds(scene)}")
         if counted:
-            # With several occurrences, "the second" is one of them. With one, it is a stroke of that.
+            # With several occurrences, "the second" is one of them. With too few, it is a single stroke.
             bouts = union(found, scene.clip.to_frames(RUN_GAP_S))
-            if scene.edition > 1 and len(bouts) > 1 and not self.counting:
+            if scene.edition > 1 and not self.counting and len(bouts) >= max(2, *map(abs, nth)):
                 return bouts
             return [part for span in found for part in scene.strokes(span)]
         speaks = scene.has(VOICE_DETECTOR) and scene.speech

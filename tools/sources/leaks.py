@@ -22,6 +22,7 @@ from tools.scene.target import Target
 from tools.sources.overlaps import ANOTHER_VOICE, SPEECH, sound_of
 from tools.text import descriptions, phrases
 
+NO_LEAK = "no leak"
 LONGEST_S = 90  # Longer audio is only sampled, and so is never vouched for.
 GONE_DB, LEFT_DB = 18, 10  # how far the pauses fall when a bed is gone, and when it is plainly still there
 KEPT_DB = 3
@@ -46,7 +47,7 @@ class Separation:
         passed, evidence = self._heard()
         if passed and self.before.duration_s > LONGEST_S:
             passed, evidence = None, f"in the first {LONGEST_S} s, {evidence}"
-        return Check(name="no leak", passed=passed, evidence=evidence, blames="backend")
+        return Check(name=NO_LEAK, passed=passed, evidence=evidence, blames="backend")
 
     def _heard(self) -> tuple[bool | None, str]:
         sound = sound_of(self.target) or ""

@@ -18,7 +18,7 @@ from tools.scene.listing import quoted
 from tools.scene.target import Target
 from tools.scene.workspace import Product
 from tools.sources import overlaps, separation, step_layers
-from tools.sources.leaks import Separation
+from tools.sources.leaks import NO_LEAK, Separation
 from tools.sources.remix import Remix
 from tools.text import descriptions
 
@@ -130,7 +130,7 @@ def _no_leak(edit: Edit, target: Target, part: Target, other: str, removed: bool
 
     def claim(output: Clip) -> Check:
         if output.frames != edit.clip.frames:
-            return Check(name="no leak", passed=None, evidence="what was separated and cut out was not heard again")
+            return Check(name=NO_LEAK, passed=None, evidence="what was separated and cut out was not heard again")
         return Separation(edit.context, edit.clip, output, spans, part, other, removed).check()
 
     return claim
