@@ -294,7 +294,7 @@ def test_ctrl_c_during_the_imports_gives_no_traceback(command):
 @needs_ffmpeg
 def test_the_recipes_do_what_they_say(run, llm, listening, tmp_path):
     lines = (ROOT / "docs/recipes.md").read_text().splitlines()
-    video, words, lists, folder, first, second, script = (
+    video, words, lists, folder, first, second, script, *_ = (
         shlex.split(line)[2:] for line in lines if line.startswith("audio-editing-agent run")
     )
     film(tmp_path / "film.mp4")

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from tools.audio.clip import Clip
 from tools.audio.spans import describe
-from tools.backends.capabilities import DIARIZER, EVENT_DETECTOR, TRANSCRIBER, VOICE_DETECTOR
+from tools.backends.capabilities import DIARIZER, TRANSCRIBER, VOICE_DETECTOR
 from tools.captions import Captioner
 from tools.context import Context
 from tools.registry import ToolSpec, arguments_of
@@ -77,7 +77,7 @@ def speakers(audio: InspectedAudio) -> str:
     return listing.speakers(audio.scene())
 
 
-@inspection(EVENT_DETECTOR)
+@inspection()
 def sounds(audio: InspectedAudio) -> str:
     """The plainest sounds, with their times."""
     return listing.sounds(audio.scene())

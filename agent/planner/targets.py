@@ -51,10 +51,10 @@ def _target(value: Any, observation: Observation, on: str | None) -> Any:
         keys["any_of"] = [_target(each, observation, track) for each in keys["any_of"]]
     name = keys.pop("name", None) or keys.pop("sound", None)
     keys.pop("sound", None)
-    if name is None and isinstance(keys.get("words"), str) and _is_wordless(observation):
-        # Where nothing is said, a quoted name can only be that of a sound.
-        if "sound" in (named := _named(keys["words"], observation, track)):
-            return named | {key: each for key, each in keys.items() if key != "words"}
+    # Where nothing is said, a quoted name can only be that of a sound.
+    is_misquoted = name is None and isinstance(keys.get("words"), str) and _is_wordless(observation)
+    if is_misquoted and "sound" in (named := _named(keys["words"], observation, track)):
+        return named | {key: each for key, each in keys.items() if key != "words"}
     return keys if name is None else _named(name, observation, track) | keys
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tools.audio import measures, rhythm
 from tools.audio.levels import gain_to_db
 from tools.audio.spans import Span, describe, union
+from tools.backends.capabilities import EVENT_DETECTOR
 from tools.scene.entries import LabelledSpan, Word, overlap
 from tools.scene.scene import Scene
 from tools.text.languages import name_of
@@ -66,6 +67,9 @@ def parts(scene: Scene) -> str:
 
 
 def sounds(scene: Scene) -> str:
+    if not scene.has(EVENT_DETECTOR):
+        spans = [span for part in scene.parts.sounds for span in part.spans]
+        return f"No detector can name them, but sounds are heard at {describe(spans, scene.clip.rate_hz) or 'no time'}"
     return f"There is {_by_label(scene.tags, scene)}" if scene.tags else "No sound is recognised."
 
 
