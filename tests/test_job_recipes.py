@@ -23,9 +23,9 @@ def test_the_recipes_for_speech_and_music_do_what_they_say(run, llm, monkeypatch
     monkeypatch.setattr(pool.Pool, "poll", lambda own: iter([pool.process(own.waiting.popleft(), own.job)]))
     lines = (ROOT / "docs/recipes.md").read_text().splitlines()
     *_, podcast, intro, channel, ringtone = (shlex.split(each)[2:] for each in lines if each.startswith("audio-edit"))
-    for name, clip in {"talk": talk(), "tune": tone(2000, 12), "interview": SIDES, "song": SONG}.items():
+    for name, clip in {"talk": talk(), "tune": tone(2000, 12), "interview": SIDES}.items():
         save(clip, tmp_path / f"{name}.wav")
-    encoded(tmp_path / "song.mp3", "-i", tmp_path / "song.wav")
+    encoded(SONG, tmp_path / "song.mp3")
 
     def output(flags, line, *plan):
         llm.replies[:] = [expects(line), *[steps(*plan)] * 2]

@@ -1,9 +1,10 @@
-"""Spell out the lines and steps that the planner writes for short, such as a fault that it names like a sound."""
+"""Spell out the rubric lines that the planner writes for short, such as a fault that it names like a sound."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agent.planner.observation import Observation
+from tools.errors import ToolError
 from tools.scene import terms
 from tools.scene.faults import Fault
 
@@ -60,27 +61,18 @@ def _spelled(line: Written, observation: Observation) -> list[tuple[Written, Wri
     ]
 
 
-def step(given: Written, observation: Observation) -> Written:
-    """Return the step with the tool that does what it says, where the planner reached for a more general one."""
-    tool, target = given.get("tool"), given.get("target")
-    own: Written = {key: given[key] for key in ("on", "replaces") if key in given}
-    if tool == "swap" and {_keys(given.get(key)).get("channel") for key in ("one", "other")} == {"left", "right"}:
-        return {"tool": "channels", "to": "swapped", **own}
-    if tool not in ("remove", "cut"):
-        return given
-    if "clean" in observation.tools and (fault := fault_named(target, observation)):
-        return {"tool": "clean", "fault": fault, **own}
-    if _keys(target) == {"each": "pause"}:
-        return {"tool": "remove_silence", **own}
-    closes = given.get("close_gap", not observation.context.defaults.keep_timeline)
-    if closes and isinstance(target, Mapping) and "about" in target:
-        return {"tool": "cut", "target": target, **own}
-    return given
+def require_able(step: Written, observation: Observation) -> None:
+    """Refuse a step whose tool cannot act on its target, so that the planner chooses again."""
+    tool, target = step.get("tool"), step.get("target")
+    if tool == "swap" and {_keys(step.get(key)).get("channel") for key in ("one", "other")} == {"left", "right"}:
+        raise ToolError("swap exchanges stretches of time; channels can swap the sides")
+    if tool in ("remove", "cut") and "clean" in observation.tools and (fault := fault_named(target, observation)):
+        raise ToolError(f"{tool} cannot find {fault}; clean takes out such a fault")
+    if tool in ("remove", "cut") and _keys(target) == {"each": "pause"}:
+        raise ToolError(f"{tool} would run the words together; remove_silence shortens pauses")
 
 
 def fault_named(part: Any, observation: Observation) -> Fault | None:
-    if part == {"each": "filler"} and not observation.context.defaults.keep_timeline:
-        return "fillers"
     name = part.get("name") if isinstance(part, Mapping) and len(part) == 1 else part
     if not isinstance(name, str):
         return None

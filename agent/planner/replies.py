@@ -95,7 +95,9 @@ def _steps_on(members: Sequence[Target], observation: Observation) -> list[str]:
 
 
 def patch(reply: Any, observation: Observation) -> list[Proposal]:
-    steps = [jobs.step(each, observation) for step in Patch.model_validate(reply).steps for each in _split(step)]
+    steps = [each for step in Patch.model_validate(reply).steps for each in _split(step)]
+    for step in steps:
+        jobs.require_able(step, observation)
     proposals = [_proposal(step, observation) for step in steps]
     observation.before.plan.patched(proposals, observation.round)
     return proposals
