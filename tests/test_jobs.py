@@ -114,7 +114,7 @@ def test_one_step_makes_a_rough_recording_ready_to_publish():
 @pytest.mark.parametrize("order", [1, -1])
 def test_the_same_job_can_be_asked_for_and_done_piece_by_piece(order):
     lines = [{"removed": ["mains hum", "hiss", "pauses"]}, {"levelled": "all"}, {"normalised": "all", "lufs": -18}]
-    mends = [call("remove", ["mains hum", "hiss"]), use("remove_silence")][::order]
+    mends = [use("clean", fault="hum"), use("clean", fault="hiss"), use("remove_silence")][::order]
     steps = [*mends, use("level_voices"), use("normalise", lufs=-18)]
     assert lufs(done(ROUGH, lines, steps, *([steps[1:]] if order == 1 else []))) == pytest.approx(-18, abs=0.3)
 
@@ -146,9 +146,22 @@ def test_speakers_are_levelled_and_the_bed_stays():
 @pytest.mark.parametrize("hz", [50.1, 60])
 def test_hum_falls_with_its_harmonics_and_the_speech_stays(hz):
     high_pass = use("equalise", change="remove", band="bass", frequency_hz=90)
-    output = done(summed(TALK, HISS, mains(hz)), {"removed": "hum"}, call("remove", "hum"), high_pass)
+    output = done(summed(TALK, HISS, mains(hz)), {"removed": "hum"}, use("clean", fault="hum"), high_pass)
     assert db(output.samples - summed(TALK, HISS).samples) < db(mains(hz).samples) - 20
     assert db(part(output, 6, 9)) == pytest.approx(db(part(TALK, 6, 9)), abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "hint"),
+    [
+        (call("remove", "mains hum"), "clean takes out"),
+        (call("cut", "pauses"), "remove_silence"),
+        (call("remove", {"about": "beans"}), "cut takes out"),
+        (use("swap", one="left channel", other="right channel"), "channels can"),
+    ],
+)
+def test_a_step_that_cannot_work_is_refused_and_not_rewritten(wrong, hint):
+    assert hint in " ".join(outcome(ROUGH, [{"removed": "hum"}], wrong, HEARS).doubts)
 
 
 def test_speech_music_and_noise_are_not_taken_for_hum():
@@ -257,7 +270,7 @@ def test_a_topic_is_cut_from_a_noisy_recording():
     clip = WORDS.say("we", "grow", 1, "beans", 1, "we", "grow")
     clip = summed(clip, band(noise(clip.duration_s, rms=0.06), 2000, 6000))
     topic = {"about": "beans"}
-    output = done(clip, {"removed": topic}, call("remove", topic), listeners=WORDS.adapters)
+    output = done(clip, {"removed": topic}, call("cut", topic), listeners=WORDS.adapters)
     assert says(output) == "we grow we grow"
 
 

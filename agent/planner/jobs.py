@@ -70,6 +70,9 @@ def require_able(step: Written, observation: Observation) -> None:
         raise ToolError(f"{tool} cannot find {fault}; clean takes out such a fault")
     if tool in ("remove", "cut") and _keys(target) == {"each": "pause"}:
         raise ToolError(f"{tool} would run the words together; remove_silence shortens pauses")
+    closes = step.get("close_gap", not observation.context.defaults.keep_timeline)
+    if tool == "remove" and closes and isinstance(target, Mapping) and "about" in target:
+        raise ToolError("remove would leave a hole where the passage was; cut takes out its time too")
 
 
 def fault_named(part: Any, observation: Observation) -> Fault | None:

@@ -54,9 +54,9 @@ def remove(edit: Edit, target: Target, close_gap: bool | None = None) -> Result:
     """
     spans = union(edit.spans(target))
     if close_gap is None:
-        is_topic = target.about and edit.edition > 1
-        is_wordy = bool(target.words or target.each in WORDY or is_topic)
-        close_gap = not edit.defaults.keep_timeline and not edit.separated and is_wordy
+        close_gap = (
+            not edit.defaults.keep_timeline and not edit.separated and bool(target.words or target.each in WORDY)
+        )
     rest = complement(spans, edit.clip.frames)
     if close_gap:
         if not rest:
