@@ -158,6 +158,7 @@ def test_hum_falls_with_its_harmonics_and_the_speech_stays(hz):
         (call("cut", "pauses"), "remove_silence"),
         (call("remove", {"about": "beans"}), "cut takes out"),
         (use("swap", one="left channel", other="right channel"), "channels can"),
+        (use("polish", standard="podcast", lufs=-18), "leave lufs out"),
     ],
 )
 def test_a_step_that_cannot_work_is_refused_and_not_rewritten(wrong, hint):

@@ -62,7 +62,7 @@ def _spelled(line: Written, observation: Observation) -> list[tuple[Written, Wri
 
 
 def require_able(step: Written, observation: Observation) -> None:
-    """Refuse a step whose tool cannot act on its target, so that the planner chooses again."""
+    """Refuse a step that cannot do what it says, so that the planner chooses again."""
     tool, target = step.get("tool"), step.get("target")
     if tool == "swap" and {_keys(step.get(key)).get("channel") for key in ("one", "other")} == {"left", "right"}:
         raise ToolError("swap exchanges stretches of time; channels can swap the sides")
@@ -70,6 +70,8 @@ def require_able(step: Written, observation: Observation) -> None:
         raise ToolError(f"{tool} cannot find {fault}; clean takes out such a fault")
     if tool in ("remove", "cut") and _keys(target) == {"each": "pause"}:
         raise ToolError(f"{tool} would run the words together; remove_silence shortens pauses")
+    if step.get("standard") and step.get("lufs"):
+        raise ToolError("a standard has its own loudness, so leave lufs out, unless the request states that number")
     closes = step.get("close_gap", not observation.context.defaults.keep_timeline)
     if tool == "remove" and closes and isinstance(target, Mapping) and "about" in target:
         raise ToolError("remove would leave a hole where the passage was; cut takes out its time too")
