@@ -82,7 +82,7 @@ def test_apply_undo_and_redo_need_no_planner(tmp_path):
 @pytest.mark.parametrize(
     ("tool", "arguments", "message"),
     [
-        ("polish", {}, "there is no tool 'polish'"),
+        ("varnish", {}, "there is no tool 'varnish'"),
         ("volume", {"change": "sideways"}, "change"),
         ("volume", {"change": "quieter", "target": {"start_s": 20, "end_s": 30}}, "it lasts 4.00 s"),
         ("reverse", {"on": "audio2"}, "audio2"),
