@@ -15,6 +15,8 @@ COMMANDS = {
     "submit": "check a run, and pack it for the challenge",
     "doctor": "say which models work on this machine",
     "serve": "keep the models running between runs",
+    "edit": "open the editor in a browser",
+    "mcp": "serve the editor to an assistant, over MCP",
 }
 
 

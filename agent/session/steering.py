@@ -1,0 +1,216 @@
+"""Let a person change a session's steps by hand, with the same undo history as its instructions.
+
+Each change enters the trace as a given plan, which a submission refuses.
+"""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from agent.render import Rendering
+from agent.rubrics.outcome import Outcome, without_rubric
+from agent.session import history, places
+from agent.session.history import Version
+from agent.session.places import Place
+from agent.session.results import Result
+from agent.session.session import OnProgress, Session
+from agent.session.sheet import Row, Sheet
+from agent.validation import decoded, explain
+from tools.audio import timemap
+from tools.audio.spans import Span, hull
+from tools.audio.take import Take
+from tools.errors import InputError, ToolError
+from tools.registry import all_tools
+from tools.storage import replacing, write_text
+
+NAME = "sheets.json"
+SCALE = "scale"
+MAX_SCALE = 100
+SCALED_ARGUMENTS = {"strength", "db", "length_s"}  # A tool with one of these follows its step's scale.
+
+
+class Sheets(BaseModel):
+    format: Literal[1] = 1
+    sheets: list[Sheet]  # one for each version of the session
+
+
+def amounts(row: Row) -> dict[str, float]:
+    """Return the numbers that a step states, and its scale where that has an effect."""
+    step, tool = row.step, all_tools().get(row.step.tool)
+    stated = {name: value for name, value in step.args.items() if type(value) in (int, float)}
+    scalable = tool and SCALED_ARGUMENTS & set(tool.arguments.model_fields)
+    return stated | ({SCALE: step.scale} if step.scale != 1 or (scalable and not stated) else {})
+
+
+class Steering:
+    """`saved` is the folder from which the session was reopened, if it was."""
+
+    def __init__(self, session: Session, saved: Path | None = None) -> None:
+        self.session, self._history = session, session._history
+        self._sheets = [Sheet.of(version.plan) for version in self._history.versions]
+        if saved and (saved / NAME).is_file():
+            try:
+                stored = Sheets.model_validate_json(decoded(saved / NAME, history.MAX_MB)).sheets
+            except ValidationError as error:
+                raise InputError(f"{saved / NAME} cannot be opened: {explain(error)}") from error
+            # The Python API may have gone on with the session since, and it keeps no sheets.
+            for number, (sheet, version) in enumerate(zip(stored, self._history.versions, strict=False)):
+                if _asked(sheet) == _asked(Sheet.of(version.plan)):
+                    self._sheets[number] = sheet
+        self._refresh()
+
+    @property
+    def sheet(self) -> Sheet:
+        return self._sheets[self._history.position]
+
+    @property
+    def rendering(self) -> Rendering:
+        return self.session.outcome.rendering
+
+    @property
+    def folder(self) -> Path:
+        """Return the folder that holds the session's trace and audio while it is open."""
+        assert self.session._trace
+        return self.session._trace.folder
+
+    @property
+    def can_undo(self) -> bool:
+        return self._history.position > 0
+
+    @property
+    def can_redo(self) -> bool:
+        return self._history.position < len(self._history.versions) - 1
+
+    def tell(self, instruction: str, on_progress: OnProgress | None = None) -> Result:
+        return self._followed(lambda: self.session.tell(instruction, on_progress=on_progress), by_hand=False)
+
+    def apply(self, tool: str, /, **arguments: Any) -> Result:
+        return self._followed(lambda: self.session.apply(tool, **arguments), by_hand=True)
+
+    def undo(self) -> None:
+        if self.session.undo():
+            self._refresh()
+
+    def redo(self) -> None:
+        if self.session.redo():
+            self._refresh()
+
+    def switch(self, step_id: str, on: bool) -> None:
+        sheet, row = self._draft(step_id)
+        row.on = on
+        if on and row.places and not any(place.on for place in row.places):
+            _choose(row, [place.model_copy(update={"on": True}) for place in row.places])
+        self._commit(sheet)
+
+    def switch_place(self, step_id: str, number: int, on: bool) -> None:
+        """Switch one of a step's places, counted from 0. The step goes off with its last place."""
+        sheet, row = self._draft(step_id)
+        _place(row, number).on = on
+        _choose(row, row.places)
+        self._commit(sheet)
+
+    def move_place(self, step_id: str, number: int, seen_in: Take, span: Span) -> None:
+        """Make one of a step's places the content that lies at `span` of `seen_in`, an input or the output."""
+        sheet, row = self._draft(step_id)
+        if not (_place(row, number).on and (given := places.given_audio(self.rendering).get(step_id))):
+            raise InputError("switch it on before you move its edges")
+        anchors = timemap.anchors_of(seen_in.pieces, span)
+        parts = [part for anchor in anchors for part in timemap.spans_of(given.pieces, [anchor])]
+        if not parts:
+            raise InputError("none of that is in the audio that this step works on")
+        if parts != sorted(parts):
+            raise InputError("another step has put that stretch into a different order. Choose a shorter one")
+        row.places[number] = Place.of(given, hull(parts))
+        _choose(row, row.places)
+        self._commit(sheet)
+
+    def set_amount(self, step_id: str, name: str, value: float) -> None:
+        sheet, row = self._draft(step_id)
+        if name not in amounts(row):
+            raise InputError(f"step {step_id} has no amount called {name!r}")
+        if name == SCALE and not 0 < value <= MAX_SCALE:
+            raise InputError(f"the amount must be above 0, and at most {MAX_SCALE} times the usual one")
+        changed = {SCALE: value} if name == SCALE else {"args": row.step.args | {name: value}}
+        row.step = row.step.model_copy(update=changed)
+        try:
+            all_tools()[row.step.tool].arguments.model_validate(row.step.args)
+        except ValidationError as error:
+            raise InputError(explain(error)) from error
+        self._commit(sheet)
+
+    def save(self, folder: Path) -> None:
+        """Write a saved session and its sheets. Only what is new is copied, since an input may take gigabytes."""
+        for path in self.folder.iterdir():
+            copy = folder / path.name
+            if not copy.exists() or copy.stat().st_size != path.stat().st_size:
+                with replacing(copy) as draft:
+                    shutil.copyfile(path, draft)
+        write_text(folder / NAME, Sheets(sheets=self._sheets).model_dump_json())
+        write_text(folder / "plan.json", self.rendering.saved_plan.model_dump_json(indent=1))
+        write_text(folder / history.NAME, self._history.model_dump_json())
+
+    def _refresh(self) -> None:
+        self._sheets[self._history.position] = self.sheet.following(self.rendering, self.session.renderer.context)
+
+    def _followed(self, call: Callable[[], Result], by_hand: bool) -> Result:
+        sheet, position = self.sheet, self._history.position
+        result = call()
+        if self._history.position != position:
+            self._add(sheet, by_hand)
+        return result
+
+    def _add(self, sheet: Sheet, by_hand: bool = False) -> None:
+        following = sheet.following(self.rendering, self.session.renderer.context, by_hand)
+        self._sheets[self._history.position :] = [following]
+
+    def _draft(self, step_id: str) -> tuple[Sheet, Row]:
+        sheet = self.sheet.model_copy(deep=True)
+        row = sheet.row(step_id)
+        row.by_hand = True
+        return sheet, row
+
+    def _commit(self, sheet: Sheet) -> None:
+        """Render the sheet, and make it the next version. If a step can no longer run, nothing changes."""
+        session, plan = self.session, sheet.plan()
+        if len(plan.unheard()) > len(self.rendering.plan.unheard()):
+            raise InputError(f"step {plan.unheard()[0].id} would no longer be heard. Undo back to it instead")
+        with session._call():
+            session._announce(plan)
+            rendering = session._watched(session.renderer.steps(plan), None)
+            if failed := next((run for run in rendering.runs if run.error), None):
+                raise ToolError(f"then step {failed.step.id}, {failed.step.tool}, could not run: {failed.summary}")
+            if rendering.lacking:
+                raise ToolError(f"that cannot run here: {rendering.plan.steps[-1].args['reason']}")
+        session.outcome = _steered(session.outcome, rendering)
+        self._history.add(Version.of(session.outcome, session.instructions))
+        self._add(sheet)
+
+
+def _steered(before: Outcome, rendering: Rendering) -> Outcome:
+    """Judge each step by its own checks. A round's shortfalls go while it is off, and come back with it."""
+    outcome, rounds = without_rubric(rendering), {step.round for step in rendering.plan.steps}
+    of_rounds = {text for texts in before.by_round.values() for text in texts}
+    outcome.shortfalls = [text for text in before.shortfalls if text not in of_rounds]
+    outcome.shortfalls += [text for number in sorted(rounds) for text in before.by_round.get(number, [])]
+    outcome.by_round, outcome.refusals = before.by_round, before.refusals
+    return outcome
+
+
+def _asked(sheet: Sheet) -> list[tuple[str, str, dict[str, Any], float]]:
+    return [(step.id, step.tool, step.args, step.scale) for step in sheet.plan().steps]
+
+
+def _place(row: Row, number: int) -> Place:
+    if not (places.can_choose(row.step) and 0 <= number < len(row.places)):
+        raise InputError(f"step {row.step.id} has no such place to change")
+    return row.places[number]
+
+
+def _choose(row: Row, chosen: list[Place]) -> None:
+    left = [place for place in chosen if place.on]
+    row.places, row.places_chosen, row.on = chosen, True, bool(left)
+    if left:
+        row.step = places.held_to(row.step, left)

@@ -1,0 +1,97 @@
+"""Run the page's jobs one after another on one thread, since a session does one thing at a time."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any
+
+from agent.session.results import Cancelled
+from tools.errors import AgentError, readable
+
+
+@dataclass
+class Job:
+    title: str
+    run: Callable[["Job"], None]
+    is_instruction: bool = False
+    stages: list[tuple[str, str]] = field(default_factory=list)  # each stage's name and what it found
+    notice: str = ""  # the latest word from the models, such as that one is being fetched
+    began: float = field(default_factory=time.monotonic)
+    cancelled: bool = False
+    done: Future[None] = field(default_factory=Future)
+
+    def stop_if_cancelled(self) -> None:
+        if self.cancelled:
+            raise Cancelled("it was cancelled")
+
+
+class Jobs(logging.Handler):
+    """`publish` is called after each job, with its error if it had one. As a handler, this takes the notices."""
+
+    def __init__(self, publish: Callable[[str | None], None]) -> None:
+        super().__init__()
+        self._publish, self._revision = publish, 0
+        self._unfinished: list[Job] = []
+        self._queue: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        # As a daemon, a model call of several minutes does not keep Ctrl+C from ending the program.
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def add(self, title: str, run: Callable[[Job], None], is_instruction: bool = False) -> Job:
+        self._unfinished.append(job := Job(title, run, is_instruction))
+        self._queue.put(job)
+        return job
+
+    def cancel(self) -> None:
+        for job in list(self._unfinished):
+            job.cancelled = True
+
+    def stop(self) -> None:
+        self._queue.put(None)
+        self._thread.join(5)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for job in self._unfinished[:1]:
+            job.notice = readable(record.getMessage())
+
+    def progress(self) -> dict[str, Any]:
+        """Describe the job under way. The revision rises whenever there is a new view to fetch."""
+        job = next(iter(self._unfinished[:1]), None)
+        described = job and {
+            "title": job.title,
+            "is_instruction": job.is_instruction,
+            "stages": list(job.stages),
+            "notice": job.notice,
+            "seconds": int(time.monotonic() - job.began),
+            "cancelled": job.cancelled,
+        }
+        return {"job": described, "revision": self._revision}
+
+    def _work(self) -> None:
+        while job := self._queue.get():
+            job.began, failure = time.monotonic(), None
+            try:
+                job.stop_if_cancelled()
+                job.run(job)
+            except Exception as error:
+                failure = error
+            try:
+                self._publish(failure and _explained(failure))
+            except Exception:  # The thread must live on, or the page would wait for ever.
+                logging.getLogger(__name__).exception("The page could not be brought up to date.")
+            self._revision += 1
+            self._unfinished.pop(0)
+            job.done.set_exception(failure) if failure else job.done.set_result(None)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, Cancelled):
+        return "Cancelled. Nothing was changed."
+    if isinstance(error, AgentError | OSError):
+        return readable(str(error))
+    logging.getLogger(__name__).error("A job failed.", exc_info=error)
+    return readable(f"The editor has a bug: {error!r}. The terminal has the details.")

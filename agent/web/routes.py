@@ -1,0 +1,142 @@
+"""Define the addresses that the page calls. None of them takes a path: each looks its file up in the open work."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from pydantic import ValidationError
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import FileResponse, HTMLResponse, JSONResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from agent.report import details, templating
+from agent.trace import inputs
+from agent.validation import explain
+from agent.web import actions, sound
+from agent.web.studio import Studio
+from agent.web.work import Work
+from tools.audio.clip import Clip
+from tools.errors import AgentError
+from tools.storage import plain_suffix
+
+MAX_ACTION_BYTES = 100_000
+MAX_NAME_CHARACTERS = 120
+
+
+def application(studio: Studio, prefix: str, max_upload_mb: int) -> Starlette:
+    routes = [
+        Route("/progress", _progress),
+        Route("/view", _view),
+        Route("/scene", _scene),
+        Route("/act", _act, methods=["POST"], max_body_size=MAX_ACTION_BYTES),
+        Route("/cancel", _cancel, methods=["POST"]),
+        Route("/upload", _upload, methods=["POST"], max_body_size=max_upload_mb * 1_000_000),
+        Route("/audio/{sha256}", _audio),
+        Route("/peaks/{sha256}", _peaks),
+        Route("/video", _video),
+        Route("/stored/{name}", _stored),
+        Route("/download/{number:int}", _download),
+        Route("/details", _details),
+        Route("/rounds.css", lambda _: FileResponse(templating.FOLDER / "rounds.css")),
+        Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
+    ]
+    app = Starlette(routes=[Mount(prefix, routes=routes)], exception_handlers={AgentError: _refused, OSError: _refused})
+    app.state.studio, app.state.max_upload_mb = studio, max_upload_mb
+    return app
+
+
+def _refused(request: Request, error: Exception) -> Response:
+    return PlainTextResponse(str(error), 400)
+
+
+def _studio(request: Request) -> Studio:
+    studio: Studio = request.app.state.studio
+    return studio
+
+
+def _work(request: Request) -> Work:
+    if not (work := _studio(request).work):
+        raise HTTPException(404)
+    return work
+
+
+def _clip(request: Request) -> Clip:
+    if not (clip := _work(request).clips.get(request.path_params["sha256"])):
+        raise HTTPException(404)
+    return clip
+
+
+async def _progress(request: Request) -> Response:
+    return JSONResponse(_studio(request).jobs.progress())
+
+
+def _view(request: Request) -> Response:
+    return JSONResponse(_studio(request).view | {"max_upload_mb": request.app.state.max_upload_mb})
+
+
+def _scene(request: Request) -> Response:
+    return JSONResponse(_work(request).record.model_dump(include={"scene"})["scene"])
+
+
+async def _act(request: Request) -> Response:
+    try:
+        action = actions.ANY.validate_json(await request.body())
+    except ValidationError as error:
+        return PlainTextResponse(explain(error), 400)
+    _studio(request).submit(action)
+    return Response(status_code=202)
+
+
+async def _cancel(request: Request) -> Response:
+    _studio(request).cancel()
+    return Response(status_code=202)
+
+
+async def _upload(request: Request) -> Response:
+    """Take the body as a file. Its name is only a title, and a hint at its format."""
+    studio, title = _studio(request), request.query_params.get("name", "")[-MAX_NAME_CHARACTERS:] or "recording"
+    path = Path(tempfile.mkdtemp(dir=studio.scratch)) / f"upload{plain_suffix(Path(title))}"
+    try:
+        with path.open("wb") as file:
+            async for block in request.stream():
+                file.write(block)
+    except BaseException:
+        shutil.rmtree(path.parent)
+        raise
+    studio.open_upload(path, title)
+    return Response(status_code=202)
+
+
+def _audio(request: Request) -> Response:
+    return sound.as_wav(_clip(request), request.headers.get("range"))
+
+
+def _peaks(request: Request) -> Response:
+    return Response(sound.peaks(_clip(request)), media_type="application/octet-stream")
+
+
+def _video(request: Request) -> Response:
+    work = _work(request)
+    if not (work.has_picture and (path := inputs.kept(work.steering.folder, "audio1"))):
+        raise HTTPException(404)
+    return FileResponse(path, media_type="video/mp4")  # Browsers go by the content, whatever the container.
+
+
+def _stored(request: Request) -> Response:
+    stored = {path.name: path for path in _work(request).steering.folder.glob("*.wav")}
+    if not (path := stored.get(request.path_params["name"])):
+        raise HTTPException(404)
+    return FileResponse(path, media_type="audio/wav")
+
+
+def _download(request: Request) -> Response:
+    if not (path := _studio(request).downloads.get(request.path_params["number"])):
+        raise HTTPException(404)
+    return FileResponse(path, filename=path.name, media_type="application/octet-stream")
+
+
+def _details(request: Request) -> Response:
+    return HTMLResponse(details.render_rounds(_work(request).steering.folder, lambda path: [f"stored/{path.name}"]))

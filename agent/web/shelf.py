@@ -1,0 +1,96 @@
+"""Keep each piece of work in a folder of its own: a saved session, and what the page showed beside it."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import BaseFileLock, FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from agent.session import history
+from agent.trace.events import Status
+from agent.validation import decoded, explain
+from tools.errors import InputError
+
+NAME = "editor.json"
+
+
+class Lane(BaseModel):
+    name: str
+    spans_s: list[tuple[float, float]]
+
+
+class HeardScene(BaseModel):
+    """This is the scene of the first input. A word is its start, end and text, and whether a sentence begins."""
+
+    speakers: list[Lane]
+    sounds: list[Lane]
+    words: list[tuple[float, float, str, bool]]
+
+
+class Exchange(BaseModel):
+    """It holds what was asked and what came of it. The status holds for the audio whose hash is `output`."""
+
+    asked: str
+    status: Status
+    output: str
+    meaning: str = ""
+    changes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    answer: str | None = None
+
+
+class Record(BaseModel):
+    format: Literal[1] = 1
+    title: str
+    exchanges: list[Exchange] = []
+    scene: HeardScene | None = None
+
+
+def read(folder: Path) -> Record:
+    try:
+        return Record.model_validate_json(decoded(folder / NAME, history.MAX_MB))
+    except ValidationError as error:
+        raise InputError(f"{folder / NAME} cannot be opened: {explain(error)}") from error
+
+
+class Shelf:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def names(self) -> list[str]:
+        """Return the names of the folders, with the one that was saved last first."""
+        records = sorted(self.root.glob(f"*/{NAME}"), key=lambda path: -path.stat().st_mtime)
+        return [path.parent.name for path in records]
+
+    def listing(self) -> list[dict[str, Any]]:
+        found = []
+        for name in self.names():
+            title = f"{name} (damaged)"
+            with suppress(InputError):
+                title = read(self.root / name).title
+            found.append({"name": name, "title": title, "saved": (self.root / name / NAME).stat().st_mtime})
+        return found
+
+    def folder(self, name: str) -> Path:
+        if name not in self.names():
+            raise InputError("there is no such saved work")
+        return self.root / name
+
+    def take(self, name: str) -> BaseFileLock:
+        """Lock a folder, since two editors would save over each other."""
+        lock = FileLock(self.root / f"{name}.lock", thread_local=False)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise InputError("that work is open in an editor already") from None
+        return lock
+
+    def delete(self, name: str) -> None:
+        folder, lock = self.folder(name), self.take(name)
+        try:
+            shutil.rmtree(folder)
+        finally:
+            lock.release()

@@ -1,0 +1,90 @@
+// Take instructions and questions, and show the progress and the answer of each.
+
+import { badge, byId, clock, element, stretch } from "./dom.js";
+import { act, post } from "./server.js";
+import { asSelection, on, state, update } from "./state.js";
+
+const DONE = { heard: "Heard", understood: "Understood", planned: "Planned", edited: "Edited", checked: "Checked" };
+const NEXT = { heard: "Listening", understood: "Planning", planned: "Editing", edited: "Editing and checking", checked: "Deciding whether to try again" };
+const instruction = byId("instruction");
+let sent = ""; // An instruction that fails or is cancelled goes back into the box.
+let drawn = { exchanges: "", stages: "" };
+
+const scrollDown = () => (byId("talk-scroll").scrollTop = byId("talk-scroll").scrollHeight);
+
+function exchange({ asked, status, output, meaning, changes, notes, answer }) {
+  const part = (title, texts) => (texts.length ? [element("dt", {}, title), ...texts.map((text) => element("dd", { dir: "auto" }, text))] : []);
+  const isEarlier = output !== state.work.after.hash && changes.length > 0;
+  return element(
+    "article",
+    { className: isEarlier ? "exchange earlier" : "exchange" },
+    element("p", { className: "asked", dir: "auto" }, asked),
+    element(
+      "dl",
+      {},
+      ...part("Understood", meaning && !answer ? [meaning] : []),
+      ...part("Answer", answer ? [answer] : []),
+      ...part("Changed", changes.length || answer ? changes : ["Nothing"]),
+      ...part("Why it is not verified", notes.filter((note) => note !== answer)),
+    ),
+    element("p", {}, badge(status), isEarlier && element("small", {}, "for an earlier version")),
+  );
+}
+
+function drawExchanges() {
+  if (!state.work) return;
+  const { exchanges, after, name } = state.work;
+  const key = `${name} ${exchanges.length} ${after.hash}`;
+  if (key === drawn.exchanges) return;
+  drawn.exchanges = key;
+  const hint = element("p", { className: "empty" }, "Try “Cut the ums”, “Make this quieter” or “How many people speak?”");
+  byId("exchanges").replaceChildren(...(exchanges.length ? exchanges.map(exchange) : [hint]));
+  scrollDown();
+}
+
+function drawJob() {
+  const { job } = state;
+  byId("job").hidden = !job;
+  document.body.ariaBusy = Boolean(job);
+  if (!job) {
+    if (state.view?.error) instruction.value ||= sent;
+    sent = drawn.stages = "";
+    return;
+  }
+  byId("job-title").textContent = job.title;
+  byId("job-title").hidden = !job.is_instruction;
+  byId("job-notice").textContent = `${clock(job.seconds, 0)} ${job.notice}`;
+  const first = job.is_instruction ? "Listening and reading" : job.title;
+  const now = job.cancelled ? "Stopping at the end of this stage" : (NEXT[job.stages.at(-1)?.[0]] ?? first);
+  const key = `${job.stages.length} ${now}`;
+  if (key === drawn.stages) return;
+  drawn.stages = key;
+  const done = job.stages.map(([stage, text]) => element("li", {}, element("b", {}, `${DONE[stage]}: `), text));
+  byId("job-stages").replaceChildren(...done, element("li", {}, `${now}…`));
+  scrollDown();
+}
+
+byId("ask").onsubmit = async (event) => {
+  event.preventDefault();
+  const text = instruction.value.trim();
+  if (!text) return;
+  instruction.value = "";
+  const selection = state.selection && asSelection(state.selection);
+  if (await act({ do: "tell", text, selection })) sent = text;
+  else instruction.value = text;
+};
+
+instruction.onkeydown = (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  byId("ask").requestSubmit();
+};
+
+byId("cancel").onclick = () => post("cancel");
+byId("this").querySelector("button").onclick = () => update({ selection: null });
+on(["work"], drawExchanges);
+on(["job"], drawJob);
+on(["selection"], () => {
+  byId("this").hidden = !state.selection;
+  if (state.selection) byId("this").firstChild.textContent = `“This” is ${stretch(state.selection)}`;
+});

@@ -1,0 +1,21 @@
+// Show the rubrics, the attempts and the planner's messages, as the report does.
+
+import { byId } from "./dom.js";
+import { pause } from "./player.js";
+import { request } from "./server.js";
+
+const rounds = byId("rounds");
+
+byId("show-details").onclick = async () => {
+  pause();
+  rounds.textContent = "Reading the trace…";
+  byId("details").showModal();
+  try {
+    // The server escaped this markup, and the page's policy runs no inline script.
+    rounds.innerHTML = await (await request("details")).text();
+  } catch (error) {
+    rounds.textContent = error.message;
+  }
+};
+
+byId("details").onclose = () => rounds.replaceChildren();

@@ -1,0 +1,79 @@
+// Drag the edges of the place that is picked in the list of steps.
+
+import { byId, clamp, clock } from "./dom.js";
+import { seek, showSide } from "./player.js";
+import { act } from "./server.js";
+import { asSelection, duration, on, state, update } from "./state.js";
+import { leftOf, timeAt } from "./timeline.js";
+import { placeOn } from "./timemap.js";
+import { frame } from "./zoom.js";
+
+const SHORTEST_S = 0.01;
+const KEY_STEP_S = 0.02;
+const KEY_PAUSE_MS = 500; // Several presses of a key make one change.
+const handles = [byId("edge-start"), byId("edge-end")];
+let span = null;
+let timer = null;
+
+const hull = (spans) => [spans[0][0], spans.at(-1)[1]];
+
+export function pick(step, number) {
+  const place = step.places[number];
+  if (!place[state.side].length) showSide(place.before.length ? "before" : "after");
+  update({ picked: { step: step.id, number }, selection: null });
+  const spans = placeOn(state.work, place, state.side);
+  if (!spans.length) return;
+  frame(hull(spans));
+  seek(spans[0][0]);
+  if (span) handles[0].focus();
+}
+
+function find() {
+  clearTimeout(timer);
+  const step = state.work?.steps.find((each) => each.id === state.picked?.step);
+  const place = step?.can_choose && step.heard && step.places[state.picked.number];
+  span = place?.on && place[state.side].length ? hull(place[state.side]) : null;
+  draw();
+}
+
+function draw() {
+  handles.forEach((handle, end) => {
+    handle.hidden = !span || span[end] < state.shown[0] || span[end] > state.shown[1] + 1e-6;
+    if (!span) return;
+    handle.style.left = leftOf(span[end]);
+    handle.ariaValueMax = duration().toFixed(2);
+    handle.ariaValueNow = span[end].toFixed(2);
+    handle.ariaValueText = clock(span[end]);
+  });
+}
+
+function moveEdge(end, time) {
+  span[end] = end ? clamp(time, span[0] + SHORTEST_S, duration()) : clamp(time, 0, span[1] - SHORTEST_S);
+  draw();
+}
+
+function send() {
+  act({ do: "move", step: state.picked.step, place: state.picked.number, selection: asSelection(span) });
+}
+
+handles.forEach((handle, end) => {
+  handle.onpointerdown = (down) => {
+    const was = span[end];
+    handle.setPointerCapture(down.pointerId);
+    handle.onpointermove = (move) => moveEdge(end, timeAt(move));
+    handle.onlostpointercapture = () => {
+      handle.onpointermove = null;
+      if (span && span[end] !== was) send();
+    };
+  };
+  handle.onkeydown = (event) => {
+    const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!direction) return;
+    event.preventDefault();
+    moveEdge(end, span[end] + direction * KEY_STEP_S * (event.shiftKey ? 10 : 1));
+    clearTimeout(timer);
+    timer = setTimeout(send, KEY_PAUSE_MS);
+  };
+});
+on(["work", "side", "picked"], find);
+on(["shown"], draw);

@@ -1,0 +1,48 @@
+// Open a dropped or chosen file, or saved work.
+
+import { byId, element } from "./dom.js";
+import { act, post } from "./server.js";
+import { on, state, update } from "./state.js";
+
+async function upload(files) {
+  if (!files.length) return;
+  const [file, limit] = [files[0], state.view.max_upload_mb];
+  if (files.length > 1) return update({ error: "Drop one file. To combine several, name them when you start the editor." });
+  if (file.size > limit * 1e6) return update({ error: `${file.name} is over the limit of ${limit} MB. Name it when you start the editor instead.` });
+  byId("opening").textContent = `Reading ${file.name}…`;
+  if (!(await post(`upload?name=${encodeURIComponent(file.name)}`, file))) byId("opening").textContent = "";
+}
+
+function savedItem({ name, title, saved }) {
+  const remove = () => confirm(`Delete the edits of ${title}? Your own file stays.`) && act({ do: "delete", work: name });
+  return element(
+    "li",
+    {},
+    element("button", { className: "plain", onclick: () => act({ do: "reopen", work: name }) }, title),
+    element("span", { className: "quiet" }, new Date(saved * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })),
+    element("button", { className: "plain", ariaLabel: `Delete ${title}`, onclick: remove }, "Delete"),
+  );
+}
+
+byId("choose").onclick = () => byId("file").click();
+byId("file").onchange = ({ target }) => upload([...target.files]).then(() => (target.value = ""));
+byId("close").onclick = () => act({ do: "close" });
+
+document.ondragover = (event) => {
+  if (!event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  document.body.classList.add("dropping");
+};
+document.ondragleave = () => document.body.classList.remove("dropping");
+document.ondrop = (event) => {
+  document.body.classList.remove("dropping");
+  if (!event.dataTransfer.files.length) return;
+  event.preventDefault();
+  upload([...event.dataTransfer.files]);
+};
+
+on(["view"], () => {
+  byId("saved").hidden = !state.view.saved.length;
+  byId("saved").querySelector("ul").replaceChildren(...state.view.saved.map(savedItem));
+});
+on(["job", "view"], () => (byId("opening").textContent = state.job ? `${state.job.title}…` : ""));

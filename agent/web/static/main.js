@@ -1,0 +1,35 @@
+// Start the page, and keep its header and its error message up to date.
+
+import "./conversation.js";
+import "./details.js";
+import "./exporting.js";
+import "./files.js";
+import "./keys.js";
+import "./picture.js";
+import "./transcript.js";
+import "./steps.js";
+import { badge, byId } from "./dom.js";
+import { act, follow } from "./server.js";
+import { on, state, update } from "./state.js";
+
+on(["work"], () => {
+  const { work } = state;
+  byId("start").hidden = Boolean(work);
+  byId("editor").hidden = byId("tools").hidden = !work;
+  document.title = byId("title").textContent = work?.title ?? "Audio editor";
+  const isEdited = work?.steps.some((step) => step.on) || (work && work.status !== "verified");
+  byId("status").replaceChildren(isEdited ? badge(work.status) : "");
+  byId("status").title = work?.notes.join("\n") ?? "";
+  byId("undo").disabled = !work?.can_undo;
+  byId("redo").disabled = !work?.can_redo;
+});
+
+on(["error"], () => {
+  byId("error").hidden = !state.error;
+  byId("error").firstElementChild.textContent = state.error;
+});
+
+byId("error").querySelector("button").onclick = () => update({ error: null });
+byId("undo").onclick = () => act({ do: "undo" });
+byId("redo").onclick = () => act({ do: "redo" });
+follow();

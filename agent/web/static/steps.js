@@ -1,0 +1,84 @@
+// List the steps, each with its switch, its amounts and its places.
+
+import { badge, byId, element, stretch } from "./dom.js";
+import { pick } from "./edges.js";
+import { act } from "./server.js";
+import { on, state } from "./state.js";
+import { wordsIn } from "./transcript.js";
+
+const UNITS = { db: "dB", s: "s", hz: "Hz", bpm: "BPM", lufs: "LUFS" };
+const OPEN_UP_TO = 6; // places
+const list = byId("steps");
+const opened = new Map(); // whether the person opened or closed a step's places, by its id
+
+function draw() {
+  if (!state.work) return;
+  const focused = list.contains(document.activeElement) && document.activeElement.id;
+  const empty = element("p", { className: "empty" }, "Each edit appears here, where you can change it or switch it off.");
+  list.replaceChildren(...(state.work.steps.length ? state.work.steps.map(row) : [empty]));
+  if (focused) byId(focused)?.focus({ preventScroll: true });
+}
+
+function row(step) {
+  const name = step.tool.replaceAll("_", " ");
+  const onchange = ({ target }) => act({ do: "switch", step: step.id, on: target.checked });
+  const toggle = element("input", { id: `on-${step.id}`, type: "checkbox", role: "switch", checked: step.on, ariaLabel: `${name} (${step.id})`, onchange });
+  const amounts = Object.entries(step.amounts).map(([key, value]) => amount(step, key, value));
+  return element(
+    "div",
+    { className: step.on ? "row" : "row off" },
+    element("div", { className: "group" }, toggle, element("b", {}, name), element("span", { className: "quiet last" }, step.by_hand && "by hand"), step.doubts.length && badge("unverified")),
+    element("p", { className: "summary quiet", title: step.summary }, step.summary),
+    step.on && !step.heard && step.tool !== "cannot" && element("p", { className: "quiet" }, "It works on a step that is off."),
+    ...step.doubts.map((doubt) => element("p", { className: "fault" }, doubt)),
+    element("div", { className: "group controls" }, step.places.length === 1 && placeButton(step, 0), ...amounts),
+    step.places.length > 1 && places(step),
+  );
+}
+
+function amount(step, name, value) {
+  const factor = name === "scale" ? 100 : 1;
+  const label = name === "scale" ? "% strength" : name.split("_").map((word) => UNITS[word] ?? word).join(" ");
+  const input = element("input", { id: `amount-${step.id}-${name}`, type: "number", step: "any", value: Number((value * factor).toFixed(3)), disabled: !step.heard });
+  input.onchange = () => input.value && act({ do: "amount", step: step.id, name, value: input.valueAsNumber / factor });
+  return element("label", { className: "group" }, input, label);
+}
+
+function placeButton(step, number) {
+  const { before, after } = step.places[number];
+  const spans = before.length ? before : after;
+  if (!spans.length) return null;
+  const title = step.can_choose ? "Show it, and drag its edges. The times are those of the input" : "Show it";
+  const button = element("button", { id: `place-${step.id}-${number}`, className: "plain time", title }, stretch([spans[0][0], spans.at(-1)[1]]));
+  button.onclick = () => pick(step, number);
+  button.ariaPressed = isPicked(button);
+  return button;
+}
+
+const isPicked = (button) => button.id === `place-${state.picked?.step}-${state.picked?.number}`;
+
+// A step may have thousands of places, so they are built only when their list is open.
+function places(step) {
+  const items = element("ul");
+  const count = `${step.places.filter((place) => place.on).length} of ${step.places.length} places`;
+  const open = opened.get(step.id) ?? step.places.length <= OPEN_UP_TO;
+  const details = element("details", { open }, element("summary", { id: `places-${step.id}` }, count), items);
+  const fill = () => details.open && !items.firstChild && items.append(...step.places.map((_, number) => placeItem(step, number)));
+  details.ontoggle = () => {
+    if (details.open !== open || opened.has(step.id)) opened.set(step.id, details.open);
+    fill();
+  };
+  fill();
+  return details;
+}
+
+function placeItem(step, number) {
+  const place = step.places[number];
+  const onchange = ({ target }) => act({ do: "switch", step: step.id, place: number, on: target.checked });
+  const box = element("input", { id: `on-${step.id}-${number}`, type: "checkbox", checked: place.on, ariaLabel: `Place ${number + 1} of ${step.id}`, onchange });
+  const said = place.before.flatMap(wordsIn).slice(0, 12).map((word) => word.text).join(" ");
+  return element("li", { className: "group" }, step.can_choose && box, placeButton(step, number), element("span", { className: "quiet" }, said));
+}
+
+on(["work", "scene"], draw);
+on(["picked"], () => list.querySelectorAll("button.time").forEach((button) => (button.ariaPressed = isPicked(button))));

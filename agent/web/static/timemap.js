@@ -1,0 +1,71 @@
+// Find the same moment of the content before and after the edits.
+
+import { clamp } from "./dom.js";
+
+const orders = new WeakMap();
+
+// Return the index of the last entry whose key is at most `value`, or -1. The entries are sorted by that key.
+export function lastUpTo(entries, value, key) {
+  let [low, high] = [0, entries.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (key(entries[middle]) <= value) low = middle + 1;
+    else high = middle;
+  }
+  return low - 1;
+}
+
+function piecesBy(work, side) {
+  if (!orders.has(work)) {
+    const firsts = work.pieces.filter((piece) => !piece.copy);
+    orders.set(work, {
+      before: (firsts.length ? firsts : work.pieces).toSorted((a, b) => a.before[0] - b.before[0]),
+      after: work.pieces.toSorted((a, b) => a.after[0] - b.after[0]),
+    });
+  }
+  return orders.get(work)[side];
+}
+
+function through(piece, time, from, to) {
+  const [start, end] = piece[from];
+  const share = clamp((time - start) / (end - start), 0, 1);
+  return piece[to][0] + (piece.backwards ? 1 - share : share) * (piece[to][1] - piece[to][0]);
+}
+
+// A moment that the other side lacks, such as one that was cut, leads to the place where it would be.
+export function moment(work, time, from, to) {
+  if (from === to) return time;
+  const pieces = piecesBy(work, from);
+  const piece = pieces[Math.max(0, lastUpTo(pieces, time, (each) => each[from][0]))];
+  return piece ? through(piece, time, from, to) : Math.min(time, work[to].seconds);
+}
+
+// Return the stretches in which a span of the input is heard on a side. There are none if it was cut.
+export function heardAt(work, [start, end], side) {
+  if (side === "before") return [[start, end]];
+  const pieces = piecesBy(work, "before");
+  const found = [];
+  for (let n = Math.max(0, lastUpTo(pieces, start, (each) => each.before[0])); pieces[n]?.before[0] < end; n++) {
+    const ends = [start, end].map((time) => through(pieces[n], time, "before", "after")).sort((a, b) => a - b);
+    if (ends[1] - ends[0] > 0.002) found.push(ends);
+  }
+  return found;
+}
+
+// Return the stretches that a step's place takes on a side. One that is not there is a single moment.
+export function placeOn(work, place, side) {
+  const other = side === "before" ? "after" : "before";
+  if (place[side].length || !place[other].length) return place[side];
+  const time = moment(work, place[other][0][0], other, side);
+  return [[time, time]];
+}
+
+// Return the playhead and the shown stretch for another side, or for a new version of the work.
+export function carried({ work, side, time, shown }, newWork, newSide) {
+  const newTime = moment(newWork, moment(work, time, side, "before"), "before", newSide);
+  const total = newWork[newSide].seconds;
+  const width = shown[1] - shown[0];
+  if (width >= Math.min(total, work[side].seconds) - 1e-6) return { time: newTime, shown: [0, total] };
+  const start = clamp(shown[0] + newTime - time, 0, total - width);
+  return { time: newTime, shown: [start, start + width] };
+}

@@ -1,0 +1,185 @@
+"""The studio holds the open work, turns the page's actions into jobs, and saves after each."""
+
+import logging
+import re
+import shutil
+import tempfile
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+from typing import Any, Self
+
+from agent.session import exports, history
+from agent.session.editor import Editor
+from agent.session.steering import Steering
+from agent.web import actions, shelf, view
+from agent.web.jobs import Job, Jobs
+from agent.web.shelf import Record, Shelf
+from agent.web.work import Work
+from tools.errors import InputError, readable
+from tools.storage import digest, file_name
+
+LISTENS_UNASKED_S = 300  # Listening to more takes minutes on a laptop, so the person decides.
+TITLES = {"listen": "Listening", "export": "Exporting", "reopen": "Opening", "close": "Closing", "delete": "Deleting"}
+
+
+class Studio:
+    def __init__(self, editor: Editor, folder: Path) -> None:
+        self._editor, self._shelf = editor, Shelf(folder)
+        self.scratch = Path(tempfile.mkdtemp(prefix="audio-editor-"))  # for uploads and downloads
+        self.work: Work | None = None
+        self.downloads: dict[int, Path] = {}
+        self._download_numbers, self._export_notes = count(1), list[str]()
+        self._held = ExitStack()  # the lock of the open work
+        self.view: dict[str, Any] = {}
+        self._publish(None)
+        self.jobs = Jobs(self._publish)
+        self._handlers = [self.jobs, logging.StreamHandler()]
+        for handler in self._handlers:
+            logging.getLogger("agent").addHandler(handler)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+        self.jobs.stop()
+        for handler in self._handlers:
+            logging.getLogger("agent").removeHandler(handler)
+        self._held.close()
+        shutil.rmtree(self.scratch)
+
+    def begin(self, paths: Sequence[Path], item_id: str | None = None, track: int | None = None) -> None:
+        """Open what the command names, and raise if that fails. With no paths, go on with the latest work."""
+        if item_id is not None and not (len(paths) == 1 and paths[0].is_dir()):
+            raise InputError("--id names an item of a run folder, so give one such folder")
+        if paths:
+            self.jobs.add("Opening", lambda _: self._open_paths(paths, item_id, track)).done.result()
+        elif names := self._shelf.names():
+            self.submit(actions.OnSaved(do="reopen", work=names[0]))
+
+    def open_upload(self, path: Path, title: str) -> None:
+        def run(_: Job) -> None:
+            try:
+                self._open(uuid.uuid4().hex[:16], title, lambda: Steering(self._editor.open(path)))
+            except InputError as error:
+                raise InputError(str(error).replace(str(path), title)) from error
+
+        self.jobs.add("Opening", run).done.add_done_callback(lambda _: shutil.rmtree(path.parent, ignore_errors=True))
+
+    def submit(self, action: actions.Action) -> None:
+        title = action.text if isinstance(action, actions.Tell) else TITLES.get(action.do, "Editing")
+        self.jobs.add(title, lambda job: self._run(action, job), is_instruction=action.do == "tell")
+
+    def cancel(self) -> None:
+        self.jobs.cancel()
+        if self.work:
+            self.work.steering.session.cancel()
+
+    def _run(self, action: actions.Action, job: Job) -> None:
+        if isinstance(action, actions.OnSaved):
+            if action.do == "delete":
+                self._shelf.delete(action.work)
+            else:
+                self._reopen(action.work)
+        elif not (work := self.work):
+            raise InputError("open a recording first")
+        elif isinstance(action, actions.Export):
+            self._export(work, action)
+        elif action.do == "close":
+            work.save()
+            self._close()
+        else:
+            _edit(work, action, job)
+            work.save()
+
+    def _open_paths(self, paths: Sequence[Path], item_id: str | None, track: int | None) -> None:
+        """Work is found again by its paths, for as long as the files there are unchanged."""
+        first, editor = paths[0], self._editor
+        if missing := [path for path in paths if not path.exists()]:
+            raise InputError(f"{missing[0]}: no such file")
+        if first.is_dir() and len(paths) > 1:
+            raise InputError("give one folder, or files")
+        files = sorted([*first.glob(history.NAME), *first.glob("items/*/result.json")]) if first.is_dir() else paths
+        stamps = [(readable(str(path.resolve())), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+        name = digest(stamps, item_id, track)[:16]
+        title = readable(", ".join(filter(None, [*(path.resolve().name for path in paths), item_id])))
+        if name in self._shelf.names():
+            self._reopen(name)
+        elif (first / history.NAME).is_file():
+            self._open(name, title, lambda: Steering(editor.reopen(first), first))
+        elif first.is_dir():
+            self._open(name, title, lambda: Steering(editor.resume(first, id=item_id)))
+        else:
+            self._open(name, title, lambda: Steering(editor.open(*paths, track=track)))
+
+    def _reopen(self, name: str) -> None:
+        folder = self._shelf.folder(name)
+        self._open(name, shelf.read(folder), lambda: Steering(self._editor.reopen(folder), folder))
+
+    def _open(self, name: str, record: Record | str, opened: Callable[[], Steering]) -> None:
+        """Open a piece of work, given its record or a new title. If that fails, the earlier one stays open."""
+        with ExitStack() as stack:
+            stack.callback(self._shelf.take(name).release)
+            work = Work(opened(), Record(title=record) if isinstance(record, str) else record, self._shelf.root / name)
+            work.save()
+            self._close()
+            self.work, self._held = work, stack.pop_all()
+        if not work.record.scene and work.before.clip.duration_s <= LISTENS_UNASKED_S:
+            self.submit(actions.Plain(do="listen"))
+
+    def _close(self) -> None:
+        self._held.close()
+        self.work = None
+        self._drop_downloads()
+
+    def _export(self, work: Work, action: actions.Export) -> None:
+        self._drop_downloads()
+        stem = re.sub(r"[^\w ,.-]", "_", Path(work.record.title).stem)[:50].lstrip(".") or "recording"
+        folder = self.scratch / "downloads"
+        folder.mkdir()
+        path = folder / file_name(f"{stem}.edited{action.suffix}")
+        try:
+            self._export_notes = exports.write(work.steering.session, action.kind, path)
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), path.name)) from error
+        self.downloads = {next(self._download_numbers): each for each in sorted(folder.iterdir())}
+
+    def _drop_downloads(self) -> None:
+        self.downloads, self._export_notes = {}, []
+        shutil.rmtree(self.scratch / "downloads", ignore_errors=True)
+
+    def _publish(self, error: str | None) -> None:
+        """Replace the view whole, so that a request never sees the session halfway through a job."""
+        self.view = {
+            "work": view.of(self.work) if self.work else None,
+            "saved": [] if self.work else self._shelf.listing(),
+            "downloads": [{"number": number, "name": readable(path.name)} for number, path in self.downloads.items()],
+            "export_notes": self._export_notes,
+            "error": error,
+        }
+
+
+def _edit(work: Work, action: actions.Action, job: Job) -> None:
+    steering = work.steering
+    match action:
+        case actions.Tell():
+            work.tell(action, job)
+        case actions.Apply():
+            work.apply(action)
+        case actions.Switch(place=int(place)):
+            steering.switch_place(action.step, place, action.on)
+        case actions.Switch():
+            steering.switch(action.step, action.on)
+        case actions.Move():
+            steering.move_place(action.step, action.place, *work.selected(action.selection))
+        case actions.Amount():
+            steering.set_amount(action.step, action.name, action.value)
+        case actions.Plain(do="undo"):
+            steering.undo()
+        case actions.Plain(do="redo"):
+            steering.redo()
+        case actions.Plain(do="listen"):
+            work.listen(job)

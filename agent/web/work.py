@@ -1,0 +1,110 @@
+"""A piece of work is one open recording. It carries out the page's edits on its session."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from agent.session.results import Progress, Result
+from agent.session.steering import Steering
+from agent.trace import inputs
+from agent.web import actions, shelf
+from agent.web.actions import Selection
+from agent.web.jobs import Job
+from agent.web.shelf import Exchange, HeardScene, Lane, Record
+from tools.audio import timemap
+from tools.audio.clip import Clip
+from tools.audio.description import describe
+from tools.audio.spans import Span, describe as describe_spans, intersection
+from tools.audio.take import Take
+from tools.backends.capabilities import EVENT_DETECTOR
+from tools.errors import InputError
+from tools.scene.entries import Part
+from tools.storage import write_text
+
+
+class Work:
+    def __init__(self, steering: Steering, record: Record, folder: Path) -> None:
+        self.steering, self.record, self.folder = steering, record, folder
+        source = inputs.kept(steering.folder, "audio1")
+        self.has_picture = bool(source and describe(source, 1).has_picture)
+
+    @property
+    def before(self) -> Take:
+        return self.steering.rendering.workspace.originals["audio1"]
+
+    @property
+    def after(self) -> Take:
+        return self.steering.rendering.output
+
+    @property
+    def clips(self) -> dict[str, Clip]:
+        return {take.clip.sha256: take.clip for take in (self.before, self.after)}
+
+    def save(self) -> None:
+        self.steering.save(self.folder)
+        write_text(self.folder / shelf.NAME, self.record.model_dump_json())
+
+    def tell(self, action: actions.Tell, job: Job) -> None:
+        def report(progress: Progress) -> None:
+            job.stages.append((progress.stage, progress.text))
+            job.stop_if_cancelled()
+
+        text = action.text.strip()
+        if text and action.selection:
+            text += f' ("This" is the selection: {describe_spans(self._in_output(action.selection), self._rate_hz)}.)'
+        self._note(text, self.steering.tell(text, report))
+
+    def apply(self, action: actions.Apply) -> None:
+        spans = self._in_output(action.selection)
+        stretches = [{"start_s": span.start / self._rate_hz, "end_s": span.end / self._rate_hz} for span in spans]
+        arguments: dict[str, Any] = {"target": stretches[0] if len(stretches) == 1 else {"any_of": stretches}}
+        result = self.steering.apply(action.tool, **arguments, **dict(action.args.items()))
+        self._note(f"By hand: {action.tool.replace('_', ' ')}", result)
+
+    def listen(self, job: Job) -> None:
+        """Find the speakers, words and sounds of the first input. The page carries them through the edits."""
+        clip, context = self.before.clip, self.steering.session.renderer.context
+        parts = context.scene(clip).parts
+
+        def seconds(span: Span) -> tuple[float, float]:
+            return round(span.start / clip.rate_hz, 4), round(span.end / clip.rate_hz, 4)
+
+        def lanes(found: list[Part]) -> list[Lane]:
+            return [Lane(name=part.name, spans_s=list(map(seconds, part.spans))) for part in found]
+
+        speakers = lanes(parts.speakers)
+        job.stages.append(("heard", f"{len(speakers)} speaker(s)"))
+        job.stop_if_cancelled()
+        words = [
+            (*seconds(word.span), word.text, not number)
+            for sentence in parts.sentences
+            for number, word in enumerate(sentence.words)
+        ]
+        job.stages.append(("heard", f"{len(words)} word(s)"))
+        job.stop_if_cancelled()
+        sounds = lanes(parts.sounds) if context.backends.has(EVENT_DETECTOR) else []
+        self.record.scene = HeardScene(speakers=speakers, sounds=sounds, words=words)
+
+    def selected(self, selection: Selection) -> tuple[Take, Span]:
+        take = next((take for take in (self.before, self.after) if take.clip.sha256 == selection.audio), None)
+        if not take:
+            raise InputError("the audio has changed since that was selected. Select it again")
+        span = Span(take.clip.to_frames(selection.start_s), take.clip.to_frames(selection.end_s))
+        if not (inside := intersection([span], [take.clip.whole])):
+            raise InputError("the selection is empty")
+        return take, inside[0]
+
+    @property
+    def _rate_hz(self) -> int:
+        return self.after.clip.rate_hz
+
+    def _in_output(self, selection: Selection) -> list[Span]:
+        take, span = self.selected(selection)
+        if take is self.after:
+            return [span]
+        if not (spans := timemap.spans_of(self.after.pieces, timemap.anchors_of(take.pieces, span))):
+            raise InputError("all of the selection is cut out already")
+        return spans
+
+    def _note(self, asked: str, result: Result) -> None:
+        self.record.exchanges.append(Exchange(asked=asked, output=self.after.clip.sha256, **asdict(result)))
