@@ -4,7 +4,9 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from browsing import chromium
 from conftest import serving
+from fakes import context
 from harness import save, without_backends
 from signals import chain, noise, tone
 
@@ -14,11 +16,12 @@ from agent.challenge.scoring.records import MmaeRubric
 from agent.models.clients import Models
 from agent.models.startup import start_planner
 from agent.plan.steps import Plan, Step
-from agent.report import details, history, spectrogram
+from agent.render import Renderer
+from agent.report import details, history, marks, spectrogram
 from agent.runs import manifest
 from agent.runs.folder import RunFolder
 from agent.runs.item import Job, process
-from agent.trace.events import Heard, PlanGiven, ToolCall
+from agent.trace.events import Heard, InputRead, ItemEnded, PlanGiven, ToolCall
 from agent.trace.requirements import Question
 
 HTML = "<img src=x onerror=\"document.title='run'\"></script><b>é</b>"
@@ -27,7 +30,7 @@ QUIETER = {"tool": "volume", "change": "quieter", "db": 6}
 ITEMS = {
     ODD_ID: (f"Down 6 dB from 2 to 3 s {HTML}", [QUIETER, QUIETER | {"target": {"start_s": 2, "end_s": 3}}]),
     "cut": ("Cut from 1 to 2 s", [{"tool": "cut", "target": {"start_s": 1, "end_s": 2}}]),
-    "refused": ("Flip it", []),
+    "refused": ("Flip it, the dog\u2019s “café” barking", []),
 }
 
 
@@ -55,10 +58,8 @@ def folder(made, tmp_path):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium is on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
@@ -164,7 +165,7 @@ def test_an_item_with_files_missing_still_gets_its_details(folder, tmp_path):
     assert "No picture" in (folder.item("cut") / "report.js").read_text()
     report.write_item(folder, item, {"audio1": noise(4)})
     assert "No picture" not in (folder.item("cut") / "report.js").read_text()
-    assert history.read(tmp_path / "gone.jsonl").edited_s("output") == []
+    assert marks.of(history.read(tmp_path / "gone.jsonl"), "output") == {}
 
 
 def test_heard_rubrics_and_a_given_plan_are_shown(folder):
@@ -195,3 +196,77 @@ def test_a_long_file_is_drawn_without_being_read_whole(tmp_path, monkeypatch):
     clip = chain(tone(440, 100, 4000), tone(880, 30, 4000))
     monkeypatch.delattr("tools.audio.reading.read")
     assert spectrogram.of_file(save(clip, tmp_path / "long.wav", "FLOAT")) == spectrogram.of_clip(clip)
+
+
+def shown_ids(page):
+    return page.locator(".item:not([hidden]) .id").all_text_contents()
+
+
+def test_search_links_and_back_agree(folder, page):
+    report.refresh(folder)
+    page.goto((folder.root / "report.html").as_uri())
+    page.get_by_role("button", name="not verified 1").click()
+    assert shown_ids(page) == ["refused"]
+    page.get_by_role("button", name="all 3").click()
+    words = """barking "cafe" dog's"""
+    page.get_by_role("searchbox").fill(words)
+    assert shown_ids(page) == ["refused"]
+
+    page.evaluate("location.hash = 'cut'")
+    page.locator("#cut .files").wait_for()
+    assert (page.get_by_role("searchbox").input_value(), shown_ids(page)) == ("", list(ITEMS))
+    page.locator("#cut audio").first.evaluate("audio => { audio.loop = true; return audio.play(); }")
+    page.go_back()
+    page.locator("#cut").wait_for(state="hidden")
+    assert (page.get_by_role("searchbox").input_value(), shown_ids(page)) == (words, ["refused"])
+    assert page.locator("#cut audio").first.evaluate("audio => audio.paused")
+
+    link = page.locator(".link").first.evaluate("link => link.href")
+    page.goto("about:blank")
+    page.goto(link)
+    assert page.locator(".item[open] .id").all_text_contents() == [ODD_ID]
+
+
+def test_a_phone_shows_the_planner_s_messages_a_missing_file_and_a_failure(folder, page):
+    report.refresh(folder)
+    folder.audio("cut").unlink()
+    page.set_viewport_size({"width": 390, "height": 500})
+    page.goto((folder.root / "report.html").as_uri() + "#cut")
+    item = page.locator("#cut")
+    item.get_by_text("audio/cut.wav is missing").wait_for()
+    asked, answered = item.locator(".attempt .said").first.locator("> pre").all_text_contents()
+    assert "Cut from 1 to 2 s" in asked and '"tool": "cut"' in answered and "\n" in answered
+    assert item.get_by_label("Before: audio1").count() == 1 and not page.locator("audio:not([aria-label])").count()
+    assert item.locator(".step > div").first.bounding_box()["width"] > 300
+    assert item.locator(".legend").inner_text().split() == ["removed", "changed"]
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+    page.evaluate("location.hash = 'refused'")
+    page.get_by_text("The edit failed, so this is").wait_for()
+    page.evaluate("location.hash = 'cut'")
+    page.wait_for_function("scrollY < 400")
+    bar = page.locator("nav").bounding_box()
+    assert item.bounding_box()["y"] >= bar["y"] + bar["height"] - 1
+
+
+def between(start_s, end_s):
+    return {"start_s": start_s, "end_s": end_s}
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "of_input", "of_output"),
+    [
+        ("trim", {"keep": between(1, 3)}, {"kept": [1, 3], "removed": [0, 1, 3, 6]}, {"kept": [0, 2]}),
+        ("swap", {"one": between(1, 2), "other": between(3, 5)}, {"moved": [1, 2, 3, 5]}, {"moved": [1, 3, 4, 5]}),
+    ],
+)
+def test_the_frames_say_what_was_kept_and_what_was_moved(tool, args, of_input, of_output):
+    clip, events = noise(6), []
+    Renderer({"audio1": clip}, context(events)).render(Plan(steps=[Step(id="s1", tool=tool, args=args)]))
+    read = InputRead(name="audio1", sha256=clip.sha256, rate_hz=clip.rate_hz, channels=1, frames=clip.frames)
+    traced = history.History()
+    for event in (read, *events, ItemEnded(status="verified", notes=[], output=events[-1].output)):
+        traced.add(event.model_dump(mode="json"), 0)
+    for name, wanted in (("audio1", of_input), ("output", of_output)):
+        for kind, edges_s in wanted.items():
+            assert np.ravel(marks.of(traced, name)[kind]) / 1000 == pytest.approx(edges_s, abs=0.03)

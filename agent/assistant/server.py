@@ -43,7 +43,9 @@ def server(calls: Calls) -> Server[Any]:
         ]
         return types.ListToolsResult(tools=tools)
 
-    async def call_tool(context: ServerRequestContext[Any], params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(
+        context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
         loop, stages = asyncio.get_running_loop(), count(1)
 
         def report(progress: Progress) -> None:

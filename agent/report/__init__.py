@@ -55,7 +55,7 @@ def _submitted(folder: RunFolder) -> list[str]:
 def _stamp(own: Path) -> str:
     """Return a header that identifies the trace by its size, which only grows and, unlike a date, survives a copy."""
     trace = own / "trace.jsonl"
-    return f"// format 1, from {trace.stat().st_size if trace.exists() else 0} bytes of trace\n"
+    return f"// format 2, from {trace.stat().st_size if trace.exists() else 0} bytes of trace\n"
 
 
 def _has_details(own: Path) -> bool:

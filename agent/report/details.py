@@ -2,12 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from agent.plan.steps import Plan
-from agent.report import history, media
+from agent.report import exchanges, history, media
 from agent.report.history import Entry
 from agent.report.templating import fill
 from agent.runs.folder import RunFolder
@@ -32,12 +33,25 @@ def render(folder: RunFolder, item: Item, clips: Mapping[str, Clip]) -> str:
         plan=plan,
         delivered={call.step.id: call for call in item_history.delivered},
         files={name: media.link(folder, own / name) for name in names},
-        addresses=partial(media.addresses, folder),
-        stored_path=lambda sha256: own / audio_name(sha256),
-        as_json=partial(json.dumps, ensure_ascii=False),
-        model_times=_model_times,
-        fields=_fields,
+        **_helpers(own, partial(media.addresses, folder)),
     )
+
+
+def render_rounds(own: Path, addresses: Callable[[Path], list[str]]) -> str:
+    """Render the rounds of the trace in a folder, for the editor. `addresses` gives the URLs of a stored step."""
+    return fill("rounds.html", history=history.read(own / "trace.jsonl"), **_helpers(own, addresses))
+
+
+def _helpers(own: Path, addresses: Callable[[Path], list[str]]) -> dict[str, object]:
+    return {
+        "addresses": addresses,
+        "stored_path": lambda sha256: own / audio_name(sha256),
+        "as_json": partial(json.dumps, ensure_ascii=False),
+        "model_times": _model_times,
+        "fields": _fields,
+        "is_exchange": exchanges.is_exchange,
+        "transcript": exchanges.Transcript(),
+    }
 
 
 def _model_times(entries: Sequence[Entry]) -> str:

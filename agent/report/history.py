@@ -20,7 +20,6 @@ from agent.trace.events import (
     RubricCorrected,
     ToolCall,
 )
-from tools.audio.spans import Span, complement, intersection
 
 Entry = dict[str, Any]
 
@@ -116,22 +115,6 @@ class History:
             return None
         calls = [call for each in self.rounds for section in each.sections for call in section.calls]
         return next((call for call in reversed([*calls, *self.delivered]) if call.output == output), None)
-
-    def edited_s(self, name: str) -> list[tuple[float, float]]:
-        """Return the edited times: the footprint of "output", or whatever of an input did not reach it untouched."""
-        if not (call := self.last_call) or not call.rate_hz:
-            return []
-        if name == "output":
-            return [(span.start / call.rate_hz, span.end / call.rate_hz) for span in call.footprint]
-        if not (pieces := [piece for piece in call.time_map if piece.origin.source == name]):
-            return []
-        untouched = complement(call.footprint, max(piece.span.end for piece in pieces))
-        origins = [piece.within(part).origin for piece in pieces for part in intersection([piece.span], untouched)]
-        rate_hz = self.inputs[name].rate_hz
-        kept = [Span(round(origin.start_s * rate_hz), round(origin.end_s * rate_hz)) for origin in origins]
-        changed = complement(kept, self.inputs[name].frames)
-        # A span of two frames or fewer is only rounding.
-        return [(span.start / rate_hz, span.end / rate_hz) for span in changed if span.frames > 2]
 
 
 def entries(trace: Path) -> Generator[Entry, None, None]:

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from agent.report import spectrogram
+from agent.report import marks, spectrogram
 from agent.report.history import History
 from agent.report.spectrogram import Picture
 from agent.runs.folder import RunFolder
 from agent.runs.manifest import Item
 from agent.trace import inputs
 from tools.audio.clip import Clip
-from tools.audio.spans import Span, union
+from tools.audio.spans import Span, intersection, union
 from tools.errors import InputError
 
 
@@ -24,7 +24,7 @@ class Track:
     name: str
     path: Path
     picture: Picture | None
-    edited_ms: list[Span]
+    marks_ms: dict[marks.Kind, list[Span]]
 
     @property
     def png_base64(self) -> str:
@@ -50,7 +50,7 @@ def tracks(folder: RunFolder, item: Item, history: History, clips: Mapping[str, 
     found = []
     for name, path in paths.items():
         picture = _picture(name, path, history, clips)
-        found.append(Track(name, path, picture, _marks_ms(picture, history.edited_s(name)) if picture else []))
+        found.append(Track(name, path, picture, _marks_ms(picture, marks.of(history, name)) if picture else {}))
     return found
 
 
@@ -66,8 +66,8 @@ def _picture(name: str, path: Path, history: History, clips: Mapping[str, Clip])
     return None
 
 
-def _marks_ms(picture: Picture, edited_s: Sequence[tuple[float, float]]) -> list[Span]:
-    """Return the marks for the edits, merging those that are less than a pixel apart."""
-    total_ms = max(1, round(picture.duration_s * 1000))
-    spans_ms = (Span(int(start * 1000), min(total_ms, int(end * 1000 + 0.999))) for start, end in edited_s)
-    return list(union(spans_ms, bridge=total_ms // spectrogram.WIDTH))
+def _marks_ms(picture: Picture, found: Mapping[marks.Kind, Sequence[Span]]) -> dict[marks.Kind, list[Span]]:
+    """Fit the marks to the picture, merging those of a kind that are less than a pixel apart."""
+    whole = Span(0, max(1, round(picture.duration_s * 1000)))
+    pixel_ms = whole.end // spectrogram.WIDTH
+    return {kind: union(intersection(spans, [whole]), pixel_ms) for kind, spans in found.items() if spans}

@@ -13,6 +13,7 @@ from tools.errors import InputError
 
 DETAILS = "report.js"  # This is a script, since a page on file:// may load one but cannot fetch.
 NO_MATCH = "no exact match"
+NOT_VERIFIED = "not verified"
 
 
 def render(folder: RunFolder, finished: Sequence[tuple[Item, ItemResult]]) -> str:
@@ -22,6 +23,8 @@ def render(folder: RunFolder, finished: Sequence[tuple[Item, ItemResult]]) -> st
     judged = {each.id: each for each in scored.items} if scored else {}
     current = {key: each for key, each in judged.items() if each.output == scores.file_hash(folder.audio(key))}
     counts = Counter[str](sorted((result.status for _, result in finished), reverse=True))
+    if doubtful := len(finished) - counts["verified"]:
+        counts[NOT_VERIFIED] = doubtful
     if missed := sum(bool(current[item.id].failed) for item, _ in finished if item.id in current):
         counts[NO_MATCH] = missed
     page = fill(
@@ -35,5 +38,6 @@ def render(folder: RunFolder, finished: Sequence[tuple[Item, ItemResult]]) -> st
         stale=len(judged) - len(current),
         details=DETAILS,
         no_match=NO_MATCH,
+        not_verified=NOT_VERIFIED,
     )
     return page.encode(errors="replace").decode()  # A folder's name may not be valid Unicode.

@@ -20,6 +20,7 @@ from agent.session.session import OnProgress, Session
 from agent.session.sheet import Row, Sheet
 from agent.validation import decoded, explain
 from tools.audio import timemap
+from tools.audio.reading import Source
 from tools.audio.spans import Span, hull
 from tools.audio.take import Take
 from tools.errors import InputError, ToolError
@@ -75,6 +76,10 @@ class Steering:
         """Return the folder that holds the session's trace and audio while it is open."""
         assert self.session._trace
         return self.session._trace.folder
+
+    @property
+    def source(self) -> Source:
+        return self.session._files.sources["audio1"]
 
     @property
     def can_undo(self) -> bool:

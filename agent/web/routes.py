@@ -13,14 +13,13 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from agent.report import details, templating
-from agent.trace import inputs
 from agent.validation import explain
 from agent.web import actions, sound
-from agent.web.studio import Studio
+from agent.web.studio import Studio, plain_name
 from agent.web.work import Work
 from tools.audio.clip import Clip
 from tools.errors import AgentError
-from tools.storage import plain_suffix
+from tools.storage import file_name
 
 MAX_ACTION_BYTES = 100_000
 MAX_NAME_CHARACTERS = 120
@@ -96,9 +95,9 @@ async def _cancel(request: Request) -> Response:
 
 
 async def _upload(request: Request) -> Response:
-    """Take the body as a file. Its name is only a title, and a hint at its format."""
+    """Take the body as a file. Its name chooses no folder."""
     studio, title = _studio(request), request.query_params.get("name", "")[-MAX_NAME_CHARACTERS:] or "recording"
-    path = Path(tempfile.mkdtemp(dir=studio.scratch)) / f"upload{plain_suffix(Path(title))}"
+    path = Path(tempfile.mkdtemp(dir=studio.scratch)) / plain_name(title)
     try:
         with path.open("wb") as file:
             async for block in request.stream():
@@ -120,13 +119,13 @@ def _peaks(request: Request) -> Response:
 
 def _video(request: Request) -> Response:
     work = _work(request)
-    if not (work.has_picture and (path := inputs.kept(work.steering.folder, "audio1"))):
+    if not work.has_picture:
         raise HTTPException(404)
-    return FileResponse(path, media_type="video/mp4")  # Browsers go by the content, whatever the container.
+    return FileResponse(work.steering.source.path, media_type="video/mp4")  # Browsers go by the content.
 
 
 def _stored(request: Request) -> Response:
-    stored = {path.name: path for path in _work(request).steering.folder.glob("*.wav")}
+    stored = {path.name: path for folder in _trace_folders(request) for path in folder.glob("*.wav")}
     if not (path := stored.get(request.path_params["name"])):
         raise HTTPException(404)
     return FileResponse(path, media_type="audio/wav")
@@ -139,4 +138,12 @@ def _download(request: Request) -> Response:
 
 
 def _details(request: Request) -> Response:
-    return HTMLResponse(details.render_rounds(_work(request).steering.folder, lambda path: [f"stored/{path.name}"]))
+    parts = [details.render_rounds(own, lambda path: [f"stored/{path.name}"]) for own in _trace_folders(request)]
+    return HTMLResponse("".join(parts))
+
+
+def _trace_folders(request: Request) -> list[Path]:
+    """Return the folder of the run's item from which the work carried on, if any, and then its own."""
+    work = _work(request)
+    item = work.record.origin.item
+    return [*([Path(file_name(item))] if item else []), work.steering.folder]

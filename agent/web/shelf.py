@@ -9,6 +9,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from agent.session import history
+from agent.session.origin import Origin
 from agent.trace.events import Status
 from agent.validation import decoded, explain
 from tools.errors import InputError
@@ -44,6 +45,7 @@ class Exchange(BaseModel):
 class Record(BaseModel):
     format: Literal[1] = 1
     title: str
+    origin: Origin
     exchanges: list[Exchange] = []
     scene: HeardScene | None = None
 

@@ -11,8 +11,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-from agent.session import exports, history
+from agent.session import earlier, exports, history, origin
 from agent.session.editor import Editor
+from agent.session.origin import Origin
+from agent.session.session import Session
 from agent.session.steering import Steering
 from agent.web import actions, shelf, view
 from agent.web.jobs import Job, Jobs
@@ -22,6 +24,7 @@ from tools.errors import InputError, readable
 from tools.storage import digest, file_name
 
 LISTENS_UNASKED_S = 300  # Listening to more takes minutes on a laptop, so the person decides.
+MAX_NAME_BYTES = 200
 TITLES = {"listen": "Listening", "export": "Exporting", "reopen": "Opening", "close": "Closing", "delete": "Deleting"}
 
 
@@ -61,11 +64,14 @@ class Studio:
             self.submit(actions.OnSaved(do="reopen", work=names[0]))
 
     def open_upload(self, path: Path, title: str) -> None:
+        """Open a file that lies alone in a folder, which is deleted afterwards."""
+
         def run(_: Job) -> None:
             try:
-                self._open(uuid.uuid4().hex[:16], title, lambda: Steering(self._editor.open(path)))
+                session = origin.named(self._editor.open(path), path.name)
             except InputError as error:
-                raise InputError(str(error).replace(str(path), title)) from error
+                raise InputError(str(error).replace(readable(str(path)), title)) from error
+            self._start(uuid.uuid4().hex[:16], title, session)
 
         self.jobs.add("Opening", run).done.add_done_callback(lambda _: shutil.rmtree(path.parent, ignore_errors=True))
 
@@ -102,28 +108,38 @@ class Studio:
             raise InputError(f"{missing[0]}: no such file")
         if first.is_dir() and len(paths) > 1:
             raise InputError("give one folder, or files")
-        files = sorted([*first.glob(history.NAME), *first.glob("items/*/result.json")]) if first.is_dir() else paths
+        item = None
+        if first.is_dir() and not (first / history.NAME).is_file():
+            found = earlier.read(first, item_id)
+            item_id, item = found.id, first / "items" / file_name(found.id)
+        files = [item / "result.json", *sorted(first.glob(f"{earlier.CONTINUED}/*"))] if item else paths
         stamps = [(readable(str(path.resolve())), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
         name = digest(stamps, item_id, track)[:16]
         title = readable(", ".join(filter(None, [*(path.resolve().name for path in paths), item_id])))
         if name in self._shelf.names():
             self._reopen(name)
-        elif (first / history.NAME).is_file():
-            self._open(name, title, lambda: Steering(editor.reopen(first), first))
+        elif item:
+            self._start(name, title, editor.resume(first, item_id), item=item)
         elif first.is_dir():
-            self._open(name, title, lambda: Steering(editor.resume(first, id=item_id)))
+            self._start(name, title, editor.reopen(first), saved=first)
         else:
-            self._open(name, title, lambda: Steering(editor.open(*paths, track=track)))
+            self._start(name, title, editor.open(*paths, track=track))
+
+    def _start(
+        self, name: str, title: str, session: Session, item: Path | None = None, saved: Path | None = None
+    ) -> None:
+        record = Record(title=title, origin=Origin.of(session, item))
+        self._open(name, record, lambda: Steering(session, saved))
 
     def _reopen(self, name: str) -> None:
-        folder = self._shelf.folder(name)
-        self._open(name, shelf.read(folder), lambda: Steering(self._editor.reopen(folder), folder))
+        record = shelf.read(folder := self._shelf.folder(name))
+        self._open(name, record, lambda: Steering(record.origin.reopen(self._editor, folder), folder))
 
-    def _open(self, name: str, record: Record | str, opened: Callable[[], Steering]) -> None:
-        """Open a piece of work, given its record or a new title. If that fails, the earlier one stays open."""
+    def _open(self, name: str, record: Record, opened: Callable[[], Steering]) -> None:
+        """If this fails, the earlier work stays open."""
         with ExitStack() as stack:
             stack.callback(self._shelf.take(name).release)
-            work = Work(opened(), Record(title=record) if isinstance(record, str) else record, self._shelf.root / name)
+            work = Work(opened(), record, self._shelf.root / name)
             work.save()
             self._close()
             self.work, self._held = work, stack.pop_all()
@@ -137,10 +153,9 @@ class Studio:
 
     def _export(self, work: Work, action: actions.Export) -> None:
         self._drop_downloads()
-        stem = re.sub(r"[^\w ,.-]", "_", Path(work.record.title).stem)[:50].lstrip(".") or "recording"
         folder = self.scratch / "downloads"
         folder.mkdir()
-        path = folder / file_name(f"{stem}.edited{action.suffix}")
+        path = folder / f"{Path(plain_name(work.record.title)).stem}.edited{action.suffix}"
         try:
             self._export_notes = exports.write(work.steering.session, action.kind, path)
         except InputError as error:
@@ -160,6 +175,12 @@ class Studio:
             "export_notes": self._export_notes,
             "error": error,
         }
+
+
+def plain_name(title: str) -> str:
+    """Return a name that is safe for a file in any folder, and is the title wherever that can be."""
+    name = re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", title).encode()[-MAX_NAME_BYTES:].decode(errors="ignore")
+    return file_name(name.lstrip(". ") or "recording")
 
 
 def _edit(work: Work, action: actions.Action, job: Job) -> None:

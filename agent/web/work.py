@@ -6,15 +6,13 @@ from typing import Any
 
 from agent.session.results import Progress, Result
 from agent.session.steering import Steering
-from agent.trace import inputs
 from agent.web import actions, shelf
 from agent.web.actions import Selection
 from agent.web.jobs import Job
 from agent.web.shelf import Exchange, HeardScene, Lane, Record
 from tools.audio import timemap
 from tools.audio.clip import Clip
-from tools.audio.description import describe
-from tools.audio.spans import Span, describe as describe_spans, intersection
+from tools.audio.spans import Span, describe, intersection
 from tools.audio.take import Take
 from tools.backends.capabilities import EVENT_DETECTOR
 from tools.errors import InputError
@@ -25,8 +23,7 @@ from tools.storage import write_text
 class Work:
     def __init__(self, steering: Steering, record: Record, folder: Path) -> None:
         self.steering, self.record, self.folder = steering, record, folder
-        source = inputs.kept(steering.folder, "audio1")
-        self.has_picture = bool(source and describe(source, 1).has_picture)
+        self.has_picture = steering.source.has_picture
 
     @property
     def before(self) -> Take:
@@ -51,7 +48,7 @@ class Work:
 
         text = action.text.strip()
         if text and action.selection:
-            text += f' ("This" is the selection: {describe_spans(self._in_output(action.selection), self._rate_hz)}.)'
+            text += f' ("This" is the selection: {describe(self._in_output(action.selection), self._rate_hz)}.)'
         self._note(text, self.steering.tell(text, report))
 
     def apply(self, action: actions.Apply) -> None:

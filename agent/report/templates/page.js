@@ -3,13 +3,27 @@ const items = [...document.querySelectorAll(".item")];
 const buttons = [...document.querySelectorAll("nav button")];
 const search = document.querySelector("nav input");
 const bodies = new WeakMap();
+const texts = new WeakMap();
 let wanted = "";
 
+// Case, accents, and the shapes of quotes and dashes make no difference to a search.
+function plain(text) {
+  const bare = text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+  return bare.replace(/[‘’‚`]/g, "'").replace(/[“”„«»「」]/g, '"').replace(/\p{Pd}/gu, "-");
+}
+
+function matches(item, words) {
+  if (!texts.has(item)) {
+    texts.set(item, plain([item.id, ...[...item.querySelectorAll(".asked span")].map((each) => each.textContent)].join(" ")));
+  }
+  return words.every((word) => texts.get(item).includes(word));
+}
+
 function filter() {
-  const words = search.value.trim().toLowerCase();
+  const words = plain(search.value).split(/\s+/).filter(Boolean);
   for (const item of items) {
-    const text = () => `${item.id} ${item.querySelector(".asked").textContent}`.toLowerCase();
-    item.hidden = (wanted && !item.dataset.is.split(",").includes(wanted)) || (words && !text().includes(words));
+    item.hidden = (wanted && !item.dataset.is.split(",").includes(wanted)) || (words.length > 0 && !matches(item, words));
+    if (item.hidden && item.open) for (const audio of item.querySelectorAll("audio")) audio.pause();
   }
   for (const button of buttons) button.setAttribute("aria-pressed", button.value === wanted);
   document.querySelector("nav output").value = `${items.filter((item) => !item.hidden).length} shown`;
@@ -43,13 +57,34 @@ function seek(event) {
   if (!picture) return;
   const box = picture.getBoundingClientRect();
   const audio = picture.closest("figure").querySelector("audio");
+  if (!audio) return;
   audio.currentTime = ((event.clientX - box.left) / box.width) * picture.dataset.seconds;
   audio.play();
 }
 
-function openLinked() {
+// Each entry of the browser's history keeps its own filter, so that Back restores the box and the list together.
+function remember() {
+  filter();
+  history.replaceState({ wanted, words: search.value }, "");
+}
+
+function arrive() {
   const item = document.querySelector(".item:target");
-  if (item) item.open = true;
+  const isNew = !history.state;
+  if (!isNew) [wanted, search.value] = [history.state.wanted, history.state.words];
+  filter();
+  if (isNew && item?.hidden) [wanted, search.value] = ["", ""];
+  remember();
+  if (!item || item.hidden) return;
+  item.open = true;
+  item.scrollIntoView();
+}
+
+// A player tries each of its sources in turn, so only the last one's error means that the file is not there.
+function reportMissing({ target }) {
+  if (!target.matches?.("source:last-child") || !target.parentElement) return;
+  const textContent = `${target.getAttribute("src")} is missing, or this browser cannot play it.`;
+  target.parentElement.replaceWith(Object.assign(document.createElement("span"), { className: "fault", textContent }));
 }
 
 function pauseOthers({ target }) {
@@ -59,13 +94,16 @@ function pauseOthers({ target }) {
 for (const button of buttons) {
   button.onclick = () => {
     wanted = button.value;
-    filter();
+    remember();
   };
 }
-search.oninput = filter;
+search.oninput = remember;
 document.addEventListener("toggle", toggled, true);
 document.addEventListener("play", pauseOthers, true);
 document.addEventListener("click", seek);
-addEventListener("hashchange", openLinked);
-addEventListener("load", openLinked);
+document.addEventListener("error", reportMissing, true);
+addEventListener("hashchange", arrive);
+addEventListener("pageshow", arrive);
+const bar = document.querySelector("nav");
+new ResizeObserver(() => document.documentElement.style.setProperty("--bar-height", `${bar.offsetHeight}px`)).observe(bar);
 if (items.length === 1) items[0].open = true;

@@ -13,6 +13,7 @@ byId("show-details").onclick = async () => {
   try {
     // The server escaped this markup, and the page's policy runs no inline script.
     rounds.innerHTML = await (await request("details")).text();
+    if (!rounds.firstElementChild) rounds.textContent = "Nothing has been done yet.";
   } catch (error) {
     rounds.textContent = error.message;
   }

@@ -1,0 +1,251 @@
+"""The editor's main jobs, in a real browser."""
+
+import io
+import json
+import threading
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+import soundfile
+from browsing import FILLERS, SPEECH, TALK, chromium, hear_tones, served
+from harness import save, without_backends, write_manifest
+from media import ffmpeg, needs_ffmpeg
+from replies import expects, steps
+from signals import db
+
+from tools.audio.reading import read
+
+HTML = "<img src=x onerror=\"document.title='run'\">"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser):
+    page, faults = browser.new_page(viewport={"width": 1280, "height": 800}), []
+    page.set_default_timeout(20_000)
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+    page.on("request", lambda request: request.url.startswith(("http://127.0.0.1:", "data:")) or faults.append(request))
+    yield page
+    page.close()
+    assert not faults
+
+
+@pytest.fixture
+def talk(tmp_path, monkeypatch):
+    hear_tones(monkeypatch)
+    return save(TALK, tmp_path / "talk.wav")
+
+
+@pytest.fixture
+def start(llm, tmp_path, page):
+    """Start the editor, or start it again, and go to its page."""
+    with ExitStack() as stack:
+
+        def started(*paths, **options):
+            page.goto("about:blank")
+            stack.close()
+            studio, address = stack.enter_context(served(llm, tmp_path, *paths, **options))
+            page.goto(address)
+            return studio
+
+        yield started
+        page.goto("about:blank")
+
+
+def see(locator):
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=20_000)
+    return expect(locator)
+
+
+def tell(page, text):
+    page.get_by_label("Instruction or question").fill(text)
+    page.keyboard.press("Enter")
+
+
+def now_s(page):
+    return float(page.locator("#wave").get_attribute("aria-valuenow"))
+
+
+def exported(page, name):
+    page.get_by_role("button", name="Export").click()
+    with page.expect_download() as download:
+        page.get_by_role("button", name=name).click()
+    page.keyboard.press("Escape")
+    return download.value.path()
+
+
+def said(page):
+    return [word for *_, word in SPEECH.heard(read(exported(page, "Audio as .flac")))]
+
+
+def drag(page, from_s, to_s, total_s):
+    box = page.locator("#wave").bounding_box()
+    page.mouse.move(box["x"] + box["width"] * from_s / total_s, box["y"] + 90)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * to_s / total_s, box["y"] + 90, steps=3)
+    page.mouse.up()
+
+
+def test_a_dropped_file_is_edited_compared_exported_and_found_again(llm, page, start, talk):
+    start()
+    page.get_by_text("Drop audio or video here").wait_for()
+    files = page.evaluate_handle(
+        "([bytes, name]) => { const d = new DataTransfer(); d.items.add(new File([new Uint8Array(bytes)], name));"
+        " return d; }",
+        [list(talk.read_bytes()), f"{HTML}.wav"],
+    )
+    page.dispatch_event("body", "drop", {"dataTransfer": files})
+    see(page.locator("#transcript p")).to_have_text("well um hello um <b>there</b> um hello")
+    llm.plans(FILLERS)
+    tell(page, f"Cut the ums {HTML}")
+    see(page.locator(".exchange .badge")).to_have_text("verified")
+    see(page.locator(".exchange")).to_contain_text(f"Cut the ums {HTML}")
+    assert page.locator("#transcript .gone").all_text_contents() == ["um"] * 3
+
+    page.get_by_role("button", name="Next change").click()
+    page.get_by_role("button", name="Next change").click()
+    after_s = now_s(page)
+    page.get_by_role("button", name="Before").click()
+    assert after_s == pytest.approx(0.85, abs=0.15) and 1.2 <= now_s(page) <= 1.7  # the second "um"
+
+    page.get_by_label("Place 2 of s1").uncheck()
+    see(page.locator("#transcript .gone")).to_have_count(2)
+    assert said(page) == ["well", "hello", "um", "<b>there</b>", "hello"]
+    assert "well hello um" in exported(page, "Subtitles as .srt").read_text()
+    assert "onerror" in exported(page, "Cut list as .otio").read_text()  # It names the person's own file.
+    assert json.loads(exported(page, "Plan as .json").read_text())["steps"][0]["tool"] == "remove"
+
+    page.get_by_role("button", name="Details").click()
+    see(page.locator("#rounds .attempt .badge").nth(1)).to_have_text("met")
+    assert f"Cut the ums {HTML}" in page.locator("#rounds .said").first.text_content()
+    assert (page.locator("img[onerror], #transcript p b").count(), page.title()) == (0, f"{HTML}.wav")
+
+    for again in (page.reload, start):
+        again()
+        see(page.locator("#transcript .gone")).to_have_count(2)
+        see(page.locator(".exchange")).to_contain_text("for an earlier version")
+    page.get_by_role("button", name="Undo").click()
+    see(page.locator("#transcript .gone")).to_have_count(3)
+
+
+def test_a_selection_is_this_and_the_step_can_be_adjusted(llm, page, start, talk):
+    start(talk)
+    page.locator("#transcript span").first.wait_for()
+    drag(page, 0.85, 1.25, TALK.duration_s)
+    assert page.locator("#transcript .chosen").all_text_contents() == ["hello"]
+    llm.plans({"tool": "volume", "change": "quieter", "db": 6, "target": {"start_s": 0.85, "end_s": 1.25}})
+    tell(page, "Make this quieter")
+    page.get_by_label("dB").fill("12")
+    assert "0.85-1.25 s" in llm.requests[0]["messages"][-1]["content"]
+    page.keyboard.press("Enter")
+    see(page.locator(".row")).to_contain_text("-12.0 dB")
+    page.locator(".row .time").click()
+    drag(page, 1.25, 1.65, TALK.duration_s)
+    see(page.locator(".row .time")).to_have_text("0:00.85\N{EN DASH}0:01.65")
+    samples, rate = read(exported(page, "Audio as .wav")).samples, TALK.rate_hz
+    second_um, first_um = slice(int(1.35 * rate), int(1.55 * rate)), slice(0, int(0.8 * rate))
+    assert db(samples[:, second_um]) - db(TALK.samples[:, second_um]) == pytest.approx(-12, abs=0.1)
+    assert np.array_equal(samples[:, first_um], read(talk).samples[:, first_um])
+
+    words = page.locator("#transcript span")
+    words.nth(5).drag_to(words.nth(6), source_position={"x": 2, "y": 8})
+    assert page.locator("#transcript .chosen").all_text_contents() == ["um", "hello"]
+    page.get_by_role("button", name="Bleep").click()
+    see(page.locator("#transcript .covered")).to_have_text(["um", "hello"])
+    words.nth(4).click()
+    page.wait_for_function("() => document.getElementById('audio-after').currentTime > 1.8")
+    assert page.locator("#audio-after").evaluate("audio => audio.played.start(0)") == pytest.approx(1.7, abs=0.1)
+
+
+def test_the_keyboard_alone_plays_cuts_switches_and_undoes(page, start, talk):
+    start(talk)
+    page.locator("#transcript span").first.wait_for()
+
+    def tab_to(name):
+        for _ in range(40):
+            page.keyboard.press("Tab")
+            if page.evaluate("document.activeElement.id") == name:
+                return
+        pytest.fail(f"Tab never reaches {name}")
+
+    tab_to("transcript")
+    for key in ("ArrowRight", "Shift+ArrowRight", "Shift+ArrowRight", "Delete"):
+        page.keyboard.press(key)
+    see(page.locator("#transcript .gone")).to_have_text(["um", "hello"])
+    tab_to("on-s1")
+    page.keyboard.press("Space")
+    see(page.locator("#transcript .gone")).to_have_count(0)
+    page.keyboard.press("Control+z")
+    see(page.locator("#transcript .gone")).to_have_count(2)
+    tab_to("place-s1-0")
+    for key in ("Enter", "Shift+ArrowLeft", "Shift+ArrowLeft"):
+        page.keyboard.press(key)
+    see(page.locator("#transcript .gone")).to_have_text(["well", "um", "hello"])
+    page.keyboard.press("Space")
+    page.wait_for_function("() => document.getElementById('audio-before').played.length")
+    page.keyboard.press("b")
+    page.wait_for_function("() => document.getElementById('audio-after').played.length")
+    assert page.locator("#audio-before").evaluate("audio => audio.paused")
+
+
+def test_progress_cancelling_a_question_and_a_bad_file_on_a_phone(llm, page, start, talk):
+    page.set_viewport_size({"width": 390, "height": 800})
+    studio, go_on = start(talk), threading.Event()
+    llm.replies += [expects({"reversed": "all"}), lambda _: go_on.wait(20) and steps({"tool": "reverse"})]
+    tell(page, "Backwards")
+    see(page.locator("#job-stages")).to_contain_text("Understood: As it says.")
+    page.get_by_role("button", name="Cancel").click()
+    see(page.locator("#job-stages")).to_contain_text("Stopping")
+    go_on.set()
+    see(page.get_by_role("alert")).to_contain_text("Cancelled")
+    see(page.get_by_label("Instruction or question")).to_have_value("Backwards")
+    assert not studio.work.steering.can_undo
+
+    llm.replies.append({"meaning": "A question", "answer": "About four seconds."})
+    tell(page, "How long is it?")
+    see(page.locator(".exchange")).to_contain_text("About four seconds.")
+    page.set_input_files("#file", {"name": "notes.wav", "mimeType": "audio/wav", "buffer": b"not audio"})
+    see(page.get_by_role("alert")).to_contain_text("notes.wav cannot be read as audio")
+    assert (page.title(), page.evaluate("document.documentElement.scrollWidth")) == ("talk.wav", 390)
+
+
+@needs_ffmpeg
+def test_a_video_shows_its_picture_and_is_exported_with_it(page, start, talk, tmp_path):
+    import av
+
+    ffmpeg("-f lavfi -i testsrc=size=64x48:rate=10:duration=3.9 -i", talk, "-c:v libvpx", tmp_path / "film.webm")
+    start(tmp_path / "film.webm")
+    page.locator("#picture").wait_for()
+    drag(page, 1, 2, TALK.duration_s)
+    page.get_by_role("button", name="Cut", exact=True).click()
+    page.locator(".row").wait_for()
+    with av.open(io.BytesIO(exported(page, "Video as .mp4").read_bytes())) as film:
+        assert len(list(film.decode(video=0))) == pytest.approx(29, abs=1)
+
+
+def test_an_item_of_a_run_opens_with_its_rounds_and_the_run_stays_as_it_was(llm, page, start, inside, tmp_path):
+    save(TALK, tmp_path / "a.wav")
+    llm.plans({"tool": "reverse"})
+    records = write_manifest(tmp_path, {"id": "a", "audio": "a.wav", "instruction": "Flip it"})
+    inside("--input", records, "--config", without_backends(tmp_path), "--llm-base-url", llm.url, "--output-dir", "run")
+    before = {path: path.read_bytes() for path in (tmp_path / "run").rglob("*") if path.is_file()}
+    start(tmp_path / "run", item_id="a")
+    page.get_by_role("button", name="Details").click()
+    see(page.locator("#rounds .said").first).to_contain_text("Flip it")
+    page.keyboard.press("Escape")
+    page.get_by_role("switch").click()
+    see(page.locator(".row.off")).to_contain_text("by hand")
+    studio = start(tmp_path / "run")
+    page.locator(".row.off").wait_for()
+    assert studio.work.steering.session.renderer.context.defaults.keep_timeline  # as it was in the run
+    assert np.array_equal(*(soundfile.read(each)[0] for each in (exported(page, "Audio as .wav"), tmp_path / "a.wav")))
+    assert before == {path: path.read_bytes() for path in (tmp_path / "run").rglob("*") if path.is_file()}

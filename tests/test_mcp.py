@@ -1,0 +1,122 @@
+"""The MCP server, through the official SDK's client."""
+
+import asyncio
+import os
+import sys
+
+import jsonschema
+import pytest
+from browsing import SPEECH, TALK, hear_tones, scripted_editor
+from harness import save, without_backends
+from mcp import Client, StdioServerParameters
+from signals import db, noise
+
+from agent.assistant.calls import Calls
+from agent.assistant.folders import Folders
+from agent.assistant.server import server
+from tools.audio.reading import read
+from tools.registry import offered
+
+
+@pytest.fixture
+def allowed(tmp_path):
+    (tmp_path / "allowed").mkdir()
+    return tmp_path / "allowed"
+
+
+@pytest.fixture
+def in_process(llm, tmp_path, allowed, monkeypatch):
+    hear_tones(monkeypatch)
+    with scripted_editor(llm, tmp_path) as editor:
+        yield server(Calls(editor, Folders([allowed]), SPEECH.adapters))
+
+
+async def call(client, tool, /, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert not result.is_error, result.content
+    return result.structured_content
+
+
+async def refusal(client, tool, /, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert result.is_error
+    return result.content[0].text
+
+
+def test_an_assistant_edits_over_stdio(llm, tmp_path, allowed):
+    clip = read(save(noise(4), allowed / "in.wav"))
+    flags = [str(allowed), "--config", without_backends(tmp_path), "--llm-base-url", llm.url, "--no-cache"]
+    command = StdioServerParameters(command=sys.executable, args=["-m", "agent.mcp", *flags], env=dict(os.environ))
+    llm.plans({"tool": "volume", "change": "quieter", "db": 6})
+    stages = []
+
+    async def note(progress, total, message):
+        stages.append(message.split(":")[0])
+
+    async def job():
+        async with Client(command) as client:
+            tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+            assert set(offered([])) < set(tools) and "replace_words" not in tools
+            for name, tool in offered([]).items():
+                jsonschema.validate(next(iter(tool.examples.values())), tools[name].input_schema)
+            assert (await call(client, "open", paths=["in.wav"]))["inputs"]["audio1"]["seconds"] == 4
+            cut = await call(client, "cut", target={"first_s": 1})
+            assert cut["status"] == "verified" and {check["passed"] for check in cut["checks"]} == {True}
+            told = await client.call_tool("tell", {"instruction": "Down 6 dB"}, progress_callback=note)
+            assert told.structured_content["status"] == "verified"
+            await call(client, "reverse")
+            assert len((await call(client, "undo"))["so_far"]["steps"]) == 2
+            assert (await call(client, "inspect_measure"))["answer"].startswith("3.00 s")
+            await call(client, "export", path="new/out.flac")
+
+    asyncio.run(job())
+    output = read(allowed / "new/out.flac")
+    assert output.duration_s == 3 and db(output.samples) - db(clip.samples) == pytest.approx(-6, abs=0.1)
+    assert stages[:2] == ["understood", "planned"]
+
+
+def test_the_scene_names_what_a_tool_then_removes(in_process, allowed):
+    save(TALK, allowed / "talk.wav")
+
+    async def job():
+        async with Client(in_process) as client:
+            await call(client, "open", paths=[str(allowed / "talk.wav")])
+            assert "well um hello" in (await call(client, "scene"))["inputs"]["audio1"][0]
+            assert (await call(client, "inspect_find", target={"words": "um"}))["answer"].startswith("3 found")
+            await call(client, "remove", target={"words": "um"})
+            await call(client, "export", path="talk.srt", kind="subtitles")
+
+    asyncio.run(job())
+    assert "well hello" in (allowed / "talk.srt").read_text()
+
+
+def test_it_stays_in_its_folders_and_overwrites_no_input(in_process, tmp_path, allowed):
+    outside = save(noise(), tmp_path / "allowed-not.wav")
+    kept = {save(noise(), allowed / name): (allowed / name).read_bytes() for name in ("first.wav", "in.wav")}
+    (allowed / "link.wav").symlink_to(outside)
+    (allowed / "up").symlink_to(tmp_path)
+    (allowed / "same.wav").hardlink_to(allowed / "in.wav")
+    (allowed / "list.ffconcat").write_text("ffconcat version 1.0\nfile link.wav\n")
+
+    async def job():
+        async with Client(in_process) as client:
+            assert "Call open first" in await refusal(client, "undo")
+            for path in (str(outside), "../allowed-not.wav", "link.wav"):
+                assert "outside" in await refusal(client, "open", paths=[path])
+            assert "cannot be read" in await refusal(client, "open", paths=["list.ffconcat"])
+            for path in kept:
+                await call(client, "open", paths=[path.name])
+            await call(client, "reverse")
+            for path in ("../out.wav", "up/out.wav", "link.wav"):
+                assert "outside" in await refusal(client, "export", path=path, overwrite=True)
+            for path in ("in.wav", "first.wav", "same.wav"):
+                assert "is an input" in await refusal(client, "export", path=path, overwrite=True)
+            await call(client, "export", path="out.wav")
+            assert "exists" in await refusal(client, "export", path="out.wav")
+            await call(client, "export", path="out.wav", overwrite=True)
+            assert "db" in await refusal(client, "volume", change="louder", db=900)
+            assert "it lasts" in await refusal(client, "cut", target={"start_s": 99})
+            assert "no tool" in await refusal(client, "sing")
+
+    asyncio.run(job())
+    assert all(path.read_bytes() == data for path, data in kept.items()) and not (tmp_path / "out.wav").exists()
