@@ -161,9 +161,11 @@ def test_a_selection_is_this_and_the_step_can_be_adjusted(llm, page, start, talk
     assert page.locator("#transcript .chosen").all_text_contents() == ["um", "hello"]
     page.get_by_role("button", name="Bleep").click()
     see(page.locator("#transcript .covered")).to_have_text(["um", "hello"])
-    words.nth(4).click()
-    page.wait_for_function("() => document.getElementById('audio-after').currentTime > 1.8")
-    assert page.locator("#audio-after").evaluate("audio => audio.played.start(0)") == pytest.approx(1.7, abs=0.1)
+    page.evaluate(
+        "() => { addEventListener('playing', ({ target }) => (window.began = [target.currentTime]), true); }"
+    )
+    words.nth(4).click()  # The playhead stood at 0.85 s.
+    assert page.wait_for_function("() => window.began").json_value()[0] > 1.6
 
 
 def test_the_keyboard_alone_plays_cuts_switches_and_undoes(page, start, talk):

@@ -104,3 +104,12 @@ def test_switching_a_wrong_edit_off_and_on_does_not_verify_it_and_the_trace_show
     talk.switch("s1", True)
     assert talk.session.status == "unverified"
     assert "plan_given" in [event.event for event in reader.read(talk.folder)]  # which a submission refuses
+
+
+def test_a_change_by_hand_keeps_the_doubts_of_a_round_that_added_no_step(llm, talk):
+    talk.apply("volume", change="quieter", db=6)
+    talk.apply("fade", direction="out", length_s=0.2)
+    llm.plans({"tool": "undo", "steps": ["s1"]}, expect={"louder": "all", "db": 20})
+    assert talk.tell("Up 20 dB").status == "unverified"
+    talk.set_amount("s2", "length_s", 0.3)
+    assert talk.session.status == "unverified"

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from agent.plan.steps import Plan
 from agent.render import Rendering
 from agent.rubrics.outcome import Outcome, without_rubric
 from agent.session import history, places
@@ -196,10 +197,14 @@ class Steering:
 
 def _steered(before: Outcome, rendering: Rendering) -> Outcome:
     """Judge each step by its own checks. A round's shortfalls go while it is off, and come back with it."""
-    outcome, rounds = without_rubric(rendering), {step.round for step in rendering.plan.steps}
-    of_rounds = {text for texts in before.by_round.values() for text in texts}
-    outcome.shortfalls = [text for text in before.shortfalls if text not in of_rounds]
-    outcome.shortfalls += [text for number in sorted(rounds) for text in before.by_round.get(number, [])]
+
+    def of_rounds(plan: Plan) -> list[str]:
+        return [text for step in plan.steps for text in before.by_round.get(step.round, [])]
+
+    outcome, gone = without_rubric(rendering), of_rounds(before.rendering.plan)
+    # A round that only changed earlier steps has none to switch off, so its shortfalls stay.
+    kept = [text for text in before.shortfalls if text not in gone]
+    outcome.shortfalls = list(dict.fromkeys([*kept, *of_rounds(rendering.plan)]))
     outcome.by_round, outcome.refusals = before.by_round, before.refusals
     return outcome
 

@@ -7,7 +7,7 @@ import { asSelection, on, state, update } from "./state.js";
 const DONE = { heard: "Heard", understood: "Understood", planned: "Planned", edited: "Edited", checked: "Checked" };
 const NEXT = { heard: "Listening", understood: "Planning", planned: "Editing", edited: "Editing and checking", checked: "Deciding whether to try again" };
 const instruction = byId("instruction");
-let sent = ""; // An instruction that fails or is cancelled goes back into the box.
+let sent = ""; // An instruction that is refused or cancelled goes back into the box.
 let drawn = { exchanges: "", stages: "" };
 
 const scrollDown = () => (byId("talk-scroll").scrollTop = byId("talk-scroll").scrollHeight);

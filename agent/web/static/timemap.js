@@ -2,6 +2,7 @@
 
 import { clamp } from "./dom.js";
 
+const ROUNDING_S = 0.002;
 const orders = new WeakMap();
 
 // Return the index of the last entry whose key is at most `value`, or -1. The entries are sorted by that key.
@@ -47,7 +48,9 @@ export function heardAt(work, [start, end], side) {
   const found = [];
   for (let n = Math.max(0, lastUpTo(pieces, start, (each) => each.before[0])); pieces[n]?.before[0] < end; n++) {
     const ends = [start, end].map((time) => through(pieces[n], time, "before", "after")).sort((a, b) => a - b);
-    if (ends[1] - ends[0] > 0.002) found.push(ends);
+    if (ends[1] - ends[0] < ROUNDING_S) continue;
+    if (Math.abs(found.at(-1)?.[1] - ends[0]) < ROUNDING_S) found.at(-1)[1] = ends[1];
+    else found.push(ends);
   }
   return found;
 }

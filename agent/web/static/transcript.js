@@ -101,11 +101,11 @@ function selectWords() {
   const [first, last] = [words[Math.min(anchor, cursor)], words[Math.max(anchor, cursor)]];
   const spans = heardAt(state.work, [first.span[0], last.span[1]], state.side);
   // Words that were cut, or moved apart, make one stretch only in the input.
-  if (!spans.length || spans.some((span, n) => n && Math.abs(span[0] - spans[n - 1][1]) > 0.002)) {
+  if (spans.length !== 1) {
     showSide("before");
     return selectWords();
   }
-  update({ selection: [spans[0][0], spans.at(-1)[1]], picked: null });
+  update({ selection: spans[0], picked: null });
 }
 
 const seekWord = () => seek(moment(state.work, words[cursor].span[0], "before", state.side));
