@@ -47,11 +47,11 @@ class SoundLister:
     def _within(self, span: Span) -> list[Part]:
         """Return the main sound of a stretch and, in a long one, any other that is heard with it."""
         scene = self.scene
-        labels = scene.labels(span)
         below_db = active_level_db(scene.clip) - active_level_db(scene.clip[span])
         is_long = span.frames > scene.clip.to_frames(BRIEF_S)
         if is_long and below_db <= FAINT_DB and layers.finds_layers(scene):
-            return _layered(scene, span, [label for label in labels if not _is_voice(label)])
+            return _layered(scene, span)
+        labels = scene.labels(span)
         if not labels or (self.speech and _is_voice(labels[0])):
             return [] if below_db > FAINT_DB else [Part("sound", UNNAMED, (span,))]
         if self.speech and below_db > CLICK_DB and span.frames < scene.clip.to_frames(0.5):
@@ -95,7 +95,7 @@ class SoundLister:
             if is_shared and scene.speech_with([layer.span]):
                 own = _layer(layer, ())
                 is_voice = not layer.plain or 2 * overlap(layer.span, scene.crosstalk) > layer.span.frames
-                if own.label == UNNAMED and is_voice:
+                if not own.is_named and is_voice:
                     continue
                 joined = [part for part in parts if touching(part.spans, [layer.span])]
                 span = hull([layer.span, *(span for part in joined for span in part.spans)])
@@ -128,20 +128,20 @@ class SoundLister:
         return joined
 
 
-def _layered(scene: Detections, stretch: Span, labels: Sequence[str]) -> list[Part]:
+def _layered(scene: Detections, stretch: Span) -> list[Part]:
     """Return the bed of a long stretch, the ambience under it if it is music, and what passes over it."""
     found = layers.passing(scene, stretch)
-    plain = [layer.span for layer in found if layer.plain]
-    around = scene.excerpt(intersection(complement(plain, scene.clip.frames), [stretch]) or [stretch])
-    labels = [label for label in around.labels(around.clip.whole) if not _is_voice(label)] if plain else labels
+    apart = intersection(complement((layer.span for layer in found), scene.clip.frames), [stretch])
+    around = scene.excerpt(apart if 3 * sum(span.frames for span in apart) > stretch.frames else [stretch])
+    labels = [label for label in around.labels(around.clip.whole) if not _is_voice(label)]
     is_music = around.is_music([around.clip.whole])
     musical = sorted(labels, key=lambda label: not MUSICAL.search(label)) if is_music else labels
     bed, over = _sound([*musical, UNNAMED][: max(1, len(musical))], [stretch]), []
     for number, layer in enumerate(found):
         part = replace(_layer(layer, labels), under=bed.label)
         # The loudest bark of a long bout stands out too, and is no other sound.
-        is_bed = not is_music and bed.label != UNNAMED and layer.views[0].likeness(bed.label) >= SURE
-        if not is_bed and (part.label != UNNAMED or (layer.plain and number == 0)):
+        is_bed = not is_music and bed.is_named and layer.views[0].likeness(bed.label) >= SURE
+        if not is_bed and (part.is_named or (layer.plain and number == 0)):
             over.append(part)
     ambient = [label for label in labels if BED_LABELS.search(label) and not MUSICAL.search(label)]
     if (
@@ -153,7 +153,10 @@ def _layered(scene: Detections, stretch: Span, labels: Sequence[str]) -> list[Pa
         over.append(replace(_sound(ambient, [stretch]), under=bed.label, views=under.views))
         bed = replace(bed, rivals=tuple(rival for rival in bed.rivals if MUSICAL.search(rival)))
     # What cannot be named may be part of the bed, so an edit of the bed does not leave it out.
-    return [replace(bed, under=next((part.label for part in over if part.label != UNNAMED), None)), *over]
+    return [
+        replace(bed, under=next((part.label for part in over if part.is_named), None)),
+        *sorted(over, key=lambda part: part.spans),
+    ]
 
 
 def _layer(layer: Layer, bed_labels: Sequence[str]) -> Part:
