@@ -77,7 +77,7 @@ def for_questions(observation: Observation, rubric: Rubric) -> Prompt:
 
 def _state(observation: Observation) -> str:
     lines = [observation.scene]
-    steps = [run.step for run in observation.before.runs if not run.error]
+    steps = observation.before.plan.changes
     for number, instruction in enumerate(observation.instructions[:-1], 1):
         lines.append(f"Earlier request: {instruction}")
         lines += [f"{step.id}: {compact(_written(step, observation))}" for step in steps if step.round == number]
@@ -89,7 +89,7 @@ def _state(observation: Observation) -> str:
 
 
 def _expected(rubric: Rubric) -> str:
-    return f"Meaning: {rubric.meaning}\nExpected: [{','.join(line.written for line in rubric.lines)}]"
+    return f"Meaning: {rubric.meaning}\nExpected: [{','.join(dict.fromkeys(line.written for line in rubric.lines))}]"
 
 
 def _results(attempt: Attempt) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 from agent.planner.observation import Observation
 from agent.planner.schemas import RELATIONS, Schema, definition_of
 from tools.errors import ToolError
-from tools.scene import lookup, topics
+from tools.scene import lookup, terms, topics
 from tools.scene.target import Target
 from tools.text.descriptions import word_stems
 
@@ -51,7 +51,18 @@ def _target(value: Any, observation: Observation, on: str | None) -> Any:
         keys["any_of"] = [_target(each, observation, track) for each in keys["any_of"]]
     name = keys.pop("name", None) or keys.pop("sound", None)
     keys.pop("sound", None)
+    # Where nothing is said, a quoted name can only be that of a sound.
+    is_misquoted = name is None and isinstance(keys.get("words"), str) and _is_wordless(observation)
+    if is_misquoted and "sound" in (named := _named(keys["words"], observation, track)):
+        return named | {key: each for key, each in keys.items() if key != "words"}
     return keys if name is None else _named(name, observation, track) | keys
+
+
+def _is_wordless(observation: Observation) -> bool:
+    takes = observation.before.workspace.originals.values()
+    if observation.step_ids or not all(map(observation.is_listed, takes)):
+        return False
+    return not any(observation.context.scene(take.clip).parts.speakers for take in takes)
 
 
 def _named(name: Any, observation: Observation, on: str | None) -> dict[str, Any]:
@@ -64,7 +75,12 @@ def _named(name: Any, observation: Observation, on: str | None) -> dict[str, Any
         return {"input": name}
     if name in observation.step_ids or (name[:1] == "s" and name[1:].isdigit()):
         return {"step": name}
+    if keys := terms.keys_for(name):
+        return keys
     originals = observation.before.workspace.originals
+    music = originals.get(on or "", observation.before.output)
+    if keys := terms.section_for(observation.context.scene(music.clip), name):
+        return keys
     for track in sorted(originals, key=lambda each: each != on):
         with suppress(ToolError):
             if found := lookup.target_for(observation.context.scene(originals[track].clip), name):
@@ -84,6 +100,8 @@ def written(value: Any) -> Any:
     keys = {key: written(each) for key, each in value.items()}
     if "name" in keys:
         keys = {key: each for key, each in keys.items() if key not in ("sound", "each")}
+    if list(keys) == ["channel"]:
+        return f"{keys['channel']} channel"
     if keys == {"each": "speech"}:
         return "speech"
     if len(keys) == 1 and next(iter(keys)) in ("name", "sound", "input", "step", "any_of"):
