@@ -113,3 +113,13 @@ def test_a_change_by_hand_keeps_the_doubts_of_a_round_that_added_no_step(llm, ta
     assert talk.tell("Up 20 dB").status == "unverified"
     talk.set_amount("s2", "length_s", 0.3)
     assert talk.session.status == "unverified"
+
+
+def test_a_step_on_one_channel_stays_on_it_when_its_edges_move(editor):
+    clip = noise(2, 16000, 2)
+    steering = Steering(editor.open(clip.samples.T, rate_hz=clip.rate_hz))
+    steering.apply("mute", target={"channel": "left", "first_s": 0.5})
+    steering.move_place("s1", 0, steering.rendering.output, Span(16000, 24000))
+    left, right = steering.session.samples.T
+    assert not left[17000:23000].any() and np.array_equal(left[:15000], clip.samples[0, :15000])
+    assert np.array_equal(right, clip.samples[1])

@@ -1,6 +1,7 @@
 """Find the places at which a step works, and hold a step to the places that a person chose."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,6 +13,7 @@ from tools.audio.spans import Span, complement, union
 from tools.audio.take import Take
 from tools.audio.timemap import Anchor
 from tools.context import Context
+from tools.errors import ToolError
 from tools.registry import all_tools
 from tools.scene.locator import TIME_KEYS, Locator
 from tools.scene.target import CONTENT_KEYS, Target
@@ -56,12 +58,13 @@ def found(run: StepRun, given: Take, rendering: Rendering, context: Context) -> 
     if step.tool in FINDS_ITS_CUTS:
         kept = timemap.spans_of(given.pieces, [piece.origin for piece in made.pieces])
         spans = [span for span in complement(kept, given.clip.frames) if span.frames > 2]  # Less is only rounding.
-    elif target := step.args.get("target"):
+        return [Place.of(given, span) for span in spans]
+    if step.args.get("target"):
         locator = Locator(rendering.workspace, step.on, given, given, dict(step.anchors), listen=context.scene)
-        spans = union(locator.spans(Target.model_validate(target)))
-    else:
-        return [Place.of(made, span) for span in run.product.changed]
-    return [Place.of(given, span) for span in spans]
+        target = Target.model_validate(step.args["target"]).model_copy(update={"channel": None})
+        with suppress(ToolError):  # A tool may have found its target in other audio, such as a separated source.
+            return [Place.of(given, span) for span in union(locator.spans(target))]
+    return [Place.of(made, span) for span in run.product.changed]
 
 
 def held_to(step: Step, places: Sequence[Place]) -> Step:
@@ -86,4 +89,6 @@ def held_to(step: Step, places: Sequence[Place]) -> Step:
         # The members of a list of sounds are looked up by themselves, and stay where they were found.
         members = tuple(each.model_dump_json(exclude_none=True) for each in new.any_of or [])
         anchors |= {name: own for name, own in step.anchors.items() if name.startswith(members)}
+    if old.channel:
+        target = target | {"channel": old.channel}
     return step.model_copy(update={"tool": tool, "args": args | {"target": target}, "anchors": anchors})
