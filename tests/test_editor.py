@@ -161,9 +161,7 @@ def test_a_selection_is_this_and_the_step_can_be_adjusted(llm, page, start, talk
     assert page.locator("#transcript .chosen").all_text_contents() == ["um", "hello"]
     page.get_by_role("button", name="Bleep").click()
     see(page.locator("#transcript .covered")).to_have_text(["um", "hello"])
-    page.evaluate(
-        "() => { addEventListener('playing', ({ target }) => (window.began = [target.currentTime]), true); }"
-    )
+    page.evaluate("() => { addEventListener('playing', ({ target }) => (window.began = [target.currentTime]), true); }")
     words.nth(4).click()  # The playhead stood at 0.85 s.
     assert page.wait_for_function("() => window.began").json_value()[0] > 1.6
 

@@ -80,7 +80,7 @@ class Jobs(logging.Handler):
             except Exception as error:
                 failure = error
             try:
-                self._publish(failure and _explained(failure))
+                self._publish(_explained(failure) if failure else None)
             except Exception:  # The thread must live on, or the page would wait for ever.
                 logging.getLogger(__name__).exception("The page could not be brought up to date.")
             self._revision += 1
