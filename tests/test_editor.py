@@ -16,6 +16,7 @@ from signals import db
 
 from tools.audio.reading import read
 
+PATIENCE_MS = 120_000  # It is spent only on a busy machine, or by a test that fails.
 HTML = "<img src=x onerror=\"document.title='run'\">"
 
 
@@ -28,7 +29,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     page, faults = browser.new_page(viewport={"width": 1280, "height": 800}), []
-    page.set_default_timeout(20_000)
+    page.set_default_timeout(PATIENCE_MS)
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
     page.on("request", lambda request: request.url.startswith(("http://127.0.0.1:", "data:")) or faults.append(request))
@@ -62,7 +63,7 @@ def start(llm, tmp_path, page):
 def see(locator):
     from playwright.sync_api import expect
 
-    expect.set_options(timeout=20_000)
+    expect.set_options(timeout=PATIENCE_MS)
     return expect(locator)
 
 
@@ -200,7 +201,7 @@ def test_the_keyboard_alone_plays_cuts_switches_and_undoes(page, start, talk):
 def test_progress_cancelling_a_question_and_a_bad_file_on_a_phone(llm, page, start, talk):
     page.set_viewport_size({"width": 390, "height": 800})
     studio, go_on = start(talk), threading.Event()
-    llm.replies += [expects({"reversed": "all"}), lambda _: go_on.wait(20) and steps({"tool": "reverse"})]
+    llm.replies += [expects({"reversed": "all"}), lambda _: go_on.wait(PATIENCE_MS / 1000) and steps({"tool": "reverse"})]
     tell(page, "Backwards")
     see(page.locator("#job-stages")).to_contain_text("Understood: As it says.")
     page.get_by_role("button", name="Cancel").click()

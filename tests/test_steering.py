@@ -75,9 +75,9 @@ def test_one_pause_of_those_removed_can_be_kept(editor):
     clip = SPEECH.say("well", 1, "hello", 2, "well")
     steering = Steering(editor.open(clip.samples.T, rate_hz=clip.rate_hz))
     steering.apply("remove_silence")
-    short_s = steering.rendering.output.clip.duration_s
     steering.switch_place("s1", 1, False)
-    assert steering.rendering.output.clip.duration_s - short_s == pytest.approx(1.9, abs=0.1)
+    first, second, third = SPEECH.heard(steering.rendering.output.clip)
+    assert second[0] - first[1] < 0.6 and third[0] - second[1] == pytest.approx(2.1, abs=0.1)
 
 
 def test_an_amount_changes_and_a_refused_change_leaves_all_as_it_was(editor):
@@ -108,7 +108,7 @@ def test_switching_a_wrong_edit_off_and_on_does_not_verify_it_and_the_trace_show
 
 def test_a_change_by_hand_keeps_the_doubts_of_a_round_that_added_no_step(llm, talk):
     talk.apply("volume", change="quieter", db=6)
-    talk.apply("fade", direction="out", length_s=0.2)
+    talk.apply("fade", direction="in", length_s=0.2)
     llm.plans({"tool": "undo", "steps": ["s1"]}, expect={"louder": "all", "db": 20})
     assert talk.tell("Up 20 dB").status == "unverified"
     talk.set_amount("s2", "length_s", 0.3)
