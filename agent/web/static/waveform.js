@@ -9,6 +9,7 @@ export const SPEAKER_COLOURS = ["#7db3ff", "#c9a2ff", "#8fd67a", "#ff9ec7", "#6f
 const COLOURS = { after: "#4fd1c0", before: "#9fb0ba", changed: "#f5b942", cut: "#ff7a6b", sound: "#b9c4cb", text: "#93a1aa" };
 const [RULER_PX, WAVE_PX, LANE_PX] = [26, 132, 22];
 const TICKS_S = [0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600];
+const CROWDED_PX = 20; // for each change
 const MOST_SOUND_LANES = 3;
 const MOST_WORDS = 400; // Any more would be too narrow to read.
 
@@ -84,17 +85,18 @@ function drawWave() {
 
 function drawChanges() {
   for (const step of state.work.steps.filter((each) => each.heard)) {
-    for (const place of step.places.filter((each) => each.on)) {
+    const marks = step.places
+      .filter((place) => place.on)
+      .flatMap((place) => placeOn(state.work, place, state.side).filter(isShown).map((span) => [place, span]));
+    for (const [place, [start, end]] of marks) {
       const colour = place.after.length || step.new_words ? COLOURS.changed : COLOURS.cut;
-      for (const [start, end] of placeOn(state.work, place, state.side).filter(isShown)) {
-        const [x, length] = [xOf(start), Math.max(2, xOf(end) - xOf(start))];
-        // A change of the whole is marked by its bar alone, or it would hide the others.
-        const isWhole = end - start > 0.98 * state.work[state.side].seconds;
-        pen.fillStyle = colour + (start === end ? "cc" : "38");
-        if (!isWhole) pen.fillRect(x, RULER_PX, length, WAVE_PX);
-        pen.fillStyle = colour;
-        pen.fillRect(x, RULER_PX - 3, length, 3);
-      }
+      const [x, length] = [xOf(start), Math.max(2, xOf(end) - xOf(start))];
+      // A change of the whole, or a crowd of changes, gets only the bar on top, or it would hide all else.
+      const wouldHide = end - start > 0.98 * state.work[state.side].seconds || marks.length > width / CROWDED_PX;
+      pen.fillStyle = colour + (start === end ? "cc" : "38");
+      if (!wouldHide) pen.fillRect(x, RULER_PX, length, WAVE_PX);
+      pen.fillStyle = colour;
+      pen.fillRect(x, RULER_PX - 3, length, 3);
     }
   }
 }
