@@ -56,15 +56,20 @@ def add_config_flags(parser: argparse.ArgumentParser) -> None:
     add("--no-cache", dest="cache", action="store_const", const=False, help="do not reuse or keep model replies")
 
 
-def load_config(args: argparse.Namespace, one_file: bool = False) -> "Config":
-    from agent import config
-
+def settings(args: argparse.Namespace) -> dict[str, Any]:
+    """Return what the flags override in the config, nested as its TOML is."""
     overrides: dict[str, Any] = {}
     for flag, setting in SETTINGS.items():
         if (value := getattr(args, flag, None)) not in (None, ""):
             section, _, name = setting.rpartition(".")
             (overrides.setdefault(section, {}) if section else overrides)[name] = value
-    loaded, why = config.load(args.config, overrides, one_file)
+    return overrides
+
+
+def load_config(args: argparse.Namespace, one_file: bool = False) -> "Config":
+    from agent import config
+
+    loaded, why = config.load(args.config, settings(args), one_file)
     print(f"Config: {loaded.name}" + (f", since {why}" if why else "") + ".", file=sys.stderr)
     return loaded
 
