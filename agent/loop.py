@@ -93,7 +93,7 @@ class Round:
             return [f"The request was read anew after the first attempt: {self._correction.reason}"]
         # A plan that ran and broke the rubric is a rival reading, and only a review could settle which is right.
         first, best = self._attempts[0], self.best
-        if best and best is not first and first.disagrees and not self._planner.guidance.review:
+        if best and best is not first and first.rivals(best) and not self._planner.guidance.review:
             return [f"The request was read in two ways. This one was followed: {best.rubric.meaning}"]
         return []
 

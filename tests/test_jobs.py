@@ -275,6 +275,15 @@ def test_a_topic_is_cut_from_a_noisy_recording():
     assert says(output) == "we grow we grow"
 
 
+def test_a_cut_that_the_first_plan_asked_for_and_the_rubric_forgot_is_not_verified_away():
+    clip = WORDS.say("we", "grow", 1, "beans", 1, "we", "grow")
+    first = [call("volume", {"words": "beans"}, change="quieter", db=0.5), use("normalise", lufs=-20)]
+    planner = Replying([{"normalised": "all", "lufs": -18}], first, [use("normalise", lufs=-18)])
+    result = harness.edit(["As it says"], planner, Renderer({"audio1": clip}, fakes.context(**WORDS.adapters)))
+    assert (lufs(result.rendering.output.clip), result.status) == (pytest.approx(-18, abs=0.3), "unverified")
+    assert "read in two ways" in " ".join(result.doubts)
+
+
 def test_a_fragment_that_names_the_topic_does_not_shrink_the_passage_to_itself():
     clip = WORDS.say(*[each for word in ("we", "we", "grow", "Ann", "grow", "we") for each in (word, 1)])
     fits = {"we": 0, "grow": 0.33, "Ann": 0.7}

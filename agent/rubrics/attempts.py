@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from agent.plan.steps import CANNOT, Proposal
+from agent.plan.steps import CANNOT, TARGET_KEYS, Proposal
 from agent.render import Rendering, StepRun
 from agent.rubrics import channels, measures, rest
 from agent.rubrics.comparison import Comparison
@@ -11,6 +11,7 @@ from agent.rubrics.findings import Finding, worst
 from agent.rubrics.lines import Rubric, requirements
 from agent.trace.requirements import NOTHING_ELSE, Requirement, Standing, Verdict
 from tools.result import Check
+from tools.scene.target import Target
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,20 @@ class Attempt:
     def disagrees(self) -> bool:
         """Return whether the attempt does something other than the rubric says, rather than the same thing badly."""
         return self.acted and any(each.passed is False and not each.progress for each in self.findings.values())
+
+    def rivals(self, other: "Attempt") -> bool:
+        """Return whether this is another reading of the request than `other`, which follows the rubric.
+
+        It is if it breaks the rubric, or edits something that is heard where neither of those names anything.
+        """
+        targets = [target for line in self.rubric.lines for target in line.targets if target.each != "pause"]
+        is_named = other._names_a_part or any(target.listens for target in targets)
+        return self.disagrees or (self._names_a_part and not is_named)
+
+    @property
+    def _names_a_part(self) -> bool:
+        targets = (each.args[key] for each in self.patch for key in TARGET_KEYS if each.args.get(key))
+        return any(Target.model_validate(target).listens for target in targets)
 
     @property
     def finds_nothing(self) -> bool:

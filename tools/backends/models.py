@@ -110,6 +110,7 @@ def _web_folder(model: Model) -> Path:
 def _from_web(model: Model) -> Path:
     import pooch
 
+    pooch.get_logger().setLevel("WARNING")
     for name, sha256 in zip(model.files, (model.revision or "").split(), strict=True):
         pooch.retrieve(f"{model.id}/{name}", sha256, name, _web_folder(model))
     return _web_folder(model)
