@@ -106,7 +106,9 @@ class Detections:
         if self.hears_overlaps and len({part.label for part in parts}) > 1 and self.behind_speech:
             # A cry or an engine is easily taken for one more voice.
             apart = self.backends.separator(SPEECH_SEPARATOR).separate(self.clip, "speech", [], 0)
-            parts = self._diarized(stems.fitted(self.clip, apart["target"], apart["rest"])[0])
+            cleaned = self._diarized(stems.fitted(self.clip, apart["target"], apart["rest"])[0])
+            # Separation also blurs voices, so it is believed only where it finds fewer.
+            parts = min(parts, cleaned or parts, key=lambda each: len({part.label for part in each}))
         turns = []
         for number, label in enumerate(dict.fromkeys(part.label for part in parts), 1):
             own = [part.span for part in parts if part.label == label]
