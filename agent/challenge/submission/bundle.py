@@ -15,7 +15,7 @@ from agent.runs.record import RunMeta
 PACKAGES = ("agent", "tools")
 PROJECT = ("configs", "prompts", "scripts", "docs", "examples", "pyproject.toml", "README.md", "LICENSE", "Dockerfile")
 # This lists what to include rather than what to leave out, since a file of keys may have any name.
-CODE_SUFFIXES = {".py", ".toml", ".md", ".css", ".html", ".js", ".png", ".wav", ".flac", ".jsonl"}
+CODE_SUFFIXES = {".py", ".toml", ".md", ".css", ".svg", ".html", ".js", ".png", ".wav", ".flac", ".jsonl"}
 PRIVATE = re.compile(r"^\.|\.(?:env|pem|key|p12|pfx)$|^(?:secrets?|credentials?|tokens?)(?:\.(?!py$)|$)", re.IGNORECASE)
 
 
