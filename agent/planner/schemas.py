@@ -97,6 +97,9 @@ def _step(observation: Observation, name: str) -> Schema:
     elif name == ADJUST:
         fields["step"] = one_of(observation.step_ids)
     elif isinstance(spec, Tool):
+        if "under" in fields and not observation.guidance.full_manual:
+            # A small model that skips the target cannot go back to it, and puts nonsense into this argument instead.
+            required.append("target")
         if observation.guidance.full_manual or len(observation.inputs) > 1:
             fields["on"] = (
                 TEXT if observation.guidance.full_manual else one_of([*observation.inputs, *observation.step_ids])
