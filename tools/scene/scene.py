@@ -52,16 +52,16 @@ class Scene(Detections):
         lasts = descriptions.is_bed(description) or descriptions.BED_LABELS.search(description)
         if not (lasts and self._lists_sounds and layers.finds_layers(self)) or descriptions.is_music(description):
             return []
+        is_any = descriptions.names_background(description)
+        return [layer.span for layer in self._under_music if is_any or layer.likeness(description) >= names.FAINTLY]
+
+    @cached_property
+    def _under_music(self) -> list[Layer]:
         music = [
             part for part in self.parts.sounds if descriptions.MUSICAL.search(part.label) and part.under != "speech"
         ]
         found = (layers.steady(self, span) for span in _spans(music) if span.frames > self.clip.to_frames(BRIEF_S))
-        return [
-            layer.span
-            for layer in found
-            if layer
-            if descriptions.names_background(description) or layer.likeness(description) >= names.FAINTLY
-        ]
+        return [layer for layer in found if layer]
 
     @property
     def _lists_sounds(self) -> bool:
