@@ -125,3 +125,11 @@ def inside(tmp_path, monkeypatch, capsys):
 def llm():
     with serving() as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from browsing import chromium
+
+    with chromium() as launched:
+        yield launched

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 import soundfile
-from browsing import FILLERS, SPEECH, TALK, chromium, hear_tones, served
+from browsing import FILLERS, SPEECH, TALK, hear_tones, served
 from harness import save, without_backends, write_manifest
 from media import ffmpeg, needs_ffmpeg
 from replies import expects, steps
@@ -18,12 +18,6 @@ from tools.audio.reading import read
 
 PATIENCE_MS = 120_000  # It is spent only on a busy machine, or by a test that fails.
 HTML = "<img src=x onerror=\"document.title='run'\">"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from browsing import chromium
 from conftest import serving
 from fakes import context
 from harness import save, without_backends
@@ -54,12 +53,6 @@ def made(tmp_path_factory):
 @pytest.fixture
 def folder(made, tmp_path):
     return RunFolder(shutil.copytree(made.root, tmp_path / "run"))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ def target_for(scene: Scene, name: str) -> Target | None:
         return Target()
     if descriptions.names_speech(plain):
         return Target(each="speech")
-    is_stem = descriptions.stem_of(plain) or descriptions.names_accompaniment(plain)
+    is_stem = descriptions.names_song_part(plain)
     if (is_stem and scene.may_be_song([scene.clip.whole])) or descriptions.names_background(plain):
         return Target(sound=plain)
     if parts := names.parts_named(scene.parts, plain):

@@ -8,7 +8,7 @@ from tools.backends.capabilities import EVENT_DETECTOR
 from tools.scene.detections import Detections
 from tools.scene.entries import NOISE, Part
 from tools.scene.parts import ORDINALS, Parts
-from tools.text.descriptions import BED_LABELS, core, is_bed, is_music, names_accompaniment, stem_of, word_stems
+from tools.text.descriptions import BED_LABELS, core, is_bed, is_music, names_song_part, word_stems
 
 VOICES = {"man": "man|men|male", "woman": "woman|women|female", "child": "child|children|boy|girl"}
 ANY_SPEAKER = "speaker|voice|person"
@@ -83,7 +83,7 @@ def hidden(parts: Parts, description: str) -> list[Part]:
     lasts = is_bed(description) or (scene.edition > 1 and bool(BED_LABELS.search(description)))
     possible = lasts if part.label == NOISE else not part.is_named and not lasts
     if part.views and part.under != "speech":
-        possible = possible and not (stem_of(description) or names_accompaniment(description))
+        possible = possible and not names_song_part(description)
     return covered if possible or _score(scene, part, description) >= FAINTLY else []
 
 

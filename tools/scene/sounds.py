@@ -13,7 +13,7 @@ STEADY_DB = 5
 def located(scene: Detections, description: str) -> list[Span]:
     clip, bed = scene.clip, descriptions.is_bed(description)
     speech = scene.speech if scene.has(VOICE_DETECTOR) else []
-    part = descriptions.stem_of(description) or descriptions.names_accompaniment(description)
+    part = descriptions.names_song_part(description)
     if (speech and descriptions.names_background(description)) or (part and scene.may_be_song([clip.whole])):
         return [clip.whole]
     found = scene.edges.grown(scene.detected(description), 0.5, speech)

@@ -33,7 +33,7 @@ def alongside(scene: Scene, target: Target, spans: Sequence[Span]) -> str | None
         return ANOTHER_VOICE
     if scene.has_backdrop:
         return _bed_label(scene, spans)
-    least = min(scene.clip.to_frames(SHARED_S), sum(span.frames for span in spans) / 2)
+    least = _least_shared_frames(scene, spans)
     over = (part for part in scene.layers if shared_frames(part.spans, spans) > min(least, part.frames / 2))
     return next((_called(part) for part in over if part.under == SPEECH), None)
 
@@ -48,7 +48,7 @@ def passing_over(scene: Scene, sound: str, spans: Sequence[Span]) -> list[Part]:
 
 
 def _with_sound(scene: Scene, sound: str, spans: Sequence[Span]) -> str | None:
-    if (descriptions.stem_of(sound) or descriptions.names_accompaniment(sound)) and scene.may_be_song(spans):
+    if descriptions.names_song_part(sound) and scene.may_be_song(spans):
         return "the rest of the music"
     if scene.speech_with(spans):
         return SPEECH
@@ -75,8 +75,11 @@ def _is_talked_over(scene: Scene, target: Target, spans: Sequence[Span]) -> bool
     is_worded = (target.words or target.each == "sentence") and scene.clip.duration_s <= SEPARATED_WHOLE_S
     if not (names_speaker(target) or is_worded):
         return False
-    least = min(scene.clip.to_frames(SHARED_S), sum(span.frames for span in spans) / 2)
-    return shared_frames(scene.crosstalk, spans) > least
+    return shared_frames(scene.crosstalk, spans) > _least_shared_frames(scene, spans)
+
+
+def _least_shared_frames(scene: Scene, spans: Sequence[Span]) -> float:
+    return min(scene.clip.to_frames(SHARED_S), sum(span.frames for span in spans) / 2)
 
 
 def _bed_label(scene: Scene, spans: Sequence[Span]) -> str:

@@ -87,7 +87,7 @@ def _one_voice(context: Context, clip: Clip, target: Target, spans: Sequence[Spa
 
 def _layer_call(scene: Scene, sound: str, spans: Sequence[Span], unwanted: bool) -> SeparatorCall | None:
     """Choose the call that divides a bed from what lies over or under it, and keeps clean whichever stays."""
-    is_stem = descriptions.stem_of(sound) or descriptions.names_accompaniment(sound)
+    is_stem = descriptions.names_song_part(sound)
     if LAYERS not in scene.backends.modes(SOUND_SEPARATOR) or (is_stem and scene.may_be_song(spans)):
         return None
     if touching(spans, scene.ambience(sound)):

@@ -141,7 +141,7 @@ def _recognised(edit: Edit, stem: Clip, target: Target) -> list[Claim]:
     sound = overlaps.sound_of(target)
     if not sound or descriptions.names_background(sound) or not edit.context.backends.has(EVENT_DETECTOR):
         return []
-    if descriptions.stem_of(sound) or descriptions.names_accompaniment(sound):
+    if descriptions.names_song_part(sound):
         if {ROUGH, f"{ROUGH} {descriptions.stem_of(sound)}"} & set(edit.context.backends.modes(STEM_SEPARATOR)):
             return [lambda _: Check(name="is it", passed=None, evidence="stems without a model are only rough")]
         share_db = level_db(stem) - level_db(edit.clip)

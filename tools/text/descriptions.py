@@ -71,6 +71,11 @@ def stem_of(description: str) -> str | None:
     return next((stem for stem, pattern in STEMS.items() if re.fullmatch(pattern, core(description))), None)
 
 
+def names_song_part(description: str) -> bool:
+    """Return whether the description means one stem of a song, or all of it but the vocals."""
+    return bool(stem_of(description)) or names_accompaniment(description)
+
+
 def is_music(description: str) -> bool:
     return bool(MUSIC.search(description.lower()))
 
