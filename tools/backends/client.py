@@ -23,7 +23,7 @@ from tools.storage import derive_seed, digest
 RESTART_S = 20
 # This numbers the rules by which sounds are found and separated. A replay follows those of its run, whose models'
 # replies are the only ones that it has.
-EDITION = 2
+EDITION = 3
 LONG_S = 300  # Of a step's result that is longer, a run stores only what changed.
 IDENTITY = {"adapter", "options", "packages", "commits", "code"}
 
