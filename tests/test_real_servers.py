@@ -95,6 +95,25 @@ def test_the_embedded_server_is_the_second_choice_and_keeps_its_prefix_between_r
         assert_every_schema_is_accepted(endpoint)
 
 
+def test_a_model_that_rewinds_reads_a_scene_once_for_each_prompt_and_recovers_from_a_foreign_request(tmp_path):
+    prepare(tmp_path, f"{EMBEDDED}rewinds = true\n")
+    first, second = ([said("system", f"{word} " * 300)] for word in ("rubric", "plan"))
+    with ExitStack() as stack:
+        endpoint = start_planner(config.load(str(tmp_path / "tiny.toml"))[0], tmp_path / "log", stack, print).endpoint
+
+        def tokens_read(fixed, text):
+            prompt = Prompt(fixed, [said("user", text)])
+            reply = Chat(endpoint, "planner").ask(prompt, None, seed=0, max_tokens=8, emit=lambda _: None)
+            return reply.prompt_tokens - reply.cached_tokens
+
+        scene = "dog " * 100
+        assert all(100 < tokens_read(fixed, f"{scene}Cut it.") < 130 for fixed in (first, second))
+        assert all(tokens_read(fixed, f"{scene}Mute it.") < 20 for fixed in (first, second))
+        tokens_read([], "Something else.")
+        assert all(tokens_read(fixed, f"{scene}Fade it.") < 130 for fixed in (first, second))
+    assert not list(endpoint.prefixes.folder.glob(f"{endpoint.prefixes.port}.*"))
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
 def test_nothing_is_left_running_however_the_run_ends(tmp_path, how):
     run = psutil.Popen(command(*prepare(tmp_path, EMBEDDED)), cwd=tmp_path, stderr=subprocess.DEVNULL)

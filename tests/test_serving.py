@@ -157,12 +157,14 @@ def test_the_doctor_finds_a_captioner_whose_clips_are_moved_from_their_labels(ll
 
 
 def test_a_saved_prompt_that_is_larger_than_the_budget_is_kept_and_older_ones_go(tmp_path, monkeypatch):
-    def post(self, path, body):
+    def ask(self, path, body=None):
+        if path == "/slots":
+            return [{}]
         if "save" in path:
             (tmp_path / body["filename"]).write_bytes(bytes(1_500_000))
-        return {"prompt": "".join(each["content"] for each in body.get("messages", []))}
+        return {"prompt": "".join(each["content"] for each in body.get("messages", [])), "tokens": [1]}
 
-    monkeypatch.setattr(Prefixes, "_post", post)
+    monkeypatch.setattr(Prefixes, "_ask", ask)
     prefixes, prompts = Prefixes(0, tmp_path, 1, 1), [[{"content": text}] for text in "ab"]
     for fixed in prompts:
         with prefixes.loaded(fixed, {}):

@@ -183,7 +183,8 @@ class Chat:
             sent = self.endpoint.dialect.rewritten(whole, thinking)
             if not (self.endpoint.prefixes and prompt.fixed):
                 return self._send(sent, bool(schema), timeout_s)
-            with self.endpoint.prefixes.loaded(prompt.fixed, extra_body):
+            with self.endpoint.prefixes.loaded(prompt.fixed, extra_body) as slot:
+                sent["extra_body"] |= {"id_slot": slot}
                 return self._send(sent, bool(schema), timeout_s)
 
         try:

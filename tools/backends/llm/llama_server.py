@@ -6,6 +6,28 @@ import threading
 
 import xllamacpp
 
+PROMPTS = 2  # The planner takes turns between those for rubrics and for plans.
+
+
+def has_accelerator() -> bool:
+    kinds = xllamacpp.ggml_backend_dev_type
+    cards = (kinds.GGML_BACKEND_DEVICE_TYPE_GPU, kinds.GGML_BACKEND_DEVICE_TYPE_IGPU)
+    return any(device["type"] in cards for device in xllamacpp.get_device_info())
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def draft_from_prompt(params: xllamacpp.CommonParams) -> None:
+    """Guess that two tokens go on as they last did, since most of a reply is JSON that the examples have too.
+
+    The model checks each guess. With three guesses, it takes four tokens at once, which suits the CPU's kernels.
+    """
+    params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
+    params.speculative.ngram_simple.size_n = 2
+    params.speculative.ngram_simple.size_m = 3
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -15,6 +37,7 @@ def main() -> None:
     parser.add_argument("--context-tokens", type=int, required=True)
     parser.add_argument("--prefixes", help="a folder for saved prompt prefixes")
     parser.add_argument("--projector", help="the audio encoder of a model that listens")
+    parser.add_argument("--rewinds", action="store_true", help="the model's last tokens can be taken back")
     args = parser.parse_args()
     params = xllamacpp.CommonParams()
     params.model.path = args.file
@@ -23,12 +46,19 @@ def main() -> None:
     params.model_alias = {args.name}
     params.hostnames = ["127.0.0.1"]
     params.port = args.port
-    params.n_ctx = args.context_tokens
-    params.n_parallel = 1
+    params.n_parallel = PROMPTS if args.rewinds else 1
+    params.n_ctx = args.context_tokens * params.n_parallel
+    if args.rewinds:
+        draft_from_prompt(params)
     params.cache_ram_mib = int(os.environ.get("LLAMA_ARG_CACHE_RAM", 0))
     params.slot_save_path = args.prefixes + os.sep if args.prefixes else ""
     params.mmproj.path = args.projector or ""
-    params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_ENABLED
+    if not has_accelerator():
+        # On a CPU, flash attention takes twice as long for fewer than 64 tokens, which is most of what an item sends.
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
+    if (cores := usable_cores()) < (os.cpu_count() or 1):
+        # llama.cpp counts the machine's cores, and crawls if it is confined to fewer.
+        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = cores
     params.ui = False
     _server = xllamacpp.Server(params)  # The server runs for as long as it is referenced.
     threading.Event().wait()

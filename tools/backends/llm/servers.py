@@ -27,6 +27,8 @@ MOST_NAMES = 30
 class LanguageModel(Model):
     quantise: Literal["Q4_0", "Q8_0"] | None = None  # for a checkpoint that has no GGUF file
     projector: str | None = None  # which of its files is the audio encoder, for llama.cpp
+    # Whether llama.cpp can take back the model's last tokens, which is not so with recurrent or sliding-window layers.
+    rewinds: bool = False
 
 
 class Server(Settings):
@@ -101,14 +103,18 @@ def serving(server: Server, model: LanguageModel, log: Path, notify: Notify) -> 
         if model.projector:  # llama.cpp saves no state for such a model, and its prompts are short
             command.append(f"--projector={folder / model.projector}")
         else:
-            version = digest(str(file), file.stat().st_size, metadata.version("xllamacpp"), "f16 cache")
+            version = digest(str(file), file.stat().st_size, metadata.version("xllamacpp"), "flash attention only on a card")
             kept = cache_folder(f"prefixes/{version[:12]}")
             prefixes = Prefixes(port, kept, server.prefix_cache_mb, server.start_timeout_s)
-            command.append(f"--prefixes={kept}")
+            command += [f"--prefixes={kept}", *(["--rewinds"] if model.rewinds else [])]
         notify(f"Starting {model.id} in llama.cpp.")
     with Service(model.id, command, port, log, restarts=2 if server.kind == "embedded" else 0, env=env) as service:
         service.wait_until_ready(server.start_timeout_s)
-        yield replace(server.endpoint(base_url, model.id, resolved(model, folder)), prefixes=prefixes)
+        try:
+            yield replace(server.endpoint(base_url, model.id, resolved(model, folder)), prefixes=prefixes)
+        finally:
+            if prefixes:
+                prefixes.forget_slots()
 
 
 def vllm_command(server: Server, name: str, folder: Path) -> list[str]:
