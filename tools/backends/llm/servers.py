@@ -103,7 +103,9 @@ def serving(server: Server, model: LanguageModel, log: Path, notify: Notify) -> 
         if model.projector:  # llama.cpp saves no state for such a model, and its prompts are short
             command.append(f"--projector={folder / model.projector}")
         else:
-            version = digest(str(file), file.stat().st_size, metadata.version("xllamacpp"), "flash attention only on a card")
+            # A saved state opens only with the same number of slots, and the same kind of attention.
+            layout = model.rewinds, "flash attention only on a card"
+            version = digest(str(file), file.stat().st_size, metadata.version("xllamacpp"), *layout)
             kept = cache_folder(f"prefixes/{version[:12]}")
             prefixes = Prefixes(port, kept, server.prefix_cache_mb, server.start_timeout_s)
             command += [f"--prefixes={kept}", *(["--rewinds"] if model.rewinds else [])]
