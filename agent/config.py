@@ -3,6 +3,7 @@
 import importlib.util
 import tomllib
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -176,13 +177,17 @@ def _with_catalogue(value: Any, key: str = "") -> Any:
         return value
     if key not in ("models", "bundled") or "use" not in value:
         return {name: _with_catalogue(each, name) for name, each in value.items()}
-    catalogue = tomllib.loads((shipped("configs") / "models" / "catalogue.toml").read_text("utf-8"))
-    own = dict(value)
+    catalogue, own = _catalogue(), dict(value)
     if (model_id := str(own.pop("use"))) not in catalogue:
         raise InputError(f"the catalogue has no model {model_id!r}. For a model of your own, write id in place of use")
     if own.keys() & {"id", "revision"}:
         raise InputError(f"{model_id}: the catalogue vouches for its own revision alone. Write id in place of use")
     return {"id": model_id, **catalogue[model_id], **own}
+
+
+@cache
+def _catalogue() -> dict[str, Any]:
+    return tomllib.loads((shipped("configs") / "models" / "catalogue.toml").read_text("utf-8"))
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -147,16 +147,20 @@ def _exit_status(args: argparse.Namespace, done: bool, statuses: Sequence[str]) 
 
 
 def _edit_files(args: argparse.Namespace) -> int:
-    if not (args.debug or args.dry_run):
-        forking.prepare(bool(args.instruction) and not args.plan)
+    into_folder = args.output and (os.path.isdir(args.output) or args.output.endswith(os.sep))  # noqa: PTH112 (never raises)
+    each_alone = not args.earlier and (into_folder or any(map(os.path.isdir, args.audio)))
+    planning = bool(args.instruction) and not args.plan
+    if not (planning or each_alone):
+        forking.from_here()
+    elif not (args.debug or args.dry_run):
+        forking.prepare(planning)
     from agent.runs import files
 
     output = Path(args.output) if args.output else None
     request = files.Request(args.instruction or [], bool(args.plan), args.track, output, args.subtitles, args.cut_list)
     if args.earlier:
         return _edit_file(args, files.continued(args.earlier, args.id and readable(args.id[0]), request))
-    into_folder = output and (os.path.isdir(output) or args.output.endswith(os.sep))  # noqa: PTH112 (never raises)
-    if not (into_folder or any(map(os.path.isdir, args.audio))):
+    if not each_alone:
         return _edit_file(args, files.together(args.audio, request))
     items, folder, others = files.one_by_one(args.audio, request)
     if others:

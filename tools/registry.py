@@ -59,7 +59,8 @@ def arguments_of(function: Callable[..., Any]) -> type[BaseModel]:
         each.name: (hints[each.name], ... if each.default is each.empty else each.default)
         for each in list(inspect.signature(function).parameters.values())[1:]
     }
-    return create_model(function.__name__, __base__=Strict, **fields)
+    # A plan uses few of the tools, so each validator is built when it is first needed.
+    return create_model(function.__name__, __base__=Strict, __cls_kwargs__={"defer_build": True}, **fields)
 
 
 def tool(

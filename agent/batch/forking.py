@@ -1,17 +1,23 @@
 """Item processes are forked from one that has done their imports, so each starts in milliseconds."""
 
+import gc
+import importlib
 import multiprocessing
 import signal
 import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from multiprocessing import forkserver, resource_tracker, util
-from multiprocessing.context import ForkServerContext, SpawnContext
+from multiprocessing.context import ForkContext, ForkServerContext, SpawnContext
 
+Context = ForkContext | ForkServerContext | SpawnContext
 FOR_PLANNING = ["openai.resources.chat"]
 SLOW = ["av", "pyloudnorm", "scipy.ndimage", "scipy.signal"]  # every caption needs these, but a saved plan may not
 
 
-def prepare(planning: bool = False, workers: int = 1) -> ForkServerContext | SpawnContext:
+def prepare(planning: bool = False, workers: int = 1) -> Context:
     """Start the fork server without waiting for its imports, which the first call decides, and return its context."""
     modules = ["agent.batch"]  # It decides how NumPy is loaded, so it comes before anything that would load it.
     if planning:
@@ -20,16 +26,52 @@ def prepare(planning: bool = False, workers: int = 1) -> ForkServerContext | Spa
         modules += SLOW
     forkserver.set_forkserver_preload([*modules, "agent.batch.preloaded"])
     resource_tracker.ensure_running()
-    # The server inherits the mask, and so prints no traceback if Ctrl-C comes during its imports.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
-        _remove_after_exit(util.get_temp_dir())
-        forkserver.ensure_running()
+        with holding_interrupts():
+            _remove_after_exit(util.get_temp_dir())
+            forkserver.ensure_running()
     except OSError:  # This happens when TMPDIR is too long for a socket's name, for example.
         return multiprocessing.get_context("spawn")
+    return multiprocessing.get_context("forkserver")
+
+
+@cache
+def from_here() -> Context:
+    """Do an item's imports in this process, and return a context that forks it.
+
+    A fork server would import everything a second time, which takes longer than a short saved plan. This suits only a
+    process that has started no thread and no server yet, since the item's process would inherit their locks and pipes.
+    """
+    gc.disable()  # Imports leave little garbage, and collections would take a tenth of their time.
+    try:
+        with _hidden("rich"):  # structlog imports it for coloured tracebacks, which a trace never has.
+            importlib.import_module("structlog")
+        for name in ("jinja2", "agent.batch.preloaded"):
+            importlib.import_module(name)
+    finally:
+        gc.enable()
+    return multiprocessing.get_context("fork")
+
+
+@contextmanager
+def holding_interrupts() -> Iterator[None]:
+    """A process that is started inside inherits the mask, and so prints no traceback if Ctrl-C comes as it starts."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    return multiprocessing.get_context("forkserver")
+
+
+@contextmanager
+def _hidden(package: str) -> Iterator[None]:
+    """Make a package that is not imported yet seem not to be installed."""
+    sys.modules.setdefault(package, None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if not sys.modules[package]:
+            del sys.modules[package]
 
 
 @cache

@@ -38,7 +38,7 @@ class Machine:
 
     def __init__(self, assignment: Assignment, stack: ExitStack, notify: Notify) -> None:
         config, folder, plan = assignment.config, assignment.folder, assignment.plan
-        forking.prepare(not plan, assignment.workers)
+        context = forking.from_here() if plan and assignment.one_file else forking.prepare(not plan, assignment.workers)
         self._health, self._one_file = HealthCheck(notify), assignment.one_file
         # The job keeps the run's config, by which a resumed run knows what is done. Only the models are the node's.
         own, why = config.chosen_again() if assignment.on_a_node else (config, "")
@@ -49,7 +49,7 @@ class Machine:
             self._servers.start_all()
         author: Author = "saved plan" if plan else "agent"
         self._job = Job(config, folder, self._servers.models, plan=plan, author=author, draw=report.write_item)
-        self._pool = stack.enter_context(closing(Pool(self._job, assignment.workers, self._start_worker)))
+        self._pool = stack.enter_context(closing(Pool(self._job, assignment.workers, self._start_worker, context)))
         self.models = self._servers.describe()
 
     def edit(self, items: Iterable[Item]) -> Iterator[ItemResult]:

@@ -44,10 +44,11 @@ class MoreTime:
 class ItemProcess:
     """This is one process that edits one item at a time."""
 
-    def __init__(self, job: Job, item: Item) -> None:
+    def __init__(self, job: Job, item: Item, context: forking.Context) -> None:
         self.job, (self.pipe, theirs) = job, multiprocessing.Pipe()
-        self.process = forking.prepare().Process(target=_serve, args=(theirs, job, dict(os.environ)), daemon=True)
-        self.process.start()
+        self.process = context.Process(target=_serve, args=(theirs, job, dict(os.environ)), daemon=True)
+        with forking.holding_interrupts():
+            self.process.start()
         theirs.close()
         self.begin(item)
 
@@ -89,8 +90,8 @@ class ItemProcess:
 
 
 class Pool:
-    def __init__(self, job: Job, workers: int, start_worker: StartWorker) -> None:
-        self.job, self.workers, self._start_worker = job, workers, start_worker
+    def __init__(self, job: Job, workers: int, start_worker: StartWorker, context: forking.Context) -> None:
+        self.job, self.workers, self._start_worker, self._context = job, workers, start_worker, context
         self.waiting = deque[Item]()
         self._busy, self._idle = list[ItemProcess](), list[ItemProcess]()
 
@@ -101,7 +102,7 @@ class Pool:
         """Start waiting items, and yield those that end within half a second. No more start until the next poll."""
         while self.waiting and len(self._busy) < self.workers:
             if not self._idle:
-                self._busy.append(ItemProcess(self.job, self.waiting.popleft()))
+                self._busy.append(ItemProcess(self.job, self.waiting.popleft(), self._context))
             elif self._idle[-1].process.is_alive():
                 self._busy.append(worker := self._idle.pop())
                 worker.begin(self.waiting.popleft())
@@ -136,7 +137,7 @@ class Pool:
 
 def run(items: Sequence[Item], job: Job, workers: int) -> Generator[ItemResult]:
     """Edit the items, and yield the results in the order in which they finish."""
-    with closing(Pool(job, workers, job.models.start_worker)) as pool:
+    with closing(Pool(job, workers, job.models.start_worker, forking.prepare())) as pool:
         pool.waiting.extend(items)
         while pool:
             yield from pool.poll()
@@ -144,6 +145,7 @@ def run(items: Sequence[Item], job: Job, workers: int) -> Generator[ItemResult]:
 
 def _serve(pipe: Connection, job: Job, environment: dict[str, str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     os.environ.clear()
     os.environ.update(environment)  # The fork server's environment dates from its own start.

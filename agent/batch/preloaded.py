@@ -1,4 +1,4 @@
-"""Only the fork server imports this module, to do the work that every item process would otherwise repeat."""
+"""The process that forks the item processes imports this module, to do the work that each would otherwise repeat."""
 
 import gc
 import sys

@@ -3,7 +3,7 @@
 import importlib.util
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -114,10 +114,12 @@ def _edit(
             meta.write(assignment.folder, assignment.config, editors.models, [], started, listed)
         return dict(editors.models)
 
-    recorded, one_file = record(), assignment.one_file
-    with tqdm(desc="Editing", total=len(todo), unit="item", smoothing=0.05, disable=one_file) as progress:
-        for result in editors.edit(todo):
-            progress.update()
+    recorded, one_file, results = record(), assignment.one_file, editors.edit(todo)
+    # Even a bar that is turned off starts a thread, and a one-file run may be about to fork.
+    with (
+        nullcontext(results) if one_file else tqdm(results, "Editing", len(todo), unit="item", smoothing=0.05) as shown
+    ):
+        for result in shown:
             if editors.models != recorded:
                 recorded = record()
             if result.status == "failed" and not one_file:

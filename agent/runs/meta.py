@@ -2,6 +2,7 @@
 
 import json
 import platform
+import re
 import shutil
 import subprocess
 from collections import Counter
@@ -109,6 +110,7 @@ def _totals(results: Sequence[ItemResult]) -> dict[str, Any]:
     return counts | dict(sum((result.totals for result in results), Totals()))
 
 
+@cache
 def commit() -> str | None:
     """Return the commit of the checkout that this runs from, or None if it is not a checkout."""
     root = shipped("configs").parent
@@ -123,5 +125,11 @@ def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version(), "platform": platform.platform()}
     for name in PACKAGES:
         with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
+            versions[name] = _version(metadata.distribution(name))
     return versions
+
+
+def _version(package: metadata.Distribution) -> str:
+    """`Distribution.version` parses the package's whole description, which takes some milliseconds for each."""
+    found = re.search(r"^Version: (\S+)", package.read_text("METADATA") or "", re.MULTILINE)
+    return found[1] if found else package.version
