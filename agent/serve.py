@@ -20,7 +20,6 @@ from agent.resources import shipped
 from tools.errors import BackendError, InputError
 
 LOGS = Path("logs", "servers")
-PROMPT_CACHE_MIB = 2048
 
 
 def _main() -> int:
@@ -41,26 +40,27 @@ def _main() -> int:
 
     config, _ = prepared(config, notify)
     with ExitStack() as servers:
-        ports, flags = {}, ""
+        ports, flags, planner = {}, "", None
         if not config.planner.base_url:
-            # A run restores saved prompts only in a server that it started, so llama.cpp must keep them in memory.
-            env = {"LLAMA_ARG_CACHE_RAM": str(PROMPT_CACHE_MIB)} | config.planner.env
-            config = config.model_copy(update={"planner": config.planner.model_copy(update={"env": env})})
-            endpoint = start_planner(config, LOGS / "planner.log", servers, notify).endpoint
+            planner = start_planner(config, LOGS / "planner.log", servers, notify, share=True)
+            endpoint = planner.endpoint
             ports["planner"] = urlsplit(endpoint.base_url).port or 0
             # The config says how much this planner can read. Without it, a run would assume a large model.
             chosen = config.name if args.config == "auto" else args.config
             flags = " " + shlex.join(["--config", chosen, "--llm-base-url", endpoint.base_url])
             flags += f" --llm-model {shlex.quote(endpoint.name)}"
-        # A run starts an embedded captioner itself, in seconds.
-        wanted = config.captioner.kind == "vllm" and not config.captioner.base_url
-        if wanted and (captioner := start_captioner(config, LOGS / "captioner.log", servers, notify)):
+        wanted = not config.captioner.base_url
+        if wanted and (captioner := start_captioner(config, LOGS / "captioner.log", servers, notify, share=True)):
             ports["captioner"] = urlsplit(captioner.base_url).port or 0
-        for name, worker in start_workers(config, LOGS, servers, notify)[0].items():
+        workers, _ = start_workers(config, LOGS, servers, notify)
+        for name, worker in workers.items():
             notify(f"Loading the {name}.")
             load(name, worker)
             servers.enter_context(shared(worker))
             ports[name] = worker.port
+        if planner:
+            planner.read_prompts(workers, notify)
+        notify("Until this is interrupted, your commands with the same config use these models. They need no flag.")
         print(f"Ready:{flags}", flush=True)
         _watch(ports)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmark_measures import cost, spent
-from benchmark_rows import ROWS, Figure
+from benchmark_rows import ROWS, WITH_MODELS, Figure
 
 
 def show(figure: Figure) -> None:
@@ -26,7 +26,8 @@ def watch(folder: Path, command: Sequence[str]) -> int:
     if not (times := spent(folder)).items_s:
         sys.exit(f"{folder} holds no finished item")
     value = f"{times.median_s:.1f} s, of {len(times.items_s)} items with {times.cached_calls} cached replies"
-    show(Figure("Median time for an item", value, "30 s", times.median_s <= 30))
+    value += f"; {times.planner.described(len(times.items_s), sum(times.items_s))}"
+    show(Figure("Median time for an item", value, "18 s", times.median_s <= 18))
     outside, model, signal = (each / sum(times.items_s) for each in (times.outside_s, times.model_s, times.signal_s))
     value = f"{outside:.1%}, beside {model:.1%} in models and {signal:.1%} in steps, checks and captions"
     show(Figure("Time outside model and DSP calls", value, "under 10%", outside < 0.1))
@@ -38,7 +39,7 @@ def measure(names: Sequence[str], share: float) -> int:
     missed = False
     for name in names:
         with tempfile.TemporaryDirectory(prefix="benchmark-") as folder:
-            for figure in ROWS[name](Path(folder), share):
+            for figure in (ROWS | WITH_MODELS)[name](Path(folder), share):
                 show(figure)
                 missed |= not figure.met
     return int(missed)
@@ -50,7 +51,8 @@ def main() -> int:
     add = rows.add_parser("watch", help="run a command, and report on it and on the run that it writes").add_argument
     add("folder", type=Path, metavar="RUN_FOLDER")
     add("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="without one, only the folder is read")
-    for name, text in ({name: row.__doc__ for name, row in ROWS.items()} | {"all": "all but watch"}).items():
+    texts = {name: row.__doc__ for name, row in (ROWS | WITH_MODELS).items()}
+    for name, text in (texts | {"all": f"all but watch and {', '.join(WITH_MODELS)}"}).items():
         add = rows.add_parser(name, help=text).add_argument
         add("--share", type=float, default=1, help="of the full size, for a quick look (default: 1)")
     args = parser.parse_args()

@@ -74,10 +74,13 @@ REPLIES = {
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 128
+    reply_s: float = REPLY_S
 
 
 class _Planner(BaseHTTPRequestHandler):
     """It gives the plan for INSTRUCTION, in whichever form the request's schema asks for."""
+
+    server: _Server
 
     def do_GET(self) -> None:
         self._send({"object": "list", "data": [{"id": "loopback", "object": "model"}]})
@@ -86,8 +89,8 @@ class _Planner(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         schema = request["response_format"]["json_schema"]["schema"]
         asked = schema.get("anyOf", [schema])[0]["properties"]
-        time.sleep(REPLY_S)
-        message = {"role": "assistant", "content": json.dumps({key: REPLIES[key] for key in asked})}
+        time.sleep(self.server.reply_s)
+        message = {"role": "assistant", "content": json.dumps({key: REPLIES[key] for key in asked if key in REPLIES})}
         self._send({"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]})
 
     def _send(self, body: object) -> None:
@@ -103,9 +106,10 @@ class _Planner(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def slow_planner() -> Iterator[str]:
+def slow_planner(reply_s: float = REPLY_S) -> Iterator[str]:
     """Its address. Like a batching server, it takes as long for many requests at once as for one."""
     with _Server(("127.0.0.1", 0), _Planner) as server:
+        server.reply_s = reply_s
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/v1"

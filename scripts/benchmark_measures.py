@@ -4,7 +4,7 @@ import json
 import statistics
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -68,6 +68,40 @@ def cost(command: Sequence[object], output: IO[bytes] | None = None, weigh: bool
 
 
 @dataclass(frozen=True)
+class PlannerWork:
+    """What the planner had to compute, which no change to the rest of the code can make quicker."""
+
+    read_tokens: int  # without those that its server had cached
+    written_tokens: int
+    seconds: float
+
+    def described(self, edits: int, total_s: float) -> str:
+        return (
+            f"the planner reads {self.read_tokens / edits:.0f} tokens and writes {self.written_tokens / edits:.0f} "
+            f"for each, in {self.seconds / edits:.1f} s, which is {self.seconds / total_s:.0%} of the time"
+        )
+
+
+def planner_work(events: Sequence[dict[str, Any]]) -> PlannerWork:
+    calls = [each for each in events if each["event"] == "model_call" and each["role"] == "planner"]
+    replies = [call["reply"] for call in calls if call["reply"] and not call["cached"]]
+    return PlannerWork(
+        sum(reply["prompt_tokens"] - reply.get("cached_tokens", 0) for reply in replies),
+        sum(reply["output_tokens"] for reply in replies),
+        sum(call["seconds"] for call in calls),
+    )
+
+
+def traced(folder: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in (folder / "trace.jsonl").read_bytes().split(b"\n")[:-1]]
+
+
+def disk_bytes(paths: Iterable[Path]) -> int:
+    """Count whole blocks, as `du` does."""
+    return sum(512 * path.stat().st_blocks for path in paths)
+
+
+@dataclass(frozen=True)
 class Spent:
     """The items of a run. A moment inside a model call that a step made counts for the model alone."""
 
@@ -75,6 +109,7 @@ class Spent:
     model_s: float
     signal_s: float
     cached_calls: int
+    planner: PlannerWork
 
     @property
     def median_s(self) -> float:
@@ -86,15 +121,16 @@ class Spent:
 
 
 def spent(folder: Path) -> Spent:
-    items_s, model_s, busy_s, cached_calls = [], 0.0, 0.0, 0
+    items_s, model_s, busy_s, all_calls = [], 0.0, 0.0, []
     for result in folder.glob("items/*/result.json"):
         items_s.append(json.loads(result.read_bytes())["seconds"])
-        events = [json.loads(line) for line in result.with_name("trace.jsonl").read_bytes().split(b"\n")[:-1]]
+        events = traced(result.parent)
         calls = [event for event in events if event["event"] == "model_call"]
         model_s += _covered_s(calls)
         busy_s += _covered_s([*calls, *(event for event in events if event["event"] in SIGNAL_EVENTS)])
-        cached_calls += sum(call["cached"] for call in calls)
-    return Spent(items_s, model_s, busy_s - model_s, cached_calls)
+        all_calls += [call | {"request": None} for call in calls]
+    cached_calls = sum(call["cached"] for call in all_calls)
+    return Spent(items_s, model_s, busy_s - model_s, cached_calls, planner_work(all_calls))
 
 
 def _covered_s(events: Sequence[dict[str, Any]]) -> float:

@@ -1,9 +1,11 @@
-"""The measures that need no model. Each takes an empty folder, and counts only runs whose items all end verified."""
+"""The measures. Each takes an empty folder, and counts only runs whose items all end verified."""
 
+import compileall
 import json
 import shutil
 import statistics
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +13,7 @@ from typing import NamedTuple
 import benchmark_material as material
 import numpy as np
 import soundfile
-from benchmark_measures import Cost, cost, spent
+from benchmark_measures import Cost, cost, disk_bytes, planner_work, spent, traced
 
 AGENT = [sys.executable, "-m", "agent.run"]
 ROOT = Path(__file__).parent.parent
@@ -20,6 +22,7 @@ THREE_EDITS: material.Steps = [
     ("trim", {"keep": {"start_s": 1}}),
     ("fade", {"direction": "out", "length_s": 2}),
 ]
+TIMED_EDITS = ["Fade out the last 3 s.", "Cut the first 2 seconds.", "Make 1 to 4 s quieter by 5 dB."]
 
 
 class Figure(NamedTuple):
@@ -143,8 +146,70 @@ def start(folder: Path, share: float) -> Iterator[Figure]:
         yield Figure(name, f"{taken_s:.2f} s", "under 1 s", taken_s < 1)
 
 
+def cold(folder: Path, share: float) -> Iterator[Figure]:
+    """one step from a saved plan on 10 s of audio, in a new process"""
+    if not shutil.which("ffmpeg"):
+        sys.exit("this row needs ffmpeg on the PATH")
+    for package in ("agent", "tools"):  # as pip or a first run does, unless PYTHONDONTWRITEBYTECODE is set
+        compileall.compile_dir(ROOT / package, quiet=1)
+    (source,), plan = material.recordings(folder, 1, 10), material.plan(folder, [("volume", material.QUIETER)])
+    ours = [*AGENT, "--audio", source, "--plan", plan, "--require-verified", "--output-dir", folder / "run"]
+    commands: list[list[object]] = [
+        [*ours, "--output", folder / "ours.wav"],
+        ["ffmpeg", "-nostdin", "-v", "error", "-y", "-i", source, "-af", "volume=-6dB", folder / "theirs.wav"],
+        [sys.executable, "-c", "import numpy"],
+    ]
+    rounds = [[_ran(folder, command).wall_s for command in commands] for _ in range(_part(9, share))]
+    one, other = (soundfile.read(folder / name)[0] for name in ("ours.wav", "theirs.wav"))
+    if one.shape != other.shape or np.abs(one - other).max() > 1e-3:
+        sys.exit("the agent and ffmpeg did not make the same edit")
+    our_s, their_s, limit_s = map(statistics.median, zip(*rounds, strict=True))
+    value = f"{our_s:.2f} s against ffmpeg's {their_s:.2f} s; Python takes {limit_s:.2f} s to import NumPy"
+    yield Figure("A trivial saved plan, from a cold start", value, "0.7 s", our_s <= 0.7)
+
+
+def disk(folder: Path, share: float) -> Iterator[Figure]:
+    """the folder of a run of 1,000 items of 5 s, from a saved plan and from a planner"""
+    recordings = material.recordings(folder, _part(1000, share), 5, 16000, 1)
+
+    def figure(how: str) -> Figure:
+        run, inputs = folder / "run", disk_bytes(recordings)
+        total, audio = (disk_bytes(run.rglob(pattern)) / inputs for pattern in ("*", "*.wav"))
+        value = f"{total:.2f} times the inputs, of which {audio:.2f} is their copies, the steps' audio and the outputs"
+        return Figure(f"Disk for {len(recordings):,} items, {how}", value, "5 times", total <= 5)
+
+    _by_plan(folder, recordings)
+    yield figure("three steps from a saved plan")
+    with material.slow_planner(0) as url:
+        _edited(folder, len(recordings), "--input", folder / "test.jsonl", "--llm-base-url", url, "--workers", 2)
+    yield figure("one step from a planner")
+
+
+def warm(folder: Path, share: float, config: str = "small") -> Iterator[Figure]:
+    """plain timed edits in a session whose models are up, with the real planner and no reply cache"""
+    from agent import Editor
+
+    taken_s, events = [], []
+    with Editor(config, {"cache": False}) as editor:
+        session = editor.open(ROOT / "examples/talk.flac")
+        session.tell(material.INSTRUCTION)  # This starts the models, and listens to the recording.
+        session.undo()
+        for instruction in TIMED_EDITS[: _part(len(TIMED_EDITS), share)]:
+            earlier, started = len(traced(session.save(folder / "session"))), time.monotonic()
+            result = session.tell(instruction)
+            taken_s.append(time.monotonic() - started)
+            if result.status != "verified":
+                sys.exit(f"{instruction!r} ended {result.status}: {'; '.join(result.notes)}")
+            events += traced(session.save(folder / "session"))[earlier:]
+            session.undo()
+    median_s, limit = statistics.median(taken_s), planner_work(events).described(len(taken_s), sum(taken_s))
+    value = f"{median_s:.1f} s, the median of {len(taken_s)} edits; {limit}"
+    yield Figure("A plain timed edit, in a warm session", value, "8 s", median_s <= 8)
+
+
 def _part(count: int, share: float) -> int:
     return max(1, round(count * share))
 
 
-ROWS = {row.__name__: row for row in (start, ffmpeg, length, items, workers, hour)}
+ROWS = {row.__name__: row for row in (start, cold, ffmpeg, length, items, disk, workers, hour)}
+WITH_MODELS = {"warm": warm}

@@ -29,7 +29,7 @@ from agent.rubrics.outcome import without_rubric
 from agent.runs import manifest, meta
 from agent.runs.folder import RunFolder
 from agent.runs.item import Job, process
-from agent.trace import reader, writer
+from agent.trace import audio, reader, writer
 from agent.trace.events import PlanGiven
 from tools.audio import library
 from tools.audio.composing import composed
@@ -194,10 +194,10 @@ def test_a_changed_input_artifact_or_output_is_named(run, replayed):
     nudge(run / "items/undone/input-audio1.wav")
     nudge(run / "audio/saved.wav", "PCM_16")
     nudge(run / "audio/refused.wav", "PCM_16")
-    nudge(run / "items/repaired" / (rejected := writer.audio_name(events(run, "repaired", "tool_call")[0].stored)))
+    nudge(run / "items/repaired" / (rejected := audio.whole_name(events(run, "repaired", "tool_call")[0].stored)))
     stems = next(each.reply for each in events(run, "separated", "model_call") if each.role == "sound_separator")
-    (run / "items/separated" / (stem := writer.audio_name(stems["target"]["sha256"]))).unlink()
-    nudge(run / "items/library" / writer.audio_name(events(run, "library", "chosen")[0].audio))
+    (run / "items/separated" / (stem := audio.whole_name(stems["target"]["sha256"]))).unlink()
+    nudge(run / "items/library" / audio.whole_name(events(run, "library", "chosen")[0].audio))
     rewrite(run / "items/steered/plan.json", lambda plan: plan["steps"][0]["args"].update(direction="in"))
     shutil.copy(run / "audio/late.wav", run / "audio/stray.wav")
     said = replayed(status=1)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -166,3 +167,15 @@ def test_importing_the_api_leaves_numpy_to_the_program():
     code = "import sys, agent; assert 'numpy' not in sys.modules; agent.Editor; "
     code += "assert 'agent.arithmetic' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_reopened_session_keeps_its_defaults_and_names_the_original_while_that_exists(editor, session, tmp_path):
+    session.apply("volume", change="quieter")
+    folder, listed = session.save(tmp_path / "saved"), tmp_path / "cuts.otio"
+    with Editor(without_backends(tmp_path), {"defaults": {"volume_db": 3}}) as later, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # A cut list cannot hold a change of volume.
+        again = later.reopen(folder)
+        assert again.status == "verified" and np.array_equal(again.samples, session.samples)
+        assert "/in.wav" in again.export_cut_list(listed).read_text()
+        (tmp_path / "in.wav").unlink()
+        assert "/saved/input-audio1.wav" in later.reopen(folder).export_cut_list(listed).read_text()

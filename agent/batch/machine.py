@@ -48,7 +48,15 @@ class Machine:
         if not plan:
             self._servers.start_all()
         author: Author = "saved plan" if plan else "agent"
-        self._job = Job(config, folder, self._servers.models, plan=plan, author=author, draw=report.write_item)
+        self._job = Job(
+            config,
+            folder,
+            self._servers.models,
+            plan=plan,
+            author=author,
+            draw=report.write_item,
+            compact=not self._one_file,
+        )
         self._pool = stack.enter_context(closing(Pool(self._job, assignment.workers, self._start_worker, context)))
         self.models = self._servers.describe()
 

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from agent.config import Config, Guidance, PlannerSettings
-from agent.models import downloads, placement
+from agent.models import downloads, placement, warm
 from agent.models.clients import ServedPlanner, blank_observation
 from agent.planner import schemas
 from agent.planner.conversation import obeys_schemas
@@ -12,7 +12,7 @@ from tools.audio import library
 from tools.backends import losses
 from tools.backends.client import Worker
 from tools.backends.llm.chat import Chat, Endpoint
-from tools.backends.llm.servers import Notify, external, serving
+from tools.backends.llm.servers import LanguageModel, Notify, Server, external, serving
 from tools.backends.reply_cache import ReplyCache
 from tools.backends.workers.launch import launch
 from tools.errors import BackendError
@@ -58,10 +58,11 @@ def start_workers(
     return launch(config.backends, logs, stack, notify, config.take_turns, config.strict)
 
 
-def start_planner(config: Config, log: Path, stack: ExitStack, notify: Notify) -> ServedPlanner:
+def start_planner(config: Config, log: Path, stack: ExitStack, notify: Notify, share: bool = False) -> ServedPlanner:
+    """Start the planner, or find it running. With `share`, other runs can find one that is started here."""
     context_tokens = max(config.planner.context_tokens, LEAST_CONTEXT_TOKENS)
     settings = config.planner.model_copy(update={"context_tokens": context_tokens})
-    endpoint, guidance = _first_that_starts(settings, log, stack, notify)
+    endpoint, guidance = _first_that_starts(settings, log, stack, notify, share)
     guidance = _within_context(settings.guidance or guidance, endpoint, notify)
     # The embedded server, which alone has prefixes, is known to obey schemas.
     if not endpoint.prefixes and not obeys_schemas(Chat(endpoint, "planner")):
@@ -85,16 +86,19 @@ def _within_context(guidance: Guidance, endpoint: Endpoint, notify: Notify) -> G
 
 
 def _first_that_starts(
-    settings: PlannerSettings, log: Path, stack: ExitStack, notify: Notify
+    settings: PlannerSettings, log: Path, stack: ExitStack, notify: Notify, share: bool
 ) -> tuple[Endpoint, Guidance]:
     if settings.base_url:
+        for model in settings.models:
+            if endpoint := warm.found(settings, model):
+                return endpoint, model.guidance
         guidance = settings.guidance or settings.models[0].guidance
         hardest_schema = schemas.patch(blank_observation(all_tools(), guidance, {}))
         return external(settings, settings.base_url, notify, hardest_schema), guidance
     reasons: list[str] = []
     for model in settings.models:
         try:
-            endpoint = stack.enter_context(serving(settings, model, log, notify))
+            endpoint = _running(settings, model, log, stack, notify, share)
         except BackendError as error:
             reasons.append(str(error))
             continue
@@ -104,7 +108,21 @@ def _first_that_starts(
     raise BackendError("\n".join(reasons))
 
 
-def start_captioner(config: Config, log: Path, stack: ExitStack, notify: Notify) -> Endpoint | None:
+def _running(
+    settings: Server, model: LanguageModel, log: Path, stack: ExitStack, notify: Notify, share: bool
+) -> Endpoint:
+    if endpoint := warm.found(settings, model):
+        notify(f"Using {model.id}, which `serve` keeps running.")
+        return endpoint
+    endpoint = stack.enter_context(serving(settings, model, log, notify))
+    if share and endpoint.model:  # The weights of a vLLM server that was already up are not known.
+        stack.enter_context(warm.shared(settings, model, endpoint))
+    return endpoint
+
+
+def start_captioner(
+    config: Config, log: Path, stack: ExitStack, notify: Notify, share: bool = False
+) -> Endpoint | None:
     """Start the captioner, or return None. A run can do without one, unless it is strict or names a server for it."""
     settings = config.captioner
     if settings.base_url:
@@ -112,7 +130,7 @@ def start_captioner(config: Config, log: Path, stack: ExitStack, notify: Notify)
     reasons: list[str] = []
     for model in settings.models:
         try:
-            endpoint = stack.enter_context(serving(settings, model, log, notify))
+            endpoint = _running(settings, model, log, stack, notify, share)
         except BackendError as error:
             if model is settings.models[-1] and config.strict:
                 raise

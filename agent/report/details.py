@@ -13,7 +13,6 @@ from agent.report.history import Entry
 from agent.report.templating import fill
 from agent.runs.folder import RunFolder
 from agent.runs.manifest import Item
-from agent.trace.writer import audio_name
 from tools.audio.clip import Clip
 
 MOST_CHARACTERS = 600  # per field of an event; the trace has the rest
@@ -33,24 +32,26 @@ def render(folder: RunFolder, item: Item, clips: Mapping[str, Clip]) -> str:
         plan=plan,
         delivered={call.step.id: call for call in item_history.delivered},
         files={name: media.link(folder, own / name) for name in names},
-        **_helpers(own, partial(media.addresses, folder)),
+        **_helpers(own, partial(media.addresses, folder), exchanges.Transcript(own, links=True)),
     )
 
 
 def render_rounds(own: Path, addresses: Callable[[Path], list[str]]) -> str:
     """Render the rounds of the trace in a folder, for the editor. `addresses` gives the URLs of a stored step."""
-    return fill("rounds.html", history=history.read(own / "trace.jsonl"), **_helpers(own, addresses))
+    return fill(
+        "rounds.html", history=history.read(own / "trace.jsonl"), **_helpers(own, addresses, exchanges.Transcript(own))
+    )
 
 
-def _helpers(own: Path, addresses: Callable[[Path], list[str]]) -> dict[str, object]:
+def _helpers(own: Path, addresses: Callable[[Path], list[str]], transcript: exchanges.Transcript) -> dict[str, object]:
     return {
         "addresses": addresses,
-        "stored_path": lambda sha256: own / audio_name(sha256),
+        "stored_parts": partial(media.stored_parts, own),
         "as_json": partial(json.dumps, ensure_ascii=False),
         "model_times": _model_times,
         "fields": _fields,
         "is_exchange": exchanges.is_exchange,
-        "transcript": exchanges.Transcript(),
+        "transcript": transcript,
     }
 
 

@@ -8,15 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+import soundfile
+
 from agent.report import marks, spectrogram
 from agent.report.history import History
 from agent.report.spectrogram import Picture
 from agent.runs.folder import RunFolder
 from agent.runs.manifest import Item
-from agent.trace import inputs
+from agent.trace import audio, inputs
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, intersection, union
 from tools.errors import InputError
+
+LEAST_PART_S = 0.05  # A shorter part is the fade at a seam, and gets no player.
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,27 @@ class Track:
     @property
     def png_base64(self) -> str:
         return base64.b64encode(self.picture.png).decode() if self.picture else ""
+
+
+@dataclass(frozen=True)
+class Part:
+    """A part is a stretch of stored audio that one player can play. Audio that is in one file is one part."""
+
+    path: Path
+    fragment: str = ""  # the end of the URL, which chooses a stretch of the file
+    label: str = ""
+
+
+def stored_parts(own: Path, sha256: str) -> list[Part]:
+    parts, start_s = [], 0.0
+    if (path := audio.find(own, sha256)) and audio.PATCH.fullmatch(path.name):
+        with suppress(OSError, soundfile.SoundFileError):
+            for file, span, rate_hz in audio.stretches(own, sha256):
+                if (length_s := span.frames / rate_hz) >= LEAST_PART_S:
+                    label = f"{start_s:.2f}-{start_s + length_s:.2f} s, {'new' if file == path else 'as before'}"
+                    parts.append(Part(file, f"#t={span.start / rate_hz:.3f},{span.end / rate_hz:.3f}", label))
+                start_s += length_s
+    return parts or [Part(path or own / audio.whole_name(sha256))]
 
 
 def link(folder: RunFolder, path: Path) -> str:

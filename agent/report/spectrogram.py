@@ -42,12 +42,13 @@ def of_file(path: Path, track: int | None = None) -> Picture:
     with suppress(soundfile.SoundFileError, ValueError, TypeError), soundfile.SoundFile(os.fsencode(path)) as file:
         duration_s, size = file.frames / file.samplerate, _window(file.samplerate)
         if file.format != "MP3" and READ_WHOLE_S < duration_s <= reading.MAX_DURATION_S:  # an MP3's length is a guess
-            windows = np.zeros((WIDTH, size, file.channels), np.float32)
-            for window, start in zip(windows, _starts(file.frames, size), strict=True):
+            starts = _starts(file.frames, size)
+            windows = np.zeros((len(starts), size, file.channels), np.float32)
+            for window, start in zip(windows, starts, strict=True):
                 file.seek(int(start))
                 window[:] = file.read(size, "float32", always_2d=True, fill_value=0)
             mono = Clip(windows.reshape(-1, file.channels).T, file.samplerate).mono()
-            return Picture(_png(_shades(mono.reshape(WIDTH, size), file.samplerate)), duration_s)
+            return Picture(_png(_shades(mono.reshape(-1, size), file.samplerate)), duration_s)
     return of_clip(reading.read(path, track))
 
 
@@ -56,7 +57,9 @@ def _window(rate_hz: int) -> int:
 
 
 def _starts(frames: int, size: int) -> NDArray[np.int64]:
-    centres = (np.arange(WIDTH) + 0.5) * frames / WIDTH
+    """Return where each column's window starts. Windows that overlap by more than half would only add bytes."""
+    columns = min(WIDTH, max(1, 2 * frames // size))
+    centres = (np.arange(columns) + 0.5) * frames / columns
     return np.asarray(np.clip(centres - size / 2, 0, max(0, frames - size)), np.int64)
 
 

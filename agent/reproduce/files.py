@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-import numpy as np
 import soundfile
 
-from agent.trace import inputs
+from agent.trace import audio, inputs
 from agent.trace.events import InputRead
-from agent.trace.writer import audio_name
 from tools.audio import first_reading, reading
 from tools.audio.clip import Clip
 from tools.errors import AgentError, InputError
@@ -31,16 +29,17 @@ class Files:
     long: bool = False  # the item had audio so long that a model's reply may not have been stored
 
     def artifact(self, sha256: str, what: str) -> Clip:
-        path = self.folder / audio_name(sha256)
-        if not path.is_file():
+        if not (path := audio.find(self.folder, sha256)):
             if self.long and not what.startswith("the result"):
                 raise NotKept(f"{what} was over 300 s, and the run did not store it. Use --rerun-models")
-            raise Differs(f"missing artifact: {path.name}, {what}")
-        try:  # Bypass the input reader, since a model may return no samples at all.
-            samples, rate_hz = soundfile.read(os.fsencode(path), dtype="float32", always_2d=True)
-        except soundfile.SoundFileError as error:
+            raise Differs(f"missing artifact: {audio.whole_name(sha256)}, {what}")
+        try:
+            clip = audio.read(self.folder, sha256)
+        except FileNotFoundError as error:
+            raise Differs(f"missing artifact: {error}, without which {what} is not whole") from error
+        except (soundfile.SoundFileError, ValueError) as error:
             raise Differs(f"changed artifact: {path.name}, {what}, cannot be read") from error
-        if (clip := Clip(np.ascontiguousarray(samples.T), rate_hz)).sha256 != sha256:
+        if clip.sha256 != sha256:
             raise Differs(f"changed artifact: {path.name}, {what}")
         return clip
 

@@ -16,6 +16,7 @@ from agent.budget import LastCall, Totals
 from agent.config import Config
 from agent.plan.steps import Plan
 from agent.runs.manifest import Item
+from agent.trace import shared_prompts
 from agent.trace.events import Author, Status
 from agent.trace.requirements import Verdict
 from tools.errors import InputError, readable
@@ -136,7 +137,7 @@ class RunFolder:
 
     def remove_drafts(self) -> None:
         """Delete the partial files that killed processes left. The caller must have locked the whole folder."""
-        for place in ("", "audio/", "items/*/"):
+        for place in ("", "audio/", "items/*/", f"{shared_prompts.FOLDER}/"):
             for path in self.root.glob(f"{place}{DRAFT}*"):
                 path.unlink(missing_ok=True)
 

@@ -50,6 +50,7 @@ class Job:
     driver: Driver | None = None  # leads the session in place of the agent, as the debugger does
     draw: Draw | None = None  # makes the item's part of the report, while its audio is in memory
     allow: Callable[[float], object] | None = None  # gives the item that many seconds more before it is killed
+    compact: bool = False  # whether the traces save room, as is worth it for many items
 
 
 def process(item: Item, job: Job) -> ItemResult:
@@ -71,10 +72,11 @@ def process(item: Item, job: Job) -> ItemResult:
 def _traced(item: Item, job: Job) -> ItemResult:
     meter, earlier = Meter(job.config.budgets), item.earlier
     seed = earlier.history.seed if earlier else derive_seed(job.config.seed, item.id)
-    with Trace(job.folder.item(item.id), meter) as trace:
+    with Trace(job.folder.item(item.id), meter, job.compact) as trace:
         paths = [readable(str(path)) for path in (earlier.originals if earlier else item.paths)]
         trace.emit(
             ItemBegan(
+                format=2 if job.compact else 1,
                 id=item.id,
                 instructions=[*item.instructions],
                 paths=paths,

@@ -1,6 +1,7 @@
 """This is the entry to the Python API: an editor owns the models, and opens sessions that share them."""
 
 import logging
+import os
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -27,6 +28,7 @@ from agent.trace.events import Reader
 from agent.trace.writer import Trace
 from tools.audio import reading, writing
 from tools.audio.clip import Clip
+from tools.context import Defaults
 from tools.errors import InputError
 from tools.storage import derive_seed, file_name
 
@@ -60,20 +62,10 @@ class Editor:
 
     def reopen(self, folder: str | Path) -> Session:
         """Go on with a session that `Session.save` wrote. The folder changes only if the session is saved again."""
-        folder = Path(folder)
-        saved = history.read(folder)
-        paths = []
-        for name in saved.versions[0].plan.made_for:
-            if not (path := kept_inputs.kept(folder, name)):
-                raise InputError(f"{folder} has lost its copy of {name}")
-            paths.append(path)
-        working_folder = self._new_folder()
-        for path in folder.iterdir():
-            if path.name == reader.NAME or path.suffix == ".wav":
-                shutil.copyfile(path, working_folder / path.name)
-        session = self._session(paths, working_folder, saved.seed, saved.track, saved.reader)
-        session.resume(saved)
-        return session
+        saved = history.read(Path(folder))
+        if not all(os.path.isfile(file_name(path)) for path in saved.originals):  # noqa: PTH113 (never raises)
+            saved.originals = []  # A cut list then names the folder's copies.
+        return self._reopened(Path(folder), saved)
 
     def resume(self, run_folder: str | Path, id: str | None = None) -> Session:
         """Carry on from an item of a run, with its originals, its plan and its history. The run does not change.
@@ -82,7 +74,9 @@ class Editor:
         """
         item = earlier.read(Path(run_folder), id)
         saved = item.history
-        session = self._session(item.copies, self._new_folder(), saved.seed, saved.track, saved.reader, item)
+        session = self._session(
+            item.copies, self._new_folder(), saved.seed, saved.track, saved.reader, item.originals, item.defaults
+        )
         session.resume(saved)
         return session
 
@@ -96,6 +90,21 @@ class Editor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _reopened(self, folder: Path, saved: history.History) -> Session:
+        paths = []
+        for name in saved.versions[0].plan.made_for:
+            if not (path := kept_inputs.kept(folder, name)):
+                raise InputError(f"{folder} has lost its copy of {name}")
+            paths.append(path)
+        working_folder = self._new_folder()
+        for path in folder.iterdir():
+            if path.name == reader.NAME or path.suffix == ".wav":
+                shutil.copyfile(path, working_folder / path.name)
+        originals = [Path(file_name(path)) for path in saved.originals] if len(saved.originals) == len(paths) else []
+        session = self._session(paths, working_folder, saved.seed, saved.track, saved.reader, originals, saved.defaults)
+        session.resume(saved)
+        return session
+
     def _session(
         self,
         paths: Sequence[Path],
@@ -103,11 +112,12 @@ class Editor:
         seed: int,
         track: int | None,
         version: Reader = 2,
-        item: earlier.Earlier | None = None,
+        originals: Sequence[Path] = (),
+        defaults: Defaults | None = None,
     ) -> Session:
         config, servers = self._config, self._servers
-        if item:
-            config = config.model_copy(update={"defaults": item.defaults})
+        if defaults:
+            config = config.model_copy(update={"defaults": defaults})
         trace = self._stack.enter_context(Trace(folder, Meter(config.budgets)))
 
         def planner(renderer: Renderer) -> Planner:
@@ -121,7 +131,7 @@ class Editor:
         context = replace(servers.models, start_worker=servers.worker).context(
             config, seed, trace, for_submission=False
         )
-        inputs = read_inputs(paths, trace, track, version, item.originals if item else ())
+        inputs = read_inputs(paths, trace, track, version, originals)
         for note in inputs.notes:
             logging.getLogger("agent").warning("%s", note)
         return Session(inputs.clips, context, trace.meter, planner, trace, inputs)

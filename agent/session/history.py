@@ -12,6 +12,7 @@ from agent.rubrics.outcome import Outcome
 from agent.trace.events import Reader
 from agent.trace.requirements import Verdict
 from agent.validation import decoded, explain
+from tools.context import Defaults
 from tools.errors import InputError
 from tools.storage import replacing, write_text
 
@@ -59,6 +60,8 @@ class History(BaseModel):
     reader: Reader = 1
     track: int | None = None
     follows: str | None = None  # in a run's folder, the mark of the item from which it carried on
+    originals: list[str] = []  # in a saved session, the user's own files, which a cut list names
+    defaults: Defaults | None = None  # in a saved session, those that its steps rely on
 
     @model_validator(mode="after")
     def _points_at_a_version(self) -> Self:

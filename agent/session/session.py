@@ -169,7 +169,7 @@ class Session:
     def save(self, folder: str | Path) -> Path:
         """Write all that `Editor.reopen` needs to go on, the undo history included."""
         assert self._trace
-        history.save(self._history, self._trace.folder, Path(folder))
+        history.save(self.history_to_save(), self._trace.folder, Path(folder))
         return Path(folder)
 
     # The rest is internal. The commands use it, since an item has one budget for all its rounds.
@@ -206,6 +206,11 @@ class Session:
             raise InputError("the inputs in that folder are not the ones with which the session was saved")
         self._history = saved.model_copy(update={"versions": list(saved.versions), "follows": None})
         self._show(saved.position)
+
+    def history_to_save(self) -> History:
+        """Return the history, with what else a session needs in order to go on as this one would."""
+        originals = [readable(str(path)) for path in self._files.originals]
+        return self._history.model_copy(update={"originals": originals, "defaults": self.renderer.context.defaults})
 
     def keep_history(self, follows: str | None) -> None:
         """Write the history beside the trace, for a later command to carry on from."""

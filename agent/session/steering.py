@@ -156,7 +156,7 @@ class Steering:
                     shutil.copyfile(path, draft)
         write_text(folder / NAME, Sheets(sheets=self._sheets).model_dump_json())
         write_text(folder / "plan.json", self.rendering.saved_plan.model_dump_json(indent=1))
-        write_text(folder / history.NAME, self._history.model_dump_json())
+        write_text(folder / history.NAME, self.session.history_to_save().model_dump_json())
 
     def _refresh(self) -> None:
         self._sheets[self._history.position] = self.sheet.following(self.rendering, self.session.renderer.context)

@@ -21,7 +21,7 @@ Reader = Literal[1, 2]  # The version of reading files: 1 is tools.audio.first_r
 
 class ItemBegan(Event):
     event: Literal["item_began"] = "item_began"
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1  # 2 is a compact trace, which may have shared prompts and patches of audio
     id: str
     instructions: list[str]
     paths: list[str]

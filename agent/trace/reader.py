@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
-from agent.trace import events
+from agent.trace import events, shared_prompts
 from tools.events import Captioned, Chosen, Event, ModelCall
 
 NAME = "trace.jsonl"
@@ -41,14 +41,22 @@ def lines(folder: Path) -> Iterator[tuple[int, bytes]]:
                 yield number, line
 
 
+def whole_lines(folder: Path) -> Iterator[bytes]:
+    """Yield each line with the prompts put back that the run stores once for all its items."""
+    for _, line in lines(folder):
+        if f'"{shared_prompts.MARK}"'.encode() in line:
+            line = json.dumps(shared_prompts.restored(json.loads(line), folder), ensure_ascii=False).encode() + b"\n"
+        yield line
+
+
 def entries(folder: Path) -> Iterator[dict[str, Any]]:
     """Yield each event unvalidated, so that those which only an older release wrote are read too."""
-    for _, line in lines(folder):
+    for line in whole_lines(folder):
         yield json.loads(line)
 
 
 def read(folder: Path) -> list[Event]:
-    return [_adapter().validate_json(line) for _, line in lines(folder)]
+    return [_adapter().validate_json(line) for line in whole_lines(folder)]
 
 
 @cache

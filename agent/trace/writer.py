@@ -7,7 +7,8 @@ from typing import Self
 import structlog
 
 from agent.budget import Meter
-from agent.trace import events, reader
+from agent.trace import audio, events, reader
+from agent.trace.shared_prompts import Sharer
 from tools.audio.clip import Clip
 from tools.audio.writing import write_float
 from tools.backends.client import LONG_S
@@ -17,8 +18,11 @@ LONG_SHARE = 0.75  # of the storage budget. The rest is for the results of steps
 
 
 class Trace:
-    def __init__(self, folder: Path, meter: Meter) -> None:
+    """A `compact` trace, which is for an item of a run, stores neither a prompt nor a stretch of audio twice."""
+
+    def __init__(self, folder: Path, meter: Meter, compact: bool = False) -> None:
         self.folder, self.meter = folder, meter
+        self._sharer, self._patcher = (Sharer(folder), audio.Patcher(folder)) if compact else (None, None)
         folder.mkdir(parents=True, exist_ok=True)
         self._file = (folder / reader.NAME).open("a", encoding="utf-8")
         processors = [structlog.processors.TimeStamper("iso", key="time"), structlog.processors.JSONRenderer(_dumps)]
@@ -30,16 +34,18 @@ class Trace:
 
     def emit(self, event: Event) -> None:
         self.meter.observe(event)
-        self._log.info(**event.model_dump(mode="json"))
+        entry = event.model_dump(mode="json")
+        self._log.info(**(self._sharer.shortened(entry) if self._sharer else entry))
 
     def keep(self, clip: Clip) -> str:
         """Store the audio once, under its hash. Long audio is left out rather than let it end the item's budget."""
         size_bytes, budget_bytes = 4 * clip.channels * clip.frames, self.meter.budgets.storage_mb * 1e6
         if clip.duration_s > LONG_S and self.meter.totals.storage_bytes + size_bytes > LONG_SHARE * budget_bytes:
             return clip.sha256
-        if not (path := self.folder / audio_name(clip.sha256)).exists():
-            self.meter.spend_storage(size_bytes)
-            write_float(clip, path)
+        if not audio.find(self.folder, clip.sha256):
+            name, held = self._patcher.shortest(clip) if self._patcher else (audio.whole_name(clip.sha256), clip)
+            self.meter.spend_storage(4 * held.channels * held.frames)
+            write_float(held, self.folder / name)
         return clip.sha256
 
     def resume(self) -> bool:
@@ -56,10 +62,6 @@ class Trace:
 
     def __exit__(self, *_: object) -> None:
         self._file.close()
-
-
-def audio_name(sha256: str) -> str:
-    return f"{sha256[:16]}.wav"
 
 
 def _dumps(entry: dict[str, object], **_: object) -> str:

@@ -128,7 +128,7 @@ class Studio:
     def _start(
         self, name: str, title: str, session: Session, item: Path | None = None, saved: Path | None = None
     ) -> None:
-        record = Record(title=title, origin=Origin.of(session, item))
+        record = Record(title=title, origin=Origin.of(item))
         self._open(name, record, lambda: Steering(session, saved))
 
     def _reopen(self, name: str) -> None:

@@ -3,14 +3,15 @@
 import io
 import os
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-Members = Mapping[str, Path | bytes]
+Source = Path | bytes | Callable[[], bytes]
+Members = Mapping[str, Source]
 
 
-def content(source: Path | bytes) -> bytes:
-    return source if isinstance(source, bytes) else source.read_bytes()
+def content(source: Source) -> bytes:
+    return source if isinstance(source, bytes) else source.read_bytes() if isinstance(source, Path) else source()
 
 
 def write(path: Path, members: Members, tar_format: int, programs: str | None = None) -> None:

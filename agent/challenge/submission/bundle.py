@@ -3,14 +3,20 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+
+import soundfile
 
 from agent.challenge.submission import archive, listing, software
 from agent.challenge.submission.findings import Findings
 from agent.challenge.submission.items import Work
 from agent.challenge.submission.weights import Used
 from agent.runs.record import RunMeta
+from agent.trace import audio, reader
+from tools.audio.clip import Clip
+from tools.audio.writing import write_float
 
 PACKAGES = ("agent", "tools")
 PROJECT = ("configs", "prompts", "scripts", "docs", "examples", "pyproject.toml", "README.md", "LICENSE", "Dockerfile")
@@ -21,17 +27,18 @@ PRIVATE = re.compile(r"^\.|\.(?:env|pem|key|p12|pfx)$|^(?:secrets?|credentials?|
 
 def members(
     root: Path, paths: dict[str, str], run: RunMeta, models: Sequence[Used], work: Work, findings: Findings
-) -> dict[str, Path | bytes]:
+) -> dict[str, archive.Source]:
     """Return the bundle's files, without evaluation/ or report.html, which quotes the rubrics once a run is scored."""
     files = [root / "run_meta.json", root / listing.NAME, *(root / path for path in paths.values())]
     files += _walk(root, ["servers", *(f"items/{item_id}" for item_id in paths)])
-    packed: dict[str, Path | bytes] = {"README.md": Path(__file__).with_name("bundle.md")}
+    packed: dict[str, archive.Source] = {"README.md": Path(__file__).with_name("bundle.md")}
     packed |= _records(run, models, work)
     for file in files:
         if archive.linked(file, root):
             findings.refuse("links are not allowed", file.relative_to(root).as_posix())
         elif file.is_file():
-            packed[f"run/{file.relative_to(root).as_posix()}"] = file
+            name, source = _whole(file, findings)
+            packed[f"run/{file.with_name(name).relative_to(root).as_posix()}"] = source
     return packed | {f"code/{file.relative_to(software.ROOT).as_posix()}": file for file in _code()}
 
 
@@ -39,6 +46,32 @@ def checksums(packed: archive.Members) -> bytes:
     """Return the checksums in the format that `sha256sum --check` reads."""
     sums = (f"{hashlib.sha256(archive.content(source)).hexdigest()}  {name}\n" for name, source in packed.items())
     return "".join(sums).encode(errors="surrogateescape")
+
+
+def _whole(file: Path, findings: Findings) -> tuple[str, archive.Source]:
+    """Return a file's name and content for the bundle, in which every call and every result stands by itself.
+
+    The content is made when it is needed, since a run's files do not fit in memory together.
+    """
+    whole: tuple[str, Callable[[], bytes]]
+    if file.name == reader.NAME:
+        whole = file.name, lambda: b"".join(reader.whole_lines(file.parent))
+    elif patch := audio.PATCH.fullmatch(file.name):
+        whole = audio.whole_name(patch[1]), lambda: _wav(audio.read(file.parent, patch[1]))
+    else:
+        return file.name, file
+    try:
+        whole[1]()
+    except (OSError, ValueError, LookupError, TypeError, soundfile.SoundFileError):
+        findings.refuse(f"a file that {file.name} depends on is missing or damaged", file.parent.name)
+        return file.name, file
+    return whole
+
+
+def _wav(clip: Clip) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        write_float(clip, path := Path(folder, "whole.wav"))
+        return path.read_bytes()
 
 
 def _records(run: RunMeta, models: Sequence[Used], work: Work) -> dict[str, bytes]:

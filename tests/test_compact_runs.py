@@ -1,0 +1,140 @@
+"""A run of many items stores no prompt and no stretch of audio twice, and loses nothing by that."""
+
+import json
+import shutil
+import tarfile
+from contextlib import closing
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from conftest import serving
+from harness import save, without_backends
+from hypothesis import given
+from hypothesis import strategies as st
+from replies import expects, steps
+from signals import noise
+
+from agent import config, replay, report, submit
+from agent.budget import Meter, OverBudget
+from agent.challenge.submission import keys
+from agent.models.servers import Servers
+from agent.runs import manifest, meta
+from agent.runs.folder import RunFolder
+from agent.runs.item import Job, process
+from agent.trace import audio, reader
+from agent.trace.writer import Trace
+from tools.audio.clip import Clip
+from tools.audio.reading import read
+
+WEIGHTS = 'id = "lab/model"\nrevision = "abc"\nlicence = "MIT"\nreleased = "2026-10-31"\nevidence = "its paper"\n'
+MUTE = {"tool": "mute", "target": {"start_s": 1, "end_s": 1.5}}
+IDS = ("a", "b")
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    """The run, and the requests that the planner got. The item b is first sent a reply that is not valid."""
+    place = tmp_path_factory.mktemp("compact")
+    folder, source = RunFolder(place / "run"), save(noise(3), place / "in.wav")
+    items = [manifest.checked(name, [source], [f"Flip {name}, and mute 1 to 1.5 s"]) for name in IDS]
+    with serving() as llm:
+        replies = [expects({"reversed": "all"}, {"muted": MUTE["target"]}), steps({"tool": "reverse"}, MUTE)]
+        llm.replies += [*replies, "Gladly!", *replies]
+        settings = {"planner": {"base_url": llm.url}, "cache": False, "budgets": {"attempts": 1}}
+        loaded = config.load(without_backends(place), settings)[0]
+        with closing(Servers(loaded, None, place, print)) as servers:
+            job = Job(loaded, folder, servers.start_all(), compact=True)
+            results = [process(item, job) for item in items]
+            folder.write_submission(items)
+            meta.write(folder, loaded, servers.describe(), results, datetime.now(UTC), meta.listed(place, items))
+    return folder.root, [(each["messages"], each["response_format"]) for each in llm.requests]
+
+
+@pytest.fixture
+def run(made, tmp_path, monkeypatch):
+    for name in keys.ALWAYS:
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "weights.toml").write_text(WEIGHTS)
+    return shutil.copytree(made[0], tmp_path / "run")
+
+
+def asked(entries):
+    calls = (each["request"] for each in entries if each["event"] == "model_call")
+    return [(request["messages"], request["response_format"]) for request in calls]
+
+
+def stored(run):
+    return [event.stored for event in reader.read(run / "items/a") if event.event == "tool_call"]
+
+
+def submitted():
+    return submit.main(["run", "--weights", "planner=weights.toml"])
+
+
+def test_the_manual_is_stored_once_and_every_request_is_read_back_whole(made, run):
+    requests = asked(each for name in IDS for each in reader.entries(run / "items" / name))
+    assert len(requests) >= 5 and json.dumps(requests) == json.dumps(made[1])  # The order of keys counts.
+    manual = json.dumps(requests[0][0][0]["content"], ensure_ascii=False)
+    assert [path.parent.name for path in run.rglob("*.json*") if manual in path.read_text()] == ["shared_prompts"]
+    assert reader.read(run / "items/a")[0].format == 2
+
+
+def test_a_patch_replays_and_one_whose_base_changed_or_is_gone_does_not(run, capsys):
+    whole, patch = (audio.find(run / "items/a", sha256) for sha256 in stored(run))
+    assert patch.stat().st_size < whole.stat().st_size / 4
+    assert replay.main([str(run), "--workers", "1"]) == 0
+    save(noise(3), whole, "FLOAT")
+    assert replay.main([str(run), "--workers", "1"]) == 1
+    assert f"changed artifact: {patch.name}" in capsys.readouterr().out
+    whole.unlink()
+    assert replay.main([str(run), "--workers", "1"]) == 1
+    assert "without which the result of step s2 is not whole" in capsys.readouterr().out
+
+
+def test_the_audit_bundle_has_every_call_and_every_result_whole(made, run, tmp_path):
+    assert submitted() == 0
+    with tarfile.open(run / "upload/audit.tar") as tar:
+        tar.extractall(tmp_path, [each for each in tar if each.name.startswith("audit/run/")], filter="data")
+    unpacked = tmp_path / "audit/run"
+    lines = (line for name in IDS for line in (unpacked / "items" / name / "trace.jsonl").read_bytes().splitlines())
+    assert asked(map(json.loads, lines)) == made[1]
+    assert [read(unpacked / "items/a" / audio.whole_name(each)).sha256 for each in stored(run)] == stored(run)
+    assert replay.main([str(unpacked), "--workers", "1"]) == 0
+
+
+def test_a_run_whose_shared_prompt_changed_is_refused(run, capsys):
+    next((run / "shared_prompts").glob("*.json")).write_text("[]")
+    assert submitted() == 1
+    assert "missing or damaged" in capsys.readouterr().err
+
+
+def test_the_report_links_to_the_manual_and_plays_each_part_of_a_patch(made, run):
+    report.refresh(RunFolder(run))
+    details = (run / "items/a/report.js").read_text()
+    (copy,) = (path for path in run.glob("shared_prompts/*.txt") if made[1][0][0][0]["content"] in path.read_text())
+    assert f"shared_prompts/{copy.name}" in details and "Flip a" in details
+    assert f"{audio.whole_name(stored(run)[0])}#t=0.000," in details and "s, new" in details
+
+
+SAMPLES = st.lists(st.sampled_from([0.0, -0.0, 0.1, 2.5]), max_size=4)
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 8), SAMPLES), max_size=8))
+def test_any_series_of_splices_is_read_back_bit_for_bit(tmp_path_factory, splices):
+    versions = [list(np.arange(30) // 4 * 0.1)]
+    for start, length, new in splices:
+        versions.append([*versions[-1][:start], *new, *versions[-1][start + length :]])
+    with Trace(tmp_path_factory.mktemp("item"), Meter(), compact=True) as trace:
+        hashes = [trace.keep(Clip(np.array([each, np.negative(each)]), 8000)) for each in versions]
+    assert [audio.read(trace.folder, each).sha256 for each in hashes] == hashes
+
+
+def test_audio_that_the_budget_refused_is_no_base_for_a_patch(tmp_path):
+    clip = noise(1)
+    with Trace(tmp_path, Meter(config.Budgets(storage_mb=3e-6 * clip.frames)), compact=True) as trace:
+        with pytest.raises(OverBudget):
+            trace.keep(clip)
+        half = trace.keep(clip.fitted(clip.frames // 2))
+    assert audio.read(tmp_path, half).sha256 == half
