@@ -41,7 +41,8 @@ def made(tmp_path_factory):
     with serving() as llm:
         replies = [expects({"reversed": "all"}, {"muted": MUTE["target"]}), steps({"tool": "reverse"}, MUTE)]
         llm.replies += [*replies, "Gladly!", *replies]
-        settings = {"planner": {"base_url": llm.url}, "cache": False, "budgets": {"attempts": 1}}
+        planner = {"base_url": llm.url, "guidance": {"review": False}}
+        settings = {"planner": planner, "cache": False, "budgets": {"attempts": 1}}
         loaded = config.load(without_backends(place), settings)[0]
         with closing(Servers(loaded, None, place, print)) as servers:
             job = Job(loaded, folder, servers.start_all(), compact=True)

@@ -123,7 +123,7 @@ def test_a_moved_report_filters_loads_lazily_plays_and_shows_html_as_text(folder
     item = opened(page, 1)
     assert marked(item, "audio1") == pytest.approx([1, 2], abs=0.05)
     assert item.locator("audio").first.evaluate("audio => audio.currentSrc").endswith("/input-audio1.wav")
-    assert item.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)") == [640, 640]
+    assert item.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)") == [200, 150]
     page.get_by_role("searchbox").fill("FLIP")
     assert page.locator(".item:not([hidden]) .id").all_text_contents() == ["refused"]
     assert "No steps" in opened(page, 2).inner_text()

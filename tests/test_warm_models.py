@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 from harness import agent, without_backends
@@ -26,7 +27,9 @@ def served(llm, tmp_path):
     loaded = config.load(without_backends(tmp_path), settings)[0]
     (model,) = loaded.planner.models
     prefixes = Prefixes(llm.server_port, tmp_path, loaded.planner.prefix_cache_mb, loaded.planner.start_timeout_s)
-    endpoint = Endpoint(llm.url, name, model.model_copy(update={"revision": "abc"}), prefixes=prefixes)
+    endpoint = replace(
+        loaded.planner.endpoint(llm.url, name, model.model_copy(update={"revision": "abc"})), prefixes=prefixes
+    )
     with warm.shared(loaded.planner, model, endpoint):
         yield loaded, endpoint
 
