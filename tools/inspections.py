@@ -9,7 +9,7 @@ from tools.audio.spans import describe
 from tools.backends.capabilities import DIARIZER, TRANSCRIBER, VOICE_DETECTOR
 from tools.captions import Captioner
 from tools.context import Context
-from tools.registry import ToolSpec, arguments_of
+from tools.registry import ToolSpec
 from tools.scene import listing, outline
 from tools.scene.locator import Locator
 from tools.scene.scene import Scene
@@ -49,7 +49,7 @@ INSPECTIONS: dict[str, Inspection] = {}
 def inspection(*needs: str) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         name = function.__name__
-        INSPECTIONS[name] = Inspection(name, function.__doc__ or "", arguments_of(function), {}, function, needs)
+        INSPECTIONS[name] = Inspection(name, function.__doc__ or "", function, {}, function, needs)
         return function
 
     return register

@@ -5,7 +5,7 @@ import inspect
 import pkgutil
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeVar, get_type_hints
 
 from pydantic import BaseModel, create_model
@@ -24,8 +24,13 @@ class ToolSpec:
 
     name: str
     doc: str
-    arguments: type[BaseModel]
+    signature: type[BaseModel] | Callable[..., Any]  # the model of its arguments, or a function that takes them
     examples: Examples  # example requests, each with its arguments
+
+    @cached_property
+    def arguments(self) -> type[BaseModel]:
+        """Build the model when it is first needed, since a plan uses few of the tools."""
+        return self.signature if isinstance(self.signature, type) else arguments_of(self.signature)
 
     @property
     def summary(self) -> str:
@@ -59,8 +64,7 @@ def arguments_of(function: Callable[..., Any]) -> type[BaseModel]:
         each.name: (hints[each.name], ... if each.default is each.empty else each.default)
         for each in list(inspect.signature(function).parameters.values())[1:]
     }
-    # A plan uses few of the tools, so each validator is built when it is first needed.
-    return create_model(function.__name__, __base__=Strict, __cls_kwargs__={"defer_build": True}, **fields)
+    return create_model(function.__name__, __base__=Strict, **fields)
 
 
 def tool(
@@ -77,8 +81,7 @@ def tool(
         if (name := function.__name__) in _TOOLS or not function.__doc__ or not examples:
             raise TypeError(f"tool {name} needs a name of its own, a docstring and an example")
         doc = inspect.cleandoc(function.__doc__)
-        arguments = arguments_of(function)
-        _TOOLS[name] = Tool(name, doc, arguments, examples, function, needs, combines, by_time, erases, finds_voice)
+        _TOOLS[name] = Tool(name, doc, function, examples, function, needs, combines, by_time, erases, finds_voice)
         return function
 
     return register
