@@ -121,7 +121,7 @@ class Spent:
 
 
 def spent(folder: Path) -> Spent:
-    items_s, model_s, busy_s, all_calls = [], 0.0, 0.0, []
+    items_s, model_s, busy_s, all_calls = [], 0.0, 0.0, list[dict[str, Any]]()
     for result in folder.glob("items/*/result.json"):
         items_s.append(json.loads(result.read_bytes())["seconds"])
         events = traced(result.parent)

@@ -144,6 +144,7 @@ def started(tmp_path, flags, **options):
 
 def test_a_killed_run_leaves_nothing_in_the_temporary_folder(tmp_path, tmp_path_factory, flags):
     scratch = tmp_path_factory.mktemp("t")
+    flags = [*flags, "--output", "edited/"]  # A plan for one file needs no fork server, and so no temporary folder.
     process = started(tmp_path, flags, env=os.environ | {"TMPDIR": str(scratch)})
     until(lambda: any(scratch.glob("pymp-*")) and len(psutil.Process(process.pid).children()) >= 3)
     os.killpg(process.pid, signal.SIGKILL)

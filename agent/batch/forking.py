@@ -6,6 +6,7 @@ import multiprocessing
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -35,13 +36,14 @@ def prepare(planning: bool = False, workers: int = 1) -> Context:
     return multiprocessing.get_context("forkserver")
 
 
-@cache
 def from_here() -> Context:
     """Do an item's imports in this process, and return a context that forks it.
 
     A fork server would import everything a second time, which takes longer than a short saved plan. This suits only a
-    process that has started no thread and no server yet, since the item's process would inherit their locks and pipes.
+    process that has started no server yet, since the item's process would inherit its pipes.
     """
+    if threading.active_count() > 1:  # A lock that another thread holds would never be released in the fork.
+        return prepare()
     gc.disable()  # Imports leave little garbage, and collections would take a tenth of their time.
     try:
         with _hidden("rich"):  # structlog imports it for coloured tracebacks, which a trace never has.

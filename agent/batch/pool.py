@@ -182,7 +182,8 @@ def _serve(pipe: Connection, job: Job, environment: dict[str, str]) -> None:
 
 def _end_if_hung(job: Job, more_s: float = 0) -> None:
     """Set a watchdog that ends the process, since hung native code blocks Python threads and the parent may be gone."""
-    faulthandler.dump_traceback_later(min(job.config.budgets.seconds + 2 * GRACE_S + more_s, 1e7), exit=True)
+    timeout_s = min(job.config.budgets.seconds + 2 * GRACE_S + more_s, 1e7)
+    faulthandler.dump_traceback_later(timeout_s, exit=True, file=2)  # In a fork, `sys.stderr` may be no file.
 
 
 def _end_with_parent() -> None:

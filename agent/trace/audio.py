@@ -19,6 +19,7 @@ PATCH = re.compile(r"([0-9a-f]{16})\.([0-9a-f]{16})-([0-9]+)-([0-9]+)\.wav")
 MOST_LEVELS = 2  # of patches on patches. Each adds up to two players to a step in the report.
 LEAST_SAVING = 0.25
 _MOST_BASES = 4
+_BLOCK_FRAMES = 1 << 14
 
 
 class Stretch(NamedTuple):
@@ -103,6 +104,9 @@ def _in_common(clip: Clip, base: Clip) -> tuple[int, int]:
 
 def _equal_frames(one: Samples, other: Samples) -> int:
     """Count the equal frames at the start. Bits are compared, since 0 and -0 have different hashes."""
-    frames = min(one.shape[1], other.shape[1])
-    differs = (one[:, :frames].view(np.uint32) != other[:, :frames].view(np.uint32)).any(0)
-    return int(differs.argmax()) if differs.any() else frames
+    frames: int = min(one.shape[1], other.shape[1])
+    for start in range(0, frames, _BLOCK_FRAMES):
+        block = slice(start, min(frames, start + _BLOCK_FRAMES))
+        if (differs := one[:, block].view(np.uint32) != other[:, block].view(np.uint32)).any():
+            return start + int(differs.any(0).argmax())
+    return frames

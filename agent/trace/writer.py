@@ -22,7 +22,8 @@ class Trace:
 
     def __init__(self, folder: Path, meter: Meter, compact: bool = False) -> None:
         self.folder, self.meter = folder, meter
-        self._sharer, self._patcher = (Sharer(folder), audio.Patcher(folder)) if compact else (None, None)
+        self._sharer = Sharer(folder) if compact else None
+        self._patcher = audio.Patcher(folder) if compact else None
         folder.mkdir(parents=True, exist_ok=True)
         self._file = (folder / reader.NAME).open("a", encoding="utf-8")
         processors = [structlog.processors.TimeStamper("iso", key="time"), structlog.processors.JSONRenderer(_dumps)]

@@ -91,6 +91,13 @@ function pauseOthers({ target }) {
   for (const audio of document.querySelectorAll("audio")) if (audio !== target) audio.pause();
 }
 
+// A browser keeps to the stretch that an address names only the first time that it plays it.
+function keepToStretch({ target: audio, type }) {
+  const [start, end] = (audio.currentSrc.match(/#t=(.+),(.+)$/) ?? []).slice(1).map(Number);
+  if (type === "play" && (audio.currentTime < start || audio.currentTime >= end)) audio.currentTime = start;
+  else if (audio.currentTime > end) audio.pause();
+}
+
 for (const button of buttons) {
   button.onclick = () => {
     wanted = button.value;
@@ -100,6 +107,7 @@ for (const button of buttons) {
 search.oninput = remember;
 document.addEventListener("toggle", toggled, true);
 document.addEventListener("play", pauseOthers, true);
+for (const type of ["play", "timeupdate"]) document.addEventListener(type, keepToStretch, true);
 document.addEventListener("click", seek);
 document.addEventListener("error", reportMissing, true);
 addEventListener("hashchange", arrive);
