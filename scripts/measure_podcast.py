@@ -144,6 +144,11 @@ def short_requests() -> list[Request]:
     def of(recording: Recording) -> Callable[[Path], dict[str, float]]:
         return lambda path: measured(recording, path)
 
+    def second_take(path: Path) -> dict[str, float]:
+        samples = soundfile.read(path)[0]
+        found = placed([Line(0, 0, slip[1], False)], samples)
+        return {"duration_s": len(samples) / RATE_HZ, "speech_lost_s": found[0].lost_s if found else np.inf}
+
     def length(path: Path) -> dict[str, float]:
         samples = soundfile.read(path)[0]
         return {"duration_s": len(samples) / RATE_HZ, "over_song_db": db(samples) - db(music)}
@@ -192,12 +197,12 @@ def short_requests() -> list[Request]:
             of(plain),
             {"lufs": (-18.6, -17.4), "true_peak_db": (-99, -3.9)},
         ),
-        Request("Deliver it at EBU R128 loudness", [plain.samples], of(plain), {"lufs": (-23.6, -22.4)}),
+        Request("Deliver it at EBU R128 loudness", [plain.samples / 2], of(plain), {"lufs": (-23.6, -22.4)}),
         Request(
             "I stumbled, take out the false start",
             [retake],
-            length,
-            {"duration_s": (len(slip[1]) / RATE_HZ, len(slip[1]) / RATE_HZ + 1.6)},
+            second_take,
+            {"duration_s": (len(slip[1]) / RATE_HZ, len(slip[1]) / RATE_HZ + 1.6)} | whole,
         ),
         Request(
             "Use the second file as intro music for the first",

@@ -284,6 +284,16 @@ def test_a_cut_that_the_first_plan_asked_for_and_the_rubric_forgot_is_not_verifi
     assert "read in two ways" in " ".join(result.doubts)
 
 
+def test_a_refusal_loses_to_an_attempt_that_meets_the_rubric_as_well():
+    clip = WORDS.say("we", "grow", "beans")
+    wanted = round(lufs(clip))
+    attempts = [use("change_delivery", style="broadcast")], [use("normalise", lufs=wanted)]
+    planner = Replying([{"normalised": "all", "lufs": wanted}], *attempts)
+    result = harness.edit(["As it says"], planner, Renderer({"audio1": clip}, fakes.context(**WORDS.adapters)))
+    assert len(planner.faults) == 1
+    assert result.status == "verified"
+
+
 def test_a_fragment_that_names_the_topic_does_not_shrink_the_passage_to_itself():
     clip = WORDS.say(*[each for word in ("we", "we", "grow", "Ann", "grow", "we") for each in (word, 1)])
     fits = {"we": 0, "grow": 0.33, "Ann": 0.7}

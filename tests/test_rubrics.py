@@ -215,6 +215,13 @@ def test_a_sound_that_is_absent_gets_no_other_removed():
     assert all(name in outcome.doubts[0] for name in ("siren", "whistle", "buzz"))
 
 
+def test_a_plan_that_edited_only_some_of_the_rubrics_time_is_another_reading():
+    planner = Replying([{"muted": {"first_s": 2}}], [call("mute", {"first_s": 1.5})], [call("mute", {"first_s": 2})])
+    outcome = edited(SCENE, planner, **LISTENERS)
+    assert not outcome.rendering.output.clip.samples[:, : SCENE.to_frames(1.9)].any()
+    assert (outcome.status, "read in two ways" in outcome.doubts[0]) == ("unverified", True)
+
+
 def test_when_the_plan_and_the_rubric_read_a_request_differently_the_rubric_is_followed_but_not_verified():
     planner = Replying([{"removed": "buzz"}], [call("remove", "whistle")], [call("remove", "buzz")])
     outcome = edited(SCENE, planner, **LISTENERS)

@@ -36,8 +36,11 @@ class Conversation:
     retries: int
     thinking_tokens: int = 0
 
-    def ask(self, prompt: Prompt, schema: Schema, parse: Callable[[Any], Parsed]) -> Parsed:
-        """Ask for a reply and parse it. A reply that `parse` refuses goes back to the model with the reason."""
+    def ask(self, prompt: Prompt, schema: Schema, parse: Callable[[Any], Parsed], reminder: str = "") -> Parsed:
+        """Ask for a reply and parse it. A reply that `parse` refuses goes back to the model with the reason.
+
+        The reminder follows the reason, since a small model takes the last thing that it is told for its task.
+        """
         sent, fault = prompt, ""
         for retry in range(self.retries + 1):
             try:
@@ -61,9 +64,8 @@ class Conversation:
             except ToolError as error:
                 fault = str(error)
             self.emit(Rejected(reason=fault))
-            sent = prompt.answered(
-                reply.text.strip()[:600], f"That is not valid: {fault}. Reply again, with JSON only."
-            )
+            objection = f"That is not valid: {fault}. Reply again, with JSON only.\n{reminder}".strip()
+            sent = prompt.answered(reply.text.strip()[:600], objection)
         raise NoValidReply(f"the planner gave no valid reply in {self.retries + 1} tries: {fault}")
 
 

@@ -140,7 +140,8 @@ class LanguagePlanner:
                 observation.inspect(name, track, arguments, attempt.rendering if attempt else None)
             return []
 
+        request = prompts.request_line(observation)
         for _ in range(self.guidance.inspections):
-            if answers := self.conversation.ask(prompt(), schema(True), parse_or_inspect):
+            if answers := self.conversation.ask(prompt(), schema(True), parse_or_inspect, request):
                 return answers[0]
-        return self.conversation.ask(prompt(), schema(False), parse)
+        return self.conversation.ask(prompt(), schema(False), parse, request)

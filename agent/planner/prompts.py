@@ -85,7 +85,11 @@ def _state(observation: Observation) -> str:
     if steps and abs(now_s - observation.before.workspace.originals["audio1"].clip.duration_s) > 0.05:
         lines.append(f"It now lasts {now_s:.1f} s.")
     lines += [f"Heard: {text}" for text in observation.heard]
-    return "\n".join([*lines, f"Request: {observation.instruction}"])
+    return "\n".join([*lines, request_line(observation)])
+
+
+def request_line(observation: Observation) -> str:
+    return f"Request: {observation.instruction}"
 
 
 def _expected(rubric: Rubric) -> str:

@@ -38,7 +38,8 @@ class Attempt:
             return 0, self.acted  # Nothing meets the rubric, which may itself be wrong. So the first reading stands.
         stays = self.findings[NOTHING_ELSE.id].passed is not False
         # Where a line fails anyway, another tool must not win merely by having checks that are easier to pass.
-        return round(lines, 1), stays, -checks if lines == len(self.rubric.lines) else 0, -objections
+        holds = lines == len(self.rubric.lines)
+        return round(lines, 1), stays, -checks if holds else 0, -objections, holds and not self.refusals
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -61,16 +62,23 @@ class Attempt:
     def rivals(self, other: "Attempt") -> bool:
         """Return whether this is another reading of the request than `other`, which follows the rubric.
 
-        It is if it breaks the rubric, or edits something that is heard where neither of those names anything.
+        It is if it breaks the rubric, fails it by editing other times, or edits something that is heard where neither
+        of those names anything.
         """
         targets = [target for line in self.rubric.lines for target in line.targets if target.each != "pause"]
         is_named = other._names_a_part or any(target.listens for target in targets)
-        return self.disagrees or (self._names_a_part and not is_named)
+        fails = self.acted and any(self.findings[line.id].passed is False for line in self.rubric.lines)
+        other_times = any(target.timed and target not in other._targets for target in self._targets)
+        return self.disagrees or (fails and other_times) or (self._names_a_part and not is_named)
+
+    @property
+    def _targets(self) -> list[Target]:
+        given = (each.args[key] for each in self.patch for key in TARGET_KEYS if each.args.get(key))
+        return [Target.model_validate(target) for target in given]
 
     @property
     def _names_a_part(self) -> bool:
-        targets = (each.args[key] for each in self.patch for key in TARGET_KEYS if each.args.get(key))
-        return any(Target.model_validate(target).listens for target in targets)
+        return any(target.listens for target in self._targets)
 
     @property
     def finds_nothing(self) -> bool:
