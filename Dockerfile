@@ -13,11 +13,12 @@ ENV PYTHON=python3.11 \
     AGENT_CACHE_DIR=/cache/agent \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
-# Empty for a smaller image without vLLM.
+# `gpu` gives a smaller image without vLLM, and an empty value one for a CPU alone.
 ARG EXTRAS=vllm
 COPY . /app
 RUN /app/scripts/setup ${EXTRAS:+"$EXTRAS"}
 
+ENV PYTHONPYCACHEPREFIX=/cache/bytecode
 VOLUME /cache
 WORKDIR /data
 ENTRYPOINT ["/app/scripts/run"]

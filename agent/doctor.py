@@ -57,9 +57,13 @@ def _missing(config: "Config", name: str) -> str | None:
     from tools.backends.models import is_here
 
     own = choices(config).get(name)
-    if not own or any(all(map(is_here, models)) and (not env or env.installed) for models, env in own):
+    if not own or any(all(map(is_here, models)) and (not env or env.installed) for models, env, _ in own):
         return None
-    models, environment = own[0]
+    models, environment, require_packages = own[0]
+    try:
+        require_packages()
+    except BackendError as error:
+        return str(error)
     wanted = [model.id for model in models if not is_here(model)]
     if environment and not environment.installed:
         wanted.append("its environment")
@@ -118,13 +122,13 @@ def _main() -> int:
 def _download(config: "Config", name: str, faults: dict[str, str]) -> None:
     """Download a part without running it, which a node that only downloads may be unable to do."""
     from agent.models.downloads import choices
-    from tools.backends.models import fetch
+    from tools.backends import progress
     from tools.backends.workers import environments
 
-    for models, environment in choices(config).get(name, []):
+    for models, environment, require_packages in choices(config).get(name, []):
         try:
-            for model in models:
-                fetch(model)
+            require_packages()
+            progress.download(progress.sized(models), _notify)
             if environment:
                 environments.ensure(environment, name, _notify)
         except AgentError as error:

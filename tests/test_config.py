@@ -1,7 +1,7 @@
 import importlib.util
 import os
 import pickle
-import subprocess
+import runpy
 import sys
 
 import pytest
@@ -69,9 +69,8 @@ def test_auto_chooses_a_config_that_fits_and_setup_installs_what_that_needs(
         loaded, why = config.load("auto")
         assert (loaded.name, "vllm" in why) == (name, name != expected)
         placement.placed(loaded, placement.cards_gb())
-    choosing = (ROOT / "scripts/setup").read_text().partition("spec=")[0] + 'echo "${extras[*]:-}"'
-    extras = subprocess.run(["bash", "-c", choosing], capture_output=True, text=True, check=True).stdout
-    assert ("vllm" in extras) == (loaded.planner.kind == "vllm")
+    extras = runpy.run_path(str(ROOT / "scripts/install.py"))["extras_for_cards"]()
+    assert ("gpu" in extras, "vllm" in extras) == (bool(sizes_mib), loaded.planner.kind == "vllm")
 
 
 @pytest.mark.parametrize(("name", "least_gb"), config.BY_CARDS)

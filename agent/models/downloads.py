@@ -1,37 +1,65 @@
-"""Find out what a config still has to download, and whether it can, before any download begins."""
+"""Find out what a config still has to download, and whether it can, and only then download it."""
 
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from agent.config import CaptionerSettings, Config, PlannerSettings
-from tools.backends.models import Model, download_gb
+from tools.backends import progress
+from tools.backends.models import Model, is_here
 from tools.backends.workers.environments import Environment
 from tools.errors import BackendError
 
 SPARE_GB = 2
-Choice = tuple[Sequence[Model], Environment | None]
+
+
+class Choice(NamedTuple):
+    models: Sequence[Model]
+    environment: Environment | None = None
+    require_packages: Callable[[], None] = lambda: None
 
 
 def choices(config: Config) -> dict[str, list[Choice]]:
     servers: dict[str, PlannerSettings | CaptionerSettings] = {"planner": config.planner, "captioner": config.captioner}
-    found: dict[str, list[Choice]] = {
-        name: [([model], None) for model in server.models] for name, server in servers.items() if not server.base_url
-    }
-    found |= {name: [(each.models, each.environment) for each in own] for name, own in config.backends.items()}
+    found = {name: [Choice([model]) for model in each.models] for name, each in servers.items() if not each.base_url}
+    for name, own in config.backends.items():
+        found[name] = [Choice(each.models, each.environment, each.require_packages) for each in own]
     return {name: own for name, own in found.items() if own}
 
 
 def faults(config: Config) -> dict[str, str]:
     """Return why each part with no obtainable choice is unavailable. Earlier parts get the disk space first."""
+    return _planned(choices(config))[1]
+
+
+def fetch_all(config: Config, notify: Callable[[str], None]) -> None:
+    """Download, under one progress bar, the first obtainable choice of each part that has no weights here yet.
+
+    What fails is left to the part's own start, which tries again and then goes on to the next choice.
+    """
+    lacking = {
+        name: own
+        for name, own in choices(config).items()
+        if not any(each.models and all(map(is_here, each.models)) for each in own)
+    }
+    with suppress(BackendError):
+        progress.download(_planned(lacking)[0], notify)
+
+
+def _planned(parts: Mapping[str, list[Choice]]) -> tuple[list[tuple[Model, float]], dict[str, str]]:
+    """Return the models to download, with their gigabytes, and the faults."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    found, planned = {}, dict[object, tuple[Path, float]]()
-    for name, own in choices(config).items():
+    wanted, found, planned = list[tuple[Model, float]](), {}, dict[object, tuple[Path, float]]()
+    for name, own in parts.items():
         reasons = []
-        for models, environment in own:
+        for models, environment, require_packages in own:
             try:
-                needs: dict[object, tuple[Path, float]] = {m.id: (Path(HF_HUB_CACHE), download_gb(m)) for m in models}
+                require_packages()
+                sizes = progress.sized(models)
+                needs: dict[object, tuple[Path, float]] = {model.id: (Path(HF_HUB_CACHE), gb) for model, gb in sizes}
                 if environment and not environment.installed:
                     environment.interpreter()
                     needs[environment.folder] = environment.folder, environment.disk_gb
@@ -40,18 +68,19 @@ def faults(config: Config) -> dict[str, str]:
             except BackendError as error:
                 reasons.append(str(error))
                 continue
+            wanted += [(model, gb) for model, gb in sizes if model.id not in planned]
             planned |= needs
             break
         else:
-            found[name] = "; ".join(reasons)
-    return found
+            found[name] = "; ".join(dict.fromkeys(reasons))
+    return wanted, found
 
 
 def require_room(model: Model) -> None:
     """Raise unless this one model is here, or can be downloaded and has room."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    _require_space([(Path(HF_HUB_CACHE), download_gb(model))])
+    _require_space((Path(HF_HUB_CACHE), gb) for _, gb in progress.sized([model]))
 
 
 def _require_space(needs_gb: Iterable[tuple[Path, float]]) -> None:

@@ -21,18 +21,19 @@ WITHOUT = {
     "note_player": "named instruments cannot be played",
 }
 LONGEST_CAUSE = 200
+NOT_INSTALLED = "not installed: "
 
 
 def lost(part: str, reasons: Sequence[str]) -> str:
     """Describe a part of which no choice could be had. `reasons` has one for each choice."""
     without = f", so {WITHOUT[part]}" if part in WITHOUT else ""
-    return f"No {_spoken(part)}{without}: {_cause(reasons[0])}. {_remedy(part, reasons)}"
+    return f"No {_spoken(part)}{without}: {_cause(reasons[0])}.{_remedy(part, reasons)}"
 
 
 def replaced(part: str, reasons: Sequence[str], used: str) -> str:
     """Describe a part for which the choice named `used` stands in. `reasons` has one for each earlier choice."""
     choice = f"Using the {'second' if len(reasons) == 1 else 'next'} choice of {_spoken(part)}"
-    return f"{choice}, {used.rpartition(':')[2]}: {_cause(reasons[0])}. {_remedy(part, reasons)}"
+    return f"{choice}, {used.rpartition(':')[2]}: {_cause(reasons[0])}.{_remedy(part, reasons)}"
 
 
 def _spoken(part: str) -> str:
@@ -49,6 +50,8 @@ def _cause(reason: str) -> str:
 
 
 def _remedy(part: str, reasons: Sequence[str]) -> str:
+    if NOT_INSTALLED in _cause(reasons[0]):  # No download helps, and the cause says what does.
+        return ""
     folders = re.findall(r"(?:^|; )([/.~$][^:;]*): [^;]* not found in ", "; ".join(reasons))
     by_hand = f", or copy the model to {folders[0]}" if folders else ""
-    return f"Try `audio-editing-agent doctor --download --only {part}`{by_hand}."
+    return f" Try `audio-editing-agent doctor --download --only {part}`{by_hand}."

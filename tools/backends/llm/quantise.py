@@ -1,19 +1,23 @@
 """Turn a SmolLM2 or SmolLM3 checkpoint into a GGUF file that llama.cpp loads."""
 
 import json
+import os
 import sys
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gguf
 import numpy as np
+from gguf.utility import SafetensorsLocal
 from numpy.typing import NDArray
-from safetensors import safe_open
 from tqdm import tqdm
 
 # This maps each `model_type` to llama.cpp's name for the way its text is split before it is tokenised.
 PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "llama-bpe"}
+PIECE_BYTES = 2**18  # A piece of this size stays in the processor's cache.
+MOST_THREADS = 4
 
 
 def convert(checkpoint: Path, destination: Path, quantisation: str) -> None:
@@ -23,31 +27,40 @@ def convert(checkpoint: Path, destination: Path, quantisation: str) -> None:
     _describe_tokenizer(writer, checkpoint, config)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    for name, weights in tqdm(_tensors(checkpoint), "Quantising the planner", unit=" tensors"):
-        if count := heads.get(name.split(".")[-2]):
-            weights = _interleave_rotary_pairs(weights, count)
-        # The embedding doubles as the output layer, where 4 bits cost the most.
-        kind = "F32" if weights.ndim == 1 else "Q8_0" if "embed_tokens" in name else quantisation
-        stored = gguf.GGMLQuantizationType[kind]
-        writer.add_tensor(names.get_name(name, (".weight",)), gguf.quantize(weights, stored), raw_dtype=stored)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    shards = sorted(checkpoint.glob("model*.safetensors"))
+    tensors = {name: tensor for shard in shards for name, tensor in SafetensorsLocal(shard).tensors.items()}
+    total = sum(tensor.data_range.size for tensor in tensors.values())
+    print("Converting the planner. This is done only once.", file=sys.stderr)
+    bar = tqdm(total=total, bar_format="{percentage:3.0f}%|{bar}| [{elapsed}<{remaining}]", smoothing=0, disable=None)
+    with bar, ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as threads:
+        for name, tensor in tensors.items():
+            # The embedding doubles as the output layer, where 4 bits cost the most.
+            kind = "F32" if len(tensor.shape) == 1 else "Q8_0" if "embed_tokens" in name else quantisation
+            source, stored = gguf.GGMLQuantizationType[tensor.dtype], gguf.GGMLQuantizationType[kind]
+            rows = np.asarray(tensor.mmap_bytes()).reshape(*tensor.shape[:-1], -1)
+            if count := heads.get(name.split(".")[-2]):
+                rows = _interleave_rotary_pairs(rows, count)
+            pieces = np.array_split(rows, rows.size // PIECE_BYTES + 1) if rows.ndim > 1 else [rows]
+            weights = np.concatenate(list(threads.map(partial(_recoded, source, stored), pieces)))
+            writer.add_tensor(names.get_name(name, (".weight",)), weights, raw_dtype=stored)
+            bar.update(rows.size)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
 
 
-def _tensors(checkpoint: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    for shard in sorted(checkpoint.glob("model*.safetensors")):
-        with safe_open(shard, "pt") as tensors:
-            for name in tensors.keys():  # noqa: SIM118 (it is no mapping)
-                yield name, tensors.get_tensor(name).float().numpy()
+def _recoded(source: Any, stored: Any, rows: NDArray[np.uint8]) -> NDArray[Any]:
+    """Convert the rows as one long row, since gguf would otherwise take them 16 at a time, holding the GIL."""
+    weights = gguf.quantize(gguf.dequantize(rows.reshape(1, -1), source), stored)
+    return np.reshape(weights, (*rows.shape[:-1], -1))
 
 
 def _read(path: Path) -> Any:
     return json.loads(path.read_text("utf-8"))
 
 
-def _interleave_rotary_pairs(weights: NDArray[np.float32], heads: int) -> NDArray[np.float32]:
+def _interleave_rotary_pairs(weights: NDArray[np.uint8], heads: int) -> NDArray[np.uint8]:
     """Reorder the weights, since transformers rotates a head's two halves and llama.cpp rotates neighbours."""
     return weights.reshape(heads, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
 

@@ -1,5 +1,7 @@
 """Start a worker for each capability that a config binds. Those whose bindings are equal share one."""
 
+import importlib
+import importlib.util
 import json
 import os
 import sys
@@ -12,9 +14,9 @@ from typing import Any
 from pydantic import NonNegativeFloat, PositiveFloat
 
 import tools
-from tools.backends import losses
+from tools.backends import losses, progress
 from tools.backends.client import Backends, Worker
-from tools.backends.models import Model, Settings, fetch, resolved
+from tools.backends.models import Model, Settings, fetch, is_here, resolved
 from tools.backends.service import Service, free_port, request
 from tools.backends.worker import LOAD
 from tools.backends.workers.environments import Environment, ensure
@@ -22,6 +24,7 @@ from tools.errors import BackendError
 from tools.storage import cache_folder, digest, write_text
 
 RESTARTS = 20
+EXTRAS = {"demucs": "torch", "torch": "torch", "transformers": "torch", "diffusers": "gpu", "torchaudio": "gpu"}
 
 
 class Binding(Settings):
@@ -40,6 +43,20 @@ class Binding(Settings):
         """This file records the most GPU memory that the model has used on this machine."""
         identity = self.model_dump(mode="json", include={"adapter", "models", "options", "environment"})
         return cache_folder("gpu-peaks") / f"{digest(identity)[:16]}.json"
+
+    def require_packages(self) -> None:
+        """Raise if weights would be downloaded for an adapter that cannot run. Otherwise its worker finds that out."""
+        if self.python or self.environment or "PYTHONPATH" in self.env or all(map(is_here, self.models)):
+            return
+        module, _, name = self.adapter.partition(":")
+        try:
+            packages = getattr(importlib.import_module(module), name).packages
+        except Exception as error:  # An adapter may be anybody's code.
+            raise BackendError(f"{self.adapter} could not be imported ({type(error).__name__}: {error})") from error
+        if missing := [package for package in packages if not importlib.util.find_spec(package)]:
+            extra = min((EXTRAS[package] for package in missing if package in EXTRAS), default="")
+            remedy = f'. Run `scripts/setup {extra}`, or `pip install ".[{extra}]"`' if extra else ""
+            raise BackendError(f"{losses.NOT_INSTALLED}{', '.join(missing)}{remedy}")
 
 
 def launch(
@@ -109,7 +126,10 @@ def _name(binding: Binding) -> str:
 def _start(
     capability: str, binding: Binding, logs: Path, stack: ExitStack, notify: Callable[[str], None], slot: Path | None
 ) -> Worker:
-    folders = [fetch(model) for model in binding.models]
+    binding.require_packages()
+    progress.download(progress.sized(binding.models), notify)
+    with progress.hub_silenced():
+        folders = [fetch(model) for model in binding.models]
     python = binding.python or (binding.environment and ensure(binding.environment, capability, notify))
     own, port = binding.model_dump(include={"adapter", "options", "timeout_s"}), free_port()
     settings = own | {
