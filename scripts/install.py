@@ -1,5 +1,6 @@
-"""Make .venv with the given extras, and with those that this machine's cards need. It uses the standard library only."""
+"""Make .venv with the given extras, and with those that this machine's cards need."""
 
+# This runs before anything is installed, so it uses the standard library alone.
 import argparse
 import hashlib
 import json

@@ -31,8 +31,8 @@ def download(models: Iterable[tuple[Model, float]], notify: Callable[[str], None
         return
     from tqdm import tqdm
 
-    total_gb = sum(gb for _, gb in wanted)
-    notify(f"Downloading {len(wanted)} model{'s' * (len(wanted) > 1)} ({max(total_gb, 0.1):.1f} GB). This is done only once.")
+    total_gb, count = sum(gb for _, gb in wanted), "1 model" if len(wanted) == 1 else f"{len(wanted)} models"
+    notify(f"Downloading {count} ({max(total_gb, 0.1):.1f} GB). This is done only once.")
     layout = "{percentage:3.0f}%|{bar}| {n:.1f}/{total:.1f} GB [{elapsed}<{remaining}] {desc}"
     with hub_silenced(), tqdm(total=total_gb, bar_format=layout, smoothing=0, disable=None) as bar:
         for model, gb in wanted:
