@@ -20,7 +20,8 @@ INAUDIBLE_HZ = 25
 
 
 class Rnnoise(Backend, Separator):
-    packages = ("pyrnnoise", "silero_vad", "onnxruntime")
+    packages = ("pyrnnoise", "onnxruntime")
+    bundled = Silero.bundled
     modes = (SIDED,)
 
     def __init__(self) -> None:
