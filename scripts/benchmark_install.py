@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benchmark_rows import ROOT, Figure
 
+EXAMPLES = ROOT / "examples/test.jsonl"
 PROMPTS = "reading the prompts"
 # Each phase begins with the first words that the user sees of it.
 PHASES = {
@@ -36,7 +37,8 @@ def first_run(folder: Path, share: float) -> Iterator[Figure]:
     phases_s = _timed(folder, ["scripts/run", "--input", "examples/test.jsonl"], "checking what is missing")
     results = (folder / "checkout/logs/test/items").glob("*/result.json")
     statuses = Counter(json.loads(path.read_bytes())["status"] for path in results)
-    yield Figure("The examples", _listed(statuses, "{1} {0}"), "none failed", "failed" not in statuses)
+    edited = statuses["verified"] + statuses["unverified"] == len(EXAMPLES.read_text("utf-8").splitlines())
+    yield Figure("The examples", _listed(statuses, "{1} {0}"), "all edited", edited)
     total_s = install_s + sum(phases_s.values()) - phases_s.get(PROMPTS, 0)
     value = f"{total_s:.0f} s ({_listed({'installing': install_s} | phases_s, '{0} {1:.0f}')})"
     yield Figure(f"Fresh checkout to the examples edited, apart from {PROMPTS}", value, "360 s", total_s <= 360)
@@ -75,7 +77,7 @@ def _timed(folder: Path, command: Sequence[str], phase: str) -> dict[str, float]
             shown, since = shown + text, now
             if begun := re.findall(rf"(?:^|[\r\n])({'|'.join(PHASES)})", text):
                 phase = PHASES[begun[-1]]
-    if process.returncode:
+    if process.returncode and phase != PHASES["Editing"]:  # An item that failed is reported as a figure.
         sys.exit(f"{' '.join(command)} ended with {process.returncode}:\n{shown[-2000:]}")
     return phases_s
 
