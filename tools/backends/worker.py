@@ -15,6 +15,7 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib import metadata
@@ -26,6 +27,7 @@ import numpy as np
 from tools.backends import wire
 from tools.backends.workers import gpu_memory, heap
 from tools.backends.workers.gpu_slot import GpuSlot
+from tools.errors import BackendError
 
 LOAD = "(load)"
 LONGEST_LINGER_S, LONGEST_QUEUE_S = 10, 60
@@ -38,6 +40,7 @@ class Backend:
     """
 
     packages: ClassVar[tuple[str, ...]] = ()  # modules that must be installed
+    bundled: ClassVar[tuple[Callable[[], object], ...]] = ()  # Each fetches weights that no config names.
     languages: ClassVar[tuple[str, ...]] = ()  # ISO 639-1; empty for any
     modes: ClassVar[tuple[str, ...]] = ()
 
@@ -56,6 +59,11 @@ class Host:
         self.adapter = getattr(importlib.import_module(module), name)
         if missing := [package for package in self.adapter.packages if not importlib.util.find_spec(package)]:
             sys.exit(f"not installed: {', '.join(missing)}. Run scripts/setup, or see docs/troubleshooting.md")
+        try:
+            for fetch in getattr(self.adapter, "bundled", ()):
+                fetch()
+        except BackendError as error:
+            sys.exit(str(error))
         self.folders, self.options, self.timeout_s = [Path(folder) for folder in folders], options, timeout_s
         self.turn, self.slot = threading.Lock(), GpuSlot(Path(slot)) if slot else None
         self.peak_file, self.load_s, self.idle_since = peak_file, 0.0, 0.0

@@ -1,6 +1,7 @@
 """These helpers prepare audio and models for several adapters."""
 
 import math
+import os
 from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
@@ -15,6 +16,7 @@ from tools.audio.spans import Span
 from tools.backends.workers.gpu_memory import with_shorter_windows
 
 SPEECH_RATE_HZ = 16000
+MOST_THREADS = 8  # These models are too small to gain from more.
 CONTEXT_S = 1  # The model gets this much extra audio on each side of a seam, which is then dropped.
 FADE_S = 0.025  # The fade on each side of a seam is short, because two generated outputs are not in phase.
 
@@ -49,10 +51,17 @@ def on_device(model: Any) -> Any:
     return model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
 
 
+def threads() -> int:
+    """Count the cores that this process may use. The engines' own counts include those that it may not."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MOST_THREADS)
+
+
 def onnx_session(path: object) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads()
     # Idle threads would otherwise spin on the cores that the next model needs.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.enable_cpu_mem_arena = False  # The arena never shrinks.

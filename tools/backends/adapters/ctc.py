@@ -1,66 +1,81 @@
 """Align words to audio with a wav2vec2 model that spells in Latin letters."""
 
+import json
 import re
-from itertools import pairwise
+from collections.abc import Callable
+from itertools import groupby, pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from tools.audio.clip import Clip
-from tools.backends.adapters.common import SPEECH_RATE_HZ, on_device, prepared
+from tools.audio.clip import Clip, Samples
+from tools.audio.spans import Span
+from tools.backends.adapters.common import SPEECH_RATE_HZ, on_device, onnx_session, prepared
+from tools.backends.adapters.converted import WEIGHTS, config_of, converted, runs_in_torch
+from tools.backends.adapters.networks import wav2vec2
 from tools.backends.capabilities import Labelled
 from tools.text.spelling import spoken
 
 HOP_S = 0.02
+SPACE = "|"
 # These rules respell pinyin as an English speaker would hear it.
 RESPELLINGS = [("zh", "j"), ("^c(?!h)", "ts"), ("^q", "ch"), ("^x", "sh"), ("v", "u"), ("iu$", "io"), ("ui$", "way")]
 
 
+Network = Callable[[Samples], Samples]  # It maps samples to logits, shaped (hops, letters).
+
+
 class Aligner:
     def __init__(self, folder: Path) -> None:
-        from transformers import Wav2Vec2ForCTC, Wav2Vec2Processor
-
-        self._processor = Wav2Vec2Processor.from_pretrained(folder)
-        self._model = on_device(Wav2Vec2ForCTC.from_pretrained(folder))
-        self._letters = {key.lower(): n for key, n in self._processor.tokenizer.get_vocab().items() if len(key) == 1}
-        self._latest: tuple[str, Any] = ("", None)
+        config, vocabulary = config_of(folder), json.loads((folder / "vocab.json").read_bytes())
+        is_plain = config["model_type"] == "wav2vec2" and not (
+            config.get("add_adapter") or config.get("adapter_attn_dim")
+        )
+        self._network = _with_onnx(folder) if is_plain and not runs_in_torch(folder) else _with_torch(folder)
+        self._blank: int = config["pad_token_id"]
+        vocabulary = vocabulary.get("eng", vocabulary)  # A model of many languages has a vocabulary for each.
+        self._letters: dict[str, int] = {key.lower(): n for key, n in vocabulary.items() if len(key) == 1}
+        self._latest: tuple[str, Samples] = ("", np.zeros(0))
 
     def align(self, clip: Clip, words: list[str], language: str) -> list[tuple[float, float] | None]:
-        import torch
-        from torchaudio.functional import forced_align, merge_tokens
-
-        emission, blank = self._emission(clip).clone(), self._model.config.pad_token_id
+        emission, blank = self._emission(clip).copy(), self._blank
         # Anything that the transcript left out, such as a filler, may pass for a pause at a small price.
-        emission[..., blank] = torch.maximum(emission[..., blank], emission.max(-1).values - 3)
+        emission[:, blank] = np.maximum(emission[:, blank], emission.max(1) - 3)
         spelled = [self._spelled(word, language) for word in words]
         tokens = [token for word in spelled for token in word]
         repeats = sum(a == b for a, b in pairwise(tokens))
-        if not 0 < len(tokens) + repeats <= emission.shape[1]:
+        if not 0 < len(tokens) + repeats <= len(emission):
             return [None] * len(words)
-        path, scores = forced_align(emission, torch.tensor([tokens], dtype=torch.int32), blank=blank)
-        letters = iter(merge_tokens(path[0], scores[0].exp(), blank))
+        letters = iter(forced(emission, tokens, blank))
         placed = [[next(letters) for _ in word] for word in spelled]
         return [(round(own[0].start * HOP_S, 2), round(own[-1].end * HOP_S, 2)) if own else None for own in placed]
 
     def read(self, clip: Clip) -> list[Labelled]:
         """Transcribe the clip as it sounds, with no language model to substitute a likelier word."""
-        best = self._emission(clip)[0].argmax(-1)
+        names, hop = {n: letter for letter, n in self._letters.items()}, 0
+        words: list[list[tuple[str, Span]]] = [[]]
+        for token, run in groupby(self._emission(clip).argmax(1).tolist()):
+            span = Span(hop, hop := hop + len(list(run)))
+            if names.get(token) == SPACE:
+                words.append([])
+            elif token in names:
+                words[-1].append((names[token], span))
         return [
             {
-                "label": word["word"].lower(),
-                "start_s": word["start_offset"] * HOP_S,
-                "end_s": word["end_offset"] * HOP_S,
+                "label": "".join(letter for letter, _ in own),
+                "start_s": own[0][1].start * HOP_S,
+                "end_s": own[-1][1].end * HOP_S,
             }
-            for word in self._processor.tokenizer.decode(best, output_word_offsets=True).word_offsets
+            for own in words
+            if own
         ]
 
-    def _emission(self, clip: Clip) -> Any:
+    def _emission(self, clip: Clip) -> Samples:
+        """Return the logits. They need no softmax, since every path takes one from each hop."""
         if self._latest[0] != clip.sha256:
             samples = prepared(clip)
             samples = np.pad(samples, (0, max(0, SPEECH_RATE_HZ // 10 - len(samples))))
-            inputs = self._processor(samples, sampling_rate=SPEECH_RATE_HZ, return_tensors="pt").input_values
-            self._latest = clip.sha256, self._model(inputs.to(self._model.device)).logits.float().log_softmax(-1).cpu()
+            self._latest = clip.sha256, self._network((samples - samples.mean()) / np.sqrt(samples.var() + 1e-7))
         return self._latest[1]
 
     def _spelled(self, word: str, language: str) -> list[int]:
@@ -69,3 +84,37 @@ class Aligner:
             for pattern, letters in RESPELLINGS:
                 parts = [re.sub(pattern, letters, part) for part in parts]
         return [self._letters[letter] for letter in "".join(parts) if letter in self._letters]
+
+
+def forced(emission: Samples, tokens: list[int], blank: int) -> list[Span]:
+    """Return the hops of each token on the likeliest path that spells them all, by Viterbi's algorithm."""
+    states = np.full(2 * len(tokens) + 1, blank)
+    states[1::2] = tokens
+    # A path stays in its state, moves to the next, or skips the blank between two different tokens.
+    arrivals, skips = np.full((3, len(states)), -np.inf), np.where(states[2:] != states[:-2], 0, -np.inf)
+    arrivals[0, 0] = 0
+    moves = np.zeros((len(emission), len(states)), np.int8)
+    for hop, logits in enumerate(emission):
+        arrivals[1, 1:], arrivals[2, 2:] = arrivals[0, :-1], arrivals[0, :-2] + skips
+        moves[hop] = arrivals.argmax(0)
+        arrivals[0] = arrivals.max(0) + logits[states]
+    state, path = len(states) - 2 + int(arrivals[0, -2:].argmax()), np.zeros(len(emission), int)
+    for hop in reversed(range(len(emission))):
+        path[hop], state = state, state - int(moves[hop, state])
+    edges = np.searchsorted(path, np.arange(1, len(states))).tolist()
+    return list(map(Span, edges[::2], edges[1::2]))
+
+
+def _with_onnx(folder: Path) -> Network:
+    session = onnx_session(converted(folder / WEIGHTS, wav2vec2))
+    return lambda samples: np.asarray(session.run(None, {"samples": samples[None, None]})[0][0])
+
+
+def _with_torch(folder: Path) -> Network:
+    import torch
+    from transformers import Wav2Vec2ForCTC
+
+    model = on_device(Wav2Vec2ForCTC.from_pretrained(folder))
+    return lambda samples: np.asarray(
+        model(torch.tensor(samples[None]).to(model.device, model.dtype)).logits[0].float().cpu()
+    )

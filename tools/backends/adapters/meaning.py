@@ -8,6 +8,8 @@ import numpy as np
 
 from tools.audio.clip import Samples
 from tools.backends.adapters.common import onnx_session
+from tools.backends.adapters.converted import WEIGHTS, config_of, converted
+from tools.backends.adapters.networks import bert
 
 BATCH, MAX_TOKENS = 64, 64
 ONNX_FILE = "onnx/model.onnx"
@@ -17,8 +19,13 @@ Encoder = Callable[[list[str]], Samples]  # It returns the sum of each text's to
 
 class Meanings:
     def __init__(self, folder: Path) -> None:
-        """An ONNX export is preferred, since importing torch and transformers costs a worker 400 MB."""
-        self._summed = _with_onnx(folder) if (folder / ONNX_FILE).exists() else _with_torch(folder)
+        """Only a model that has no ONNX export, and is no plain BERT, needs torch and transformers."""
+        if (folder / ONNX_FILE).exists():
+            self._summed = _with_onnx(folder, folder / ONNX_FILE)
+        elif _is_plain_bert(folder):
+            self._summed = _with_onnx(folder, converted(folder / WEIGHTS, bert))
+        else:
+            self._summed = _with_torch(folder)
 
     def of(self, texts: Sequence[str]) -> Samples:
         """Return a unit vector for each text."""
@@ -26,13 +33,18 @@ class Meanings:
         return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True), np.float32)
 
 
-def _with_onnx(folder: Path) -> Encoder:
+def _is_plain_bert(folder: Path) -> bool:
+    config, has_files = config_of(folder), all((folder / name).exists() for name in (WEIGHTS, "tokenizer.json"))
+    return has_files and (config["model_type"], config.get("hidden_act")) == ("bert", "gelu")
+
+
+def _with_onnx(folder: Path, graph: Path) -> Encoder:
     from tokenizers import Tokenizer
 
     tokenizer: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.enable_padding()
     tokenizer.enable_truncation(MAX_TOKENS)
-    session = onnx_session(folder / ONNX_FILE)
+    session = onnx_session(graph)
 
     def summed(texts: list[str]) -> Samples:
         encoded = tokenizer.encode_batch(texts)

@@ -26,7 +26,8 @@ NEW_VOICE_S = 0.8  # A voice that is never heard alone must talk this long to co
 
 
 class Pyannote(Backend, Diarizer):
-    packages = (*Resemblyzer.packages, "onnxruntime")
+    packages = Resemblyzer.packages
+    bundled = Resemblyzer.bundled
     modes = (OVERLAPS,)
 
     def __init__(self, folder: Path, same_voice: float = 0.9) -> None:

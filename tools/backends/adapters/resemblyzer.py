@@ -1,32 +1,31 @@
 """Find who speaks when on a CPU, by clustering Resemblyzer's voice embeddings of short windows."""
 
-from typing import Any
-
 import numpy as np
 
 from tools.audio.clip import Clip, Samples
-from tools.backends.adapters.common import SPEECH_RATE_HZ, package_file, prepared
+from tools.backends.adapters.common import SPEECH_RATE_HZ, onnx_session, prepared
+from tools.backends.adapters.converted import converted
+from tools.backends.adapters.mels import SIZE, mel_power
+from tools.backends.adapters.networks import voice_encoder
 from tools.backends.adapters.voice_clusters import turns_of, windows_of
+from tools.backends.bundled import Bundled
 from tools.backends.capabilities import Diarizer, Labelled, VoiceMatcher
 from tools.backends.worker import Backend
 
-BATCH = 64
+BATCH, BANDS = 64, 40
+WEIGHTS = Bundled(
+    "resemblyzer==0.1.4",
+    "resemblyzer/pretrained.pt",
+    "39373b86598fa3da9fcddee6142382efe09777e8d37dc9c0561f41f0070f134e",
+)
 
 
 class Resemblyzer(Backend, Diarizer, VoiceMatcher):
-    """Only the package's weights are read, since its code imports a module that needs a compiler."""
-
-    packages = ("resemblyzer", "torch", "torchaudio")
+    packages = ("onnx", "onnxruntime")
+    bundled = (WEIGHTS.path,)
 
     def __init__(self, same_voice: float = 0.9) -> None:
-        import torch
-        from torchaudio.transforms import MelSpectrogram
-
-        layers = {"lstm": torch.nn.LSTM(40, 256, 3, batch_first=True), "linear": torch.nn.Linear(256, 256)}
-        self._model: Any = torch.nn.ModuleDict(layers).eval()
-        weights = torch.load(package_file("resemblyzer", "pretrained.pt"), "cpu")["model_state"]
-        self._model.load_state_dict({name: weights[name] for name in self._model.state_dict()})
-        self._mel = MelSpectrogram(SPEECH_RATE_HZ, 400, hop_length=160, n_mels=40, norm="slaney", mel_scale="slaney")
+        self._session = onnx_session(converted(WEIGHTS.path(), voice_encoder))
         self._same_voice = same_voice
 
     def turns(self, clip: Clip, speech: list[tuple[float, float]]) -> list[Labelled]:
@@ -47,10 +46,10 @@ class Resemblyzer(Backend, Diarizer, VoiceMatcher):
         return round(float(voice(prepared(clip)) @ voice(prepared(other))), 3)
 
     def _embedded(self, parts: list[Samples]) -> Samples:
-        import torch
-
         # The encoder takes plain power, not its logarithm, so each window is brought to the level it was trained at.
-        leveled = [np.pad(part, (0, max(0, 400 - len(part)))) * (0.04 / (part.std() + 1e-6)) for part in parts]
-        mels = torch.nn.utils.rnn.pack_sequence([self._mel(torch.tensor(x)).T for x in leveled], enforce_sorted=False)
-        voices = self._model["linear"](self._model["lstm"](mels)[1][0][-1]).relu()
-        return np.asarray(torch.nn.functional.normalize(voices).numpy())
+        leveled = [np.pad(part, (0, max(0, SIZE - len(part)))) * (0.04 / (part.std() + 1e-6)) for part in parts]
+        mels = [mel_power(part, BANDS) for part in leveled]
+        lengths = np.array([len(mel) for mel in mels], np.int32)
+        padded = np.stack([np.pad(mel, ((0, lengths.max() - len(mel)), (0, 0))) for mel in mels], 1)
+        voices = self._session.run(None, {"mels": padded, "lengths": lengths})[0]
+        return np.asarray(voices / np.linalg.norm(voices, axis=1, keepdims=True).clip(1e-12))

@@ -3,18 +3,25 @@
 import numpy as np
 
 from tools.audio.clip import Clip
-from tools.backends.adapters.common import SPEECH_RATE_HZ, onnx_session, package_file, prepared
+from tools.backends.adapters.common import SPEECH_RATE_HZ, onnx_session, prepared
+from tools.backends.bundled import Bundled
 from tools.backends.capabilities import Curve, VoiceDetector
 from tools.backends.worker import Backend
 
 HOP, CONTEXT, BLOCK = 512, 64, 512
+WEIGHTS = Bundled(
+    "silero-vad==6.2.3",
+    "silero_vad/data/silero_vad_16k_sequence.onnx",
+    "9ccdacc4719d8aa7e45a77536bfabec45a03ba1f2fad5e241ab4060b24238a85",
+)
 
 
 class Silero(Backend, VoiceDetector):
-    packages = ("silero_vad", "onnxruntime")
+    packages = ("onnxruntime",)
+    bundled = (WEIGHTS.path,)
 
     def __init__(self) -> None:
-        self._session = onnx_session(package_file("silero_vad", "data/silero_vad_16k_sequence.onnx"))
+        self._session = onnx_session(WEIGHTS.path())
 
     def speech(self, clip: Clip) -> Curve:
         samples = prepared(clip)

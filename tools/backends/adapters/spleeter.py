@@ -1,7 +1,6 @@
 """Separate a song's vocals with Deezer's two-stem Spleeter, and rough drums and bass from what is left."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -9,27 +8,27 @@ from tools.audio import spectra
 from tools.audio.clip import Clip, Samples
 from tools.audio.spans import Span
 from tools.backends.adapters.classical_stems import ClassicalStems
-from tools.backends.adapters.common import in_windows
+from tools.backends.adapters.common import in_windows, onnx_session
+from tools.backends.adapters.converted import converted
+from tools.backends.adapters.networks import SPLEETER_DEPTH, spleeter
 from tools.backends.capabilities import BACKGROUND, ROUGH, SIDED, Separator, Stems
 from tools.backends.worker import Backend
 
 RATE_HZ, SIZE = 44100, 4096
 WINDOW_S = SIZE / RATE_HZ
 BINS = 1024  # The model hears nothing above these, which end at 11 kHz.
-DEPTH = 6
 PASSAGE_S = 11.8  # This is about the length that it was trained on.
 TRAINED_RMS = 0.12
 VOCAL_ODDS, BACKGROUND_ODDS = 0.1, 2.5  # What is in doubt goes to the stem that was not asked for.
 
 
 class Spleeter(Backend, Separator):
-    packages = ("torch", "safetensors", "librosa")
+    packages = ("onnx", "onnxruntime", "safetensors", "librosa")
     modes = ("vocals", "drums", "bass", SIDED, f"{ROUGH} drums", f"{ROUGH} bass")
 
     def __init__(self, folder: Path) -> None:
-        from safetensors.torch import load_file
-
-        self._nets = [load_file(folder / f"{stem}.safetensors") for stem in ("vocals", "accompaniment")]
+        files = (folder / f"{stem}.safetensors" for stem in ("vocals", "accompaniment"))
+        self._nets = [onnx_session(converted(file, spleeter)) for file in files]
 
     def separate(self, clip: Clip, what: str, spans: list[tuple[float, float]], candidate: int) -> Stems:
         stem = self.vocals(clip, VOCAL_ODDS if what == "vocals" else BACKGROUND_ODDS)
@@ -54,39 +53,12 @@ class Spleeter(Backend, Separator):
 
     def _mask(self, levels: Samples) -> Samples:
         """Return the vocals' share of each cell. Audio that is not stereo is heard as mono, and gets one mask."""
-        import torch
-
         stereo = levels if len(levels) == 2 else np.repeat(levels.mean(0, keepdims=True), 2, 0)
         hops = levels.shape[-1]
-        heard = np.pad(stereo[:, :BINS], ((0, 0), (0, 0), (0, -hops % 2**DEPTH))).transpose(0, 2, 1)
-        batch = torch.tensor(heard[None], dtype=torch.float32)
-        vocals, rest = (_unet(batch, net)[0].numpy().transpose(0, 2, 1)[..., :hops] ** 2 for net in self._nets)
+        heard = np.pad(stereo[:, :BINS], ((0, 0), (0, 0), (0, -hops % 2**SPLEETER_DEPTH))).transpose(0, 2, 1)
+        batch = {"levels": heard[None].astype(np.float32)}
+        vocals, rest = (net.run(None, batch)[0][0].transpose(0, 2, 1)[..., :hops] ** 2 for net in self._nets)
         mask = vocals / (vocals + rest + 1e-20)
         # Sibilants and cymbals reach past the model's range, so its top band stands in for what lies above.
         mask = np.pad(mask, ((0, 0), (0, levels.shape[1] - BINS), (0, 0)), "mean", stat_length=BINS // 4)
         return np.asarray(mask if len(levels) == 2 else mask.mean(0))
-
-
-def _unet(levels: Any, weights: dict[str, Any]) -> Any:
-    """Run one stem's U-Net. Its padding is lopsided, as in TensorFlow, where the weights were trained."""
-    import torch
-    from torch.nn import functional
-
-    def layer(name: str) -> tuple[Any, Any]:
-        return weights[f"{name}.weight"], weights[f"{name}.bias"]
-
-    def normalised(values: Any, name: str) -> Any:
-        statistics = weights[f"{name}.running_mean"], weights[f"{name}.running_var"]
-        return functional.batch_norm(values, *statistics, *layer(name), eps=1e-3)
-
-    skips, values = [], levels
-    for number in range(1, DEPTH + 1):
-        skips.append(functional.conv2d(functional.pad(values, (1, 2, 1, 2)), *layer(f"down{number}_conv.1"), stride=2))
-        values = functional.leaky_relu(normalised(skips[-1], f"down{number}_act.0"), 0.2)
-    values = skips.pop()
-    for number in range(1, DEPTH + 1):
-        values = functional.conv_transpose2d(values, *layer(f"up{number}.0"), stride=2)[..., 1:-2, 1:-2]
-        values = normalised(values.relu(), f"up{number}.3")
-        if skips:
-            values = torch.cat([skips.pop(), values], 1)
-    return functional.conv2d(values, *layer("up7.0"), dilation=2, padding=3).sigmoid()

@@ -9,7 +9,7 @@ from tools.backends.worker import Backend
 
 
 class SentenceMatcher(Backend, TextMatcher):
-    packages = ("onnxruntime", "tokenizers", "torch", "transformers")
+    packages = ("onnx", "onnxruntime", "safetensors", "tokenizers")
 
     def __init__(self, folder: Path) -> None:
         self._meanings = Meanings(folder)

@@ -22,7 +22,7 @@ def mel_bank() -> Samples:
 
 
 class Yamnet(ClassDetector):
-    packages = ("onnxruntime", "tokenizers", "torch", "transformers")
+    packages = ("onnxruntime", "tokenizers")
 
     def __init__(self, folder: Path, encoder: Path) -> None:
         self._bank, self._session = mel_bank(), onnx_session(folder / "model.onnx")
