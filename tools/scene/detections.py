@@ -1,7 +1,7 @@
 """Detect what is in a clip with models and measurements. Each result is computed on first use, and cached."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import combinations
 
@@ -27,6 +27,7 @@ from tools.backends.capabilities import (
 from tools.backends.client import Backends
 from tools.scene.edges import Edges
 from tools.scene.entries import LabelledSpan, Turn, Word, overlap
+from tools.scene.progress import blocks, shown
 from tools.scene.speech import Listener, spans_above
 from tools.text.descriptions import MAY_BE_SPEECH, MUSICAL
 
@@ -73,20 +74,22 @@ class Detections:
     @cached_property
     def transcript(self) -> list[Word]:
         """Return the words without the cost of timing them: each has the span of its whole utterance."""
-        utterances = self._listener.utterances(self.languages)
+        utterances = self._utterances("Transcribing")
         return [
             Word(span, text, code, True) for span, code in utterances for text in self._listener.text(span, code)[0]
         ]
 
     @cached_property
     def words(self) -> list[Word]:
-        return [word for each in self._listener.utterances(self.languages) for word in self._listener.words(*each)]
+        return [word for each in self._utterances("Timing the words") for word in self._listener.words(*each)]
 
     @cached_property
     def other_words(self) -> list[Word]:
         """Return the words as a second model hears them."""
-        utterances = self._listener.utterances(self.languages)
-        return [word for each in utterances for word in self._listener.second_opinion(*each)]
+        return [word for each in self._utterances("Listening again") for word in self._listener.second_opinion(*each)]
+
+    def _utterances(self, doing: str) -> Iterable[LabelledSpan]:
+        return shown(self._listener.utterances(self.languages), doing, self.clip)
 
     @cached_property
     def unfiltered_words(self) -> list[Word]:
@@ -98,7 +101,11 @@ class Detections:
             span for span in passages if overlap(span, self.speech) < 0.6 * span.frames or span not in worded
         ]
         windows = self._listener.windows([span for span in passed_over if span.frames >= frames(0.3)])
-        return [word for span in windows for word in self._listener.words(span, None)]
+        return [
+            word
+            for span in shown(windows, "Transcribing the rest", self.clip)
+            for word in self._listener.words(span, None)
+        ]
 
     @cached_property
     def turns(self) -> list[Turn]:
@@ -137,7 +144,17 @@ class Detections:
 
     @cached_property
     def tags(self) -> list[LabelledSpan]:
-        return self._labelled_spans(self.backends.event_detector.tag(clip=self._mono), 0.4)
+        found: list[Labelled] = []
+        for block in shown(blocks(self.clip, self.edition), "Finding sounds", self.clip):
+            heard, start_s = (
+                self if block == self.clip.whole else self.excerpt([block]),
+                block.start / self.clip.rate_hz,
+            )
+            found += [
+                {"label": tag["label"], "start_s": start_s + tag["start_s"], "end_s": start_s + tag["end_s"]}
+                for tag in self.backends.event_detector.tag(clip=heard._mono)
+            ]
+        return self._labelled_spans(found, 0.4)
 
     def sounds_in(self, spans: Sequence[Span]) -> list[Span]:
         """Return the sounds within those spans that are loud and long enough for a listener to miss them."""

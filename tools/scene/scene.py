@@ -93,7 +93,10 @@ class Scene(Detections):
 
     @cached_property
     def _unusual(self) -> list[Layer]:
-        return layers.passing(self, self.clip.whole)
+        # If one stretch fills the recording, listing its sounds has asked for these separations, which are cached.
+        listed = [span for part in self.parts.sounds for span in part.spans] if self.edition > 2 else []
+        filling = (span for span in listed if span.frames >= 0.9 * self.clip.frames)
+        return layers.passing(self, next(filling, self.clip.whole))
 
     def _is_plain(self, spans: list[Span], description: str) -> bool:
         listed = spans and (spans == self._listed(description) or descriptions.names_background(description))

@@ -1,7 +1,7 @@
 """Find speech, languages and timed words with a voice detector and a recogniser."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
@@ -9,14 +9,15 @@ import numpy as np
 
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, intersection, runs, union
-from tools.backends.capabilities import MAX_UTTERANCE_S, Curve
+from tools.backends.capabilities import MAX_UTTERANCE_S, Curve, Transcript
 from tools.backends.client import Backends
 from tools.scene.edges import Edges
 from tools.scene.entries import LabelledSpan, Word
+from tools.scene.progress import LONG_RECORDING_S, blocks, shown
 from tools.text.spelling import tokens
 
 MARGIN_S = 0.2
-LONG_RECORDING_S, LONG_PAUSE_S = 120, 5
+LONG_PAUSE_S = 5
 LONGEST_S = MAX_UTTERANCE_S - 2 * MARGIN_S - 0.1
 
 
@@ -32,10 +33,16 @@ class Listener:
     clip: Clip
     backends: Backends
     edges: Edges
+    _transcripts: dict[tuple[Span, str | None], Transcript] = field(default_factory=dict)
 
     @cached_property
     def _speech_scores(self) -> Curve:
-        return self.backends.voice_detector.speech(clip=self.clip.converted(16000, 1))
+        scores: list[float] = []
+        for block in shown(blocks(self.clip, self.backends.edition), "Finding speech", self.clip):
+            curve = self.backends.voice_detector.speech(clip=self.clip[block].converted(16000, 1))
+            before = round(block.start / self.clip.rate_hz / curve["hop_s"])
+            scores = [*scores[:before], *[0] * (before - len(scores)), *curve["scores"]]
+        return {"hop_s": curve["hop_s"], "scores": scores}
 
     def speech(self) -> list[Span]:
         found = union(spans_above(self._speech_scores, self.clip, holds=0.3), self.clip.to_frames(0.1))
@@ -80,9 +87,14 @@ class Listener:
         if not self._is_long:
             return list(map(of, spans))
         chances = []
-        for window, _ in self.utterances([LabelledSpan(span, "") for span in spans]):
+        windows = self.utterances([LabelledSpan(span, "") for span in spans])
+        for window, _ in shown(windows, "Transcribing", self.clip):
             together, own = of(window), [span for span in spans if window.start <= span.start < window.end]
-            chances += [together] * len(own) if max(together.values(), default=0) >= 0.95 else list(map(of, own))
+            sure = next((code for code, chance in together.items() if chance >= 0.95), None)
+            if sure and self.backends.edition > 2:
+                # The recogniser has just encoded this window, which is most of the work of transcribing it.
+                self._transcribed(window, sure)
+            chances += [together] * len(own) if sure else list(map(of, own))
         return chances
 
     def utterances(self, stretches: Sequence[LabelledSpan]) -> list[LabelledSpan]:
@@ -110,8 +122,15 @@ class Listener:
 
     def text(self, span: Span, language: str | None) -> tuple[list[str], str]:
         """Return the words and their language. The list is empty if the recogniser may have invented them."""
-        heard = self.backends.transcriber.transcribe(self._heard_for(span), language=language)
+        heard = self._transcribed(span, language)
         return tokens(heard["text"]) if heard["sure"] else [], heard["language"]
+
+    def _transcribed(self, span: Span, language: str | None) -> Transcript:
+        if (span, language) not in self._transcripts:
+            self._transcripts[span, language] = self.backends.transcriber.transcribe(
+                self._heard_for(span), language=language
+            )
+        return self._transcripts[span, language]
 
     def words(self, span: Span, language: str | None) -> list[Word]:
         texts, language = self.text(span, language)

@@ -1,5 +1,6 @@
 """Separate speech from its background on a CPU, by pooling the odds that several small models give each cell."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ SPREADS_DB, SPEECH_BIASES = (6, 12), (0.5, -0.7)
 
 
 class SpeechBlend(Backend, Separator):
-    packages = Rnnoise.packages
+    packages, bundled = Rnnoise.packages, Rnnoise.bundled
     modes = (SIDED,)
 
     def __init__(self, gtcrn: Path, spleeter: Path | None = None) -> None:
@@ -49,10 +50,13 @@ class SpeechBlend(Backend, Separator):
         if self._latest[0] == mono.sha256:
             return self._latest[1]
         power = spectra.power(mono)
-        # GTCRN cannot look ahead, so a second pass from the end corrects it at onsets.
-        voices = [self._gtcrn.speech(mono), _reversed(self._gtcrn.speech(_reversed(mono)))]
-        voices += [self._spleeter.vocals(mono)] if self._spleeter else []
-        gains = [self._rnnoise.gains(mono, power), *(np.sqrt(spectra.power(v) / (power + 1e-18)) for v in voices)]
+        # RNNoise and GTCRN go hop by hop, and each fills only one core.
+        with ThreadPoolExecutor(3) as threads:
+            first = threads.submit(self._rnnoise.gains, mono, power)
+            # GTCRN cannot look ahead, so a second pass from the end corrects it at onsets.
+            forwards, backwards = threads.map(self._gtcrn.speech, (mono, _reversed(mono)))
+        voices = [forwards, _reversed(backwards), *([self._spleeter.vocals(mono)] if self._spleeter else [])]
+        gains = [first.result(), *(np.sqrt(spectra.power(v) / (power + 1e-18)) for v in voices)]
         chances = np.clip(gains, 0.01, 0.99)
         each = np.log(chances / (1 - chances))
         odds = np.tensordot(WEIGHTS[len(each)], each, 1)

@@ -1,0 +1,107 @@
+"""Transcribing, beside faster-whisper with the same weights. Run as a script, this is one side of a comparison."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+from benchmark_measures import cost
+from benchmark_rows import ROOT, Figure
+
+from agent import config
+from tools.audio.reading import read
+from tools.backends.adapters.common import threads
+from tools.backends.adapters.whisper_conversion import for_ctranslate2
+from tools.backends.client import Backends
+from tools.backends.models import fetch
+from tools.backends.workers.launch import launch, load
+from tools.scene.scene import Scene
+
+ROLES = ("voice_detector", "transcriber")
+TALK = ROOT / "examples/talk.flac"
+MOST_GB = 2
+
+
+def ours(path: Path) -> dict[str, float]:
+    """Go the way that a tool does, through the scene and the workers, with no cached replies."""
+    bindings = {role: config.load("small")[0].backends[role] for role in ROLES}
+    with ExitStack() as stack:
+        workers, _ = launch(bindings, path.parent, stack, print, strict=True)
+        for role in ROLES:
+            load(role, workers[role])
+        (backends := Backends(workers)).transcriber.align(read(TALK), ["load"], "en")
+        started = time.monotonic()
+        scene = Scene(read(path), backends)
+        words, text_s = len(scene.transcript), time.monotonic() - started
+        timed = len(scene.words)
+        return {"words": words, "text_s": text_s, "timed_words": timed, "timed_s": time.monotonic() - started}
+
+
+def theirs(path: Path) -> dict[str, float]:
+    """The text is decoded greedily, as ours is. The word times come with the library's default search."""
+    from faster_whisper import WhisperModel
+
+    folder = for_ctranslate2(fetch(config.load("small")[0].backends["transcriber"][0].models[0]))
+    model, found = WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=threads()), {}
+    # The same talk is heard again and again, which it would take for a decoding loop, and then decode again.
+    common = {"vad_filter": True, "temperature": 0, "condition_on_previous_text": False}
+    for count, seconds, options in [
+        ("words", "text_s", {"beam_size": 1}),
+        ("timed_words", "timed_s", {"word_timestamps": True}),
+    ]:
+        started = time.monotonic()
+        segments, _ = model.transcribe(str(path), **common, **options)
+        found[count] = float(sum(len(segment.text.split()) for segment in segments))
+        found[seconds] = time.monotonic() - started
+    return found
+
+
+def _measured(side: str, path: Path) -> dict[str, Any]:
+    with (log := path.with_suffix(".log")).open("wb") as output:
+        ran = cost([sys.executable, __file__, side, path], output, cwd=ROOT)
+    if ran.status:
+        sys.exit(f"transcribing ended with {ran.status}:\n{log.read_text()[-2000:]}")
+    return dict(json.loads(path.with_suffix(".json").read_bytes()), gb=ran.pss_gb)
+
+
+def _recording(path: Path, minutes: int, talks: int) -> Path:
+    """Write the example talk that many times, evenly spread over faint noise."""
+    talk, rate_hz = soundfile.read(TALK, dtype="float32")
+    frames = max(len(talk), minutes * 60 * rate_hz // talks)
+    with soundfile.SoundFile(path, "w", rate_hz, 1, "PCM_16") as file:
+        for seed in range(talks):
+            file.write(np.pad(talk, (0, frames - len(talk))) + np.random.default_rng(seed).normal(0, 1e-4, frames))
+    return path
+
+
+def transcribing(folder: Path, share: float) -> Iterator[Figure]:
+    """Whisper base on continuous talk, against faster-whisper"""
+    # A recording of over two minutes is heard in full windows, so this one is never made shorter.
+    path = _recording(folder / "talk.wav", 2, round(126 / soundfile.info(TALK).duration * max(1, share) + 0.5))
+    length_s = soundfile.info(path).duration
+    one, other = _measured("ours", path), _measured("theirs", path)
+    for name, count, seconds in [("The text", "words", "text_s"), ("The timed words", "timed_words", "timed_s")]:
+        own, peer = (f"{side[seconds]:.1f} s for {side[count]:.0f} words" for side in (one, other))
+        value = f"{own}, against faster-whisper's {peer}"
+        yield Figure(f"{name} of {length_s:.0f} s of talk", value, "no slower", one[seconds] <= other[seconds])
+
+
+def transcribing_memory(folder: Path, share: float) -> Iterator[Figure]:
+    """the memory that transcribing a long recording takes, with little talk in it to save time"""
+    minutes = max(1, round(60 * share))
+    path = _recording(folder / "long.wav", minutes, max(1, minutes // 6))
+    one, other = _measured("ours", path), _measured("theirs", path)
+    value = f"{one['gb']:.2f} GB in all processes, against faster-whisper's {other['gb']:.2f} GB"
+    yield Figure(f"Transcribing {minutes} minutes", value, f"{MOST_GB} GB", one["gb"] <= MOST_GB)
+
+
+ROWS = {row.__name__: row for row in (transcribing, transcribing_memory)}
+
+if __name__ == "__main__":
+    recording = Path(sys.argv[2])
+    recording.with_suffix(".json").write_text(json.dumps({"ours": ours, "theirs": theirs}[sys.argv[1]](recording)))
