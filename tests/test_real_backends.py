@@ -17,6 +17,7 @@ from tools.audio.clip import Clip
 from tools.audio.composing import composed
 from tools.audio.reading import read
 from tools.audio.spans import Span
+from tools.backends.adapters import ctc, whisper
 from tools.backends.adapters.meaning import ONNX_FILE, Meanings
 from tools.backends.client import Backends
 from tools.backends.models import fetch
@@ -207,3 +208,18 @@ def test_the_onnx_sentence_encoder_agrees_with_the_original():
     folders = [fetch(config.load(name)[0].backends["text_matcher"][0].models[0]) for name in ("small", "cpu")]
     assert [(folder / ONNX_FILE).exists() for folder in folders] == [True, False]
     assert np.allclose(*(Meanings(folder).of(texts) for folder in folders), atol=1e-5)
+
+
+def test_whisper_hears_the_same_in_torch_as_in_8_bits(monkeypatch):
+    """A card runs the first."""
+    torch, heard = pytest.importorskip("torch"), []
+    for in_torch in (True, False):
+        for module in (ctc, whisper):
+            monkeypatch.setattr(module, "runs_in_torch", lambda *_, answer=in_torch: answer)
+        adapter = whisper.Whisper(*map(fetch, BINDINGS["transcriber"][0].models))
+        with torch.no_grad():
+            made = adapter.transcribe(WOMAN, None)
+        heard.append((made, adapter.align(WOMAN, made["text"].split(), "en")))
+    assert heard[0][0] == heard[1][0]
+    assert heard[0][0]["sure"]
+    assert np.allclose(heard[0][1], heard[1][1], atol=0.05)

@@ -36,14 +36,14 @@ def config_of(folder: Path) -> dict[str, Any]:
     return dict(json.loads((folder / "config.json").read_bytes()))
 
 
-def runs_in_torch(folder: Path) -> bool:
-    """Return whether torch must run the model: on a card, or if its weights are in another format.
+def runs_in_torch(folder: Path, *needed: str) -> bool:
+    """Return whether torch must run the model: on a card, or if it lacks a file that a conversion reads.
 
     CTranslate2 could use a card too, but it is built for another version of CUDA than the one that torch brings.
     """
     from ctranslate2 import get_cuda_device_count
 
-    if not (folder / WEIGHTS).exists():
+    if not all((folder / name).exists() for name in (WEIGHTS, *needed)):
         return True
     if not (get_cuda_device_count() and find_spec("torch") and find_spec("transformers")):
         return False

@@ -115,6 +115,9 @@ def _with_torch(folder: Path) -> Network:
     from transformers import Wav2Vec2ForCTC
 
     model = on_device(Wav2Vec2ForCTC.from_pretrained(folder))
-    return lambda samples: np.asarray(
-        model(torch.tensor(samples[None]).to(model.device, model.dtype)).logits[0].float().cpu()
-    )
+
+    def logits(samples: Samples) -> Samples:
+        with torch.inference_mode():
+            return np.asarray(model(torch.tensor(samples[None]).to(model.device, model.dtype)).logits[0].float().cpu())
+
+    return logits

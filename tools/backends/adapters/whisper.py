@@ -25,7 +25,9 @@ class Whisper(Backend, Transcriber):
     packages = ("ctranslate2", "onnx", "onnxruntime", "safetensors", "tokenizers")
 
     def __init__(self, recogniser: Path, aligner: Path) -> None:
-        self._engine = TorchWhisper(recogniser) if runs_in_torch(recogniser) else Int8Whisper(recogniser)
+        self._engine = (
+            TorchWhisper(recogniser) if runs_in_torch(recogniser, "tokenizer.json") else Int8Whisper(recogniser)
+        )
         self._bands, self._aligner_folder = config_of(recogniser)["num_mel_bins"], aligner
         self._latest: tuple[str, Any] = ("", None)
 
