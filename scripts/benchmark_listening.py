@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from benchmark_rows import ROOT, Figure
 
 from agent import config
 from tools.audio.reading import read
+from tools.audio.writing import write_float
 from tools.backends.adapters.common import threads
 from tools.backends.adapters.whisper_conversion import for_ctranslate2
 from tools.backends.client import Backends
@@ -24,17 +25,23 @@ from tools.scene.scene import Scene
 
 ROLES = ("voice_detector", "transcriber")
 TALK = ROOT / "examples/talk.flac"
+WORDS = 420  # These take over two minutes, and so count as a long recording.
 MOST_GB = 2
+
+
+def _started(roles: Sequence[str], logs: Path, stack: ExitStack) -> Backends:
+    bindings = config.load("small")[0].backends
+    workers, _ = launch({role: bindings[role] for role in roles}, logs, stack, print, strict=True)
+    for role in roles:
+        load(role, workers[role])
+    return Backends(workers)
 
 
 def ours(path: Path) -> dict[str, float]:
     """Go the way that a tool does, through the scene and the workers, with no cached replies."""
-    bindings = {role: config.load("small")[0].backends[role] for role in ROLES}
     with ExitStack() as stack:
-        workers, _ = launch(bindings, path.parent, stack, print, strict=True)
-        for role in ROLES:
-            load(role, workers[role])
-        (backends := Backends(workers)).transcriber.align(read(TALK), ["load"], "en")
+        backends = _started(ROLES, path.parent, stack)
+        backends.transcriber.align(read(TALK), ["load"], "en")
         started = time.monotonic()
         scene = Scene(read(path), backends)
         words, text_s = len(scene.transcript), time.monotonic() - started
@@ -48,7 +55,7 @@ def theirs(path: Path) -> dict[str, float]:
 
     folder = for_ctranslate2(fetch(config.load("small")[0].backends["transcriber"][0].models[0]))
     model, found = WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=threads()), {}
-    # The same talk is heard again and again, which it would take for a decoding loop, and then decode again.
+    # Like ours, it skips silence, decodes each window once, and takes no earlier text for a prompt.
     common = {"vad_filter": True, "temperature": 0, "condition_on_previous_text": False}
     for count, seconds, options in [
         ("words", "text_s", {"beam_size": 1}),
@@ -69,32 +76,42 @@ def _measured(side: str, path: Path) -> dict[str, Any]:
     return dict(json.loads(path.with_suffix(".json").read_bytes()), gb=ran.pss_gb)
 
 
-def _recording(path: Path, minutes: int, talks: int) -> Path:
-    """Write the example talk that many times, evenly spread over faint noise."""
-    talk, rate_hz = soundfile.read(TALK, dtype="float32")
-    frames = max(len(talk), minutes * 60 * rate_hz // talks)
+def _read_aloud(path: Path, words: int) -> Path:
+    """Have the licence read, since a recogniser takes any repeated talk for a decoding loop."""
+    text = " ".join((ROOT / "LICENSE").read_text("utf-8").partition("Preamble")[2].split()[:words])
+    with ExitStack() as stack:
+        speaker = _started(["speaker"], path.parent, stack).speaker
+        write_float(speaker.say(text, "en", "man", None, None, 0), path)
+    return path
+
+
+def _spread_out(path: Path, minutes: int) -> Path:
+    """Write faint noise, with the example talk at the start of every sixth minute."""
+    talk, rate_hz = soundfile.read(TALK)
     with soundfile.SoundFile(path, "w", rate_hz, 1, "PCM_16") as file:
-        for seed in range(talks):
-            file.write(np.pad(talk, (0, frames - len(talk))) + np.random.default_rng(seed).normal(0, 1e-4, frames))
+        for minute in range(minutes):
+            samples = np.random.default_rng(minute).normal(0, 1e-4, 60 * rate_hz)
+            samples[: len(talk)] += talk * (minute % 6 == 0)
+            file.write(samples)
     return path
 
 
 def transcribing(folder: Path, share: float) -> Iterator[Figure]:
-    """Whisper base on continuous talk, against faster-whisper"""
-    # A recording of over two minutes is heard in full windows, so this one is never made shorter.
-    path = _recording(folder / "talk.wav", 2, round(126 / soundfile.info(TALK).duration * max(1, share) + 0.5))
+    """Whisper base on continuous talk, against faster-whisper, once both have loaded their models"""
+    path = _read_aloud(folder / "talk.wav", round(WORDS * share))
     length_s = soundfile.info(path).duration
     one, other = _measured("ours", path), _measured("theirs", path)
     for name, count, seconds in [("The text", "words", "text_s"), ("The timed words", "timed_words", "timed_s")]:
         own, peer = (f"{side[seconds]:.1f} s for {side[count]:.0f} words" for side in (one, other))
         value = f"{own}, against faster-whisper's {peer}"
-        yield Figure(f"{name} of {length_s:.0f} s of talk", value, "no slower", one[seconds] <= other[seconds])
+        met = one[seconds] <= other[seconds] and one[count] >= 0.95 * other[count]
+        yield Figure(f"{name} of {length_s:.0f} s of talk", value, "no slower", met)
 
 
 def transcribing_memory(folder: Path, share: float) -> Iterator[Figure]:
     """the memory that transcribing a long recording takes, with little talk in it to save time"""
     minutes = max(1, round(60 * share))
-    path = _recording(folder / "long.wav", minutes, max(1, minutes // 6))
+    path = _spread_out(folder / "long.wav", minutes)
     one, other = _measured("ours", path), _measured("theirs", path)
     value = f"{one['gb']:.2f} GB in all processes, against faster-whisper's {other['gb']:.2f} GB"
     yield Figure(f"Transcribing {minutes} minutes", value, f"{MOST_GB} GB", one["gb"] <= MOST_GB)
