@@ -57,10 +57,11 @@ def theirs(path: Path) -> dict[str, float]:
     model, found = WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=threads()), {}
     # Like ours, it skips silence, decodes each window once, and takes no earlier text for a prompt.
     common = {"vad_filter": True, "temperature": 0, "condition_on_previous_text": False}
-    for count, seconds, options in [
+    ways: list[tuple[str, str, dict[str, int]]] = [
         ("words", "text_s", {"beam_size": 1}),
         ("timed_words", "timed_s", {"word_timestamps": True}),
-    ]:
+    ]
+    for count, seconds, options in ways:
         started = time.monotonic()
         segments, _ = model.transcribe(str(path), **common, **options)
         found[count] = float(sum(len(segment.text.split()) for segment in segments))

@@ -116,7 +116,8 @@ def voice_encoder(weights: Path) -> bytes:
 
 def spleeter(weights: Path) -> bytes:
     """Map `levels` to one stem's mask. The padding is lopsided, as in TensorFlow, where the weights were trained."""
-    graph, shape = Graph(tensors(weights)), {"strides": [2, 2], "pads": [1, 1, 2, 2]}
+    graph = Graph(tensors(weights))
+    shape: dict[str, Any] = {"strides": [2, 2], "pads": [1, 1, 2, 2]}
 
     def normalised(values: str, name: str) -> str:
         statistics = graph.weights[f"{name}.running_mean"], graph.weights[f"{name}.running_var"]
