@@ -18,6 +18,7 @@ from tools.text.spelling import spoken
 
 HOP_S = 0.02
 SPACE = "|"
+CLIPS_KEPT = 200  # All of an hour's utterances are aligned before any is read. Their logits take 40 MB at most.
 # These rules respell pinyin as an English speaker would hear it.
 RESPELLINGS = [("zh", "j"), ("^c(?!h)", "ts"), ("^q", "ch"), ("^x", "sh"), ("v", "u"), ("iu$", "io"), ("ui$", "way")]
 
@@ -35,7 +36,7 @@ class Aligner:
         self._blank: int = config["pad_token_id"]
         vocabulary = vocabulary.get("eng", vocabulary)  # A model of many languages has a vocabulary for each.
         self._letters: dict[str, int] = {key.lower(): n for key, n in vocabulary.items() if len(key) == 1}
-        self._latest: tuple[str, Samples] = ("", np.zeros(0))
+        self._known: dict[str, Samples] = {}
 
     def align(self, clip: Clip, words: list[str], language: str) -> list[tuple[float, float] | None]:
         emission, blank = self._emission(clip).copy(), self._blank
@@ -72,11 +73,13 @@ class Aligner:
 
     def _emission(self, clip: Clip) -> Samples:
         """Return the logits. They need no softmax, since every path takes one from each hop."""
-        if self._latest[0] != clip.sha256:
+        if clip.sha256 not in self._known:
             samples = prepared(clip)
             samples = np.pad(samples, (0, max(0, SPEECH_RATE_HZ // 10 - len(samples))))
-            self._latest = clip.sha256, self._network((samples - samples.mean()) / np.sqrt(samples.var() + 1e-7))
-        return self._latest[1]
+            self._known[clip.sha256] = self._network((samples - samples.mean()) / np.sqrt(samples.var() + 1e-7))
+            if len(self._known) > CLIPS_KEPT:
+                del self._known[next(iter(self._known))]
+        return self._known[clip.sha256]
 
     def _spelled(self, word: str, language: str) -> list[int]:
         parts = spoken(word, language).split()
