@@ -12,7 +12,7 @@ from agent.budget import Meter
 from agent.plan.steps import CANNOT, Plan, Step
 from agent.trace.events import Inspected, ToolCall
 from agent.validation import explain
-from tools.audio import timemap
+from tools.audio import threads, timemap
 from tools.audio.clip import Clip
 from tools.audio.spans import union
 from tools.audio.take import Take
@@ -176,17 +176,15 @@ class Renderer:
         )
         result = channels.run(tool, edit, step.args)
         output, sources = result.take.clip, {name: source.clip for name, source in edit.sources.items()}
+
+        def check() -> list[Check]:
+            claims = (*result.claims, *result.listening)
+            return [*(claim(output) for claim in claims), *harmless(result.take, sources)] if self.checking else []
+
+        checks = threads.alongside(lambda: output.sha256, check) if output.is_long else check()
         changed = output.sha256 != take.clip.sha256
-        checks = [
-            Check(
-                name="changed", passed=changed, evidence=f"{step.tool} changed {'the audio' if changed else 'nothing'}"
-            ),
-        ]
-        if self.checking:
-            checks += [
-                *(claim(output) for claim in (*result.claims, *result.listening)),
-                *harmless(result.take, sources),
-            ]
+        evidence = f"{step.tool} changed {'the audio' if changed else 'nothing'}"
+        checks.insert(0, Check(name="changed", passed=changed, evidence=evidence))
         step, captions = (
             step.model_copy(update={"anchors": anchors}),
             _captions(edit, result.take) if self._captions_heard else None,

@@ -8,7 +8,7 @@ from harness import save
 from signals import noise, refusal, rounds, step, strongest_hz, tone
 from test_files import encode
 
-from tools.audio import first_reading, reading, writing
+from tools.audio import first_reading, writing
 from tools.audio.clip import Clip
 from tools.audio.reading import read
 from tools.errors import InputError
@@ -165,7 +165,7 @@ def test_the_sound_of_a_film_is_read(tmp_path, monkeypatch):
     clip = read(film(tmp_path / "a.mp4", tone([300, 700], 1, 48000)))
     assert (clip.rate_hz, clip.duration_s) == (48000, pytest.approx(1, abs=0.05))
     assert [strongest_hz(channel[None], 48000) for channel in clip.samples] == pytest.approx([300, 700], abs=2)
-    monkeypatch.setattr(reading, "_CHUNK_SAMPLES", 5000)
+    monkeypatch.setattr("tools.audio.scratch.LARGE_SAMPLES", 5000)
     assert read(tmp_path / "a.mp4").sha256 == clip.sha256
     with pytest.raises(InputError, match="no audio stream"):
         read(film(tmp_path / "b.mp4", None))

@@ -2,21 +2,20 @@
 
 import hashlib
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 import soxr
-from numpy.typing import NDArray
 
-from tools.audio.spans import Span
+from tools.audio import scratch, threads
+from tools.audio.scratch import Samples as Samples
+from tools.audio.spans import Span, tiles
 
-Samples = NDArray[np.floating[Any]]
 LONG_SAMPLES = 1 << 23  # 95 s of CD audio
 _BLOCK_FRAMES = 1 << 16
 # Channels cancel if their sum has less than this share of their power. Under a second, that can happen by chance.
@@ -39,7 +38,7 @@ class Clip:
     """A clip holds read-only float32 samples, shaped (channels, frames), which may exceed full scale.
 
     An edit of a long clip shares what it left alone with the original. Slices and `blocks` of it cost nothing, while
-    `samples` makes a whole copy.
+    `samples` makes a whole copy. A large clip lies on the disk, and takes little memory if it is read slice by slice.
     """
 
     samples: Samples
@@ -71,6 +70,14 @@ class Clip:
         return self.frames * self.channels > LONG_SAMPLES
 
     @property
+    def is_large(self) -> bool:
+        return scratch.is_large(self.channels, self.frames)
+
+    @property
+    def is_interleaved(self) -> bool:
+        return abs(self.samples.strides[0]) < abs(self.samples.strides[1])
+
+    @property
     def channels(self) -> int:
         return int(self.samples.shape[0])
 
@@ -88,15 +95,16 @@ class Clip:
 
     @cached_property
     def peak(self) -> float:
-        return float(max(max(part.samples.max(initial=0), -part.samples.min(initial=0)) for part in self.parts))
+        # Unlike the built-in, NumPy's maximum passes on a NaN from any view.
+        return float(np.max([max(view.max(initial=0), -view.min(initial=0)) for view in self.views()]))
 
     @cached_property
     def sha256(self) -> str:
         """Hash the samples, rate and channel count, so that the file format makes no difference."""
         digest = hashlib.sha256(f"{self.rate_hz}:{self.channels}:".encode())
         for channel in range(self.channels):
-            for part in self.parts:
-                digest.update(np.ascontiguousarray(part.samples[channel], "<f4").data)
+            for view in self.views():
+                digest.update(np.ascontiguousarray(view[channel], "<f4").data)
         return digest.hexdigest()
 
     @cached_property
@@ -116,17 +124,39 @@ class Clip:
         if (self.channels, self.frames) != (other.channels, other.frames):
             return False
         edges = sorted({0, *(end for clip in (self, other) for end in accumulate(p.frames for p in clip.parts))})
-        pairs = ((self[span].samples, other[span].samples) for span in map(Span, edges, edges[1:]))
+        spans = (tile for span in map(Span, edges, edges[1:]) for tile in tiles(span, scratch.BLOCK_FRAMES))
+        pairs = ((self[span].samples, other[span].samples) for span in spans)
         return all((a.ctypes.data, a.strides) == (b.ctypes.data, b.strides) or np.array_equal(a, b) for a, b in pairs)
 
     def blocks(self, frames: int = _BLOCK_FRAMES) -> Iterator["Clip"]:
         return (self[Span(start, start + frames)] for start in range(0, self.frames, frames))
 
+    def views(self) -> Iterator[Samples]:
+        """Yield all the samples in order, without joining parts. A clip that is not long comes in one piece."""
+        for part in self.parts:
+            yield from (each.samples for each in (part.blocks(scratch.BLOCK_FRAMES) if part.is_long else [part]))
+
+    def remade(self, make: Callable[[Span], Samples], frames: int | None = None) -> "Clip":
+        """Return a clip of the same shape. `make` gives each block's samples, and runs in several threads."""
+        store = scratch.Store(self.channels, self.frames, self.is_interleaved)
+        spans = tiles(self.whole, frames or scratch.BLOCK_FRAMES)
+        list(threads.mapped(lambda span: store.put(span.start, make(span)), spans))
+        return self.holding(store.finished())
+
+    def scaled(self, gain: float) -> "Clip":
+        return Clip.joined(
+            [
+                _Scaled(part, gain) if part.is_large else part.holding(part.samples * np.float32(gain))
+                for part in self.parts
+            ]
+        )
+
     def to_frames(self, seconds: float) -> int:
         return round(seconds * self.rate_hz)
 
     def __getitem__(self, span: Span) -> "Clip":
-        return self.holding(self.samples[:, span.start : span.end])
+        scratch.mappings.note_reading(samples := self.samples[:, span.start : span.end])
+        return self.holding(samples)
 
     def gathered(self, spans: Sequence[Span]) -> "Clip":
         """Concatenate the given spans for measuring, with no fades at the joins."""
@@ -146,6 +176,11 @@ class Clip:
             return Clip.joined([self, self.silence(frames - self.frames)])
         return self.holding(np.pad(self.samples, ((0, 0), (0, frames - self.frames))))
 
+    def padded(self, span: Span) -> Samples:
+        """Return the samples of a span that overlaps the clip, with silence where it reaches past either end."""
+        inside = self[Span(max(0, span.start), span.end)].samples
+        return np.pad(inside, ((0, 0), (max(0, -span.start), max(0, span.end - self.frames))))
+
     def converted(self, rate_hz: int, channels: int) -> "Clip":
         if (rate_hz, channels) == (self.rate_hz, self.channels):
             return self
@@ -160,13 +195,9 @@ class Clip:
             blocks = _resampled(blocks, self.rate_hz, rate_hz, 1 if mixed else self.channels)
         # The rounding of sums depends on memory layout, so keep the resampler's layout, as recorded runs did.
         interleaved = rate_hz != self.rate_hz and self.channels > 1 and not mixed
-        samples, filled = np.zeros((channels, frames), np.float32, "F" if interleaved else "C"), 0
-        for block in blocks:
-            block = block[:, : frames - filled]
-            # Mono goes to every channel. Stereo in a surround layout belongs in the front pair, which comes first.
-            samples[: channels if len(block) == 1 else len(block), filled : filled + block.shape[1]] = block
-            filled += block.shape[1]
-        return Clip(samples, rate_hz)
+        return Clip(
+            scratch.joined((_spread(block, channels) for block in blocks), channels, frames, interleaved), rate_hz
+        )
 
     def mono(self, rate_hz: int | None = None) -> Samples:
         """Return the samples mixed down to one channel, for analysis."""
@@ -185,7 +216,14 @@ class _Chain(Clip):
 
     @cached_property
     def samples(self) -> Samples:
-        return self.holding(np.concatenate([part.samples for part in self._parts], 1)).samples
+        if not self.is_large:
+            return self.holding(np.concatenate([part.samples for part in self._parts], 1)).samples
+        # Python 3.11 holds one lock for this property of every chain, so other threads could not help here.
+        return self.holding(scratch.joined(self.views(), self.channels, self.frames, self.is_interleaved)).samples
+
+    @property
+    def is_interleaved(self) -> bool:
+        return all(part.is_interleaved for part in self._parts)
 
     @property
     def parts(self) -> Sequence[Clip]:
@@ -206,6 +244,46 @@ class _Chain(Clip):
         inside = slice(bisect_right(self._edges, start) - 1, bisect_left(self._edges, end))
         placed = zip(self._parts[inside], self._edges[inside], strict=True)
         return Clip.joined([part[Span(max(0, start - edge), end - edge)] for part, edge in placed])
+
+
+class _Scaled(Clip):
+    """A large clip at another level is worked out as it is read, since most are read only once or twice."""
+
+    _base: Clip
+    _gain: float
+
+    def __init__(self, base: Clip, gain: float) -> None:
+        vars(self).update(rate_hz=base.rate_hz, _base=base, _gain=gain)
+
+    @cached_property
+    def samples(self) -> Samples:
+        return self.holding(scratch.joined(self.views(), self.channels, self.frames, self.is_interleaved)).samples
+
+    @cached_property
+    def peak(self) -> float:
+        return float(np.float32(self._base.peak) * np.float32(abs(self._gain)))
+
+    @property
+    def is_interleaved(self) -> bool:
+        return self._base.is_interleaved
+
+    @property
+    def channels(self) -> int:
+        return self._base.channels
+
+    @property
+    def frames(self) -> int:
+        return self._base.frames
+
+    def __getitem__(self, span: Span) -> Clip:
+        return self._base[span].scaled(self._gain)
+
+
+def _spread(block: Samples, channels: int) -> Samples:
+    """Mono goes to every channel. Stereo in a surround layout belongs in the front pair, which comes first."""
+    if len(block) in (1, channels):
+        return np.broadcast_to(block, (channels, block.shape[1]))
+    return np.pad(block, ((0, channels - len(block)), (0, 0)))
 
 
 def _resampled(blocks: Iterable[Samples], from_hz: int, to_hz: int, channels: int) -> Iterator[Samples]:

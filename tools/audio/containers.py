@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from tools.audio import chunks
+from tools.audio import chunks, scratch
 from tools.errors import InputError
 from tools.storage import plain_suffix
 
@@ -28,6 +28,7 @@ _BEGINNINGS = [
 ]
 _UNKNOWN_SIZE = 0x7F00_0000  # Programs that write to a pipe put this size, or a larger one, into the header.
 _MOST_STRAY_BYTES = 1024
+_WINDOW_BYTES, _LONGEST_BEGINNING_BYTES = 1 << 25, 64
 _BITS_REVERSED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
@@ -73,7 +74,7 @@ def opened(path: Path, part: Part) -> Iterator[Any]:
 def _signed_parts(data: mmap.mmap) -> Iterator[Part]:
     beginning, lead = next(((each, lead) for each, lead in _BEGINNINGS if each.match(data, lead)), (None, 0))
     is_ogg, start, previous = data[:4] == b"OggS", 0, 0
-    while beginning and (found := beginning.search(data, previous + lead + 1)):
+    while beginning and (found := _search(beginning, data, previous + lead + 1)):
         at = found.start() - lead
         # The streams of one Ogg file each open with such a page, and those follow each other.
         if not (is_ogg and at == _page_end(data, previous)):
@@ -81,6 +82,16 @@ def _signed_parts(data: mmap.mmap) -> Iterator[Part]:
             start = at
         previous = at
     yield Part(start, len(data), fault=_ogg_fault(data, start, len(data)) if is_ogg else None)
+
+
+def _search(pattern: re.Pattern[bytes], data: mmap.mmap, start: int) -> re.Match[bytes] | None:
+    """Search window by window, so that a large file never counts as memory all at once."""
+    for at in range(start, len(data), _WINDOW_BYTES):
+        found = pattern.search(data, at, at + _WINDOW_BYTES + _LONGEST_BEGINNING_BYTES)
+        if found and found.start() < at + _WINDOW_BYTES:
+            return found
+        scratch.release(data)
+    return None
 
 
 def _page_end(data: mmap.mmap, start: int) -> int:
@@ -110,7 +121,7 @@ def _chunked_parts(data: mmap.mmap) -> Iterator[Part]:
 
 
 def _next_beginning(data: mmap.mmap, after: int) -> int:
-    return found.start() if (found := chunks.BEGINNING.search(data, after)) else len(data)
+    return found.start() if (found := _search(chunks.BEGINNING, data, after)) else len(data)
 
 
 def _chunked_part(data: mmap.mmap, start: int) -> Part:

@@ -35,12 +35,35 @@ _STATING_LENGTH = {
 }
 # These have no timestamps. FFmpeg counts packets instead, which goes wrong where the rate changes.
 _UNTIMED = {"aac", "ac3", "amr", "dts", "eac3", "loas", "mp3"}
+_BATCH_FRAMES = 1 << 17
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")
 
 
 class Shape(NamedTuple):
     rate_hz: int
     layout: speakers.Layout
+
+
+class _Batch:
+    """A batch gathers frames of one format, since converting each by itself takes longer than decoding it."""
+
+    def __init__(self, first: Any) -> None:
+        import av
+
+        layout, self._rows = _arranged([channel.name for channel in first.layout.channels])
+        self.shape, self.frames = Shape(first.sample_rate, layout), 0
+        self._queue, self._converter = av.AudioFifo(), av.AudioResampler("flt")
+
+    def add(self, frame: Any) -> None:
+        frame.pts = None  # The queue refuses timestamps that waver.
+        self._queue.write(frame)
+        self.frames += frame.samples
+
+    def drained(self) -> Iterator[tuple[Shape, Samples]]:
+        frames, self.frames = self.frames, 0
+        for block in self._converter.resample(self._queue.read()) if frames else ():
+            samples = np.asarray(block.to_ndarray(), np.float32)
+            yield self.shape, samples.reshape(-1, len(self.shape.layout)).T[self._rows]
 
 
 @dataclass
@@ -68,20 +91,18 @@ class Decoder:
 
     def blocks(self) -> Iterator[tuple[Shape, Samples]]:
         """Yield the samples, with silence for what is missing. The shape can change midway, as in a broadcast."""
-        import av
-
         for (_, _, rate_hz), frames in groupby(self._frames(), lambda f: (f.format.name, f.layout.name, f.sample_rate)):
-            converter, shape = av.AudioResampler("flt"), None
+            batch = None
             for frame in frames:
-                if shape is None:
-                    layout, rows = _arranged([channel.name for channel in frame.layout.channels])
-                    shape = Shape(rate_hz, layout)
+                batch = batch or _Batch(frame)
                 missing = round(self._missing_s(frame.time) * rate_hz)
+                if missing or batch.frames >= _BATCH_FRAMES:
+                    yield from batch.drained()
                 if missing:  # This takes no memory until it is copied, so a gap past the limit is refused at once.
-                    yield shape, np.broadcast_to(np.float32(0), (len(layout), missing))
+                    yield batch.shape, np.broadcast_to(np.float32(0), (len(batch.shape.layout), missing))
                 self.position_s += (missing + frame.samples) / rate_hz
-                for block in converter.resample(frame):
-                    yield shape, np.asarray(block.to_ndarray(), np.float32).reshape(-1, len(layout)).T[rows]
+                batch.add(frame)
+            yield from batch.drained() if batch else ()
 
     def _missing_s(self, time_s: float | None) -> float:
         """Return how much silence belongs before the frame with this timestamp."""

@@ -5,13 +5,14 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import soundfile
 
-from tools.audio import chunks, speakers, tags
+from tools.audio import chunks, speakers, tags, threads
 from tools.audio.clip import Clip
 from tools.audio.description import Description
 from tools.audio.speakers import Layout
@@ -97,9 +98,7 @@ def encode(tracks: Sequence[Track], path: Path, texts: Mapping[str, str], chapte
     elif track.encoder == "pcm":
         _write_lossless(track, path, texts)
     else:
-        # PyAV prints a traceback when a write fails, so the file is made in memory.
-        _write_ffmpeg(tracks, encoded := io.BytesIO(), MUXERS[suffix], chapters if suffix == ".m4a" else ())
-        path.write_bytes(encoded.getbuffer())
+        _write_ffmpeg(tracks, path, MUXERS[suffix], chapters if suffix == ".m4a" else ())
 
 
 def _write_lossless(track: Track, path: Path, texts: Mapping[str, str]) -> None:
@@ -130,10 +129,21 @@ def _vorbis_level(clip: Clip, bit_rate: int | None) -> float:
     return 0.2
 
 
-def _quantised(clip: Clip, bits: int) -> Any:
-    """Return the samples as left-aligned int32, rounded so that samples read from PCM come back exactly."""
-    scale = 2.0 ** (bits - 1)
-    return np.clip(np.rint(clip.samples * np.float64(scale)), -scale, scale - 1).astype(np.int32) << (32 - bits)
+def _interleaved(clip: Clip, subtype: str) -> Any:
+    """Return the frames for libsndfile. Integers are left-aligned, and rounded so that PCM comes back exactly."""
+    bits, samples = PCM_BITS.get(subtype, 16), clip.samples
+    if subtype in ("FLOAT", "DOUBLE", "VORBIS"):
+        return np.stack(list(samples), 1)
+    scale, width = 2.0 ** (bits - 1), 16 if subtype == "PCM_16" else 32
+    steps = np.multiply(samples, scale, dtype=np.float32 if bits <= 24 else np.float64)
+    np.clip(np.rint(steps, out=steps), -scale, scale - 1, out=steps)
+    frames = np.stack(list(steps), 1, dtype=f"i{width // 8}", casting="unsafe")
+    return frames << (width - bits) if width > bits else frames
+
+
+class _Unsynced(soundfile.SoundFile):  # type: ignore[misc]
+    def flush(self) -> None:
+        """Do not wait for the disk on closing, which no other writer here does either."""
 
 
 def write_sndfile(
@@ -145,20 +155,17 @@ def write_sndfile(
     level: float | None = None,
 ) -> None:
     place = os.fsencode(to) if isinstance(to, Path) else to
-    with soundfile.SoundFile(
-        place, "w", clip.rate_hz, clip.channels, subtype, format=container, compression_level=level
-    ) as file:
+    with _Unsynced(place, "w", clip.rate_hz, clip.channels, subtype, format=container, compression_level=level) as file:
         for name, text in (texts or {}).items():
             setattr(file, name, text)
-        for block in clip.blocks(BLOCK_FRAMES):
-            exact = subtype in ("FLOAT", "DOUBLE", "VORBIS")
-            file.write((block.samples if exact else _quantised(block, PCM_BITS.get(subtype, 16))).T)
+        for frames in threads.mapped(partial(_interleaved, subtype=subtype), clip.blocks(BLOCK_FRAMES), clip.is_long):
+            file.write(frames)
 
 
-def _write_ffmpeg(tracks: Sequence[Track], to: io.BytesIO, muxer: str, chapters: Sequence[Chapter]) -> None:
+def _write_ffmpeg(tracks: Sequence[Track], path: Path, muxer: str, chapters: Sequence[Chapter]) -> None:
     import av
 
-    with av.open(to, "w", muxer) as container:
+    with av.open(str(path.absolute()), "w", muxer) as container:
         streams = [add_stream(container, track) for track in tracks]
         set_chapters(container, chapters)
         for stream, track in zip(streams, tracks, strict=True):

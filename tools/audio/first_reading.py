@@ -18,6 +18,7 @@ from tools.audio.clip import Clip, Samples
 from tools.audio.picture import is_film
 from tools.audio.reading import MAX_SAMPLES, Source, collected
 from tools.errors import InputError
+from tools.storage import is_disk_full
 
 _BLOCK_FRAMES = 1 << 16
 
@@ -41,6 +42,8 @@ def read(path: Path) -> Clip:
             channels, rate_hz = codec.channels, codec.sample_rate
             return Clip(collected(_ffmpeg_blocks(container), channels), rate_hz)
     except (av.FFmpegError, OSError, ValueError, TypeError, IndexError, AttributeError) as error:
+        if is_disk_full(error):
+            raise
         raise InputError(f"{path} cannot be read as audio: {getattr(error, 'strerror', None) or error}") from error
 
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tools.audio import threads
 from tools.audio.clip import Clip, Samples
 from tools.audio.spans import Span
 
@@ -22,12 +23,14 @@ def gain_to_db(gain: float) -> float:
 
 def level_db(clip: Clip) -> float:
     """Return the RMS level relative to full scale."""
-    energy = sum(np.einsum("ij,ij->", part.samples, part.samples, dtype=np.float64) for part in clip.parts)
+    energy = sum(
+        threads.mapped(lambda view: np.einsum("ij,ij->", view, view, dtype=float), clip.views(), clip.is_large)
+    )
     return gain_to_db(math.sqrt(energy / max(1, clip.channels * clip.frames)))
 
 
 def amplified(clip: Clip, db: float) -> Clip:
-    return Clip.joined([part.holding(part.samples * np.float32(db_to_gain(db))) for part in clip.parts])
+    return clip.scaled(db_to_gain(db))
 
 
 def ramp(frames: int) -> Samples:
@@ -50,13 +53,13 @@ def limited(clip: Clip, ceiling: float = CEILING, reach_s: float = 0.005) -> Cli
     half = max(1, clip.to_frames(reach_s) // 2)
     if not clip.is_long:
         return _limited(clip, ceiling, half)
-    parts = []
-    for start in range(0, clip.frames, _BLOCK_FRAMES):
-        span = Span(start, min(start + _BLOCK_FRAMES, clip.frames))
+
+    def block(span: Span) -> Samples:
         around = span.widened(4 * half + 1, clip.frames)
-        part = clip[around] if clip[around].peak <= ceiling else _limited(clip[around], ceiling, half)
-        parts.append(part[span.shifted(-around.start)])
-    return Clip.joined(parts)
+        part = clip[around]
+        return (part if part.peak <= ceiling else _limited(part, ceiling, half))[span.shifted(-around.start)].samples
+
+    return clip.remade(block, _BLOCK_FRAMES)
 
 
 def _limited(clip: Clip, ceiling: float, half: int) -> Clip:

@@ -5,13 +5,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from tools.audio import threads
 from tools.audio.clip import Clip, Samples
 from tools.audio.levels import SILENCE_DB, level_db
 from tools.audio.spans import Span, complement, intersection, runs, touching, union
 
 HOP_S = 0.01
 _BLOCK_HOPS = 500
-_SPECTRUM_BLOCK_S = 16
+_SPECTRUM_S, _BLOCK_WINDOWS = 0.128, 32
 
 
 class Loudness(NamedTuple):
@@ -67,7 +68,7 @@ def silences(clip: Clip, shortest_s: float) -> list[Span]:
     return [span for span in complement(sounding(clip), clip.frames) if span.frames >= clip.to_frames(shortest_s)]
 
 
-def spectrum(clip: Clip, window_s: float = 0.128) -> tuple[Samples, Samples]:
+def spectrum(clip: Clip, window_s: float = _SPECTRUM_S) -> tuple[Samples, Samples]:
     """Return the frequencies in Hz, and the mean power at each."""
     from scipy.signal import welch
 
@@ -79,14 +80,25 @@ def spectrum(clip: Clip, window_s: float = 0.128) -> tuple[Samples, Samples]:
 def band_db(clip: Clip, low_hz: float, high_hz: float) -> float:
     """Return the level of a frequency band.
 
-    It is measured block by block, since the windows of a spectrum take eight times the memory of the clip.
+    This is a sum over `spectrum`, worked out a few windows at a time, since they take many times the clip's memory.
     """
-    edges = np.linspace(0, clip.frames, 2 + int(clip.duration_s / _SPECTRUM_BLOCK_S)).astype(int).tolist()
-    power: Samples = np.zeros(1)
-    for span in map(Span, edges, edges[1:]):
-        hz, own = spectrum(clip[span])
-        power = power + own / (len(edges) - 1)
-    return 10 * math.log10(float(power[(hz >= low_hz) & (hz <= high_hz)].sum() * hz[1]) + 10 ** (SILENCE_DB / 10))
+    from scipy.fft import rfft
+
+    size = max(16, clip.to_frames(_SPECTRUM_S))
+    clip, hop = clip.fitted(max(size, clip.frames)), size - size // 2
+    taper, count = np.hanning(size + 1)[:-1].astype(np.float32), (clip.frames - size) // hop + 1
+    hz = np.fft.rfftfreq(size, 1 / clip.rate_hz)
+    bins = np.arange(np.searchsorted(hz, low_hz), np.searchsorted(hz, high_hz, "right"))
+    sides = np.where((bins == 0) | (2 * bins == size), 1, 2)
+
+    def energy(first: int) -> float:
+        block = clip[Span(first * hop, (first + _BLOCK_WINDOWS - 1) * hop + size)]
+        windows = np.lib.stride_tricks.sliding_window_view(block.samples, size, 1)[:, ::hop]
+        return float((np.abs(rfft(windows * taper)[..., bins], dtype=float) ** 2 * sides).sum())
+
+    total = sum(threads.mapped(energy, range(0, count, _BLOCK_WINDOWS), clip.is_long))
+    power = total / (count * clip.channels * size * float(np.square(taper).sum()))
+    return 10 * math.log10(power + 10 ** (SILENCE_DB / 10))
 
 
 def likeness(one: Clip, other: Clip) -> float:
@@ -116,9 +128,9 @@ def _partials(clip: Clip, shares: Samples, steps: int) -> Samples:
     from scipy.ndimage import uniform_filter1d
 
     rate_hz, size = 16000, 1536
-    mono = clip.mono(rate_hz)
-    padded = np.pad(mono, size // 2)
-    blocks = padded[(shares * len(mono)).astype(int)[:, None] + np.arange(size)] * np.hanning(size)
+    mono = clip.converted(rate_hz, 1)
+    starts = (shares * mono.frames).astype(int) - size // 2
+    blocks = np.vstack([mono.padded(Span(start, start + size)) for start in starts]) * np.hanning(size)
     magnitudes = np.abs(np.fft.rfft(blocks, 8192)) ** 0.5
     bins = 55 * 2 ** (np.arange(80 * steps) / 12 / steps) * 8192 / rate_hz
     scale = np.stack([np.interp(bins, np.arange(len(row)), row) for row in magnitudes])

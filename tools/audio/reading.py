@@ -5,24 +5,26 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tools.audio import containers
+from tools.audio import containers, scratch, threads
 from tools.audio.clip import Clip, Samples
 from tools.audio.decoding import Decoder, Shape, has_picture
-from tools.audio.speakers import Layout
+from tools.audio.spans import Span, tiles
+from tools.audio.speakers import Layout, usual
 from tools.errors import InputError
+from tools.storage import is_disk_full
 
 MAX_CHANNELS = 8
 MAX_DURATION_S = 2 * 3600
 MAX_RATE_HZ = 768_000
 MAX_SAMPLES = 8 * 48_000 * 3600  # This counts all channels together, and comes to 5.5 GB.
 _MAX_PEAK = 2**31  # some programs write floats on the scale of integers
-_CHUNK_SAMPLES = 1 << 24  # so large that freeing one returns it to the system
 _STRAY_S = 0.5  # Damage can look like a few frames of another rate, which should not decide that of the whole.
 _MOST_LISTED = 5
 
@@ -53,11 +55,13 @@ def load(path: Path, track: int | None = None) -> tuple[Clip, Source]:
         raise InputError(f"{path}: no such file")
     reader = _Reader(path, track)
     try:
-        runs = [
+        runs = reader.plain_run() or [
             (shape, Clip(collected((block for _, block in blocks), len(shape.layout)), shape.rate_hz))
             for shape, blocks in groupby(reader.blocks(), lambda pair: pair[0])
         ]
     except (av.FFmpegError, OSError, ValueError) as error:
+        if is_disk_full(error):
+            raise
         raise InputError(f"{path} cannot be read as audio: {getattr(error, 'strerror', None) or error}") from error
     if not any(clip.frames for _, clip in runs):
         raise InputError(f"{path} holds no audio")
@@ -89,11 +93,32 @@ class _Reader:
     _faults: list[str] = field(default_factory=list)
     _decoders: list[Decoder] = field(default_factory=list)
 
+    @cached_property
+    def _parts(self) -> list[containers.Part]:
+        return containers.parts(self.path)
+
+    def plain_run(self) -> list[tuple[Shape, Clip]]:
+        """Read a large 16-bit WAV without FFmpeg, which takes several times as long. Return nothing for other files."""
+        part, (channels, rate_hz) = self._parts[0], self._parts[0].pcm or (1, 0)
+        frames = (part.end - part.start) // (2 * channels)
+        if len(self._parts) > 1 or not part.pcm or channels > 2 or not scratch.is_large(channels, frames):
+            return []
+        _check_size(self.path, channels, rate_hz, frames / rate_hz)
+        store = scratch.Store(channels, frames)
+
+        def copy(span: Span) -> None:
+            steps = np.fromfile(self.path, "<i2", channels * span.frames, offset=part.start + 2 * channels * span.start)
+            store.put(span.start, np.multiply(steps.reshape(span.frames, channels).T, np.float32(2**-15), order="C"))
+
+        list(threads.mapped(copy, tiles(Span(0, frames), scratch.BLOCK_FRAMES)))
+        self._faults += [part.fault] if part.fault else []
+        return [(Shape(rate_hz, usual(channels)), Clip(store.finished(), rate_hz))]
+
     def blocks(self) -> Iterator[tuple[Shape, Samples]]:
         import av
 
         position_s = 0.0
-        for number, part in enumerate(containers.parts(self.path)):
+        for number, part in enumerate(self._parts):
             self._faults += [part.fault] if part.fault else []
             try:
                 with containers.opened(self.path, part) as container:
@@ -111,7 +136,7 @@ class _Reader:
 
     @property
     def is_joined(self) -> bool:
-        return len(self._decoders) > 1 or bool(self._decoders[0].joins_s)
+        return len(self._decoders) > 1 or any(each.joins_s for each in self._decoders)
 
     def notes(self) -> list[str]:
         decoders, notes = self._decoders, list(self._faults)
@@ -122,7 +147,7 @@ class _Reader:
             )
         if any(each.cut_short for each in decoders):
             notes.append("it holds less sound than it says, so it is cut short or damaged")
-        if decoders[0].late_s:
+        if decoders and decoders[0].late_s:
             notes.append(f"its sound begins {decoders[0].late_s:.2f} s into the file, so silence was put before it")
         joins_s = sorted([*(each.position_s for each in decoders[:-1]), *(s for d in decoders for s in d.joins_s)])
         if joins_s:
@@ -195,16 +220,17 @@ def _check_size(path: Path, channels: int, rate_hz: int, duration_s: float) -> N
 
 def collected(blocks: Iterable[Samples], channels: int) -> Samples:
     """Join blocks of unknown total length, freeing each chunk as it is copied so the audio is never held twice."""
-    chunks, pending, size = deque[Samples](), list[Samples](), 0
+    chunks, pending, frames = deque[Samples](), deque[Samples](), 0
     for block in blocks:
         pending.append(block)
-        if (size := size + block.size) >= _CHUNK_SAMPLES:
-            chunks.append(np.concatenate(pending, 1))
-            pending, size = [], 0
+        if scratch.is_large(channels, frames := frames + block.shape[1]):
+            chunks.append(_emptied(pending, channels))
+            frames = 0
     chunks += pending
-    samples, filled = np.empty((channels, sum(chunk.shape[1] for chunk in chunks)), np.float32), 0
-    while chunks:
-        chunk = chunks.popleft()
-        samples[:, filled : filled + chunk.shape[1]] = chunk
-        filled += chunk.shape[1]
-    return samples
+    pending.clear()
+    return _emptied(chunks, channels)
+
+
+def _emptied(blocks: deque[Samples], channels: int) -> Samples:
+    frames = sum(block.shape[1] for block in blocks)
+    return scratch.joined((blocks.popleft() for _ in range(len(blocks))), channels, frames)

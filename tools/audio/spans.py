@@ -56,6 +56,11 @@ def overlapping(ordered: Sequence[Span], span: Span) -> Sequence[Span]:
     return ordered[first : bisect_left(ordered, span.end, key=lambda each: each.start)]
 
 
+def tiles(span: Span, frames: int) -> list[Span]:
+    """Divide the span into consecutive ones of that length. The last may be shorter."""
+    return [Span(start, min(start + frames, span.end)) for start in range(span.start, span.end, frames)]
+
+
 def shared_frames(spans: Iterable[Span], others: Iterable[Span]) -> int:
     return sum(part.frames for part in intersection(spans, others))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from tools.audio import timemap
 from tools.audio.clip import Clip, Samples
 from tools.audio.draft import Draft
 from tools.audio.levels import CEILING, limited, ramp, window
-from tools.audio.spans import Span, complement, hull, intersection, union
+from tools.audio.spans import Span, complement, hull, intersection, tiles, touching, union
 from tools.audio.take import Take
 
 FADE_S = 0.005
@@ -112,19 +113,42 @@ def overwritten(
     take: Take, changes: Sequence[tuple[Span, Clip]], fade_s: float = FADE_S, ceiling: float = CEILING
 ) -> Take:
     """Overwrite each span with a clip of the same length, crossfading inside the span."""
-    draft = Draft([take.clip], (span for span, _ in changes))
-    fade = take.clip.to_frames(fade_s)
+    clip, spans, fade = take.clip, [span for span, _ in changes], take.clip.to_frames(fade_s)
+    small = []
     for span, new in changes:
-        old = take.clip[span]
-        new, edge = _within_headroom(new, old, ceiling), min(fade, span.frames // 2)
-        rise = Span(0, edge if span.start > 0 else 0)
-        fall = Span(span.frames - (edge if span.end < take.clip.frames else 0), span.frames)
-        for part, share in ((rise, ramp(rise.frames)), (fall, ramp(fall.frames)[::-1])):
-            draft[part.shifted(span.start)][:] += (new[part].samples - old[part].samples) * share
-        for start in range(rise.end, fall.start, _BLOCK_FRAMES):
-            part = Span(start, min(start + _BLOCK_FRAMES, fall.start))
-            draft[part.shifted(span.start)][:] += new[part].samples - old[part].samples
-    return Take(draft.finished(), take.pieces, tuple(union([*take.footprint, *(span for span, _ in changes)])))
+        old, edge = take.clip[span], min(fade, span.frames // 2)
+        rise, fall = ramp(edge * (span.start > 0)), ramp(edge * (span.end < clip.frames))[::-1]
+        change = _Change(old, _within_headroom(new, old, ceiling), rise, fall)
+        if old.is_large and len(touching(spans, [span])) == 1:  # A draft would hold all of it in memory.
+            around = [clip[Span(0, span.start)], old.remade(change.applied), clip[Span(span.end, clip.frames)]]
+            clip = Clip.joined([part for part in around if part.frames])
+        else:
+            small.append((span, change))
+    draft = Draft([clip], (span for span, _ in small))
+    for span, change in small:
+        for part in tiles(change.old.whole, _BLOCK_FRAMES):
+            draft[part.shifted(span.start)][:] += change.difference(part)
+    return Take(draft.finished(), take.pieces, tuple(union([*take.footprint, *spans])))
+
+
+class _Change(NamedTuple):
+    """`rise` and `fall` are the share of the new audio at the start and at the end."""
+
+    old: Clip
+    new: Clip
+    rise: Samples
+    fall: Samples
+
+    def difference(self, part: Span) -> Samples:
+        difference = self.new[part].samples - self.old[part].samples
+        for start, share in ((0, self.rise), (self.old.frames - len(self.fall), self.fall)):
+            for each in intersection([part], [Span(start, start + len(share))]):
+                difference[:, slice(*each.shifted(-part.start))] *= share[slice(*each.shifted(-start))]
+        return difference
+
+    def applied(self, part: Span) -> Samples:
+        difference = self.difference(part)
+        return np.add(self.old[part].samples, difference, out=difference)
 
 
 def overlaid(take: Take, layers: Sequence[tuple[int, Take]]) -> Take:

@@ -1,5 +1,6 @@
 """These tools change loudness and dynamic range."""
 
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Annotated
 
@@ -101,7 +102,7 @@ def compress(edit: Edit, strength: Strength | None = None, target: Target | None
 
     def effect(clip: Clip) -> Clip:
         threshold_db = measures.active_level_db(clip) - 10 * amount
-        compressor = pedalboard.Compressor(threshold_db, 1 + 3 * amount, attack_ms=2, release_ms=120)
+        compressor = partial(pedalboard.Compressor, threshold_db, 1 + 3 * amount, attack_ms=2, release_ms=120)
         # Use one gain for all channels, read off what the compressor does to their envelope.
         envelope = clip.holding(np.abs(clip.samples).max(0, keepdims=True) + 1e-9)
         squeezed = clip.holding(clip.samples * (through(envelope, compressor).samples / envelope.samples))

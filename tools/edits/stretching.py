@@ -7,7 +7,7 @@ from pydantic import Field
 from tools.audio import amounts, splice
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, union
-from tools.audio.stretch import stretched
+from tools.audio.stretch import stretched, stretched_in_sections
 from tools.audio.take import Take
 from tools.checks import measured
 from tools.edit import STRENGTHS, Edit, Strength
@@ -19,6 +19,7 @@ from tools.scene.target import Target
 from tools.sources.targeting import material
 
 FASTEST = 10
+FINEST_UP_TO_S = 300  # No submission is longer.
 
 
 @tool(
@@ -89,7 +90,7 @@ def _at_speed(edit: Edit, spans: list[Span], factor: float, around: str) -> Resu
     lengths = {span: max(1, round(span.frames / factor)) for span in spans}
     shifted_frames = edit.clip.frames + sum(frames - span.frames for span, frames in lengths.items())
     edit.allow(shifted_frames)
-    new = {span: edit.take[span].holding(stretched(edit.clip[span], n).samples) for span, n in lengths.items()}
+    new = {span: _retimed(edit, edit.take[span], frames) for span, frames in lengths.items()}
     if all(span.frames == frames for span, frames in lengths.items()):
         take, places = edit.take, spans
     elif around == "shift":
@@ -103,6 +104,11 @@ def _at_speed(edit: Edit, spans: list[Span], factor: float, around: str) -> Resu
     frames = shifted_frames if around == "shift" else max(edit.clip.frames, places[-1].end)
     summary = f"speed {factor:.3g}x: {edit.where(spans)}"
     return Result(take, summary, [measured.lasts(frames / edit.clip.rate_hz), same_pitch], places)
+
+
+def _retimed(edit: Edit, take: Take, frames: int) -> Take:
+    stretch = stretched_in_sections if edit.edition > 2 and take.clip.duration_s > FINEST_UP_TO_S else stretched
+    return take.holding(stretch(take.clip, frames).samples)
 
 
 def _in_place(edit: Edit, new: dict[Span, Take]) -> tuple[Take, list[Span]]:

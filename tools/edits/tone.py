@@ -68,7 +68,7 @@ def equalise(
             "mids": pedalboard.PeakFilter,
             "treble": pedalboard.HighShelfFilter,
         }
-        return through(clip, shapes[band](hz, gain_db))
+        return through(clip, lambda: shapes[band](hz, gain_db))
 
     inside = {
         "bass": (0, hz * 0.7),
@@ -165,7 +165,7 @@ def _styled(dry: Clip, preset: Preset, seed: int) -> Clip:
 
     clip, frames = band_passed(dry, preset.low_hz, None, order=2), np.arange(dry.frames)
     if preset.peak_hz and preset.peak_hz < clip.rate_hz / 2:
-        clip = through(clip, pedalboard.PeakFilter(preset.peak_hz, 8, 1.5))
+        clip = through(clip, lambda: pedalboard.PeakFilter(preset.peak_hz, 8, 1.5))
     if preset.drive_db is not None:
         clip = _saturated(clip, preset.drive_db)
     if preset.wobble:
@@ -178,5 +178,5 @@ def _styled(dry: Clip, preset: Preset, seed: int) -> Clip:
         clip = clip.holding(clip.samples + noise * db_to_gain(active_level_db(clip) + preset.crackle_db))
     if preset.ring_hz:
         clip = clip.holding(clip.samples * np.cos(2 * np.pi * preset.ring_hz * frames / clip.rate_hz))
-        clip = through(clip, pedalboard.Delay(0.009, feedback=0.6, mix=0.5))
+        clip = through(clip, lambda: pedalboard.Delay(0.009, feedback=0.6, mix=0.5))
     return matched(band_passed(clip, preset.low_hz, preset.high_hz), dry)

@@ -95,10 +95,10 @@ def volume(
         return clip.holding(clip.samples * 10 ** (np.linspace(0, gain_db, clip.frames, dtype=np.float32) / 20))
 
     def compare(before: Clip, after: Clip) -> Check:
-        if level_db(before) < -90:
+        if (was_db := level_db(before)) < -90:
             return Check(name="level", passed=None, evidence="the target is silent")
         heard = Span(before.frames * 3 // 4 * gradual, before.frames)
-        moved_db = level_db(after[heard]) - level_db(before[heard])
+        moved_db = level_db(after[heard]) - (level_db(before[heard]) if gradual else was_db)
         if gradual or db is None or gain_db < -30:
             passed = moved_db * sign >= min(PLAINLY_DB, abs(gain_db) / 2)
         else:

@@ -1,0 +1,34 @@
+"""Work on the blocks of a long clip with several cores. NumPy, hashlib and pedalboard let other threads run."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Job, Done = TypeVar("Job"), TypeVar("Done")
+MOST_THREADS = 4  # Each holds a block, so this bounds the memory.
+
+
+def mapped(work: Callable[[Job], Done], jobs: Iterable[Job], threaded: bool = True) -> Iterator[Done]:
+    """Yield the result of each job in order, working only a few jobs ahead of the reader."""
+    if not threaded:
+        yield from map(work, jobs)
+        return
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with ThreadPoolExecutor(count := min(cores, MOST_THREADS)) as pool:
+        pending = deque[Future[Done]]()
+        for job in jobs:
+            pending.append(pool.submit(work, job))
+            if len(pending) > count + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def alongside(background: Callable[[], object], work: Callable[[], Done]) -> Done:
+    """Do `work` in this thread while another runs `background`, and wait for both."""
+    with ThreadPoolExecutor(1) as pool:
+        other, done = pool.submit(background), work()
+        other.result()
+    return done
