@@ -201,6 +201,12 @@ def test_a_disk_without_room_for_long_audio_is_not_taken_for_a_bad_file(tmp_path
             assert is_disk_full(caught.value) and caught.value.filename == str(cache_folder("scratch"))
 
 
+def test_a_scratch_folder_that_cannot_be_made_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("AGENT_CACHE_DIR", str(source := save(noise(3), tmp_path / "a.wav", "PCM_16")))
+    with on_disk_from(10_000), pytest.raises(OSError, match=r"AGENT_CACHE_DIR.*scratch"):
+        read(source)
+
+
 def test_one_changed_sample_outside_the_footprint_is_found_on_the_disk():
     clip = noise(4)
     with on_disk_from(10_000):

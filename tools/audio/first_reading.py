@@ -13,12 +13,11 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from tools.audio import containers, speakers
+from tools.audio import containers, scratch, speakers
 from tools.audio.clip import Clip, Samples
 from tools.audio.picture import is_film
 from tools.audio.reading import MAX_SAMPLES, Source, collected
 from tools.errors import InputError
-from tools.storage import is_disk_full
 
 _BLOCK_FRAMES = 1 << 16
 
@@ -41,9 +40,9 @@ def read(path: Path) -> Clip:
             codec = container.streams.audio[0].codec_context
             channels, rate_hz = codec.channels, codec.sample_rate
             return Clip(collected(_ffmpeg_blocks(container), channels), rate_hz)
+    except scratch.ScratchError:
+        raise
     except (av.FFmpegError, OSError, ValueError, TypeError, IndexError, AttributeError) as error:
-        if is_disk_full(error):
-            raise
         raise InputError(f"{path} cannot be read as audio: {getattr(error, 'strerror', None) or error}") from error
 
 

@@ -18,7 +18,6 @@ from tools.audio.decoding import Decoder, Shape, has_picture
 from tools.audio.spans import Span, tiles
 from tools.audio.speakers import Layout, usual
 from tools.errors import InputError
-from tools.storage import is_disk_full
 
 MAX_CHANNELS = 8
 MAX_DURATION_S = 2 * 3600
@@ -59,9 +58,9 @@ def load(path: Path, track: int | None = None) -> tuple[Clip, Source]:
             (shape, Clip(collected((block for _, block in blocks), len(shape.layout)), shape.rate_hz))
             for shape, blocks in groupby(reader.blocks(), lambda pair: pair[0])
         ]
+    except scratch.ScratchError:
+        raise
     except (av.FFmpegError, OSError, ValueError) as error:
-        if is_disk_full(error):
-            raise
         raise InputError(f"{path} cannot be read as audio: {getattr(error, 'strerror', None) or error}") from error
     if not any(clip.frames for _, clip in runs):
         raise InputError(f"{path} holds no audio")

@@ -16,7 +16,7 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import NDArray
 
-from tools.storage import cache_folder, is_disk_full
+from tools.storage import cache_folder
 
 Samples = NDArray[np.floating[Any]]
 LARGE_SAMPLES = 1 << 24  # 190 s of CD audio
@@ -24,6 +24,10 @@ BLOCK_FRAMES = 1 << 17
 SPARE_BYTES = 1 << 28  # This much of the disk is left for the run's own files.
 _RESIDENT_BYTES = 1 << 25
 _FAULT_BYTES = 1 << 21  # Reading one sample can bring in this much.
+
+
+class ScratchError(OSError):
+    """The scratch folder is full or cannot be written to, which is no fault of the audio."""
 
 
 class _Mappings:
@@ -73,11 +77,11 @@ class Store:
         if not is_large(channels, frames):
             self._held = np.zeros(self._shape, np.float32, "F" if interleaved else "C")
             return
-        self._folder, self._size_bytes = cache_folder("scratch"), 4 * channels * frames
+        self._size_bytes = 4 * channels * frames
         with self._explaining():
-            if shutil.disk_usage(self._folder).free < self._size_bytes + SPARE_BYTES:
+            if shutil.disk_usage(folder := cache_folder("scratch")).free < self._size_bytes + SPARE_BYTES:
                 raise OSError(errno.ENOSPC, "No space left on device")
-            self._held = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115 (closed by `finished`)
+            self._held = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (closed by `finished`)
             self._held.truncate(self._size_bytes)
 
     def put(self, start: int, samples: Samples, channel: int = 0) -> None:
@@ -112,10 +116,9 @@ class Store:
         try:
             yield
         except OSError as error:
-            if not is_disk_full(error):
-                raise
             need = f"long audio needs {self._size_bytes / 1e6:.0f} MB more here; AGENT_CACHE_DIR moves this folder"
-            raise OSError(error.errno, f"{error.strerror} ({need})", str(self._folder)) from error
+            place = error.filename or str(cache_folder("scratch"))
+            raise ScratchError(error.errno, f"{error.strerror}: {need}", place) from error
 
 
 def joined(blocks: Iterable[Samples], channels: int, frames: int, interleaved: bool = False) -> Samples:
