@@ -38,9 +38,10 @@ def _recording(folder: Path, minutes: int, suffix: str) -> Path:
 
 def _both(source: Path, steps: material.Steps, chain: str) -> tuple[Cost, Cost]:
     folder, ours, theirs = source.parent, source.with_stem("ours"), source.with_stem("theirs")
+    depth = ["-sample_fmt", "s16"] if source.suffix == ".flac" else []  # After a filter, ffmpeg would write 24 bits.
     costs = (
         _edited(folder, 1, "--audio", source, "--plan", material.plan(folder, steps), "--output", ours, weigh=True),
-        _ran(folder, [*FFMPEG, "-i", source, "-af", chain, theirs], weigh=True),
+        _ran(folder, [*FFMPEG, "-i", source, "-af", chain, *depth, theirs], weigh=True),
     )
     if abs(soundfile.info(ours).duration - soundfile.info(theirs).duration) > 0.2:
         sys.exit("the agent and ffmpeg made results of different lengths")
