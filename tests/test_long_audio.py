@@ -35,14 +35,21 @@ def long_from(samples):
     return patch("tools.audio.clip.LONG_SAMPLES", samples)
 
 
+@contextmanager
+def on_disk_from(samples):
+    with long_from(samples // 2), patch.multiple(scratch, LARGE_SAMPLES=samples, BLOCK_FRAMES=777):
+        yield
+
+
 def in_parts(clip, *edges):
     return Clip.joined([clip.holding(each.copy()) for each in np.split(clip.samples, sorted(edges), 1)])
 
 
+@pytest.mark.parametrize("held", [partial(long_from, 3000), partial(on_disk_from, 6000)])
 @given(FORMATS, plans(ANY))
-def test_a_plan_gives_the_same_samples_and_verdicts_on_audio_that_counts_as_long(form, patches):
+def test_a_plan_gives_the_same_samples_and_verdicts_on_audio_that_counts_as_long(held, form, patches):
     short = rounds(list(inputs(*form).values()), *patches, captioning=False)
-    with long_from(3000):
+    with held():
         long = rounds(list(inputs(*form).values()), *patches, captioning=False)
     assert (long.output.clip.sha256, long.output.footprint) == (short.output.clip.sha256, short.output.footprint)
     assert failures(long) == failures(short)
@@ -112,12 +119,6 @@ def test_sharing_memory_does_not_hide_a_change_outside_the_footprint():
     assert not untouched.passed
 
 
-@contextmanager
-def on_disk_from(samples):
-    with long_from(samples // 2), patch.multiple(scratch, LARGE_SAMPLES=samples, BLOCK_FRAMES=777):
-        yield
-
-
 def files_of(clip):
     """Return the mappings that hold the clip's parts, with None for a part that is in memory."""
     found = []
@@ -136,15 +137,6 @@ WHOLE_FILE = [
     step("cut", target={"start_s": 20, "for_s": 4}),
     step("fade", direction="out"),
 ]
-
-
-@given(FORMATS, plans(ANY))
-def test_a_plan_gives_the_same_samples_and_verdicts_on_audio_that_lies_on_the_disk(form, patches):
-    short = rounds(list(inputs(*form).values()), *patches, captioning=False)
-    with on_disk_from(6000):
-        large = rounds(list(inputs(*form).values()), *patches, captioning=False)
-        assert (large.output.clip.sha256, large.output.footprint) == (short.output.clip.sha256, short.output.footprint)
-    assert failures(large) == failures(short)
 
 
 def test_whole_file_edits_never_hold_the_recording_in_memory_and_free_their_files(tmp_path):
