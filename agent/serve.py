@@ -35,10 +35,12 @@ def _main() -> int:
     if config.planner.base_url and not config.backends and not config.captioner.models:
         raise InputError("this config names a server that is already running, so there is nothing to start")
     from agent.batch.runner import notify
+    from agent.models.downloads import fetch_all
     from agent.models.startup import prepared, start_captioner, start_planner, start_workers
     from tools.backends.workers.launch import load, shared
 
     config, _ = prepared(config, notify)
+    fetch_all(config, notify)
     with ExitStack() as servers:
         ports, flags, planner = {}, "", None
         if not config.planner.base_url:

@@ -254,7 +254,7 @@ def test_pe_frame_reads_the_text_before_its_last_norm_unless_told(tmp_path, text
     assert np.isfinite(scores).all()
 
 
-def test_yamnets_mel_bank_is_torchaudios():
-    from torchaudio.functional import melscale_fbanks
+def test_yamnets_mel_bank_is_the_usual_one():
+    from transformers.audio_utils import mel_filter_bank
 
-    assert np.allclose(mel_bank(), melscale_fbanks(257, 125, 7500, 64, 16000), atol=1e-4)
+    assert np.allclose(mel_bank(), mel_filter_bank(257, 64, 125, 7500, 16000), atol=1e-4)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from agent.config import Config
-from agent.models import placement, startup
+from agent.models import downloads, placement, startup
 from agent.models.clients import Models, ServedPlanner
 from tools.audio.library import Library
 from tools.backends.client import Worker
@@ -34,6 +34,7 @@ class Servers:
         self.close()  # Workers that started alone were placed on the GPUs as if there were no planner.
         logs, notify = self._logs, self._notify
         config, missing = startup.prepared(self._config, notify)
+        downloads.fetch_all(config, notify)
         with ExitStack() as stack:
             planner = startup.start_planner(config, logs / "planner.log", stack, notify)
             captioner = startup.start_captioner(config, logs / "captioner.log", stack, notify)

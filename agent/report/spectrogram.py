@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from tools.audio import reading
 from tools.audio.clip import Clip, Samples
+from tools.audio.spans import Span
 
 WIDTH, HEIGHT = 640, 96
 WINDOW_S = 0.04
@@ -32,8 +33,12 @@ class Picture:
 
 def of_clip(clip: Clip) -> Picture:
     size = _window(clip.rate_hz)
-    samples = clip.fitted(max(size, clip.frames)).samples
-    windows = np.lib.stride_tricks.sliding_window_view(samples, size, 1)[:, _starts(clip.frames, size)]
+    starts = _starts(clip.frames, size)
+    if clip.is_large:  # Slicing lets go of the pages that were read.
+        windows = np.stack([clip[Span(start, start + size)].samples.copy() for start in starts], 1)
+    else:
+        samples = clip.fitted(max(size, clip.frames)).samples
+        windows = np.lib.stride_tricks.sliding_window_view(samples, size, 1)[:, starts]
     mono = windows[0] if clip.channels == 1 else windows[clip.mixable].mean(0)
     return Picture(_png(_shades(mono, clip.rate_hz)), clip.duration_s)
 
