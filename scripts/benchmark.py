@@ -6,8 +6,15 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import benchmark_install
+import benchmark_listening
+import benchmark_long
+import benchmark_rows
 from benchmark_measures import cost, spent
-from benchmark_rows import ROWS, WITH_MODELS, Figure
+from benchmark_rows import Figure
+
+ROWS = benchmark_rows.ROWS | benchmark_long.ROWS | benchmark_listening.ROWS | benchmark_install.ROWS
+APART = ("warm", "install", "first_run")  # These need the planner or a fresh install, and so gigabytes of downloads.
 
 
 def show(figure: Figure) -> None:
@@ -39,7 +46,7 @@ def measure(names: Sequence[str], share: float) -> int:
     missed = False
     for name in names:
         with tempfile.TemporaryDirectory(prefix="benchmark-") as folder:
-            for figure in (ROWS | WITH_MODELS)[name](Path(folder), share):
+            for figure in ROWS[name](Path(folder), share):
                 show(figure)
                 missed |= not figure.met
     return int(missed)
@@ -51,14 +58,14 @@ def main() -> int:
     add = rows.add_parser("watch", help="run a command, and report on it and on the run that it writes").add_argument
     add("folder", type=Path, metavar="RUN_FOLDER")
     add("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="without one, only the folder is read")
-    texts = {name: row.__doc__ for name, row in (ROWS | WITH_MODELS).items()}
-    for name, text in (texts | {"all": f"all but watch and {', '.join(WITH_MODELS)}"}).items():
+    everything = f"all but watch, {', '.join(APART)}"
+    for name, text in ({name: row.__doc__ for name, row in ROWS.items()} | {"all": everything}).items():
         add = rows.add_parser(name, help=text).add_argument
         add("--share", type=float, default=1, help="of the full size, for a quick look (default: 1)")
     args = parser.parse_args()
     if args.row == "watch":
         return watch(args.folder, args.command)
-    return measure(list(ROWS) if args.row == "all" else [args.row], args.share)
+    return measure([name for name in ROWS if name not in APART] if args.row == "all" else [args.row], args.share)
 
 
 if __name__ == "__main__":

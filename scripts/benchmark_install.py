@@ -1,4 +1,4 @@
-"""The measures of a fresh checkout, with empty caches. They download gigabytes, so `all` leaves them out."""
+"""The measures of a fresh checkout, with empty caches. They download gigabytes."""
 
 import json
 import os
@@ -14,13 +14,12 @@ from pathlib import Path
 from benchmark_rows import ROOT, Figure
 
 EXAMPLES = ROOT / "examples/test.jsonl"
-PROMPTS = "reading the prompts"
 # Each phase begins with the first words that the user sees of it.
 PHASES = {
     "Downloading": "downloading",
     "Converting": "converting the planner",
     "Starting": "starting the models",
-    "The planner reads": PROMPTS,
+    "The planner reads": "reading the prompts",
     "Editing": "editing",
 }
 
@@ -39,9 +38,9 @@ def first_run(folder: Path, share: float) -> Iterator[Figure]:
     statuses = Counter(json.loads(path.read_bytes())["status"] for path in results)
     edited = statuses["verified"] + statuses["unverified"] == len(EXAMPLES.read_text("utf-8").splitlines())
     yield Figure("The examples", _listed(statuses, "{1} {0}"), "all edited", edited)
-    total_s = install_s + sum(phases_s.values()) - phases_s.get(PROMPTS, 0)
+    total_s = install_s + sum(phases_s.values())
     value = f"{total_s:.0f} s ({_listed({'installing': install_s} | phases_s, '{0} {1:.0f}')})"
-    yield Figure(f"Fresh checkout to the examples edited, apart from {PROMPTS}", value, "360 s", total_s <= 360)
+    yield Figure("Fresh checkout to the examples edited", value, "360 s", total_s <= 360)
     sizes_gb = {name: _size_gb(folder / name) for name in ("checkout", "hub", "cache")}
     value = f"{sum(sizes_gb.values()):.1f} GB ({_listed(sizes_gb, '{0} {1:.1f}')})"
     yield Figure("Disk after the first run", value, "20 GB, as the README says", sum(sizes_gb.values()) <= 20)

@@ -211,5 +211,4 @@ def _part(count: int, share: float) -> int:
     return max(1, round(count * share))
 
 
-ROWS = {row.__name__: row for row in (start, cold, ffmpeg, length, items, disk, workers, hour)}
-WITH_MODELS = {"warm": warm}
+ROWS = {row.__name__: row for row in (start, cold, ffmpeg, length, items, disk, workers, hour, warm)}

@@ -149,7 +149,7 @@ def _gguf(model: LanguageModel, folder: Path) -> Path:
     with FileLock(file.with_suffix(".lock")):
         if not file.exists():
             with replacing(file) as draft:
-                # Convert in a separate process, so that torch and several gigabytes are freed afterwards.
+                # Convert in a separate process, so that its gigabytes of memory are freed afterwards.
                 command = [sys.executable, "-m", "tools.backends.llm.quantise", str(folder), str(draft), model.quantise]
                 if subprocess.run(command, check=False).returncode:
                     raise BackendError(f"{model.id} could not be converted to GGUF")
