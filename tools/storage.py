@@ -10,13 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 DRAFT = ".partial-"  # A file's name has this prefix while it is being written.
 
 
 def cache_folder(name: str) -> Path:
-    folder = Path(os.environ.get("AGENT_CACHE_DIR") or user_cache_path("audio-editing-agent")) / name
+    if not (root := os.environ.get("AGENT_CACHE_DIR")):
+        from platformdirs import user_cache_dir  # A worker's own environment lacks it, and is told the folder.
+
+        root = user_cache_dir("audio-editing-agent")
+    folder = Path(root) / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

@@ -1,7 +1,6 @@
 """Replay the items of a run, and say what differs."""
 
 import multiprocessing
-import os
 import signal
 import time
 from collections import Counter
@@ -18,6 +17,7 @@ from tqdm import tqdm
 from agent.reproduce import changes, distances, item, run
 from agent.reproduce.item import Replayed, ReplayJob
 from agent.runs import manifest
+from tools.audio.threads import usable_cores
 from tools.errors import AgentError, InputError, readable
 
 ITEMS_FOR_A_PROCESS = 8  # Fewer items do not repay the cost of starting a process.
@@ -77,8 +77,7 @@ def _chosen(recorded: run.Run, wanted: Sequence[str]) -> list[str]:
 
 
 def _workers(items: int) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores, MOST_WORKERS, items // ITEMS_FOR_A_PROCESS))
+    return max(1, min(usable_cores(), MOST_WORKERS, items // ITEMS_FOR_A_PROCESS))
 
 
 def _each(task: ReplayJob, ids: Sequence[str], workers: int, stack: ExitStack) -> Iterator[Replayed]:

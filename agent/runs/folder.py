@@ -166,7 +166,8 @@ def _real(path: Path) -> Path:
 def fingerprint(item: Item, config: Config, plan: Plan | None = None) -> str:
     """Hash all that a result depends on and that a user may change between runs."""
     # Leave out the settings that one changes to get a stopped run going again, so that its work is kept.
-    reaching = {"base_url", "port", "api_key_env", "request_timeout_s", "start_timeout_s"}
+    reaching: Any = dict.fromkeys(("base_url", "port", "api_key_env", "request_timeout_s", "start_timeout_s"), True)
+    reaching |= {"models": {"__all__": {"rewinds"}}}  # It changes only the speed.
     left_out: Any = {"cache": True, "name": True, "patience_s": True, "planner": reaching, "captioner": reaching}
     settings = config.model_dump(mode="json", exclude=left_out) | {"captioner_served": bool(config.captioner.base_url)}
     optional = [*([plan.model_dump(mode="json")] if plan else []), *([item.track] if item.track else [])]
@@ -176,8 +177,9 @@ def fingerprint(item: Item, config: Config, plan: Plan | None = None) -> str:
 def _first_fingerprint(item: Item, config: Config) -> str:
     """Compute the fingerprint as the earliest run folders hold it, from the settings that existed then."""
     guidance = {"guidance": {"heard_rubrics"}}
-    planner = {"base_url": True, **guidance, "models": {"__all__": guidance}}
-    left_out: Any = {"cache": True, "name": True, "patience_s": True, "planner": planner}
+    planner = {"base_url": True, **guidance, "models": {"__all__": {**guidance, "rewinds": True}}}
+    captioner = {"models": {"__all__": {"rewinds"}}}
+    left_out: Any = {"cache": True, "name": True, "patience_s": True, "planner": planner, "captioner": captioner}
     return digest(_hashes(item), item.instructions, config.model_dump(mode="json", exclude=left_out))
 
 

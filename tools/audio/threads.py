@@ -11,13 +11,16 @@ Done = TypeVar("Done")
 MOST_THREADS = 4  # Each holds a block, so this bounds the memory.
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def mapped(work: Callable[[Job], Done], jobs: Iterable[Job], threaded: bool = True) -> Iterator[Done]:
     """Yield the result of each job in order, working only a few jobs ahead of the reader."""
     if not threaded:
         yield from map(work, jobs)
         return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with ThreadPoolExecutor(count := min(cores, MOST_THREADS)) as pool:
+    with ThreadPoolExecutor(count := min(usable_cores(), MOST_THREADS)) as pool:
         pending = deque[Future[Done]]()
         for job in jobs:
             pending.append(pool.submit(work, job))

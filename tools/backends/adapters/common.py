@@ -1,7 +1,6 @@
 """These helpers prepare audio and models for several adapters."""
 
 import math
-import os
 from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
@@ -13,6 +12,7 @@ from tools.audio.clip import Clip, Samples
 from tools.audio.levels import db_to_gain, window
 from tools.audio.measures import active_level_db, sounding
 from tools.audio.spans import Span
+from tools.audio.threads import usable_cores
 from tools.backends.workers.gpu_memory import with_shorter_windows
 
 SPEECH_RATE_HZ = 16000
@@ -53,8 +53,7 @@ def on_device(model: Any) -> Any:
 
 def threads() -> int:
     """Count the cores that this process may use. The engines' own counts include those that it may not."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MOST_THREADS)
+    return min(usable_cores(), MOST_THREADS)
 
 
 def onnx_session(path: object) -> Any:

@@ -6,6 +6,8 @@ import threading
 
 import xllamacpp
 
+from tools.audio.threads import usable_cores
+
 PROMPTS = 2  # The planner takes turns between those for rubrics and for plans.
 
 
@@ -13,10 +15,6 @@ def has_accelerator() -> bool:
     kinds = xllamacpp.ggml_backend_dev_type
     cards = (kinds.GGML_BACKEND_DEVICE_TYPE_GPU, kinds.GGML_BACKEND_DEVICE_TYPE_IGPU)
     return any(device["type"] in cards for device in xllamacpp.get_device_info())
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def draft_from_prompt(params: xllamacpp.CommonParams) -> None:

@@ -152,4 +152,7 @@ def _sharing_our_code(stack: ExitStack) -> dict[str, str]:
     """Return variables that let another environment import `tools`, but no other package from ours."""
     folder = stack.enter_context(tempfile.TemporaryDirectory())
     Path(folder, "tools").symlink_to(tools.__path__[0])
-    return {"PYTHONPATH": os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))}
+    return {
+        "PYTHONPATH": os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")])),
+        "AGENT_CACHE_DIR": str(cache_folder("")),
+    }
