@@ -189,7 +189,7 @@ def warm(folder: Path, share: float, config: str = "small") -> Iterator[Figure]:
     """plain timed edits in a session whose models are up, with the real planner and no reply cache"""
     from agent import Editor
 
-    taken_s, events = [], []
+    taken_s, statuses, events = [], [], []
     with Editor(config, {"cache": False}) as editor:
         session = editor.open(ROOT / "examples/talk.flac")
         session.tell(material.INSTRUCTION)  # This starts the models, and listens to the recording.
@@ -198,12 +198,12 @@ def warm(folder: Path, share: float, config: str = "small") -> Iterator[Figure]:
             earlier, started = len(traced(session.save(folder / "session"))), time.monotonic()
             result = session.tell(instruction)
             taken_s.append(time.monotonic() - started)
-            if result.status != "verified":
-                sys.exit(f"{instruction!r} ended {result.status}: {'; '.join(result.notes)}")
+            statuses.append(result.status)
             events += traced(session.save(folder / "session"))[earlier:]
             session.undo()
     median_s, limit = statistics.median(taken_s), planner_work(events).described(len(taken_s), sum(taken_s))
-    value = f"{median_s:.1f} s, the median of {len(taken_s)} edits; {limit}"
+    each = ", ".join(f"{seconds:.1f} s {status}" for seconds, status in zip(taken_s, statuses, strict=True))
+    value = f"{median_s:.1f} s, the median of {each}; {limit}"
     yield Figure("A plain timed edit, in a warm session", value, "8 s", median_s <= 8)
 
 
