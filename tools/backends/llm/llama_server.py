@@ -17,16 +17,6 @@ def has_accelerator() -> bool:
     return any(device["type"] in cards for device in xllamacpp.get_device_info())
 
 
-def draft_from_prompt(params: xllamacpp.CommonParams) -> None:
-    """Guess that two tokens go on as they last did, since most of a reply is JSON that the examples have too.
-
-    The model checks each guess. With three guesses, it takes four tokens at once, which suits the CPU's kernels.
-    """
-    params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
-    params.speculative.ngram_simple.size_n = 2
-    params.speculative.ngram_simple.size_m = 3
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--file", required=True)
@@ -46,8 +36,6 @@ def main() -> None:
     params.port = args.port
     params.n_parallel = PROMPTS if args.rewinds else 1
     params.n_ctx = args.context_tokens * params.n_parallel
-    if args.rewinds:
-        draft_from_prompt(params)
     params.cache_ram_mib = int(os.environ.get("LLAMA_ARG_CACHE_RAM", 0))
     params.slot_save_path = args.prefixes + os.sep if args.prefixes else ""
     params.mmproj.path = args.projector or ""
