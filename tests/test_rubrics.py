@@ -208,6 +208,15 @@ def test_a_rubric_that_only_keeps_a_part_isolates_it():
     )
 
 
+@pytest.mark.parametrize(("landmark", "status"), [("greene", "verified"), ("purple", "failed")])
+def test_a_place_may_name_a_word_that_was_transcribed_with_another_spelling(landmark, status):
+    place = {"after": landmark}
+    planner = Replying(
+        [{"added": "audio2", "place": place}], [call("insert", add=["audio2"], place=place, on="audio1")]
+    )
+    assert edited([TALK, tone(3000, 1)], planner, **LISTENERS).status == status
+
+
 def test_a_sound_that_is_absent_gets_no_other_removed():
     planner = Replying([{"removed": "siren"}], [call("remove", "whistle")], [call("remove", "siren")])
     outcome = edited(SCENE, planner, **LISTENERS)

@@ -7,9 +7,9 @@ from typing import Any
 from agent.planner.observation import Observation
 from agent.planner.schemas import RELATIONS, Schema, definition_of
 from tools.errors import ToolError
-from tools.scene import lookup, terms, topics
+from tools.scene import lookup, terms
+from tools.scene.finder import Finder
 from tools.scene.target import Target
-from tools.text.descriptions import word_stems
 
 WHOLE = ("all", "everything")
 
@@ -30,9 +30,10 @@ def _landmark(value: Any, observation: Observation, on: str | None) -> Any:
     """Resolve what a place lies beside. Only here may a name mean a spoken word, as "dog" may be said but not heard."""
     target = _target(value, observation, on)
     if isinstance(value, str) and target == {"name": value} and not observation.step_ids:
-        scenes = [observation.context.scene(take.clip) for take in observation.before.workspace.originals.values()]
-        said = [topics.text_of(sentence) for scene in scenes for sentence in scene.parts.sentences]
-        return {"words": value} if word_stems(value) <= word_stems(" ".join(said)) else target
+        for take in observation.before.workspace.originals.values():
+            with suppress(ToolError):
+                if Finder(observation.context.scene(take.clip)).phrase(value):
+                    return {"words": value}
     return target
 
 
