@@ -19,8 +19,7 @@ from test_scoring import QUIETER, TONE, listen, record
 from agent import cli, mmae
 from agent.challenge.scoring import benchmark
 from agent.challenge.scoring.records import Record, Task
-from agent.models import downloads
-from tools.backends import cards, models
+from tools.backends import cards, models, progress
 from tools.backends.llm import servers
 
 
@@ -113,7 +112,7 @@ def test_it_starts_the_judge_on_the_cards_only_after_the_editing(world, llm, mon
         yield server.endpoint(judge.url, model.id)
 
     monkeypatch.setattr(cards, "recent_cards_gb", lambda: {"small": 24, "a": 45, "b": 45})
-    monkeypatch.setattr(downloads, "download_gb", lambda _: 0)
+    monkeypatch.setattr(progress, "download_gb", lambda _: 0)
     monkeypatch.setattr(models, "fetch", lambda model: steps.append(("fetch", len(llm.requests))))
     monkeypatch.setattr(servers, "require_vllm", lambda _: None)
     monkeypatch.setattr(servers, "serving", vllm)
