@@ -12,7 +12,7 @@ from tools.audio.clip import Clip, Samples
 from tools.audio.measures import pitch_shift_semitones
 from tools.audio.spans import Span, complement, intersection, shared_frames, union
 from tools.audio.take import Take
-from tools.audio.timemap import Piece
+from tools.audio.timemap import Piece, in_common
 
 WINDOW_S, BLOCK_S = 0.1, 30
 AUDIBLE_DB = 22  # Windows further than this below a stretch's loud ones are not judged.
@@ -208,11 +208,8 @@ class Fate:
             sources.setdefault(piece.origin.source, []).append(piece)
         for old in self._lowest_pieces():
             for new in sources.get(old.origin.source, []):
-                start_s, end_s = max(old.origin.start_s, new.origin.start_s), min(old.origin.end_s, new.origin.end_s)
-                if end_s - start_s > 0.002 and self._descends(new, old):
-                    spans = old.place(start_s, end_s), new.place(start_s, end_s)
-                    if all(span.frames for span in spans):
-                        yield Pair(*spans, old.backwards != new.backwards, new.origin.copy != old.origin.copy)
+                if (shared := in_common(old, new)) and self._descends(new, old):
+                    yield Pair(*shared, new.origin.copy != old.origin.copy)
 
     def _descends(self, new: Piece, old: Piece) -> bool:
         """Return whether `new` comes from `old`. A copy that was there before counts as audio of its own."""

@@ -114,3 +114,12 @@ def spans_of(pieces: TimeMap, anchors: Iterable[Anchor]) -> list[Span]:
         and (piece.origin.source, piece.origin.copy) == (anchor.source, anchor.copy)
     )
     return union(places, bridge=2)  # stretched pieces round to the frame
+
+
+def in_common(old: Piece, new: Piece) -> tuple[Span, Span, bool] | None:
+    """Return where the audio that two pieces of a source share lies in each, and whether it was turned round."""
+    start_s, end_s = max(old.origin.start_s, new.origin.start_s), min(old.origin.end_s, new.origin.end_s)
+    if end_s - start_s <= 0.002:
+        return None
+    was, now = old.place(start_s, end_s), new.place(start_s, end_s)
+    return (was, now, old.backwards != new.backwards) if was.frames and now.frames else None

@@ -41,15 +41,8 @@ def stem(product: Product, step_id: str, now: Take) -> Clip:
 
 def _pairs(then: timemap.TimeMap, now: Take) -> list[tuple[Span, Span, bool]]:
     """Return where each stretch of the earlier audio lay and lies, and whether it was turned round."""
-    found = []
-    for new in now.pieces:
-        for old in then:
-            start_s, end_s = max(old.origin.start_s, new.origin.start_s), min(old.origin.end_s, new.origin.end_s)
-            if _descends(new, old) and end_s - start_s > 0.002:
-                found.append((old.place(start_s, end_s), new.place(start_s, end_s), old.backwards != new.backwards))
-    return sorted(
-        {each for each in found if each[0].frames and each[1].frames}, key=lambda each: (-each[1].frames, each)
-    )
+    found = {timemap.in_common(old, new) for new in now.pieces for old in then if _descends(new, old)}
+    return sorted(filter(None, found), key=lambda each: (-each[1].frames, each))
 
 
 def _descends(new: timemap.Piece, old: timemap.Piece) -> bool:
