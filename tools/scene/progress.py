@@ -1,6 +1,7 @@
 """Take a long recording piece by piece, and show a person at a terminal how far the listening has got."""
 
 from collections.abc import Iterable, Sequence
+from threading import RLock
 from typing import TypeVar
 
 from tools.audio.clip import Clip
@@ -17,6 +18,7 @@ def shown(items: Sequence[Item], doing: str, clip: Clip) -> Iterable[Item]:
         return items
     from tqdm import tqdm
 
+    tqdm.set_lock(RLock())  # Its own lock is a semaphore, which an item's process would leak when it is ended.
     return tqdm(items, doing, unit="part", delay=QUIET_S, leave=False, disable=None)
 
 
