@@ -1,9 +1,7 @@
 """Turn a SmolLM2 or SmolLM3 checkpoint into a GGUF file that llama.cpp loads."""
 
 import json
-import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,10 +12,11 @@ from gguf.utility import SafetensorsLocal
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from tools.audio import threads
+
 # This maps each `model_type` to llama.cpp's name for the way its text is split before it is tokenised.
 PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "llama-bpe"}
 PIECE_BYTES = 2**18  # A piece of this size stays in the processor's cache.
-MOST_THREADS = 4
 
 
 def convert(checkpoint: Path, destination: Path, quantisation: str) -> None:
@@ -32,7 +31,7 @@ def convert(checkpoint: Path, destination: Path, quantisation: str) -> None:
     total = sum(tensor.data_range.size for tensor in tensors.values())
     print("Converting the planner. This is done only once.", file=sys.stderr)
     bar = tqdm(total=total, bar_format="{percentage:3.0f}%|{bar}| [{elapsed}<{remaining}]", smoothing=0, disable=None)
-    with bar, ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as threads:
+    with bar:
         for name, tensor in tensors.items():
             # The embedding doubles as the output layer, where 4 bits cost the most.
             kind = "F32" if len(tensor.shape) == 1 else "Q8_0" if "embed_tokens" in name else quantisation
@@ -41,7 +40,7 @@ def convert(checkpoint: Path, destination: Path, quantisation: str) -> None:
             if count := heads.get(name.split(".")[-2]):
                 rows = _interleave_rotary_pairs(rows, count)
             pieces = np.array_split(rows, rows.size // PIECE_BYTES + 1) if rows.ndim > 1 else [rows]
-            weights = np.concatenate(list(threads.map(partial(_recoded, source, stored), pieces)))
+            weights = np.concatenate(list(threads.mapped(partial(_recoded, source, stored), pieces)))
             writer.add_tensor(names.get_name(name, (".weight",)), weights, raw_dtype=stored)
             bar.update(rows.size)
         writer.write_header_to_file()
