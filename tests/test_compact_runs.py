@@ -5,6 +5,7 @@ import shutil
 import tarfile
 from contextlib import closing
 from datetime import UTC, datetime
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -26,6 +27,8 @@ from agent.trace import audio, reader
 from agent.trace.writer import Trace
 from tools.audio.clip import Clip
 from tools.audio.reading import read
+from tools.backends import wire
+from tools.backends.client import EDITION, Backends, Worker
 
 WEIGHTS = 'id = "lab/model"\nrevision = "abc"\nlicence = "MIT"\nreleased = "2026-10-31"\nevidence = "its paper"\n'
 MUTE = {"tool": "mute", "target": {"start_s": 1, "end_s": 1.5}}
@@ -79,14 +82,14 @@ def test_the_manual_is_stored_once_and_every_request_is_read_back_whole(made, ru
     assert len(requests) >= 5 and json.dumps(requests) == json.dumps(made[1])  # The order of keys counts.
     manual = json.dumps(requests[0][0][0]["content"], ensure_ascii=False)
     assert [path.parent.name for path in run.rglob("*.json*") if manual in path.read_text()] == ["shared_prompts"]
-    assert reader.read(run / "items/a")[0].format == 2
+    assert reader.read(run / "items/a")[0].format == 3
 
 
 def test_a_patch_replays_and_one_whose_base_changed_or_is_gone_does_not(run, capsys):
     whole, patch = (audio.find(run / "items/a", sha256) for sha256 in stored(run))
-    assert patch.stat().st_size < whole.stat().st_size / 4
+    assert read(patch).frames < read(whole).frames / 4
     assert replay.main([str(run), "--workers", "1"]) == 0
-    save(noise(3), whole, "FLOAT")
+    save(noise(3), whole)
     assert replay.main([str(run), "--workers", "1"]) == 1
     assert f"changed artifact: {patch.name}" in capsys.readouterr().out
     whole.unlink()
@@ -116,7 +119,7 @@ def test_the_report_links_to_the_manual_and_plays_each_part_of_a_patch(made, run
     details = (run / "items/a/report.js").read_text()
     (copy,) = (path for path in run.glob("shared_prompts/*.txt") if made[1][0][0][0]["content"] in path.read_text())
     assert f"shared_prompts/{copy.name}" in details and "Flip a" in details
-    assert f"{audio.whole_name(stored(run)[0])}#t=0.000," in details and "s, new" in details
+    assert f"{audio.packed_name(stored(run)[0])}#t=0.000," in details and "s, new" in details
 
 
 SAMPLES = st.lists(st.sampled_from([0.0, -0.0, 0.1, 2.5]), max_size=4)
@@ -130,6 +133,43 @@ def test_any_series_of_splices_is_read_back_bit_for_bit(tmp_path_factory, splice
     with Trace(tmp_path_factory.mktemp("item"), Meter(), compact=True) as trace:
         hashes = [trace.keep(Clip(np.array([each, np.negative(each)]), 8000)) for each in versions]
     assert [audio.read(trace.folder, each).sha256 for each in hashes] == hashes
+
+
+@pytest.mark.parametrize(
+    ("odd_sample", "suffix"),
+    [(2.0**-23, ".flac"), (-1, ".flac"), (1, ".wav"), (2.0**-24, ".wav"), (-0.0, ".wav"), (np.nan, ".wav")],
+)
+def test_audio_is_packed_only_if_every_bit_comes_back(tmp_path, odd_sample, suffix):
+    samples = np.rint(noise(5, channels=2).samples * 2**15) / 2**15 + 0
+    samples[1, -1] = odd_sample
+    with Trace(tmp_path, meter := Meter(), compact=True) as trace:
+        sha256 = trace.keep(Clip(samples, 16000))
+    path = audio.find(tmp_path, sha256)
+    assert path.suffix == suffix and audio.read(tmp_path, sha256).sha256 == sha256
+    assert meter.totals.storage_bytes == pytest.approx(path.stat().st_size, abs=100)
+
+
+def separated(mix, stems, folder, edition=EDITION):
+    """Return the stems as a tool gets them from a separator that gives `stems`, and the bytes that the run stores."""
+    with Trace(folder, meter := Meter(), compact=True) as trace:
+        workers = {"speech_separator": Worker(adapter="known", port=0)}
+        backends = Backends(workers, keep=trace.keep, edition=edition)
+        with patch("tools.backends.client._post", lambda *_: wire.encode(stems)):
+            return backends.separator("speech_separator").separate(mix, "speech", [], 0), meter.totals.storage_bytes
+
+
+@pytest.mark.parametrize("level", [0.1, 0.01])
+@pytest.mark.parametrize(("lost_share", "most_share"), [(0, 0.25), (0.1, 0.5)])
+def test_stems_take_a_fraction_of_the_room_and_change_by_next_to_nothing(tmp_path, level, lost_share, most_share):
+    loud, quiet = noise(2, rms=level), noise(2, rms=level / 10, seed=1)
+    mix = loud.holding(loud.samples + quiet.samples)
+    stems = {"target": loud.scaled(1 - lost_share), "rest": quiet}
+    got, size_bytes = separated(mix, stems, tmp_path / "new")
+    exact, whole_bytes = separated(mix, stems, tmp_path / "old", edition=3)
+    assert size_bytes < most_share * whole_bytes
+    for name, stem in stems.items():
+        assert exact[name].equals(stem)
+        assert np.abs(got[name].samples - stem.samples).max() < 10 ** (-85 / 20) * mix.peak
 
 
 def test_audio_that_the_budget_refused_is_no_base_for_a_patch(tmp_path):

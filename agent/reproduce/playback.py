@@ -7,6 +7,7 @@ from typing import Any
 from agent.reproduce.files import Differs, Files
 from agent.reproduce.recording import Called, Recording, key, spoken
 from tools.audio.clip import Clip
+from tools.backends import compact_stems
 from tools.backends.client import Backends, described
 from tools.backends.llm.chat import Chat, Endpoint, Prompt, Reply
 from tools.errors import BackendError, Unavailable
@@ -66,7 +67,8 @@ class RecordedBackends(Backends):
             raise Unavailable(f"no {spoken(capability)} is available")
         if not (call := self.playback.recorded(capability, described(method, arguments))):
             raise _unrecorded(capability, method)
-        return self.playback.revived(call.reply, capability)
+        reply, mix = self.playback.revived(call.reply, capability), self._separated_mix(capability, method, arguments)
+        return compact_stems.restored(reply, mix) if mix else reply
 
 
 @dataclass(frozen=True, kw_only=True)

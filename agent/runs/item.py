@@ -76,13 +76,13 @@ def _traced(item: Item, job: Job) -> ItemResult:
         paths = [readable(str(path)) for path in (earlier.originals if earlier else item.paths)]
         trace.emit(
             ItemBegan(
-                format=2 if job.compact else 1,
+                format=3 if job.compact else 1,
                 id=item.id,
                 instructions=[*item.instructions],
                 paths=paths,
                 seed=seed,
                 author=job.author,
-                edition=EDITION,
+                edition=earlier.history.edition if earlier else EDITION,
                 one_file=bool(item.outputs or job.output),
             )
         )

@@ -118,4 +118,11 @@ def _history(own: Path, began: ItemBegan, inputs: list[InputRead], ended: ItemEn
             )
         )
     track = next((each.track for each in inputs if each.track), None)
-    return History(seed=began.seed, versions=versions, position=len(versions) - 1, reader=inputs[0].reader, track=track)
+    return History(
+        seed=began.seed,
+        versions=versions,
+        position=len(versions) - 1,
+        reader=inputs[0].reader,
+        edition=max(began.edition, history.OLDEST_EDITION),
+        track=track,
+    )

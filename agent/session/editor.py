@@ -124,7 +124,8 @@ class Editor:
             with renderer.meter.paused():
                 models = servers.start_all()
             if not renderer.context.backends.translator:  # The session was opened before the planner was up.
-                renderer.context = models.context(config, seed, trace, for_submission=False)
+                edition = renderer.context.backends.edition
+                renderer.context = models.context(config, seed, trace, for_submission=False).under(edition)
             assert models.planner
             return models.planner(renderer)
 

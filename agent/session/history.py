@@ -2,9 +2,9 @@
 
 import shutil
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from agent.plan.steps import Plan
 from agent.render import Rendering
@@ -12,12 +12,14 @@ from agent.rubrics.outcome import Outcome
 from agent.trace.events import Reader
 from agent.trace.requirements import Verdict
 from agent.validation import decoded, explain
+from tools.backends.client import EDITION
 from tools.context import Defaults
 from tools.errors import InputError
 from tools.storage import replacing, write_text
 
 NAME = "session.json"
 MAX_MB = 200
+OLDEST_EDITION = 3  # Earlier work goes on under this one, since the rules before it find fewer sounds.
 
 
 class Version(BaseModel):
@@ -58,6 +60,7 @@ class History(BaseModel):
     versions: list[Version]  # the first is the untouched audio
     position: int = 0
     reader: Reader = 1
+    edition: Annotated[int, Field(ge=1, le=EDITION)] = OLDEST_EDITION  # It is kept, so that the samples stay the same.
     track: int | None = None
     follows: str | None = None  # in a run's folder, the mark of the item from which it carried on
     originals: list[str] = []  # in a saved session, the user's own files, which a cut list names

@@ -1,8 +1,10 @@
 """Name and read the audio that lies beside a trace, either whole or as a patch to other audio there.
 
 A patch is `<hash>.<base>-<head>-<tail>.wav`. It holds what lies between the base's first `head` and last `tail` frames.
+Whole audio is `<hash>.wav`, or `<hash>.flac` if that format holds it exactly.
 """
 
+import io
 import os
 import re
 from collections import deque
@@ -13,13 +15,17 @@ import numpy as np
 import soundfile
 
 from tools.audio.clip import Clip, Samples
+from tools.audio.encoding import write_sndfile
 from tools.audio.spans import Span
 
 PATCH = re.compile(r"([0-9a-f]{16})\.([0-9a-f]{16})-([0-9]+)-([0-9]+)\.wav")
+PACKED = re.compile(r"([0-9a-f]{16})\.flac")
 MOST_LEVELS = 2  # of patches on patches. Each adds up to two players to a step in the report.
 LEAST_SAVING = 0.25
 _MOST_BASES = 4
 _BLOCK_FRAMES = 1 << 14
+_FLAC_STEPS = np.float32(2**23)
+_FLAC_MOST_HZ = 65535  # Above this, libsndfile refuses some rates.
 
 
 class Stretch(NamedTuple):
@@ -55,9 +61,26 @@ def whole_name(sha256: str) -> str:
     return f"{sha256[:16]}.wav"
 
 
+def packed_name(sha256: str) -> str:
+    return f"{sha256[:16]}.flac"
+
+
+def packed(clip: Clip) -> bytes | None:
+    """Return the clip as FLAC, if that gives back every bit. It does for stems, and for cuts of most recordings."""
+    if clip.is_large or not clip.frames or clip.channels > 2 or clip.rate_hz > _FLAC_MOST_HZ:
+        return None
+    for block in clip.blocks():
+        steps = np.nan_to_num(block.samples * _FLAC_STEPS).clip(-_FLAC_STEPS, _FLAC_STEPS - 1).astype(np.int32)
+        if _equal_frames(block.samples, steps.astype(np.float32) / _FLAC_STEPS) < block.frames:
+            return None
+    write_sndfile(clip, file := io.BytesIO(), "FLAC", "PCM_24")
+    return file.getvalue()
+
+
 def find(folder: Path, sha256: str) -> Path | None:
-    if (whole := folder / whole_name(sha256)).is_file():
-        return whole
+    for name in (whole_name(sha256), packed_name(sha256)):
+        if (folder / name).is_file():
+            return folder / name
     return next((path for path in folder.glob(f"{sha256[:16]}.*.wav") if PATCH.fullmatch(path.name)), None)
 
 

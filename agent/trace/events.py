@@ -21,7 +21,7 @@ Reader = Literal[1, 2]  # The version of reading files: 1 is tools.audio.first_r
 
 class ItemBegan(Event):
     event: Literal["item_began"] = "item_began"
-    format: Literal[1, 2] = 1  # 2 is a compact trace, which may have shared prompts and patches of audio
+    format: Literal[1, 2, 3] = 1  # 2 is compact, with shared prompts and patches of audio, and 3 has FLAC files too
     id: str
     instructions: list[str]
     paths: list[str]

@@ -13,6 +13,7 @@ from tools.audio.clip import Clip
 from tools.audio.writing import write_float
 from tools.backends.client import LONG_S
 from tools.events import Event
+from tools.storage import replacing
 
 LONG_SHARE = 0.75  # of the storage budget. The rest is for the results of steps.
 
@@ -44,10 +45,19 @@ class Trace:
         if clip.duration_s > LONG_S and self.meter.totals.storage_bytes + size_bytes > LONG_SHARE * budget_bytes:
             return clip.sha256
         if not audio.find(self.folder, clip.sha256):
-            name, held = self._patcher.shortest(clip) if self._patcher else (audio.whole_name(clip.sha256), clip)
-            self.meter.spend_storage(4 * held.channels * held.frames)
-            write_float(held, self.folder / name)
+            self._store(clip)
         return clip.sha256
+
+    def _store(self, clip: Clip) -> None:
+        name, held = self._patcher.shortest(clip) if self._patcher else (audio.whole_name(clip.sha256), clip)
+        size_bytes = 4 * held.channels * held.frames
+        if self._patcher and (flac := audio.packed(clip)) and len(flac) < size_bytes:
+            self.meter.spend_storage(len(flac))
+            with replacing(self.folder / audio.packed_name(clip.sha256)) as draft:
+                draft.write_bytes(flac)
+        else:
+            self.meter.spend_storage(size_bytes)
+            write_float(held, self.folder / name)
 
     def resume(self) -> bool:
         """Take over from a process that died, and say whether it had got as far as reading an input."""

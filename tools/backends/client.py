@@ -11,7 +11,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
 from tools.audio.clip import Clip
 from tools.backends import capabilities as can
-from tools.backends import wire
+from tools.backends import compact_stems, wire
 from tools.backends.llm.chat import Chat
 from tools.backends.models import Model
 from tools.backends.reply_cache import ReplyCache
@@ -21,9 +21,9 @@ from tools.events import ModelCall, Sink
 from tools.storage import derive_seed, digest
 
 RESTART_S = 20
-# This numbers the rules by which sounds are found and separated. A replay follows those of its run, whose models'
-# replies are the only ones that it has.
-EDITION = 3
+# This numbers the rules by which sounds are found, separated and rendered. A replay follows those of its run, whose
+# models' replies are the only ones that it has.
+EDITION = 4
 LONG_S = 300  # Of a step's result that is longer, a run stores only what changed.
 IDENTITY = {"adapter", "options", "packages", "commits", "code"}
 
@@ -102,8 +102,15 @@ class Backends:
             record(reply=None, error=str(error))
             raise
         reply = wire.decode(data)
+        if mix := self._separated_mix(capability, method, arguments):
+            reply = compact_stems.compacted(reply, mix)
         record(reply=wire.plain(reply, lambda clip: {"sha256": self.keep(clip)}), cached=cached)
-        return reply
+        return compact_stems.restored(reply, mix) if mix else reply
+
+    def _separated_mix(self, capability: str, method: str, arguments: Mapping[str, Any]) -> Clip | None:
+        """Return the clip that a call separates, if its stems are recorded in compact form."""
+        is_separator = capability in (can.SPEECH_SEPARATOR, can.STEM_SEPARATOR, can.SOUND_SEPARATOR)
+        return arguments["clip"] if is_separator and method == "separate" and self.edition > 3 else None
 
     @property
     def voice_detector(self) -> can.VoiceDetector:

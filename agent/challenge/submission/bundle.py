@@ -56,8 +56,8 @@ def _whole(file: Path, findings: Findings) -> tuple[str, archive.Source]:
     whole: tuple[str, Callable[[], bytes]]
     if file.name == reader.NAME:
         whole = file.name, lambda: b"".join(reader.whole_lines(file.parent))
-    elif patch := audio.PATCH.fullmatch(file.name):
-        whole = audio.whole_name(patch[1]), lambda: _wav(audio.read(file.parent, patch[1]))
+    elif named := audio.PATCH.fullmatch(file.name) or audio.PACKED.fullmatch(file.name):
+        whole = audio.whole_name(named[1]), lambda: _wav(audio.read(file.parent, named[1]))
     else:
         return file.name, file
     try:
