@@ -51,6 +51,8 @@ class Installer:
         if not self._has("pip"):
             self._run("Making the environment", sys.executable, "-m", "venv", str(self.venv))
         self._run("Updating pip", self.python, "-m", "pip", "install", "--upgrade", "pip")
+        if sys.dont_write_bytecode:  # Otherwise every start would compile all that it imports.
+            self._run("Compiling", self.python, "-m", "compileall", "-q", str(ROOT / "agent"), str(ROOT / "tools"))
         wanted = {*extras, "torch"}
         if sys.platform == "linux" and not wanted & {"gpu", "vllm"} and not self._has("torch"):
             try:
@@ -79,8 +81,9 @@ class Installer:
         return Path(self.python).exists() and not subprocess.run([self.python, "-I", "-c", probe]).returncode
 
     def _pip(self, step: str, *arguments: str) -> None:
-        """Most modules are never imported, so Python is left to compile each on its first use."""
-        self._run(step, self.python, "-m", "pip", "install", "--no-compile", *arguments)
+        """Most modules are never imported, so Python is left to compile each on its first use, if it may keep them."""
+        compiling = "--compile" if sys.dont_write_bytecode else "--no-compile"
+        self._run(step, self.python, "-m", "pip", "install", compiling, *arguments)
 
     def _run(self, step: str, *command: str) -> None:
         started, live = time.monotonic(), sys.stderr.isatty()

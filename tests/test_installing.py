@@ -86,6 +86,12 @@ def test_a_card_gets_pypis_torch(setup, cards, extras):
     assert not any("cpu" in call for call in calls)
 
 
+@pytest.mark.parametrize("forbidden", ["", "1"])
+def test_modules_are_compiled_at_once_only_where_python_may_not_keep_them_later(setup, forbidden):
+    _, calls = setup(PYTHONDONTWRITEBYTECODE=forbidden)
+    assert ("--compile" in calls[-1]) == ("-m compileall -q /agent /tools" in calls) == bool(forbidden)
+
+
 def test_it_installs_again_only_for_a_new_extra_or_after_a_failure(setup):
     done, _ = setup("dev", FAILS="--editable")
     assert (done.returncode, done.stderr.splitlines()[-1]) == (2, "it broke")
