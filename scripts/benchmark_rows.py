@@ -174,7 +174,8 @@ def disk(folder: Path, share: float) -> Iterator[Figure]:
 
     def figure(how: str) -> Figure:
         run, inputs = folder / "run", disk_bytes(recordings)
-        total, audio = (disk_bytes(run.rglob(pattern)) / inputs for pattern in ("*", "*.wav"))
+        total, wav, flac = (disk_bytes(run.rglob(pattern)) / inputs for pattern in ("*", "*.wav", "*.flac"))
+        audio = wav + flac
         value = f"{total:.2f} times the inputs, of which {audio:.2f} is their copies, the steps' audio and the outputs"
         return Figure(f"Disk for {len(recordings):,} items, {how}", value, "5 times", total <= 5)
 

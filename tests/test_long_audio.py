@@ -48,11 +48,44 @@ def in_parts(clip, *edges):
 @pytest.mark.parametrize("held", [partial(long_from, 3000), partial(on_disk_from, 6000)])
 @given(FORMATS, plans(ANY))
 def test_a_plan_gives_the_same_samples_and_verdicts_on_audio_that_counts_as_long(held, form, patches):
-    short = rounds(list(inputs(*form).values()), *patches, captioning=False)
+    """Edition 4 rounds a large effect otherwise, which the next test covers."""
+    short = rounds(list(inputs(*form).values()), *patches, context=Context().under(3), captioning=False)
     with held():
-        long = rounds(list(inputs(*form).values()), *patches, captioning=False)
+        long = rounds(list(inputs(*form).values()), *patches, context=Context().under(3), captioning=False)
     assert (long.output.clip.sha256, long.output.footprint) == (short.output.clip.sha256, short.output.footprint)
     assert failures(long) == failures(short)
+
+
+@pytest.mark.parametrize("target", [{}, {"start_s": 2, "end_s": 50}])
+def test_a_large_effect_is_written_to_the_disk_once_at_most_and_sounds_the_same(tmp_path, target):
+    source = save(noise(60, 16000, 2), tmp_path / "a.wav", "PCM_16")
+    edits = [
+        step("volume", change="quieter", target=target),
+        step("equalise", change="boost", band="bass", target=target),
+    ]
+    expected = rounds(read(source), edits).output
+    with on_disk_from(300_000):
+        clip = read(source)
+        with patch.object(scratch.mappings, "add", wraps=scratch.mappings.add) as written:
+            rendering = rounds(clip, edits, captioning=False)
+        assert written.call_count == 1 and not failures(rendering)
+        assert rendering.output.footprint == expected.footprint
+        assert np.allclose(rendering.output.clip.samples, expected.clip.samples, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("is_brief", [False, True])
+def test_the_tone_of_a_long_target_is_checked_even_where_its_band_is_brief(is_brief):
+    low = tone(100, 1 if is_brief else 40, 4000)
+    clip = chain(noise(5, 4000, rms=0), low, noise(40 - low.duration_s + 1, 4000, rms=0))
+    edits = [step("equalise", change="reduce", band="bass")]
+    with patch("tools.edits.tone.MEASURED_S", 4):
+        (right,) = rounds(clip, edits).runs
+        with patch("tools.edits.tone.through", lambda clip, _: clip.scaled(0.99)):
+            (wrong,) = rounds(clip, edits).runs
+    assert [[check.passed for check in run.checks if check.name == "tone"] for run in (right, wrong)] == [
+        [True],
+        [False],
+    ]
 
 
 @given(st.lists(st.integers(0, 8000), min_size=1, max_size=5), st.integers(0, 9000), st.integers(0, 9000))
@@ -146,7 +179,9 @@ def test_whole_file_edits_never_hold_the_recording_in_memory_and_free_their_file
     with on_disk_from(300_000), small_blocks[0], small_blocks[1]:
         rendering = rounds(clip := read(source), WHOLE_FILE)
         output = rendering.output.clip
-        assert not failures(rendering) and np.allclose(output[Span(0, 99_000)].samples, expected.samples[:, :99_000])
+        assert not failures(rendering) and np.allclose(
+            output[Span(0, 99_000)].samples, expected.samples[:, :99_000], atol=1e-5
+        )
         assert sum(part.duration_s for part, file in zip(output.parts, files_of(output), strict=True) if not file) < 5
         files = [weakref.ref(file) for file in (*files_of(clip), *files_of(output)) if file]
     assert len(files) > 1 and not list(cache_folder("scratch").iterdir())

@@ -105,7 +105,7 @@ def test_a_tool_that_keeps_failing_never_ends_as_a_success(llm, tmp_path):
 
 
 def test_a_bug_in_a_tool_fails_the_item_with_a_traceback(llm, tmp_path, monkeypatch):
-    monkeypatch.setattr(splice, "overwritten", lambda *_: 1 / 0)
+    monkeypatch.setattr(splice, "overwritten", lambda *_, **__: 1 / 0)
     llm.plans(QUIETER)
     item = run_item(llm, tmp_path, CLIP, "Down 6 dB")
     assert item.result.status == "failed"

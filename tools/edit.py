@@ -140,7 +140,8 @@ class Edit:
             end = 0 if self.defaults.keep_timeline else spans[-1].end + self.clip.to_frames(tail_s)
             take = splice.rung(self.lengthened(end), spans, effect, tail_s)
         else:
-            take = splice.overwritten(self.take, [(span, effect(self.clip[span])) for span in spans], fade_s, ceiling)
+            changes = [(span, effect(self.clip[span])) for span in spans]
+            take = splice.overwritten(self.take, changes, fade_s, ceiling, sharing=self.edition > 3)
         fade = self.clip.to_frames(fade_s)
         cores = [Span(s.start + fade, s.end - fade) if s.frames > 4 * fade else s for s in spans]
         cores = union(Span(s.start, min(s.end + self.clip.to_frames(lag_s), self.clip.frames)) for s in cores)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from agent.trace import inputs as kept_inputs
 from agent.trace.events import InputRead, Reader
 from agent.trace.writer import Trace
-from tools.audio import first_reading, reading
+from tools.audio import first_reading, reading, threads
 from tools.audio.clip import Clip
 from tools.audio.reading import Source
 from tools.errors import InputError, readable
@@ -51,7 +52,9 @@ def read_inputs(
         name, notes = f"audio{number}", list(source.notes)
         inputs.notes.extend(f"{readable(inputs.originals[number - 1].name)}: {note}" for note in notes)
         if trace:
-            source = replace(source, path=kept_inputs.keep(trace.folder, name, source.path))
+            keep = partial(kept_inputs.keep, trace.folder, name, source.path)
+            copy = threads.alongside(partial(getattr, clip, "sha256"), keep) if clip.is_long else keep()
+            source = replace(source, path=copy)
             shape = {"rate_hz": clip.rate_hz, "channels": clip.channels, "frames": clip.frames}
             chosen = source.track if source.tracks > 1 else None
             trace.emit(InputRead(name=name, sha256=clip.sha256, reader=reader, track=chosen, notes=notes, **shape))

@@ -27,7 +27,9 @@ class ItemBegan(Event):
     paths: list[str]
     seed: int
     author: Author = "agent"
-    edition: Annotated[int, Field(ge=1, le=EDITION)] = 1  # of the rules by which sounds were found and separated
+    edition: Annotated[int, Field(ge=1, le=EDITION)] = (
+        1  # of the rules by which sounds were found, separated and rendered
+    )
     one_file: bool = False  # whether it was edited for a person's own file, and not for a submission
 
 

@@ -74,6 +74,11 @@ class Clip:
         return scratch.is_large(self.channels, self.frames)
 
     @property
+    def fills_memory(self) -> bool:
+        """Return whether a large part of the clip lies in memory, and not on the disk."""
+        return self.is_large and not scratch.is_on_disk(self.samples)
+
+    @property
     def is_interleaved(self) -> bool:
         return abs(self.samples.strides[0]) < abs(self.samples.strides[1])
 
@@ -95,8 +100,8 @@ class Clip:
 
     @cached_property
     def peak(self) -> float:
-        # Unlike the built-in, NumPy's maximum passes on a NaN from any view.
-        return float(np.max([max(view.max(initial=0), -view.min(initial=0)) for view in self.views()]))
+        peaks = threads.mapped(lambda view: max(view.max(initial=0), -view.min(initial=0)), self.views(), self.is_large)
+        return float(np.max(list(peaks)))  # Unlike the built-in, NumPy's maximum passes on a NaN from any view.
 
     @cached_property
     def sha256(self) -> str:
@@ -155,6 +160,10 @@ class Clip:
         return round(seconds * self.rate_hz)
 
     def __getitem__(self, span: Span) -> "Clip":
+        # A large clip is returned as it is, since it may know its peak and its hash already.
+        return self if span == (0, self.frames) and self.is_large else self._slice(span)
+
+    def _slice(self, span: Span) -> "Clip":
         scratch.mappings.note_reading(samples := self.samples[:, span.start : span.end])
         return self.holding(samples)
 
@@ -226,6 +235,10 @@ class _Chain(Clip):
         return all(part.is_interleaved for part in self._parts)
 
     @property
+    def fills_memory(self) -> bool:
+        return any(part.fills_memory for part in self._parts)
+
+    @property
     def parts(self) -> Sequence[Clip]:
         return self._parts
 
@@ -237,7 +250,7 @@ class _Chain(Clip):
     def frames(self) -> int:
         return self._edges[-1]
 
-    def __getitem__(self, span: Span) -> Clip:
+    def _slice(self, span: Span) -> Clip:
         start, end, _ = slice(*span).indices(self.frames)
         if start >= end:
             return self.silence(0)
@@ -268,6 +281,10 @@ class _Scaled(Clip):
         return self._base.is_interleaved
 
     @property
+    def fills_memory(self) -> bool:
+        return self._base.fills_memory
+
+    @property
     def channels(self) -> int:
         return self._base.channels
 
@@ -275,7 +292,7 @@ class _Scaled(Clip):
     def frames(self) -> int:
         return self._base.frames
 
-    def __getitem__(self, span: Span) -> Clip:
+    def _slice(self, span: Span) -> Clip:
         return self._base[span].scaled(self._gain)
 
 

@@ -77,8 +77,8 @@ def spectrum(clip: Clip, window_s: float = _SPECTRUM_S) -> tuple[Samples, Sample
     return hz, power.mean(0)
 
 
-def band_db(clip: Clip, low_hz: float, high_hz: float) -> float:
-    """Return the level of a frequency band.
+def band_db(clip: Clip, low_hz: float, high_hz: float, every: int = 1) -> float:
+    """Return the level of a frequency band. With `every`, it is estimated from one in that many stretches of 2 s.
 
     This is a sum over `spectrum`, worked out a few windows at a time, since they take many times the clip's memory.
     """
@@ -96,8 +96,10 @@ def band_db(clip: Clip, low_hz: float, high_hz: float) -> float:
         windows = np.lib.stride_tricks.sliding_window_view(block.samples, size, 1)[:, ::hop]
         return float((np.abs(rfft(windows * taper)[..., bins], dtype=float) ** 2 * sides).sum())
 
-    total = sum(threads.mapped(energy, range(0, count, _BLOCK_WINDOWS), clip.is_long))
-    power = total / (count * clip.channels * size * float(np.square(taper).sum()))
+    firsts = range(0, count, every * _BLOCK_WINDOWS)
+    total = sum(threads.mapped(energy, firsts, clip.is_long))
+    measured = sum(min(_BLOCK_WINDOWS, count - first) for first in firsts)
+    power = total / (measured * clip.channels * size * float(np.square(taper).sum()))
     return 10 * math.log10(power + 10 ** (SILENCE_DB / 10))
 
 

@@ -65,6 +65,13 @@ def is_large(channels: int, frames: int) -> bool:
     return channels * frames > LARGE_SAMPLES
 
 
+def is_on_disk(samples: Samples) -> bool:
+    owner: object = samples
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return isinstance(getattr(owner, "obj", owner), mmap.mmap)
+
+
 class Store:
     """A store is an array that is written once, by any number of threads. A large one lies on the disk.
 

@@ -110,9 +110,16 @@ def replaced(take: Take, changes: Sequence[tuple[Span, Take]]) -> tuple[Take, li
 
 
 def overwritten(
-    take: Take, changes: Sequence[tuple[Span, Clip]], fade_s: float = FADE_S, ceiling: float = CEILING
+    take: Take,
+    changes: Sequence[tuple[Span, Clip]],
+    fade_s: float = FADE_S,
+    ceiling: float = CEILING,
+    sharing: bool = False,
 ) -> Take:
-    """Overwrite each span with a clip of the same length, crossfading inside the span."""
+    """Overwrite each span with a clip of the same length, crossfading inside the span.
+
+    With `sharing`, a large clip is not copied between its fades, which changes the rounding of the samples there.
+    """
     clip, spans, fade = take.clip, [span for span, _ in changes], take.clip.to_frames(fade_s)
     small = []
     for span, new in changes:
@@ -120,7 +127,9 @@ def overwritten(
         rise, fall = ramp(edge * (span.start > 0)), ramp(edge * (span.end < clip.frames))[::-1]
         change = _Change(old, _within_headroom(new, old, ceiling), rise, fall)
         if old.is_large and len(touching(spans, [span])) == 1:  # A draft would hold all of it in memory.
-            around = [clip[Span(0, span.start)], old.remade(change.applied), clip[Span(span.end, clip.frames)]]
+            may_share = sharing and new.channels == old.channels and not change.new.fills_memory
+            inside = change.parts() if may_share else [old.remade(change.applied)]
+            around = [clip[Span(0, span.start)], *inside, clip[Span(span.end, clip.frames)]]
             clip = Clip.joined([part for part in around if part.frames])
         else:
             small.append((span, change))
@@ -149,6 +158,12 @@ class _Change(NamedTuple):
     def applied(self, part: Span) -> Samples:
         difference = self.difference(part)
         return np.add(self.old[part].samples, difference, out=difference)
+
+    def parts(self) -> list[Clip]:
+        """Return the first fade, the new audio as it is, and the last fade."""
+        core = Span(len(self.rise), self.old.frames - len(self.fall))
+        first, last = (self.applied(span) for span in (Span(0, core.start), Span(core.end, self.old.frames)))
+        return [self.old.holding(first), self.new[core], self.old.holding(last)]
 
 
 def overlaid(take: Take, layers: Sequence[tuple[int, Take]]) -> Take:

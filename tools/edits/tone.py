@@ -18,6 +18,7 @@ from tools.result import Check, Result
 from tools.scene.target import Target
 
 Band = Literal["bass", "mids", "treble"]
+MEASURED_S = 180  # About this much of a longer target is measured.
 CORNERS_HZ = {"bass": 250, "mids": 1200, "treble": 3000}
 
 
@@ -77,9 +78,14 @@ def equalise(
     }
 
     def compare(before: Clip, after: Clip) -> Check:
-        if (was_db := band_db(before, *inside[band])) < max(-100, level_db(before) - 70):
+        least_db = max(-100, level_db(before) - 70)
+        # Stretches from all over a long target show what a filter did, unless they miss the band.
+        for every in dict.fromkeys([max(1, int(before.duration_s / MEASURED_S)), 1]):
+            if (was_db := band_db(before, *inside[band], every)) >= least_db:
+                break
+        else:
             return Check(name="tone", passed=None, evidence=f"the target has no {band}")
-        moved_db = band_db(after, *inside[band]) - was_db
+        moved_db = band_db(after, *inside[band], every) - was_db
         passed = bool(moved_db * np.sign(gain_db) >= min(6, size_db / 3))
         return Check(name="tone", passed=passed, evidence=f"the {band} moved by {moved_db:+.1f} dB of {gain_db:+.1f}")
 
