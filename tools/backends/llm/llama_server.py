@@ -36,7 +36,7 @@ def main() -> None:
     params.port = args.port
     params.n_parallel = PROMPTS if args.rewinds else 1
     params.n_ctx = args.context_tokens * params.n_parallel
-    params.cache_ram_mib = int(os.environ.get("LLAMA_ARG_CACHE_RAM", 0))
+    params.cache_ram_mib = 0
     params.slot_save_path = args.prefixes + os.sep if args.prefixes else ""
     params.mmproj.path = args.projector or ""
     if not has_accelerator():
