@@ -24,7 +24,7 @@ from tools.audio.levels import level_db, limited
 from tools.audio.reading import read
 from tools.audio.spans import Span
 from tools.audio.take import Take
-from tools.backends.client import Backends
+from tools.backends.client import EDITION, Backends
 from tools.checks.harm import harmless
 from tools.context import Context
 from tools.errors import InputError
@@ -45,13 +45,13 @@ def in_parts(clip, *edges):
     return Clip.joined([clip.holding(each.copy()) for each in np.split(clip.samples, sorted(edges), 1)])
 
 
-@pytest.mark.parametrize("held", [partial(long_from, 3000), partial(on_disk_from, 6000)])
+@pytest.mark.parametrize(("held", "edition"), [(partial(long_from, 3000), EDITION), (partial(on_disk_from, 6000), 3)])
 @given(FORMATS, plans(ANY))
-def test_a_plan_gives_the_same_samples_and_verdicts_on_audio_that_counts_as_long(held, form, patches):
+def test_a_plan_gives_the_same_samples_and_verdicts_on_audio_that_counts_as_long(held, edition, form, patches):
     """Edition 4 rounds a large effect otherwise, which the next test covers."""
-    short = rounds(list(inputs(*form).values()), *patches, context=Context().under(3), captioning=False)
+    short = rounds(list(inputs(*form).values()), *patches, context=Context().under(edition), captioning=False)
     with held():
-        long = rounds(list(inputs(*form).values()), *patches, context=Context().under(3), captioning=False)
+        long = rounds(list(inputs(*form).values()), *patches, context=Context().under(edition), captioning=False)
     assert (long.output.clip.sha256, long.output.footprint) == (short.output.clip.sha256, short.output.footprint)
     assert failures(long) == failures(short)
 
@@ -172,15 +172,16 @@ WHOLE_FILE = [
 ]
 
 
-def test_whole_file_edits_never_hold_the_recording_in_memory_and_free_their_files(tmp_path):
+@pytest.mark.parametrize(("edition", "tolerance"), [(3, 1e-8), (EDITION, 1e-5)])
+def test_whole_file_edits_never_hold_the_recording_in_memory_and_free_their_files(tmp_path, edition, tolerance):
     source = save(noise(60, 16000, 2), tmp_path / "a.wav", "PCM_16")
     expected = rounds(read(source), WHOLE_FILE).output.clip
     small_blocks = patch("tools.audio.levels._BLOCK_FRAMES", 4000), patch("tools.audio.filters._PLUGIN_FRAMES", 8192)
     with on_disk_from(300_000), small_blocks[0], small_blocks[1]:
-        rendering = rounds(clip := read(source), WHOLE_FILE)
+        rendering = rounds(clip := read(source), WHOLE_FILE, context=Context().under(edition))
         output = rendering.output.clip
         assert not failures(rendering) and np.allclose(
-            output[Span(0, 99_000)].samples, expected.samples[:, :99_000], atol=1e-5
+            output[Span(0, 99_000)].samples, expected.samples[:, :99_000], atol=tolerance
         )
         assert sum(part.duration_s for part, file in zip(output.parts, files_of(output), strict=True) if not file) < 5
         files = [weakref.ref(file) for file in (*files_of(clip), *files_of(output)) if file]

@@ -2,17 +2,16 @@
 
 import shutil
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, ValidationError, model_validator
 
 from agent.plan.steps import Plan
 from agent.render import Rendering
 from agent.rubrics.outcome import Outcome
-from agent.trace.events import Reader
+from agent.trace.events import Edition, Reader
 from agent.trace.requirements import Verdict
 from agent.validation import decoded, explain
-from tools.backends.client import EDITION
 from tools.context import Defaults
 from tools.errors import InputError
 from tools.storage import replacing, write_text
@@ -60,7 +59,7 @@ class History(BaseModel):
     versions: list[Version]  # the first is the untouched audio
     position: int = 0
     reader: Reader = 1
-    edition: Annotated[int, Field(ge=1, le=EDITION)] = OLDEST_EDITION  # It is kept, so that the samples stay the same.
+    edition: Edition = OLDEST_EDITION  # It is kept, so that the samples stay the same.
     track: int | None = None
     follows: str | None = None  # in a run's folder, the mark of the item from which it carried on
     originals: list[str] = []  # in a saved session, the user's own files, which a cut list names

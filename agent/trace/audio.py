@@ -66,7 +66,7 @@ def packed_name(sha256: str) -> str:
 
 
 def packed(clip: Clip) -> bytes | None:
-    """Return the clip as FLAC, if that gives back every bit. It does for stems, and for cuts of most recordings."""
+    """Return the clip as FLAC, if that gives back every bit. It does for rounded stems, and seldom for an edit."""
     if clip.is_large or not clip.frames or clip.channels > 2 or clip.rate_hz > _FLAC_MOST_HZ:
         return None
     for block in clip.blocks():

@@ -16,6 +16,7 @@ from tools.result import Check
 Status = Literal["verified", "unverified", "unsupported", "failed", "answered"]
 Author = Literal["agent", "person", "saved plan"]  # only the agent's own work may be submitted
 
+Edition = Annotated[int, Field(ge=1, le=EDITION)]
 Reader = Literal[1, 2]  # The version of reading files: 1 is tools.audio.first_reading, and 2 is tools.audio.reading.
 
 
@@ -27,9 +28,7 @@ class ItemBegan(Event):
     paths: list[str]
     seed: int
     author: Author = "agent"
-    edition: Annotated[int, Field(ge=1, le=EDITION)] = (
-        1  # of the rules by which sounds were found, separated and rendered
-    )
+    edition: Edition = 1  # of the rules by which sounds were found, separated and rendered
     one_file: bool = False  # whether it was edited for a person's own file, and not for a submission
 
 

@@ -17,9 +17,10 @@ FINEST_STEP = 2.0**-23  # FLAC holds no finer one.
 def compacted(stems: Mapping[str, Clip], mix: Clip) -> dict[str, Any]:
     """Round the stems, so that they compress. If they add up to the mix, only the quieter one is needed."""
     step = max(FINEST_STEP, 2.0 ** (np.frexp(mix.peak)[1] - BITS))
-    louder = max(("target", "rest"), key=lambda name: level_db(stems[name]))
-    left_out = {louder: REMAINDER} if _add_up(stems["target"], stems["rest"], mix, step) else {}
-    return {**stems, **{name: left_out.get(name) or _rounded(stems[name], step) for name in ("target", "rest")}}
+    if not _add_up(stems["target"], stems["rest"], mix, step):
+        return {**stems, "target": _rounded(stems["target"], step), "rest": _rounded(stems["rest"], step)}
+    louder, quieter = sorted(("target", "rest"), key=lambda name: -level_db(stems[name]))
+    return {**stems, louder: REMAINDER, quieter: _rounded(stems[quieter], step)}
 
 
 def restored(stems: Mapping[str, Any], mix: Clip) -> dict[str, Any]:

@@ -80,10 +80,11 @@ def equalise(
     def compare(before: Clip, after: Clip) -> Check:
         least_db = max(-100, level_db(before) - 70)
         # Stretches from all over a long target show what a filter did, unless they miss the band.
-        for every in dict.fromkeys([max(1, int(before.duration_s / MEASURED_S)), 1]):
-            if (was_db := band_db(before, *inside[band], every)) >= least_db:
-                break
-        else:
+        every = max(1, int(before.duration_s / MEASURED_S))
+        was_db = band_db(before, *inside[band], every)
+        if was_db < least_db and every > 1:
+            every, was_db = 1, band_db(before, *inside[band])
+        if not was_db >= least_db:
             return Check(name="tone", passed=None, evidence=f"the target has no {band}")
         moved_db = band_db(after, *inside[band], every) - was_db
         passed = bool(moved_db * np.sign(gain_db) >= min(6, size_db / 3))
