@@ -1,6 +1,7 @@
 """Real llama.cpp and real vLLM. All but the last test use a model too small to plan well, and are about the servers."""
 
 import json
+import shutil
 import signal
 import subprocess
 import time
@@ -52,6 +53,14 @@ VLLM_NO_USAGE_STATS = "1"
 OBSERVATION = Observation(("one", "two"), rounds([noise(0.1)] * 2, [step("reverse")]), all_tools())
 
 
+@pytest.fixture(params=["embedded", "own"])
+def either_build(request, monkeypatch):
+    if request.param == "own":
+        if not shutil.which("llama-server"):
+            pytest.skip("llama.cpp's llama-server is not on the PATH")
+        monkeypatch.setenv("AGENT_LLAMA_SERVER", "llama-server")
+
+
 def prepare(folder, settings):
     (folder / "tiny.toml").write_text(settings)
     save(noise(), folder / "a.wav")
@@ -80,7 +89,8 @@ def assert_every_schema_is_accepted(endpoint):
         assert "".join(ask(schema, 40).split()).removeprefix("```json").startswith(opening)  # llama.cpp allows a fence
 
 
-def test_the_embedded_server_is_the_second_choice_and_keeps_its_prefix_between_runs(tmp_path):
+@pytest.mark.usefixtures("either_build")
+def test_llama_cpp_serves_the_second_choice_and_keeps_its_prefix_between_runs(tmp_path):
     flags = prepare(tmp_path, EMBEDDED)
     assert "Using the second choice" in agent(tmp_path, *flags).stderr
     assert_replies_kept_to_their_schemas(tmp_path)
@@ -95,6 +105,7 @@ def test_the_embedded_server_is_the_second_choice_and_keeps_its_prefix_between_r
         assert_every_schema_is_accepted(endpoint)
 
 
+@pytest.mark.usefixtures("either_build")
 def test_a_model_that_rewinds_reads_a_scene_once_for_each_prompt_and_recovers_from_a_foreign_request(tmp_path):
     prepare(tmp_path, f"{EMBEDDED}rewinds = true\n")
     first, second = ([said("system", f"{word} " * 300)] for word in ("rubric", "plan"))

@@ -105,7 +105,7 @@ def _first_that_starts(
         if reasons:
             notify(losses.replaced("planner", reasons, model.id))
         return endpoint, model.guidance
-    raise BackendError("\n".join(reasons))
+    raise BackendError("\n".join(dict.fromkeys(reasons)))
 
 
 def _running(

@@ -7,8 +7,7 @@ import threading
 import xllamacpp
 
 from tools.audio.threads import usable_cores
-
-PROMPTS = 2  # The planner takes turns between those for rubrics and for plans.
+from tools.backends.llm.llama_cpp import PROMPTS
 
 
 def has_accelerator() -> bool:

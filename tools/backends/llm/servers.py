@@ -1,4 +1,4 @@
-"""Start a server that speaks the OpenAI API: the embedded llama.cpp, or vLLM."""
+"""Start a server that speaks the OpenAI API: llama.cpp, or vLLM."""
 
 import os
 import subprocess
@@ -6,12 +6,12 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from tools.backends.llm import llama_cpp
 from tools.backends.llm.chat import Endpoint, public_url, served_models
 from tools.backends.llm.prefixes import Prefixes
 from tools.backends.llm.probing import probed
@@ -88,28 +88,27 @@ def serving(server: Server, model: LanguageModel, log: Path, notify: Notify) -> 
         notify(f"Using the vLLM server that is already up on port {port}.")
         yield server.endpoint(base_url, model.id)
         return
+    prefixes, env = None, server.env
     if server.kind == "vllm":
         require_vllm(server)
-    folder, prefixes, env = fetch(model), None, server.env
-    if server.kind == "vllm":
-        command = vllm_command(server, model.id, folder)
+        command = vllm_command(server, model.id, folder := fetch(model))
         # vLLM compiles kernels with programs that pip puts beside its Python.
         env = {"PATH": os.pathsep.join([str(Path(command[0]).parent), os.environ.get("PATH", "")])} | env
         notify(f"Starting {model.id} in vLLM, which takes some minutes (log: {log}).")
     else:
-        file = _gguf(model, folder)
-        command = [sys.executable, "-m", "tools.backends.llm.llama_server", f"--file={file}", f"--name={model.id}"]
-        command += [f"--port={port}", f"--context-tokens={server.context_tokens}"]
+        build = llama_cpp.chosen()  # This comes first, so that a wrong program costs no download.
+        file = _gguf(model, folder := fetch(model))
+        launch = llama_cpp.Launch(file, model.id, port, server.context_tokens)
         if model.projector:  # llama.cpp saves no state for such a model, and its prompts are short
-            command.append(f"--projector={folder / model.projector}")
+            launch = replace(launch, projector=folder / model.projector)
         else:
             # A saved state opens only with the same number of slots, and the same kind of attention.
             layout = model.rewinds, "flash attention only on a card"
-            version = digest(str(file), file.stat().st_size, metadata.version("xllamacpp"), *layout)
-            kept = cache_folder(f"prefixes/{version[:12]}")
+            kept = cache_folder(f"prefixes/{digest(str(file), file.stat().st_size, build.version, *layout)[:12]}")
             prefixes = Prefixes(port, kept, server.prefix_cache_mb, server.start_timeout_s)
-            command += [f"--prefixes={kept}", *(["--rewinds"] if model.rewinds else [])]
-        notify(f"Starting {model.id} in llama.cpp.")
+            launch = replace(launch, prefixes=kept, rewinds=model.rewinds)
+        command = build.command(launch)
+        notify(f"Starting {model.id} in {build.name}.")
     with Service(model.id, command, port, log, restarts=2 if server.kind == "embedded" else 0, env=env) as service:
         service.wait_until_ready(server.start_timeout_s)
         try:
