@@ -231,6 +231,40 @@ def test_a_plan_that_edited_only_some_of_the_rubrics_time_is_another_reading():
     assert (outcome.status, "read in two ways" in outcome.doubts[0]) == ("unverified", True)
 
 
+BEEP = call("add", sound="beep")
+
+
+@pytest.mark.parametrize(
+    ("line", "first", "second"),
+    [
+        ({"added": "beep", "place": {"at": "end"}}, BEEP, BEEP | {"place": {"at": "end"}}),
+        ({"removed": ["whistle", "buzz"]}, call("remove", "whistle"), call("remove", ["whistle", "buzz"])),
+        ({"removed": "buzz"}, call("remove", "siren"), call("remove", "buzz")),
+    ],
+)
+def test_a_plan_that_was_aimed_elsewhere_leaves_the_rubrics_reading_unconfirmed(line, first, second):
+    outcome = edited(SCENE, Replying([line], [first], [second]), **LISTENERS)
+    assert (outcome.status, "read in two ways" in outcome.doubts[0]) == ("unverified", True)
+    assert edited(SCENE, Replying([line], [second]), **LISTENERS).status == "verified"
+
+
+def test_a_plan_that_was_aimed_right_is_verified_once_another_tool_does_it():
+    first, second = [call("mute", [FIRST, LAST])], [call("cut", LAST), call("cut", FIRST)]
+    assert edited(noise(4), Replying([{"removed": [FIRST, LAST]}], first, second)).status == "verified"
+
+
+def test_a_slower_result_does_not_verify_a_line_that_says_faster():
+    halved = [call("speed", change="slower", factor=0.5)]
+    outcome = edited(VOICE, Replying([{"faster": "all", "factor": 0.5}], halved))
+    assert (outcome.status, "that is slower" in outcome.doubts[0]) == ("unverified", True)
+    assert edited(VOICE, Replying([{"slower": "all", "factor": 0.5}], halved)).status == "verified"
+
+
+def test_what_is_left_of_a_part_that_is_nearly_gone_is_stated():
+    outcome = edited(noise(10), Replying([{"muted": {"first_s": 8}}], [call("mute", {"first_s": 7.5})]))
+    assert "should be silent, but 0.5 s of it is still heard" in outcome.doubts[0]
+
+
 def test_when_the_plan_and_the_rubric_read_a_request_differently_the_rubric_is_followed_but_not_verified():
     planner = Replying([{"removed": "buzz"}], [call("remove", "whistle")], [call("remove", "buzz")])
     outcome = edited(SCENE, planner, **LISTENERS)

@@ -18,6 +18,7 @@ MAX_STEPS = 64
 CANNOT, UNDO, ADJUST = "cannot", "undo", "adjust"
 # These arguments say what a step works on. Without them, a step with one of the others brings in new audio.
 TARGET_KEYS, ADDING_KEYS = ("target", "keep"), {"sound", "add", "new_words", "instrument", "place"}
+PLACE_KEYS = ("place", "to")
 ADJUSTMENTS = {"less": 0.55, "more": 1.6}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from agent.plan.steps import CANNOT, TARGET_KEYS, Proposal
+from agent.plan.steps import CANNOT, PLACE_KEYS, TARGET_KEYS, Proposal
 from agent.render import Rendering, StepRun
 from agent.rubrics import channels, measures, rest
 from agent.rubrics.comparison import Comparison
@@ -62,14 +62,20 @@ class Attempt:
     def rivals(self, other: "Attempt") -> bool:
         """Return whether this is another reading of the request than `other`, which follows the rubric.
 
-        It is if it breaks the rubric, fails it by editing other times, or edits something that is heard where neither
-        of those names anything.
+        It is if it breaks the rubric, fails it by aiming at other parts, times or places, or edits something that is
+        heard where neither of those names anything.
         """
         targets = [target for line in self.rubric.lines for target in line.targets if target.each != "pause"]
         is_named = other._names_a_part or any(target.listens for target in targets)
-        fails = self.acted and any(self.findings[line.id].passed is False for line in self.rubric.lines)
-        other_times = any(target.timed and target not in other._targets for target in self._targets)
-        return self.disagrees or (fails and other_times) or (self._names_a_part and not is_named)
+        fails = any(self.findings[line.id].passed is False for line in self.rubric.lines)
+        return self.disagrees or (fails and self._aims != other._aims) or (self._names_a_part and not is_named)
+
+    @property
+    def _aims(self) -> set[str]:
+        """Return what the patch works on and where, however that is ordered or divided among its steps."""
+        targets = [part for target in self._targets for part in target.any_of or [target]]
+        places = [each.args[key] for each in self.patch for key in PLACE_KEYS if each.args.get(key)]
+        return set(map(repr, [*targets, *places]))
 
     @property
     def _targets(self) -> list[Target]:

@@ -83,7 +83,9 @@ def _gone(line: Line, compared: Comparison) -> Finding:
         if region.target.each == "silence":
             return Finding(fate.kept_s < 0.8 * fate.old_s, f"{fate.kept_s:.1f} s of {fate.old_s:.1f} s are left")
         if fate.left_s > EDGE_S * len(region.spans) or (fate.left_s and fate.lost_share < 0.3):
-            return Finding(False, f"it is {fate.described(EVERYTHING)}", fate.lost_share)
+            nearly = fate.change("presence") == "gone"
+            seen = f"{fate.left_s:.1f} s of it is still heard" if nearly else f"it is {fate.described(EVERYTHING)}"
+            return Finding(False, seen, fate.lost_share)
         closes = _closes_gap(line, region, compared)
         if closes and fate.kept_s > SAME_LENGTH_S:
             return Finding(False, "it is silent, and its time is not cut out", 0.8)
@@ -151,7 +153,10 @@ def _speed(line: Line, compared: Comparison) -> Finding:
     if line.to_bpm and not line.from_bpm:
         region = compared.regions(line)[0]
         wanted = log2(line.to_bpm / music.tempo_bpm(compared.tracks[region.track].clip.gathered(region.spans)))
-    return _each(line, compared, lambda fate: _towards(fate, log2(fate.speed), wanted, sign, SPEED_DOUBLINGS))
+    finding = _each(line, compared, lambda fate: _towards(fate, log2(fate.speed), wanted, sign, SPEED_DOUBLINGS))
+    if finding.passed and sign > 0 and line.factor and line.factor < 1:  # An increase was taken for the new speed.
+        return Finding(None, "that is slower, so the request may have been misread")
+    return finding
 
 
 def _stretched(line: Line, compared: Comparison) -> Finding:
