@@ -46,6 +46,16 @@ def talk():
     return context.scene(SPEECH.say(*SPEECH.hz))
 
 
+@pytest.mark.parametrize("name", ["speaker 2", "the second voice", "third woman"])
+def test_a_speaker_who_is_not_there_is_not_searched_for_as_a_sound(name):
+    clip = SPEECH.say(*SPEECH.hz)
+    hears_speech_in_any_name = BandDetector(**{name.split()[-1]: (100, 4000)})
+    hears_speech_in_any_name.tag = lambda clip: []
+    scene = fakes.context(event_detector=hears_speech_in_any_name, **SPEECH.adapters).scene(clip)
+    assert lookup.target_for(scene, name) is None
+    assert lookup.target_for(scene, "speaker 1").each == "speech"
+
+
 def test_a_topic_is_its_passage_and_never_all_speech(talk):
     assert seconds(talk, topics.passage(talk, "travel")) == pytest.approx([0.5, 1.2], abs=0.1)
     assert topics.passage(talk, "cooking") == []

@@ -53,6 +53,8 @@ def _may_belong(part: Part) -> bool:
 
 def is_heard(scene: Scene, description: str) -> bool:
     """Return whether a search by description finds a sound that is not already known by another name."""
+    if names.counts_speakers(description):  # A detector cannot count, and would find whoever speaks.
+        return False
     if not scene.has(EVENT_DETECTOR) or not (spans := scene.sound(description)):
         return False
     if scene.ambience(description):

@@ -39,6 +39,14 @@ def voice_named(name: str) -> str | None:
     return next(fitting, None)
 
 
+def counts_speakers(name: str) -> bool:
+    """Return whether the name picks a speaker by number, as "speaker 2" and "second woman" do."""
+    if not (numbered := NUMBERED.fullmatch(name.lower().removeprefix("the ").strip())):
+        return False
+    label = numbered["label"] or numbered["counted"]
+    return bool(re.fullmatch(ANY_SPEAKER, label) or voice_named(label))
+
+
 def _labelled(parts: Parts, label: str) -> list[Part]:
     if label == "sentence":
         return parts.sentences
