@@ -35,6 +35,16 @@ class Launch:
     projector: Path | None = None
     rewinds: bool = False
 
+    @property
+    def slots(self) -> int:
+        return PROMPTS if self.rewinds else 1
+
+    @property
+    def thread_flags(self) -> list[str]:
+        """llama.cpp counts the machine's cores, and crawls if it is confined to fewer."""
+        cores = usable_cores()
+        return ["--threads", str(cores)] if cores < (os.cpu_count() or 1) else []
+
 
 class Embedded:
     name = "llama.cpp"
@@ -48,7 +58,7 @@ class Embedded:
         command += [f"--name={launch.name}", f"--port={launch.port}", f"--context-tokens={launch.context_tokens}"]
         command += [f"--projector={launch.projector}"] if launch.projector else []
         command += [f"--prefixes={launch.prefixes}"] if launch.prefixes else []
-        return command + (["--rewinds"] if launch.rewinds else [])
+        return [*command, f"--slots={launch.slots}", *launch.thread_flags]
 
 
 class OwnProgram:
@@ -66,16 +76,14 @@ class OwnProgram:
         self.version = f"{path} {built} {self._has_card}"
 
     def command(self, launch: Launch) -> list[str]:
-        slots = PROMPTS if launch.rewinds else 1
         command = [self.name, "--model", str(launch.file), "--alias", launch.name, "--jinja", "--no-webui"]
         command += ["--host", HOST, "--port", str(launch.port), "--cache-ram", "0"]
-        command += ["--parallel", str(slots), "--ctx-size", str(slots * launch.context_tokens)]
+        command += ["--parallel", str(launch.slots), "--ctx-size", str(launch.slots * launch.context_tokens)]
         command += ["--load-mode", "none"] if "--load-mode" in self._options else ["--no-mmap"]
         command += ["--mmproj", str(launch.projector)] if launch.projector else []
         command += ["--slot-save-path", str(launch.prefixes)] if launch.prefixes else []
         command += [] if self._has_card else ["--flash-attn", "off"]
-        if (cores := usable_cores()) < (os.cpu_count() or 1):
-            command += ["--threads", str(cores)]
+        command += launch.thread_flags
         if launch.rewinds and "--spec-ngram-simple-size-n" in self._options:
             command += _DRAFTING
         return command

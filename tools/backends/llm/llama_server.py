@@ -6,9 +6,6 @@ import threading
 
 import xllamacpp
 
-from tools.audio.threads import usable_cores
-from tools.backends.llm.llama_cpp import PROMPTS
-
 
 def has_accelerator() -> bool:
     kinds = xllamacpp.ggml_backend_dev_type
@@ -24,7 +21,8 @@ def main() -> None:
     parser.add_argument("--context-tokens", type=int, required=True)
     parser.add_argument("--prefixes", help="a folder for saved prompt prefixes")
     parser.add_argument("--projector", help="the audio encoder of a model that listens")
-    parser.add_argument("--rewinds", action="store_true", help="the model's last tokens can be taken back")
+    parser.add_argument("--slots", type=int, default=1, help="how many prompts keep their state in memory")
+    parser.add_argument("--threads", type=int, help="without it, llama.cpp counts the machine's cores")
     args = parser.parse_args()
     params = xllamacpp.CommonParams()
     params.model.path = args.file
@@ -33,7 +31,7 @@ def main() -> None:
     params.model_alias = {args.name}
     params.hostnames = ["127.0.0.1"]
     params.port = args.port
-    params.n_parallel = PROMPTS if args.rewinds else 1
+    params.n_parallel = args.slots
     params.n_ctx = args.context_tokens * params.n_parallel
     params.cache_ram_mib = 0
     params.slot_save_path = args.prefixes + os.sep if args.prefixes else ""
@@ -41,9 +39,8 @@ def main() -> None:
     if not has_accelerator():
         # On a CPU, flash attention takes twice as long for fewer than 64 tokens, which is most of what an item sends.
         params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
-    if (cores := usable_cores()) < (os.cpu_count() or 1):
-        # llama.cpp counts the machine's cores, and crawls if it is confined to fewer.
-        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = cores
+    if args.threads:
+        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = args.threads
     params.ui = False
     _server = xllamacpp.Server(params)  # The server runs for as long as it is referenced.
     threading.Event().wait()
