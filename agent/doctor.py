@@ -110,9 +110,11 @@ def _main() -> int:
         else:
             well &= _report(name, partial(_examine, name, as_run))
     if config.sound_library:
-        from tools.audio import library
+        from tools.media import sound_library
 
-        well &= _report("sound library", lambda: f"{len(library.read(Path(str(config.sound_library))).sounds)} sounds")
+        well &= _report(
+            "sound library", lambda: f"{len(sound_library.read(Path(str(config.sound_library))).sounds)} sounds"
+        )
     if cards and (needs_gb := placement.needs_gb(as_run, measured=True)):
         summary = f"{sum(needs_gb.values()):.1f} GiB of {sum(cards.values()):.1f}"
         well &= _report("GPU memory", lambda: f"{summary}, for {placement.placed(config, cards).name}")

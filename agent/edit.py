@@ -26,12 +26,12 @@ def _main() -> int:
     from platformdirs import user_data_path
 
     from agent.session.editor import Editor
-    from agent.web.server import Server
+    from agent.web.server import WebServer
     from agent.web.studio import Studio
 
     folder = args.work_dir or user_data_path(cli.SCRIPT) / "editor"
     with Editor(args.config, cli.settings(args)) as editor, Studio(editor, folder) as studio:
-        server = Server(studio, args.port, args.max_upload_mb)
+        server = WebServer(studio, args.port, args.max_upload_mb)
         studio.begin(args.paths, args.id, args.track)
         print(f"The editor is at {server.address}\nYour work is saved in {folder}. Ctrl+C stops it.", flush=True)
         if not args.no_browser:

@@ -177,10 +177,12 @@ def _edit_file(args: argparse.Namespace, item: manifest.Item) -> int:
     from agent.batch import runner
     from agent.runs import summary
     from agent.runs.folder import RunFolder
-    from agent.session import earlier
+    from agent.session import finished_item
 
     root = (
-        earlier.next_folder(args.earlier) if args.earlier else Path("logs", name + (".plan" if args.plan else ".run"))
+        finished_item.next_folder(args.earlier)
+        if args.earlier
+        else Path("logs", name + (".plan" if args.plan else ".run"))
     )
     plan, config = _plan(args), cli.load_config(args, one_file=True)
     if item.earlier:

@@ -14,13 +14,13 @@ from benchmark_measures import cost
 from benchmark_rows import ROOT, Figure
 
 from agent import config
-from tools.audio.reading import read
-from tools.audio.writing import write_float
 from tools.backends.adapters.common import threads
 from tools.backends.adapters.whisper_conversion import for_ctranslate2
 from tools.backends.client import Backends
 from tools.backends.models import fetch
 from tools.backends.workers.launch import launch, load
+from tools.media.reading import read
+from tools.media.writing import write_float
 from tools.scene.scene import Scene
 
 ROLES = ("voice_detector", "transcriber")

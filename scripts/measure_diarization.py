@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from agent import config
-from tools.audio.reading import read
 from tools.backends.client import Backends
 from tools.backends.workers.launch import launch
+from tools.media.reading import read
 from tools.scene.finder import Finder
 from tools.scene.scene import Scene
 from tools.scene.target import Target

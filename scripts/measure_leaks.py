@@ -17,10 +17,10 @@ from agent.models.startup import reply_cache
 from tools.audio import spectra
 from tools.audio.clip import Clip
 from tools.audio.levels import amplified, level_db
-from tools.audio.reading import read
 from tools.backends.capabilities import BACKGROUND, SPEECH_SEPARATOR
 from tools.backends.workers.launch import launch
 from tools.context import Context
+from tools.media.reading import read
 from tools.scene.target import Target
 from tools.sources.leaks import Separation
 

@@ -23,8 +23,8 @@ from agent.runs import manifest
 from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.item import Job, process
 from agent.session.session import Session
-from tools.audio import library
 from tools.backends.workers.launch import launch
+from tools.media import sound_library
 
 SPEAKING = ("replace_word", "add_speech", "change_voice")  # families that are shown beside the groups
 HARD = ("scene", "hide_words", "arrange", "chain")
@@ -50,7 +50,7 @@ def edit_with_written_plans(
 ) -> None:
     entries, seen = json.loads(phrasings.read_text("utf-8")), Counter[str]()
     settings, items = config.load(name)[0], {item.id: item for item in manifest.read(path)[0]}
-    found = library.read(sounds)
+    found = sound_library.read(sounds)
     with ExitStack() as servers:
         workers, _ = launch(settings.backends, folder.root / "servers", servers, print)
         for task in tasks:

@@ -11,7 +11,7 @@ from harness import without_backends
 
 from agent import Editor
 from agent.models.clients import Models
-from agent.web.server import Server
+from agent.web.server import WebServer
 from agent.web.studio import Studio
 
 SPEECH = fakes.ToneSpeech("well", "um", "hello", "<b>there</b>")
@@ -46,7 +46,7 @@ def scripted_editor(llm, folder):
 def served(llm, folder, *paths, item_id=None):
     """Yield the studio and its address. Uploads are limited to 1 MB."""
     with scripted_editor(llm, folder) as editor, Studio(editor, folder / "work") as studio:
-        server = Server(studio, 0, 1)
+        server = WebServer(studio, 0, 1)
         studio.begin(paths, item_id)
         thread = threading.Thread(target=server.run, daemon=True)
         thread.start()

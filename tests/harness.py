@@ -18,7 +18,7 @@ from agent.runs.item import Job, process
 from agent.session.session import Session
 from agent.trace import reader
 from tools.audio.clip import Clip
-from tools.audio.reading import read
+from tools.media.reading import read
 
 ROOT = Path(__file__).parent.parent
 

@@ -8,7 +8,7 @@ import pytest
 from agent.plan.steps import Plan, Proposal
 from agent.render import Renderer
 from tools.audio.clip import Clip
-from tools.audio.reading import read
+from tools.media.reading import read
 
 SHARED = Path(__file__).parent.parent.parent / "shared"
 

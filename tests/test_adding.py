@@ -8,8 +8,8 @@ from fakes import BandDetector, ToneSpeech, band, knock
 from harness import save
 from signals import chain, db, failures, noise, part, rounds, step, strongest_hz, tone
 
-from tools.audio import library
 from tools.errors import InputError
+from tools.media import sound_library
 
 SPEECH = ToneSpeech("a", "b", "c")
 TALK = SPEECH.say(*"abcabcabcabcabc")
@@ -24,7 +24,7 @@ def sounds(tmp_path):
     save(chain(tone(0, 0.7), knock(5500, 0.6)), tmp_path / "tinWhistle_02.wav")
     save(band(noise(2, rms=0.01), 6600, 7400), tmp_path / "Weather/rain 1.flac")
     (tmp_path / "whistle.wav").write_text("not audio")
-    return library.read(tmp_path)
+    return sound_library.read(tmp_path)
 
 
 def render(clip, tool, sounds=None, events=None, adapters=None, **args):
@@ -125,11 +125,13 @@ def test_label_files_read_alike(tmp_path, name, data):
         (tmp_path / "set/audio" / file).touch()
     (tmp_path / "set" / name).write_bytes(data)
     (tmp_path / "set/other.json").write_text("{broken")
-    assert library.read(tmp_path / "set").sounds == (library.Sound("audio/1-23.wav", "dog bark", None, "CC0"),)
+    assert sound_library.read(tmp_path / "set").sounds == (
+        sound_library.Sound("audio/1-23.wav", "dog bark", None, "CC0"),
+    )
 
 
 def test_a_library_without_audio_is_refused(tmp_path):
     with pytest.raises(InputError, match="no audio files"):
-        library.read(tmp_path)
+        sound_library.read(tmp_path)
     with pytest.raises(InputError, match="not a folder"):
-        library.read(tmp_path / "none")
+        sound_library.read(tmp_path / "none")

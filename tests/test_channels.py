@@ -7,7 +7,7 @@ from media import QUIETER, edited, encoded, needs_ffmpeg, played, probed, told
 from signals import chain, db, noise, strongest_hz, tone, voice
 
 from tools.audio.clip import Clip
-from tools.audio.reading import read
+from tools.media.reading import read
 
 HZ = {"FL": 300, "FR": 400, "FC": 500, "LFE": 60, "BL": 700, "BR": 800, "BC": 900, "SL": 1000, "SR": 1100}
 LAYOUTS = {

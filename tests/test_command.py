@@ -8,8 +8,8 @@ from harness import save, without_backends, write_manifest
 from signals import db, noise, part
 
 from agent.runs.folder import RunFolder
-from tools.audio.reading import read
 from tools.backends.service import free_port
+from tools.media.reading import read
 
 QUIETER = {"tool": "volume", "change": "quieter", "db": 6, "target": {"first_s": 1}}
 

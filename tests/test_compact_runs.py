@@ -26,9 +26,9 @@ from agent.runs.item import Job, process
 from agent.trace import audio, reader
 from agent.trace.writer import Trace
 from tools.audio.clip import Clip
-from tools.audio.reading import read
 from tools.backends import wire
 from tools.backends.client import EDITION, Backends, Worker
+from tools.media.reading import read
 
 WEIGHTS = 'id = "lab/model"\nrevision = "abc"\nlicence = "MIT"\nreleased = "2026-10-31"\nevidence = "its paper"\n'
 MUTE = {"tool": "mute", "target": {"start_s": 1, "end_s": 1.5}}

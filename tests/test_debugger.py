@@ -28,9 +28,9 @@ from agent.runs import manifest
 from agent.runs.folder import RunFolder
 from agent.session.session import Session
 from agent.trace import reader
-from tools.audio.reading import read
 from tools.context import Context
 from tools.errors import InputError
+from tools.media.reading import read
 
 QUIETER = {"tool": "volume", "change": "quieter", "db": 6, "target": {"start_s": 2, "end_s": 3}}
 LOST = QUIETER | {"target": {"start_s": 20, "end_s": 30}}

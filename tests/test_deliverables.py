@@ -24,7 +24,7 @@ from agent.models.clients import Models
 from agent.plan.steps import Plan, Proposal
 from agent.runs.folder import RunFolder
 from agent.session import subtitles
-from tools.audio.reading import read
+from tools.media.reading import read
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 CLIP = noise(4)

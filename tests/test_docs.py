@@ -17,7 +17,7 @@ from agent import config
 from agent.main import COMMANDS
 from agent.runs import manifest
 from tools import registry
-from tools.audio.reading import read
+from tools.media.reading import read
 
 sys.path.insert(0, str(ROOT / "scripts"))
 import document_commands

@@ -14,7 +14,7 @@ from media import ffmpeg, needs_ffmpeg
 from replies import expects, steps
 from signals import db
 
-from tools.audio.reading import read
+from tools.media.reading import read
 
 PATIENCE_MS = 120_000  # It is spent only on a busy machine, or by a test that fails.
 HTML = "<img src=x onerror=\"document.title='run'\">"

@@ -14,7 +14,7 @@ from agent.runs import manifest
 from agent.runs.folder import RunFolder
 from agent.runs.item import Job
 from agent.trace import reader
-from tools.audio.reading import read
+from tools.media.reading import read
 
 
 class Unreliable:

@@ -8,9 +8,9 @@ from mutagen import id3
 from mutagen.flac import Picture
 from signals import band_db, chain, db, noise, shared, strongest_hz, tone
 
-from tools.audio import tags, writing
-from tools.audio.reading import read
 from tools.errors import InputError
+from tools.media import tags, writing
+from tools.media.reading import read
 
 
 @pytest.mark.parametrize(("rate", "channels"), [(8000, 1), (48000, 2), (96000, 6)])

@@ -10,10 +10,11 @@ from media import encoded, ffmpeg, needs_ffmpeg, played, probed
 from signals import db, noise
 
 from agent import AgentError, Editor
-from tools.audio import delivery, reading, splice
+from tools.audio import splice
 from tools.audio.clip import Clip
 from tools.audio.spans import Span
 from tools.audio.take import Take
+from tools.media import delivery, reading
 
 pytestmark = [needs_ffmpeg, pytest.mark.filterwarnings("ignore::UserWarning")]
 RATE, BITS, SIDE = 16000, 16, 8

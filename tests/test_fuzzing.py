@@ -16,8 +16,8 @@ from agent.plan import plan_file
 from agent.plan.steps import Plan
 from agent.render import Renderer
 from agent.runs import manifest
-from tools.audio import reading, writing
 from tools.errors import InputError
+from tools.media import reading, writing
 from tools.registry import offered
 
 LOSSLESS = ["pcm_s16le.wav", "pcm_s24le.wav", "pcm_f32le.wav", "pcm_s24be.aiff", "pcm_s16le.w64", "pcm_s16be.caf"]

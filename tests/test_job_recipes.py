@@ -14,7 +14,7 @@ from test_jobs import HEARS, SIDES, SONG, talk
 from agent.batch import pool
 from agent.models.clients import Models
 from tools.audio.measures import loudness
-from tools.audio.reading import read
+from tools.media.reading import read
 
 
 @needs_ffmpeg

@@ -8,8 +8,8 @@ from signals import chain, db, failures, noise, part, rounds, step, strongest_hz
 
 from agent.plan.steps import Plan
 from agent.render import Renderer
-from tools.audio import rhythm
-from tools.audio.composing import composed
+from tools.music import rhythm
+from tools.music.composing import composed
 
 SPEECH = ToneSpeech("so", "we", "left.", "then", "$43,000")
 TALK = SPEECH.say("so", "we", "left.", "then", "we", "left.")

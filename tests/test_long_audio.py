@@ -17,17 +17,18 @@ from scipy.signal import butter, sosfilt
 from signals import chain, failures, noise, rounds, step, tone
 from test_properties import ANY, FORMATS, inputs, plans
 
-from tools.audio import containers, first_reading, measures, reading, scratch, stretch, writing
+from tools.audio import measures, scratch, stretch
 from tools.audio.clip import Clip
 from tools.audio.filters import band_passed, through
 from tools.audio.levels import level_db, limited
-from tools.audio.reading import read
 from tools.audio.spans import Span
 from tools.audio.take import Take
 from tools.backends.client import EDITION, Backends
 from tools.checks.harm import harmless
 from tools.context import Context
 from tools.errors import InputError
+from tools.media import containers, first_reading, reading, writing
+from tools.media.reading import read
 from tools.storage import cache_folder, is_disk_full
 
 
@@ -198,7 +199,7 @@ def test_a_large_file_is_read_like_a_small_one(tmp_path, channels, name, subtype
     path = save(noise(3, 16000, channels), tmp_path / name, subtype)
     os.truncate(path, path.stat().st_size - lost_bytes)
     small, source = reading.load(path)
-    with on_disk_from(10_000), patch("tools.audio.decoding._BATCH_FRAMES", 3000):
+    with on_disk_from(10_000), patch("tools.media.decoding._BATCH_FRAMES", 3000):
         large, same_source = reading.load(path)
     assert all(files_of(large)) and (large.sha256, same_source) == (small.sha256, source)
 

@@ -10,7 +10,7 @@ from signals import db, noise, part, tone
 from agent.plan.steps import Plan
 from agent.render import Renderer
 from tools.audio import splice
-from tools.audio.reading import read
+from tools.media.reading import read
 
 CLIP = noise(4)
 QUIETER = {"tool": "volume", "change": "quieter", "db": 6}

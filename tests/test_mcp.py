@@ -14,7 +14,7 @@ from signals import db, noise
 from agent.assistant.calls import Calls
 from agent.assistant.folders import Folders
 from agent.assistant.server import server
-from tools.audio.reading import read
+from tools.media.reading import read
 from tools.registry import offered
 
 

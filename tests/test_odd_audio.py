@@ -8,10 +8,10 @@ from harness import save
 from signals import noise, refusal, rounds, step, strongest_hz, tone
 from test_files import encode
 
-from tools.audio import first_reading, writing
 from tools.audio.clip import Clip
-from tools.audio.reading import read
 from tools.errors import InputError
+from tools.media import first_reading, writing
+from tools.media.reading import read
 from tools.registry import offered
 
 HALF, OTHER = {"portion": "second half"}, [{"input": "audio2"}]

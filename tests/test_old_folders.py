@@ -9,7 +9,7 @@ from agent.render import Renderer
 from agent.runs import manifest
 from agent.runs.folder import ItemResult, RunFolder
 from agent.trace import reader
-from tools.audio.reading import read
+from tools.media.reading import read
 
 # Written by the first release, for these bytes, this instruction and this config.
 FINGERPRINT = "31a1427db91f2bb2aaefb4a52f2162e86b33f183a8fd7514e58565a53dcbb27c"

@@ -10,17 +10,18 @@ from harness import run_item
 from replies import expects, steps
 from signals import chain, db, edited, failures, noise, part, rounds, step, strongest_hz, tone, voice
 
-from tools.audio import splice, writing
+from tools.audio import splice
 from tools.audio.clip import Clip
 from tools.audio.levels import amplified, limited
 from tools.audio.measures import loudness
-from tools.audio.reading import read
 from tools.audio.spans import Span
 from tools.audio.take import Take
 from tools.backends.llm.servers import Server, vllm_command
 from tools.backends.models import Model
 from tools.backends.workers.launch import Binding, launch
 from tools.errors import InputError
+from tools.media import writing
+from tools.media.reading import read
 
 BACKWARDS, REVERSE = expects({"reversed": "all"}), steps({"tool": "reverse"})
 

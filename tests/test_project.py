@@ -10,7 +10,7 @@ from signals import noise
 
 from agent.runs import manifest
 from agent.runs.folder import RunFolder
-from tools.audio.reading import read
+from tools.media.reading import read
 
 
 def test_tools_never_import_the_agent():

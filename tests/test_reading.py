@@ -11,9 +11,9 @@ from media import CUT, QUIETER, edited, encoded, ffmpeg, needs_ffmpeg, played, p
 from signals import chain, db, noise, part, strongest_hz, tone
 
 from agent import Editor, replay
-from tools.audio import reading
-from tools.audio.reading import read
 from tools.errors import InputError
+from tools.media import reading
+from tools.media.reading import read
 
 pytestmark = needs_ffmpeg
 PICTURE = "-f lavfi -i color=s=16x16:r=5:d=6"

@@ -12,10 +12,7 @@ from signals import chain, db, failures, median_hz, noise, part, rounds, shared,
 
 from agent import config
 from agent.models import self_tests
-from tools.audio import library
 from tools.audio.clip import Clip
-from tools.audio.composing import composed
-from tools.audio.reading import read
 from tools.audio.spans import Span
 from tools.backends.adapters import ctc, whisper
 from tools.backends.adapters.meaning import ONNX_FILE, Meanings
@@ -24,6 +21,9 @@ from tools.backends.models import fetch
 from tools.backends.reply_cache import ReplyCache
 from tools.backends.workers.launch import launch
 from tools.context import Context
+from tools.media import sound_library
+from tools.media.reading import read
+from tools.music.composing import composed
 from tools.text.phrases import likeness
 
 pytestmark = pytest.mark.models
@@ -198,7 +198,7 @@ def test_mandarin_is_translated_and_said_at_its_speakers_pitch(backends):
 
 
 def test_the_library_is_searched_by_meaning(backends):
-    context = Context(backends=backends, library=library.read(shared("audio/sound")))
+    context = Context(backends=backends, library=sound_library.read(shared("audio/sound")))
     assert "dog_bark" in rounds(TALK, [step("add", sound="a puppy barking")], context=context).runs[0].summary
     assert rounds(TALK, [step("add", sound="a paper shredder")], context=context).plan.steps[0].tool == "cannot"
 

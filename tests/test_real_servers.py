@@ -19,9 +19,9 @@ from agent.planner import schemas
 from agent.planner.observation import Observation
 from agent.runs.folder import RunFolder
 from agent.trace import reader
-from tools.audio.reading import read
 from tools.backends.llm.chat import Chat, Prompt, said
 from tools.backends.service import free_port
+from tools.media.reading import read
 from tools.registry import all_tools
 
 pytestmark = pytest.mark.models

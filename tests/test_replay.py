@@ -31,15 +31,15 @@ from agent.runs.folder import RunFolder
 from agent.runs.item import Job, process
 from agent.trace import audio, reader, writer
 from agent.trace.events import PlanGiven
-from tools.audio import library
-from tools.audio.composing import composed
-from tools.audio.reading import read
 from tools.backends.client import Backends
 from tools.backends.llm import chat
 from tools.backends.llm.chat import Chat, Endpoint, Prompt
 from tools.captions import Captioner
 from tools.context import Context
 from tools.errors import InputError
+from tools.media import sound_library
+from tools.media.reading import read
+from tools.music.composing import composed
 
 QUIETER = {"tool": "volume", "change": "quieter", "db": 6}
 REVERSE, CREAK = {"tool": "reverse"}, {"tool": "add", "sound": "creak", "place": {"at_s": 1}}
@@ -96,7 +96,7 @@ def made(tmp_path_factory):
 
     with serving() as llm, ExitStack() as stack:
         loaded = config.load(bound(root), {"planner": {"base_url": llm.url}, "cache": False})[0]
-        servers = stack.enter_context(closing(Servers(loaded, library.read(root / "sounds"), root, print)))
+        servers = stack.enter_context(closing(Servers(loaded, sound_library.read(root / "sounds"), root, print)))
         job = Job(loaded, folder, servers.start_all())
         for name, rounds in ITEMS.items():
             for _, *steps in (each for each in rounds if each[1:]):

@@ -87,7 +87,10 @@ def score(folder, item_id):
         category="Consistency", question="Is <audio output> clean?", right_choice="Y", wrong_choices=["N"]
     )
     votes = [scores.Vote(attempt=n, choice="N", right=False, reason=HTML) for n in (1, 2, 3)]
-    judged, output = [scores.Judged(number=1, rubric=rubric, votes=votes)], scores.file_hash(folder.audio(item_id))
+    judged, output = (
+        [scores.JudgedRubric(number=1, rubric=rubric, votes=votes)],
+        scores.file_hash(folder.audio(item_id)),
+    )
     item = scores.ItemScore(id=item_id, output=output, groups={}, rubrics=judged)
     overall = statistics.rates([item.rates], 0)
     scores.Scores(judge={"model": "m"}, overall=overall, by={}, items=[item]).save(scores.place(folder.root))
@@ -187,7 +190,7 @@ def test_a_picture_shows_pitch_and_level_whatever_the_rate():
 
 def test_a_long_file_is_drawn_without_being_read_whole(tmp_path, monkeypatch):
     clip = chain(tone(440, 100, 4000), tone(880, 30, 4000))
-    monkeypatch.delattr("tools.audio.reading.read")
+    monkeypatch.delattr("tools.media.reading.read")
     assert spectrogram.of_file(save(clip, tmp_path / "long.wav", "FLOAT")) == spectrogram.of_clip(clip)
 
 
@@ -257,7 +260,7 @@ def test_the_frames_say_what_was_kept_and_what_was_moved(tool, args, of_input, o
     clip, events = noise(6), []
     Renderer({"audio1": clip}, context(events)).render(Plan(steps=[Step(id="s1", tool=tool, args=args)]))
     read = InputRead(name="audio1", sha256=clip.sha256, rate_hz=clip.rate_hz, channels=1, frames=clip.frames)
-    traced = history.History()
+    traced = history.TracedItem()
     for event in (read, *events, ItemEnded(status="verified", notes=[], output=events[-1].output)):
         traced.add(event.model_dump(mode="json"), 0)
     for name, wanted in (("audio1", of_input), ("output", of_output)):

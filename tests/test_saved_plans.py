@@ -8,8 +8,8 @@ from signals import chain, db, noise, part, tone
 
 from agent.plan import plan_file
 from agent.runs.folder import RunFolder
-from tools.audio.reading import read
 from tools.errors import InputError
+from tools.media.reading import read
 
 QUIETER = {"tool": "volume", "args": {"change": "quieter", "db": 6, "target": {"first_s": 1}}}
 TIMED = [

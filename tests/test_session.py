@@ -14,8 +14,8 @@ from signals import db, noise
 from agent import AgentError, Cancelled, Editor
 from agent.session.origin import Origin
 from agent.trace import reader
-from tools.audio.reading import read
 from tools.backends.client import EDITION
+from tools.media.reading import read
 
 CLIP = noise(4)
 QUIETER = {"tool": "volume", "change": "quieter", "db": 6}

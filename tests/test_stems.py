@@ -10,9 +10,9 @@ from signals import band_db, db, failures, noise, part, rounds, step, tone, voic
 
 from tools.audio.clip import Clip
 from tools.audio.measures import envelope_db
-from tools.audio.reading import read
 from tools.backends.adapters.classical_stems import ClassicalStems
 from tools.backends.adapters.context_mask import ContextMask
+from tools.media.reading import read
 
 RATE = 48000
 LOW, HIGH = (150, 1200), (2500, 4500)

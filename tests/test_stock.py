@@ -15,14 +15,15 @@ from signals import chain, db, failures, noise, part, recording, rounds, step, s
 
 from agent.runs.folder import RunFolder
 from agent.trace import reader
-from tools.audio import arranging, library
-from tools.audio.soundfont import DRUM_KIT, SoundFont
 from tools.backends import registries
 from tools.backends.adapters import sound_list
 from tools.backends.adapters.packaged_sounds import PackagedSounds
 from tools.backends.adapters.sampler import Sampler
 from tools.errors import BackendError, InputError
 from tools.generate import stock
+from tools.media import sound_library
+from tools.music import arranging
+from tools.music.soundfont import DRUM_KIT, SoundFont
 
 TUNE, ROOM, SAMPLER = recording("tune.flac"), noise(3, rms=0.01), Sampler()
 A_MINOR = [0, 2, 3, 5, 7, 8, 10]  # in semitones from A
@@ -110,7 +111,7 @@ def test_a_paraphrase_or_an_imitation_has_to_be_recognised_by_ear(downloads):
 def test_the_users_library_wins(downloads, tmp_path):
     (tmp_path / "own").mkdir()
     save(tone(2000, 0.5), tmp_path / "own/owl.wav")
-    owl, _ = added(ROOM, "add", context(sounds=library.read(tmp_path / "own")), sound="owl")
+    owl, _ = added(ROOM, "add", context(sounds=sound_library.read(tmp_path / "own")), sound="owl")
     assert (strongest_hz(owl.samples), downloads()) == (pytest.approx(2000, abs=10), 0)
 
 

@@ -7,7 +7,7 @@ from harness import save, without_backends
 from signals import db, noise
 
 from agent import replay
-from tools.audio.reading import read
+from tools.media.reading import read
 
 CLIP = noise(2)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
 from tools.audio.clip import Clip
-from tools.audio.library import Library
 from tools.backends.client import Backends
+from tools.media.sound_library import Library
 from tools.scene.scene import Scene
 
 SCENES_KEPT = 12

@@ -9,12 +9,12 @@ from tools.audio import splice, timemap
 from tools.audio.ambience import ambience
 from tools.audio.clip import Clip
 from tools.audio.levels import CEILING
-from tools.audio.reading import MAX_SAMPLES
 from tools.audio.spans import Span, describe, intersection, overlapping, union
 from tools.audio.splice import Effect
 from tools.audio.take import Take
 from tools.context import Context
 from tools.errors import ToolError
+from tools.media.reading import MAX_SAMPLES
 from tools.result import Check, Result
 from tools.scene.listing import quoted
 from tools.scene.locator import Locator

@@ -15,9 +15,9 @@ from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.item import Job
 from agent.runs.manifest import Item
 from agent.trace.events import Author
-from tools.audio.library import Library
 from tools.backends.client import Worker
 from tools.backends.llm.servers import Notify
+from tools.media.sound_library import Library
 
 
 @dataclass(frozen=True)

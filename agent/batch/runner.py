@@ -13,7 +13,7 @@ from tqdm import tqdm
 from agent import report
 from agent.batch import machine
 from agent.config import Config
-from agent.models.startup import sound_library
+from agent.models.startup import read_sound_library
 from agent.plan.steps import Plan
 from agent.runs import meta
 from agent.runs.folder import ItemResult, RunFolder
@@ -47,7 +47,7 @@ def run(
     The requirements are most of a result's size, so a large run does better without them.
     """
     started, listed = datetime.now(UTC), meta.listed(manifest, items)
-    sounds = sound_library(config)
+    sounds = read_sound_library(config)
     assignment = machine.Assignment(config, folder, workers, one_file, sounds, plan)
     folder.reserve(debugging=False)
     folder.refuse_to_overwrite(items)

@@ -16,7 +16,7 @@ from agent.debug import console
 from agent.debug.debugger import Debugger
 from agent.debug.terminal import say
 from agent.models.servers import Servers
-from agent.models.startup import sound_library
+from agent.models.startup import read_sound_library
 from agent.plan.steps import Plan
 from agent.runs import meta, summary
 from agent.runs.folder import ItemResult, RunFolder
@@ -33,7 +33,7 @@ def main(item: Item, config: Config, folder: RunFolder, output: Path | None, pla
     """Run the debugger and return the exit status. `output` is written only if the person says `done`."""
     started, debuggers = datetime.now(UTC), list[Debugger]()
     kept = output and folder.item(item.id) / f"output{output.suffix}"
-    servers = Servers(config, sound_library(config), folder.server_logs, runner.notify)
+    servers = Servers(config, read_sound_library(config), folder.server_logs, runner.notify)
     _refuse_to_move(item, folder)
     with folder.locked(), closing(servers):
         servers.start_all()

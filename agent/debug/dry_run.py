@@ -14,7 +14,7 @@ from agent.debug import views
 from agent.debug.terminal import say
 from agent.models.clients import Models
 from agent.models.servers import Servers
-from agent.models.startup import sound_library
+from agent.models.startup import read_sound_library
 from agent.plan.steps import Plan
 from agent.runs.manifest import Item
 from agent.session.inputs import read_inputs
@@ -32,7 +32,7 @@ def dry_run(items: Sequence[Item], config: Config, plan: Plan | None, one_file: 
     with tempfile.TemporaryDirectory() as logs, ExitStack() as stack:
         models = Models()
         if not plan:
-            servers = Servers(config, sound_library(config), Path(logs), runner.notify)
+            servers = Servers(config, read_sound_library(config), Path(logs), runner.notify)
             models = stack.enter_context(closing(servers)).start_all()
         for item in items:
             try:

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from agent.render import Rendering
-from tools.audio import reading, writing
 from tools.audio.clip import Clip
 from tools.audio.spans import Span
 from tools.audio.take import Take
 from tools.errors import InputError
+from tools.media import reading, writing
 
 PLAYERS = {"ffplay": ["-nodisp", "-autoexit", "-loglevel", "error"], "afplay": [], "paplay": [], "aplay": ["-q"]}
 RANGE = re.compile(r"(\d+(?:\.\d*)?)-(\d+(?:\.\d*)?)")

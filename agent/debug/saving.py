@@ -7,9 +7,9 @@ from pathlib import Path
 from agent.debug import drawing, playback
 from agent.debug.stops import Stop
 from agent.session.session import Session
-from tools.audio import writing
-from tools.audio.exporting import Delivered
 from tools.errors import InputError
+from tools.media import writing
+from tools.media.export_checks import Delivered
 from tools.storage import write_text
 
 

@@ -14,15 +14,15 @@ from agent.planner.observation import Observation
 from agent.planner.planner import LanguagePlanner, Planner
 from agent.render import Renderer
 from agent.trace.writer import Trace
-from tools.audio import reading, writing
 from tools.audio.clip import Clip
-from tools.audio.library import Library
 from tools.backends.client import Backends, Worker
 from tools.backends.llm.chat import Chat, Endpoint
 from tools.backends.llm.servers import Notify
 from tools.backends.reply_cache import ReplyCache
 from tools.context import Context
 from tools.inspections import inspections
+from tools.media import reading, writing
+from tools.media.sound_library import Library
 from tools.registry import Tool, ToolSpec, offered
 
 MakePlanner = Callable[[Renderer], Planner]

@@ -7,9 +7,8 @@ import numpy as np
 
 from agent.planner.conversation import obeys_schemas
 from agent.resources import shipped
-from tools.audio import measures, reading, rhythm, stems
+from tools.audio import measures, stems
 from tools.audio.clip import Clip
-from tools.audio.composing import composed
 from tools.audio.levels import level_db, matched
 from tools.audio.spans import Span, hull
 from tools.audio.voicing import median_pitch_hz, pitch_hz
@@ -22,6 +21,9 @@ from tools.captions import SYSTEM, Captioner, audio_part
 from tools.checks.speech import SAME_VOICE
 from tools.context import Context
 from tools.errors import BackendError
+from tools.media import reading
+from tools.music import rhythm
+from tools.music.composing import composed
 from tools.text import phrases
 from tools.text.spelling import tokens
 

@@ -8,12 +8,12 @@ from typing import Any
 from agent.config import Config
 from agent.models import downloads, placement, startup
 from agent.models.clients import Models, ServedPlanner
-from tools.audio.library import Library
 from tools.backends.client import Worker
 from tools.backends.llm.chat import Endpoint, public_url
 from tools.backends.llm.dialect import Dialect
 from tools.backends.llm.servers import Notify
 from tools.backends.workers.launch import launch
+from tools.media.sound_library import Library
 
 
 class Servers:

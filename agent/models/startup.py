@@ -8,14 +8,14 @@ from agent.models import downloads, placement, warm
 from agent.models.clients import ServedPlanner, blank_observation
 from agent.planner import schemas
 from agent.planner.conversation import obeys_schemas
-from tools.audio import library
-from tools.backends import losses
+from tools.backends import missing_models
 from tools.backends.client import Worker
 from tools.backends.llm.chat import Chat, Endpoint
 from tools.backends.llm.servers import LanguageModel, Notify, Server, external, serving
 from tools.backends.reply_cache import ReplyCache
 from tools.backends.workers.launch import launch
 from tools.errors import BackendError
+from tools.media import sound_library
 from tools.registry import all_tools
 from tools.storage import cache_folder
 
@@ -35,8 +35,8 @@ def reply_cache(config: Config) -> ReplyCache:
     return ReplyCache(cache_folder("replies") if config.cache else None)
 
 
-def sound_library(config: Config) -> library.Library | None:
-    return library.read(config.sound_library.expanduser()) if config.sound_library else None
+def read_sound_library(config: Config) -> sound_library.Library | None:
+    return sound_library.read(config.sound_library.expanduser()) if config.sound_library else None
 
 
 def prepared(config: Config, notify: Notify) -> tuple[Config, dict[str, str]]:
@@ -46,7 +46,7 @@ def prepared(config: Config, notify: Notify) -> tuple[Config, dict[str, str]]:
     if fatal := [f"the {name}: {reason}" for name, reason in faults.items() if config.strict or name == "planner"]:
         raise BackendError("\n".join(fatal))
     for name, reason in faults.items():
-        notify(losses.lost(name, [reason]))
+        notify(missing_models.lost(name, [reason]))
     captioner = config.captioner.model_copy(update={"models": []} if "captioner" in faults else {})
     backends = {name: own for name, own in config.backends.items() if name not in faults}
     return config.model_copy(update={"captioner": captioner, "backends": backends}), faults
@@ -103,7 +103,7 @@ def _first_that_starts(
             reasons.append(str(error))
             continue
         if reasons:
-            notify(losses.replaced("planner", reasons, model.id))
+            notify(missing_models.replaced("planner", reasons, model.id))
         return endpoint, model.guidance
     raise BackendError("\n".join(dict.fromkeys(reasons)))
 
@@ -137,8 +137,8 @@ def start_captioner(
             reasons.append(str(error))
             continue
         if reasons:
-            notify(losses.replaced("captioner", reasons, model.id))
+            notify(missing_models.replaced("captioner", reasons, model.id))
         return endpoint
     if reasons:
-        notify(losses.lost("captioner", reasons))
+        notify(missing_models.lost("captioner", reasons))
     return None

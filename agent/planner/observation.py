@@ -11,7 +11,7 @@ from agent.plan.steps import ADJUST, UNDO
 from agent.planner.directives import DIRECTIVES
 from agent.render import Rendering
 from agent.rubrics.fates import Fate
-from agent.rubrics.rest import Parts
+from agent.rubrics.nothing_else import Parts
 from tools.audio import timemap
 from tools.audio.spans import Span, complement, intersection
 from tools.audio.take import Take

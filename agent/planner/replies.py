@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from agent.plan.steps import Proposal
-from agent.planner import jobs, schemas, targets
+from agent.planner import schemas, shorthand, targets
 from agent.planner.conversation import compact, require_known
 from agent.planner.directives import with_ids
 from agent.planner.observation import Observation
@@ -52,7 +52,7 @@ def rubric(reply: Any, observation: Observation) -> Rubric:
         raise ToolError("no line says what must change")
     require_known("must_be", [str(each.get("must_be")) for each in changes], [k for k in KINDS if k != UNWRITTEN])
     lines = []
-    for number, (each, more) in enumerate(jobs.lines(changes, observation)):
+    for number, (each, more) in enumerate(shorthand.lines(changes, observation)):
         line = _line(f"r{observation.round}{chr(ord('a') + number)}", each, observation)
         lines.append(line.model_copy(update={"written": compact(more.pop("from", each)), **more}))
     return Rubric(given.meaning, tuple(lines), given.answer, given.decline)
@@ -97,7 +97,7 @@ def _steps_on(members: Sequence[Target], observation: Observation) -> list[str]:
 def patch(reply: Any, observation: Observation) -> list[Proposal]:
     steps = [each for step in Patch.model_validate(reply).steps for each in _split(step)]
     for step in steps:
-        jobs.require_able(step, observation)
+        shorthand.require_able(step, observation)
     proposals = [_proposal(step, observation) for step in steps]
     observation.before.plan.patched(proposals, observation.round)
     return proposals

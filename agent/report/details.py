@@ -32,18 +32,18 @@ def render(folder: RunFolder, item: Item, clips: Mapping[str, Clip]) -> str:
         plan=plan,
         delivered={call.step.id: call for call in item_history.delivered},
         files={name: media.link(folder, own / name) for name in names},
-        **_helpers(own, partial(media.addresses, folder), exchanges.Transcript(own, links=True)),
+        **_helpers(own, partial(media.addresses, folder), exchanges.ExchangeLog(own, links=True)),
     )
 
 
 def render_rounds(own: Path, addresses: Callable[[Path], list[str]]) -> str:
     """Render the rounds of the trace in a folder, for the editor. `addresses` gives the URLs of a stored step."""
     return fill(
-        "rounds.html", history=history.read(own / "trace.jsonl"), **_helpers(own, addresses, exchanges.Transcript(own))
+        "rounds.html", history=history.read(own / "trace.jsonl"), **_helpers(own, addresses, exchanges.ExchangeLog(own))
     )
 
 
-def _helpers(own: Path, addresses: Callable[[Path], list[str]], transcript: exchanges.Transcript) -> dict[str, object]:
+def _helpers(own: Path, addresses: Callable[[Path], list[str]], transcript: exchanges.ExchangeLog) -> dict[str, object]:
     return {
         "addresses": addresses,
         "stored_parts": partial(media.stored_parts, own),

@@ -12,7 +12,7 @@ from tools.storage import write_text
 
 
 @dataclass(frozen=True)
-class Exchange:
+class ModelExchange:
     role: str
     seconds: float
     manual: Path | None  # a file with the first messages, which the run's items share
@@ -30,14 +30,14 @@ def is_exchange(entry: Entry) -> bool:
 
 
 @dataclass
-class Transcript:
+class ExchangeLog:
     """Every request repeats a long manual, which a page shows only once."""
 
     folder: Path  # the trace's
     links: bool = False  # whether messages that the run's items share are linked to, and not shown
     _shown: set[tuple[str, str]] = field(default_factory=set)
 
-    def exchange(self, entry: Entry) -> Exchange:
+    def exchange(self, entry: Entry) -> ModelExchange:
         messages, manual = entry["request"]["messages"], None
         if name := shared_prompts.name_in(messages[0]):
             opening, messages = [], messages[1:]
@@ -49,7 +49,7 @@ class Transcript:
         new = [message for message in earlier if message not in self._shown]
         self._shown.update([*new, last])
         reply = entry["reply"] if isinstance(entry.get("reply"), dict) else {}
-        return Exchange(
+        return ModelExchange(
             role=entry.get("role", "model"),
             seconds=entry.get("seconds", 0),
             manual=manual,

@@ -49,7 +49,7 @@ class RoundHistory:
 
 
 @dataclass
-class History:
+class TracedItem:
     inputs: dict[str, InputRead] = field(default_factory=dict)
     rounds: list[RoundHistory] = field(default_factory=lambda: [RoundHistory()])
     ended: ItemEnded | None = None
@@ -126,8 +126,8 @@ def entries(trace: Path) -> Generator[Entry, None, None]:
                     yield entry
 
 
-def read(trace: Path) -> History:
-    history, before = History(), None
+def read(trace: Path) -> TracedItem:
+    history, before = TracedItem(), None
     for entry in entries(trace):
         now = before
         with suppress(KeyError, TypeError, ValueError):

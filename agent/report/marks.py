@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from agent.report.history import History
+from agent.report.history import TracedItem
 from agent.trace.events import ToolCall
 from tools.audio.spans import Span, complement, intersection, union
 from tools.audio.timemap import Piece
@@ -13,7 +13,7 @@ Kind = Literal["changed", "removed", "moved", "kept"]
 SEAM_S = 0.03  # The fade at a cut is no change of its own.
 
 
-def of(history: History, name: str) -> dict[Kind, list[Span]]:
+def of(history: TracedItem, name: str) -> dict[Kind, list[Span]]:
     """Return the marks of an input or of "output", in milliseconds."""
     if not (call := history.last_call) or not call.rate_hz:
         return {}
@@ -35,7 +35,7 @@ def of(history: History, name: str) -> dict[Kind, list[Span]]:
     return {"kept": kept, "changed": changed, "removed": removed, "moved": _origins_ms(_moved(pieces))}
 
 
-def _of_output(call: ToolCall, history: History, keeps_only: bool) -> dict[Kind, list[Span]]:
+def _of_output(call: ToolCall, history: TracedItem, keeps_only: bool) -> dict[Kind, list[Span]]:
     assert call.rate_hz
     per_ms = call.rate_hz / 1000
 

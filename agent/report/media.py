@@ -11,8 +11,8 @@ from urllib.parse import quote
 import soundfile
 
 from agent.report import marks, spectrogram
-from agent.report.history import History
-from agent.report.spectrogram import Picture
+from agent.report.history import TracedItem
+from agent.report.spectrogram import Spectrogram
 from agent.runs.folder import RunFolder
 from agent.runs.manifest import Item
 from agent.trace import audio, inputs
@@ -24,10 +24,10 @@ LEAST_PART_S = 0.05  # A shorter part is the fade at a seam, and gets no player.
 
 
 @dataclass(frozen=True)
-class Track:
+class Waveform:
     name: str
     path: Path
-    picture: Picture | None
+    picture: Spectrogram | None
     marks_ms: dict[marks.Kind, list[Span]]
 
     @property
@@ -36,7 +36,7 @@ class Track:
 
 
 @dataclass(frozen=True)
-class Part:
+class PlayerStretch:
     """A part is a stretch of stored audio that one player can play. Audio that is in one file is one part."""
 
     path: Path
@@ -44,16 +44,16 @@ class Part:
     label: str = ""
 
 
-def stored_parts(own: Path, sha256: str) -> list[Part]:
+def stored_parts(own: Path, sha256: str) -> list[PlayerStretch]:
     parts, start_s = [], 0.0
     if (path := audio.find(own, sha256)) and audio.PATCH.fullmatch(path.name):
         with suppress(OSError, soundfile.SoundFileError):
             for file, span, rate_hz in audio.stretches(own, sha256):
                 if (length_s := span.frames / rate_hz) >= LEAST_PART_S:
                     label = f"{start_s:.2f}-{start_s + length_s:.2f} s, {'new' if file == path else 'as before'}"
-                    parts.append(Part(file, f"#t={span.start / rate_hz:.3f},{span.end / rate_hz:.3f}", label))
+                    parts.append(PlayerStretch(file, f"#t={span.start / rate_hz:.3f},{span.end / rate_hz:.3f}", label))
                 start_s += length_s
-    return parts or [Part(path or own / audio.whole_name(sha256))]
+    return parts or [PlayerStretch(path or own / audio.whole_name(sha256))]
 
 
 def link(folder: RunFolder, path: Path) -> str:
@@ -66,7 +66,7 @@ def addresses(folder: RunFolder, path: Path) -> list[str]:
     return [path.absolute().as_uri(), relative] if relative.startswith("../") else [relative]
 
 
-def tracks(folder: RunFolder, item: Item, history: History, clips: Mapping[str, Clip]) -> list[Track]:
+def tracks(folder: RunFolder, item: Item, history: TracedItem, clips: Mapping[str, Clip]) -> list[Waveform]:
     """Return the inputs, and then the output."""
     paths = {f"audio{number}": path for number, path in enumerate(item.paths, 1)}
     copies = {name: inputs.kept(folder.item(item.id), name) for name in (*paths, *history.inputs)}
@@ -75,11 +75,11 @@ def tracks(folder: RunFolder, item: Item, history: History, clips: Mapping[str, 
     found = []
     for name, path in paths.items():
         picture = _picture(name, path, history, clips)
-        found.append(Track(name, path, picture, _marks_ms(picture, marks.of(history, name)) if picture else {}))
+        found.append(Waveform(name, path, picture, _marks_ms(picture, marks.of(history, name)) if picture else {}))
     return found
 
 
-def _picture(name: str, path: Path, history: History, clips: Mapping[str, Clip]) -> Picture | None:
+def _picture(name: str, path: Path, history: TracedItem, clips: Mapping[str, Clip]) -> Spectrogram | None:
     if name in clips:
         return spectrogram.of_clip(clips[name])
     # An input that the item never got through may be what killed its process.
@@ -91,7 +91,7 @@ def _picture(name: str, path: Path, history: History, clips: Mapping[str, Clip])
     return None
 
 
-def _marks_ms(picture: Picture, found: Mapping[marks.Kind, Sequence[Span]]) -> dict[marks.Kind, list[Span]]:
+def _marks_ms(picture: Spectrogram, found: Mapping[marks.Kind, Sequence[Span]]) -> dict[marks.Kind, list[Span]]:
     """Fit the marks to the picture, merging those of a kind that are less than a pixel apart."""
     whole = Span(0, max(1, round(picture.duration_s * 1000)))
     pixel_ms = whole.end // spectrogram.WIDTH

@@ -12,9 +12,9 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from tools.audio import reading
 from tools.audio.clip import Clip, Samples
 from tools.audio.spans import Span
+from tools.media import reading
 
 WIDTH, HEIGHT = 640, 96
 WINDOW_S = 0.04
@@ -26,12 +26,12 @@ READ_WHOLE_S = 120  # up to here, decoding all of a file is quicker than seeking
 
 
 @dataclass(frozen=True)
-class Picture:
+class Spectrogram:
     png: bytes
     duration_s: float
 
 
-def of_clip(clip: Clip) -> Picture:
+def of_clip(clip: Clip) -> Spectrogram:
     size = _window(clip.rate_hz)
     starts = _starts(clip.frames, size)
     if clip.is_large:  # Slicing lets go of the pages that were read.
@@ -40,10 +40,10 @@ def of_clip(clip: Clip) -> Picture:
         samples = clip.fitted(max(size, clip.frames)).samples
         windows = np.lib.stride_tricks.sliding_window_view(samples, size, 1)[:, starts]
     mono = windows[0] if clip.channels == 1 else windows[clip.mixable].mean(0)
-    return Picture(_png(_shades(mono, clip.rate_hz)), clip.duration_s)
+    return Spectrogram(_png(_shades(mono, clip.rate_hz)), clip.duration_s)
 
 
-def of_file(path: Path, track: int | None = None) -> Picture:
+def of_file(path: Path, track: int | None = None) -> Spectrogram:
     with suppress(soundfile.SoundFileError, ValueError, TypeError), soundfile.SoundFile(os.fsencode(path)) as file:
         duration_s, size = file.frames / file.samplerate, _window(file.samplerate)
         if file.format != "MP3" and READ_WHOLE_S < duration_s <= reading.MAX_DURATION_S:  # an MP3's length is a guess
@@ -53,7 +53,7 @@ def of_file(path: Path, track: int | None = None) -> Picture:
                 file.seek(int(start))
                 window[:] = file.read(size, "float32", always_2d=True, fill_value=0)
             mono = Clip(windows.reshape(-1, file.channels).T, file.samplerate).mono()
-            return Picture(_png(_shades(mono.reshape(-1, size), file.samplerate)), duration_s)
+            return Spectrogram(_png(_shades(mono.reshape(-1, size), file.samplerate)), duration_s)
     return of_clip(reading.read(path, track))
 
 

@@ -9,9 +9,9 @@ import soundfile
 
 from agent.trace import audio, inputs
 from agent.trace.events import InputRead
-from tools.audio import first_reading, reading
 from tools.audio.clip import Clip
 from tools.errors import AgentError, InputError
+from tools.media import first_reading, reading
 
 
 class Differs(AgentError):

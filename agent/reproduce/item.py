@@ -15,10 +15,10 @@ from agent.reproduce.recording import Damaged, Recording
 from agent.reproduce.run import Run
 from agent.reproduce.steps import Steps, essence, footprint_s
 from agent.trace.events import ItemEnded
-from tools.audio import first_reading, reading, writing
 from tools.audio.clip import Clip, mixing_all_channels
 from tools.backends.client import LONG_S, Worker
 from tools.errors import InputError
+from tools.media import first_reading, reading, writing
 from tools.storage import file_name
 
 

@@ -12,10 +12,10 @@ from pydantic import ValidationError
 from agent.trace import reader
 from agent.trace.events import Attempted, InputRead, ItemBegan, ItemEnded, PlanGiven, RoundEnded, ToolCall
 from agent.validation import explain
-from tools.audio.library import SUFFIXES
 from tools.backends.client import described
 from tools.errors import AgentError
 from tools.events import Chosen, ModelCall
+from tools.media.sound_library import SUFFIXES
 from tools.storage import digest
 
 

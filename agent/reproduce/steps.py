@@ -17,12 +17,13 @@ from agent.reproduce.recording import Called, Pass, Recording
 from agent.reproduce.run import Run
 from agent.session.session import Session
 from agent.trace.events import Attempted, PlanGiven, ToolCall
-from tools.audio import heap, reading, writing
+from tools.audio import heap
 from tools.audio.clip import Clip
 from tools.backends.client import Backends, Worker
 from tools.context import Context
 from tools.errors import BackendError, ToolError
 from tools.events import Event, ModelCall
+from tools.media import reading, writing
 
 UNLIMITED = Budgets(tool_calls=2**62, seconds=1e18, storage_mb=1e18)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agent.plan.steps import CANNOT, PLACE_KEYS, TARGET_KEYS, Proposal
 from agent.render import Rendering, StepRun
-from agent.rubrics import channels, measures, rest
+from agent.rubrics import channels, measures, nothing_else
 from agent.rubrics.comparison import Comparison
 from agent.rubrics.findings import Finding, worst
 from agent.rubrics.lines import Rubric, requirements
@@ -113,13 +113,13 @@ class Attempt:
         return Verdict(requirement=requirement, standing=standing(checks), checks=checks)
 
 
-def judge(patch: Sequence[Proposal], compared: Comparison, parts: rest.Parts) -> Attempt:
+def judge(patch: Sequence[Proposal], compared: Comparison, parts: nothing_else.Parts) -> Attempt:
     before, after = compared.before, compared.after
     by_side: dict[str, list[Finding]] = {}
     for side in channels.sides(compared):
         for line in side.rubric.lines:
             by_side.setdefault(line.id, []).append(measures.measure(line, side))
-        by_side.setdefault(NOTHING_ELSE.id, []).append(rest.measure(side, parts))
+        by_side.setdefault(NOTHING_ELSE.id, []).append(nothing_else.measure(side, parts))
     findings = {key: worst(own) if len(own) > 1 else own[0] for key, own in by_side.items()}
     known = {run.step.id: run.checks for run in before.runs}
     runs = [run for run in after.runs if run.checks != known.get(run.step.id)]

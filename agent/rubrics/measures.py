@@ -11,9 +11,9 @@ from agent.rubrics.comparison import Comparison, Region
 from agent.rubrics.fates import Fate
 from agent.rubrics.findings import Finding, worst
 from agent.rubrics.lines import EVERYTHING, Line
-from tools.audio import rhythm
 from tools.audio.spans import Span, complement
 from tools.errors import ToolError
+from tools.music import rhythm
 from tools.scene import music
 
 EDGE_S = 0.12  # This much of a removed part may be left at its seams.

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from agent.runs import manifest
 from agent.runs.manifest import Item, Outputs
-from agent.session import earlier, subtitles
-from tools.audio import containers, cut_list, film, picture, writing
+from agent.session import finished_item, subtitles
 from tools.errors import InputError, readable
+from tools.media import containers, cut_list, film, picture, writing
 from tools.storage import digest
 
 # A folder's files are taken for recordings if they end in one of these, or in a suffix that can be written.
@@ -50,7 +50,7 @@ def together(paths: Sequence[Path], request: Request) -> Item:
 
 
 def continued(run: Path, item_id: str | None, request: Request) -> Item:
-    before = earlier.read(run, item_id)
+    before = finished_item.read(run, item_id)
     if (item := request.item(before.id, before.copies)).fault:
         raise InputError(item.fault)
     told, outputs = (*before.instructions, *item.instructions), _outputs(request, before.originals, before.copies)

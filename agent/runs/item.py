@@ -21,14 +21,14 @@ from agent.session.inputs import Inputs, read_inputs
 from agent.session.session import Session
 from agent.trace.events import Author, ItemBegan, ItemEnded
 from agent.trace.writer import Trace
-from tools.audio import film, picture, reading, writing
 from tools.audio.clip import Clip
-from tools.audio.exporting import Delivered, clipping_fault, silence_fault
 from tools.backends.capabilities import TRANSCRIBER
 from tools.backends.client import EDITION
 from tools.checks.harm import exported_cleanly
 from tools.context import Context
 from tools.errors import AgentError, InputError, readable, shortened
+from tools.media import film, picture, reading, writing
+from tools.media.export_checks import Delivered, clipping_fault, silence_fault
 from tools.storage import derive_seed, is_disk_full, write_text
 
 MOST_NOTE_CHARACTERS = 2000

@@ -14,7 +14,7 @@ from tools.errors import InputError, readable, shortened
 from tools.storage import file_name
 
 if TYPE_CHECKING:
-    from agent.session.earlier import Earlier
+    pass
 
 MAX_ROUNDS = 20
 MAX_INPUTS = 16
@@ -51,7 +51,7 @@ class Item:
     fault: str | None = None
     track: int | None = None  # which audio track to edit, where a file has several
     outputs: Outputs | None = None
-    earlier: "Earlier | None" = None  # the item that this carries on from, whose instructions come first
+    earlier: "FinishedItem | None" = None  # the item that this carries on from, whose instructions come first
 
 
 def read(path: Path, audio_root: Path | None = None, instructed: bool = True) -> tuple[list[Item], list[str]]:

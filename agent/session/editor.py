@@ -16,20 +16,20 @@ from numpy.typing import NDArray
 from agent import config as configs
 from agent.budget import Meter
 from agent.models.servers import Servers
-from agent.models.startup import sound_library
+from agent.models.startup import read_sound_library
 from agent.planner.planner import Planner
 from agent.render import Renderer
-from agent.session import earlier, history
+from agent.session import finished_item, history
 from agent.session.inputs import read_inputs
 from agent.session.session import Session
 from agent.trace import inputs as kept_inputs
 from agent.trace import reader
 from agent.trace.events import Reader
 from agent.trace.writer import Trace
-from tools.audio import reading, writing
 from tools.audio.clip import Clip
 from tools.context import Defaults
 from tools.errors import InputError
+from tools.media import reading, writing
 from tools.storage import derive_seed, file_name
 
 Audio = str | Path | NDArray[np.floating[Any]]
@@ -43,7 +43,7 @@ class Editor:
 
     def __init__(self, config: str | Path = "auto", settings: Mapping[str, Any] | None = None) -> None:
         self._config, _ = configs.load(str(config), settings or {}, one_file=True)
-        sounds = sound_library(self._config)
+        sounds = read_sound_library(self._config)
         self._stack = ExitStack()
         self._folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="audio-editor-")))
         servers = Servers(self._config, sounds, self._folder / "servers", logging.getLogger("agent").warning)
@@ -72,7 +72,7 @@ class Editor:
 
         `id` names the item, if the run has several.
         """
-        item = earlier.read(Path(run_folder), id)
+        item = finished_item.read(Path(run_folder), id)
         saved = item.history
         session = self._session(
             item.copies, self._new_folder(), saved.seed, saved.track, saved.reader, item.originals, item.defaults

@@ -8,10 +8,11 @@ from pathlib import Path
 from agent.trace import inputs as kept_inputs
 from agent.trace.events import InputRead, Reader
 from agent.trace.writer import Trace
-from tools.audio import first_reading, reading, threads
+from tools.audio import threads
 from tools.audio.clip import Clip
-from tools.audio.reading import Source
 from tools.errors import InputError, readable
+from tools.media import first_reading, reading
+from tools.media.reading import Source
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from tools.scene.target import CONTENT_KEYS, Target
 FINDS_ITS_CUTS = ("trim", "remove_silence")
 
 
-class Place(BaseModel):
+class StepSpan(BaseModel):
     """The anchors say what is meant. The times are those of the audio that the step was given."""
 
     anchors: list[Anchor]
@@ -31,7 +31,7 @@ class Place(BaseModel):
     on: bool = True
 
     @classmethod
-    def of(cls, take: Take, span: Span) -> "Place":
+    def of(cls, take: Take, span: Span) -> "StepSpan":
         start_s, end_s = (round(frame / take.clip.rate_hz, 6) for frame in span)
         return cls(anchors=timemap.anchors_of(take.pieces, span), start_s=start_s, end_s=end_s)
 
@@ -52,22 +52,22 @@ def given_audio(rendering: Rendering) -> dict[str, Take]:
     return given
 
 
-def found(run: StepRun, given: Take, rendering: Rendering, context: Context) -> list[Place]:
+def found(run: StepRun, given: Take, rendering: Rendering, context: Context) -> list[StepSpan]:
     assert run.product
     step, made = run.step, run.product.take
     if step.tool in FINDS_ITS_CUTS:
         kept = timemap.spans_of(given.pieces, [piece.origin for piece in made.pieces])
         spans = [span for span in complement(kept, given.clip.frames) if span.frames > 2]  # Less is only rounding.
-        return [Place.of(given, span) for span in spans]
+        return [StepSpan.of(given, span) for span in spans]
     if step.args.get("target"):
         locator = Locator(rendering.workspace, step.on, given, given, dict(step.anchors), listen=context.scene)
         target = Target.model_validate(step.args["target"]).model_copy(update={"channel": None})
         with suppress(ToolError):  # A tool may have found its target in other audio, such as a separated source.
-            return [Place.of(given, span) for span in union(locator.spans(target))]
-    return [Place.of(made, span) for span in run.product.changed]
+            return [StepSpan.of(given, span) for span in union(locator.spans(target))]
+    return [StepSpan.of(made, span) for span in run.product.changed]
 
 
-def held_to(step: Step, places: Sequence[Place]) -> Step:
+def held_to(step: Step, places: Sequence[StepSpan]) -> Step:
     """Return the step as it works at those places alone.
 
     A target keeps the keys that say what is heard, since they decide whether a source is separated first.

@@ -26,12 +26,12 @@ from agent.session.results import Cancelled, Progress, Result, progress_of, resu
 from agent.trace.events import PlanGiven, Status
 from agent.trace.writer import Trace
 from agent.validation import MAX_INSTRUCTION_CHARACTERS, shallow
-from tools.audio import cut_list, delivery, writing
 from tools.audio.clip import Clip
-from tools.audio.exporting import Delivered
 from tools.audio.take import Take
 from tools.context import Context
 from tools.errors import InputError, ToolError, readable
+from tools.media import cut_list, delivery, writing
+from tools.media.export_checks import Delivered
 from tools.registry import all_tools
 from tools.storage import write_text
 

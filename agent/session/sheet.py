@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from agent.plan.steps import Plan, Step
 from agent.render import Rendering
 from agent.session import places
-from agent.session.places import Place
+from agent.session.places import StepSpan
 from tools.context import Context
 from tools.errors import InputError
 
@@ -16,7 +16,7 @@ class Row(BaseModel):
     step: Step
     on: bool = True
     summary: str = ""
-    places: list[Place] = []
+    places: list[StepSpan] = []
     places_chosen: bool = False  # A person changed the places, so they are no longer looked up.
     by_hand: bool = False
 

@@ -15,16 +15,16 @@ from agent.render import Rendering
 from agent.rubrics.outcome import Outcome, without_rubric
 from agent.session import history, places
 from agent.session.history import Version
-from agent.session.places import Place
+from agent.session.places import StepSpan
 from agent.session.results import Result
 from agent.session.session import OnProgress, Session
 from agent.session.sheet import Row, Sheet
 from agent.validation import decoded, explain
 from tools.audio import timemap
-from tools.audio.reading import Source
 from tools.audio.spans import Span, hull
 from tools.audio.take import Take
 from tools.errors import InputError, ToolError
+from tools.media.reading import Source
 from tools.registry import all_tools
 from tools.storage import replacing, write_text
 
@@ -129,7 +129,7 @@ class Steering:
             raise InputError("none of that is in the audio that this step works on")
         if parts != sorted(parts):
             raise InputError("another step has put that stretch into a different order. Choose a shorter one")
-        row.places[number] = Place.of(given, hull(parts))
+        row.places[number] = StepSpan.of(given, hull(parts))
         _choose(row, row.places)
         self._commit(sheet)
 
@@ -213,13 +213,13 @@ def _asked(sheet: Sheet) -> list[tuple[str, str, dict[str, Any], float]]:
     return [(step.id, step.tool, step.args, step.scale) for step in sheet.plan().steps]
 
 
-def _place(row: Row, number: int) -> Place:
+def _place(row: Row, number: int) -> StepSpan:
     if not (places.can_choose(row.step) and 0 <= number < len(row.places)):
         raise InputError(f"step {row.step.id} has no such place to change")
     return row.places[number]
 
 
-def _choose(row: Row, chosen: list[Place]) -> None:
+def _choose(row: Row, chosen: list[StepSpan]) -> None:
     left = [place for place in chosen if place.on]
     row.places, row.places_chosen, row.on = chosen, True, bool(left)
     if left:

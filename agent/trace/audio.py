@@ -15,8 +15,8 @@ import numpy as np
 import soundfile
 
 from tools.audio.clip import Clip, Samples
-from tools.audio.encoding import write_sndfile
 from tools.audio.spans import Span
+from tools.media.encoding import write_sndfile
 
 PATCH = re.compile(r"([0-9a-f]{16})\.([0-9a-f]{16})-([0-9]+)-([0-9]+)\.wav")
 PACKED = re.compile(r"([0-9a-f]{16})\.flac")

@@ -17,7 +17,7 @@ Status = Literal["verified", "unverified", "unsupported", "failed", "answered"]
 Author = Literal["agent", "person", "saved plan"]  # only the agent's own work may be submitted
 
 Edition = Annotated[int, Field(ge=1, le=EDITION)]
-Reader = Literal[1, 2]  # The version of reading files: 1 is tools.audio.first_reading, and 2 is tools.audio.reading.
+Reader = Literal[1, 2]  # The version of reading files: 1 is tools.media.first_reading, and 2 is tools.media.reading.
 
 
 class ItemBegan(Event):

@@ -10,9 +10,9 @@ from agent.budget import Meter
 from agent.trace import audio, events, reader
 from agent.trace.shared_prompts import Sharer
 from tools.audio.clip import Clip
-from tools.audio.writing import write_float
 from tools.backends.client import LONG_S
 from tools.events import Event
+from tools.media.writing import write_float
 from tools.storage import replacing
 
 LONG_SHARE = 0.75  # of the storage budget. The rest is for the results of steps.

@@ -10,7 +10,7 @@ from agent.web.routes import application
 from agent.web.studio import Studio
 
 
-class Server:
+class WebServer:
     """It takes its port at once, so that its address works before `run` is called."""
 
     def __init__(self, studio: Studio, port: int, max_upload_mb: int) -> None:

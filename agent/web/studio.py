@@ -11,14 +11,14 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-from agent.session import earlier, exports, history, origin
+from agent.session import exports, finished_item, history, origin
 from agent.session.editor import Editor
 from agent.session.origin import Origin
 from agent.session.session import Session
 from agent.session.steering import Steering
-from agent.web import actions, shelf, view
-from agent.web.jobs import Job, Jobs
-from agent.web.shelf import Record, Shelf
+from agent.web import actions, saved_work, view
+from agent.web.job_queue import Jobs, QueuedJob
+from agent.web.saved_work import SavedWorks, WorkRecord
 from agent.web.work import Work
 from tools.errors import InputError, readable
 from tools.storage import digest, file_name
@@ -30,7 +30,7 @@ TITLES = {"listen": "Listening", "export": "Exporting", "reopen": "Opening", "cl
 
 class Studio:
     def __init__(self, editor: Editor, folder: Path) -> None:
-        self._editor, self._shelf = editor, Shelf(folder)
+        self._editor, self._shelf = editor, SavedWorks(folder)
         self.scratch = Path(tempfile.mkdtemp(prefix="audio-editor-"))  # for uploads and downloads
         self.work: Work | None = None
         self.downloads: dict[int, Path] = {}
@@ -66,7 +66,7 @@ class Studio:
     def open_upload(self, path: Path, title: str) -> None:
         """Open a file that lies alone in a folder, which is deleted afterwards."""
 
-        def run(_: Job) -> None:
+        def run(_: QueuedJob) -> None:
             try:
                 session = origin.named(self._editor.open(path), path.name)
             except InputError as error:
@@ -84,7 +84,7 @@ class Studio:
         if self.work:
             self.work.steering.session.cancel()
 
-    def _run(self, action: actions.Action, job: Job) -> None:
+    def _run(self, action: actions.Action, job: QueuedJob) -> None:
         if isinstance(action, actions.OnSaved):
             if action.do == "delete":
                 self._shelf.delete(action.work)
@@ -110,9 +110,9 @@ class Studio:
             raise InputError("give one folder, or files")
         item = None
         if first.is_dir() and not (first / history.NAME).is_file():
-            found = earlier.read(first, item_id)
+            found = finished_item.read(first, item_id)
             item_id, item = found.id, first / "items" / file_name(found.id)
-        files = [item / "result.json", *sorted(first.glob(f"{earlier.CONTINUED}/*"))] if item else paths
+        files = [item / "result.json", *sorted(first.glob(f"{finished_item.CONTINUED}/*"))] if item else paths
         stamps = [(readable(str(path.resolve())), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
         name = digest(stamps, item_id, track)[:16]
         title = readable(", ".join(filter(None, [*(path.resolve().name for path in paths), item_id])))
@@ -128,14 +128,14 @@ class Studio:
     def _start(
         self, name: str, title: str, session: Session, item: Path | None = None, saved: Path | None = None
     ) -> None:
-        record = Record(title=title, origin=Origin.of(item))
+        record = WorkRecord(title=title, origin=Origin.of(item))
         self._open(name, record, lambda: Steering(session, saved))
 
     def _reopen(self, name: str) -> None:
-        record = shelf.read(folder := self._shelf.folder(name))
+        record = saved_work.read(folder := self._shelf.folder(name))
         self._open(name, record, lambda: Steering(record.origin.reopen(self._editor, folder), folder))
 
-    def _open(self, name: str, record: Record, opened: Callable[[], Steering]) -> None:
+    def _open(self, name: str, record: WorkRecord, opened: Callable[[], Steering]) -> None:
         """If this fails, the earlier work stays open."""
         with ExitStack() as stack:
             stack.callback(self._shelf.take(name).release)
@@ -183,7 +183,7 @@ def plain_name(title: str) -> str:
     return file_name(name.lstrip(". ") or "recording")
 
 
-def _edit(work: Work, action: actions.Action, job: Job) -> None:
+def _edit(work: Work, action: actions.Action, job: QueuedJob) -> None:
     steering = work.steering
     match action:
         case actions.Tell():

@@ -6,10 +6,10 @@ from typing import Any
 
 from agent.session.results import Progress, Result
 from agent.session.steering import Steering
-from agent.web import actions, shelf
+from agent.web import actions, saved_work
 from agent.web.actions import Selection
-from agent.web.jobs import Job
-from agent.web.shelf import Exchange, HeardScene, Lane, Record
+from agent.web.job_queue import QueuedJob
+from agent.web.saved_work import Exchange, HeardScene, Lane, WorkRecord
 from tools.audio import timemap
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, describe, intersection
@@ -21,7 +21,7 @@ from tools.storage import write_text
 
 
 class Work:
-    def __init__(self, steering: Steering, record: Record, folder: Path) -> None:
+    def __init__(self, steering: Steering, record: WorkRecord, folder: Path) -> None:
         self.steering, self.record, self.folder = steering, record, folder
         self.has_picture = steering.source.has_picture
 
@@ -39,9 +39,9 @@ class Work:
 
     def save(self) -> None:
         self.steering.save(self.folder)
-        write_text(self.folder / shelf.NAME, self.record.model_dump_json())
+        write_text(self.folder / saved_work.NAME, self.record.model_dump_json())
 
-    def tell(self, action: actions.Tell, job: Job) -> None:
+    def tell(self, action: actions.Tell, job: QueuedJob) -> None:
         def report(progress: Progress) -> None:
             job.stages.append((progress.stage, progress.text))
             job.stop_if_cancelled()
@@ -58,7 +58,7 @@ class Work:
         result = self.steering.apply(action.tool, **arguments, **dict(action.args.items()))
         self._note(f"By hand: {action.tool.replace('_', ' ')}", result)
 
-    def listen(self, job: Job) -> None:
+    def listen(self, job: QueuedJob) -> None:
         """Find the speakers, words and sounds of the first input. The page carries them through the edits."""
         clip, context = self.before.clip, self.steering.session.renderer.context
         parts = context.scene(clip).parts

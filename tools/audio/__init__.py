@@ -1,1 +1,1 @@
-"""This package processes signals and reads and writes audio files, with no models."""
+"""This package holds clips, spans and time maps, and the signal processing that works on them."""

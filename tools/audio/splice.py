@@ -8,7 +8,7 @@ import numpy as np
 
 from tools.audio import timemap
 from tools.audio.clip import Clip, Samples
-from tools.audio.draft import Draft
+from tools.audio.copy_on_write import CopyOnWrite
 from tools.audio.levels import CEILING, limited, ramp, window
 from tools.audio.spans import Span, complement, hull, intersection, tiles, touching, union
 from tools.audio.take import Take
@@ -33,7 +33,7 @@ def join(parts: Sequence[Take], by_waveform: bool = False) -> Take:
         half = min(left.clip.to_frames(FADE_S / 2), left.clip.frames // 2, right.clip.frames // 2)
         if half and not _continues(left, right) and not (by_waveform and _runs_on(left.clip, right.clip)):
             seams.append(Span(seam - half, seam + half))
-    draft = Draft([part.clip for part in parts], seams)
+    draft = CopyOnWrite([part.clip for part in parts], seams)
     for span in seams:
         _blend(draft[span])
     pieces = tuple(p for part, start in zip(parts, starts, strict=False) for p in timemap.shifted(part.pieces, start))
@@ -71,7 +71,7 @@ def tapered(take: Take, start: bool = True, end: bool = True) -> Take:
     frames = take.clip.frames
     fade = min(take.clip.to_frames(FADE_S), frames // 2)
     head, tail = Span(0, fade * start), Span(frames - fade * end, frames)
-    draft = Draft([take.clip], [head, tail])
+    draft = CopyOnWrite([take.clip], [head, tail])
     draft[head][:] *= ramp(head.frames)
     draft[tail][:] *= ramp(tail.frames)[::-1]
     return Take(draft.finished(), take.pieces, tuple(union([*take.footprint, head, tail])))
@@ -133,7 +133,7 @@ def overwritten(
             clip = Clip.joined([part for part in around if part.frames])
         else:
             small.append((span, change))
-    draft = Draft([clip], (span for span, _ in small))
+    draft = CopyOnWrite([clip], (span for span, _ in small))
     for span, change in small:
         for part in tiles(change.old.whole, _BLOCK_FRAMES):
             draft[part.shifted(span.start)][:] += change.difference(part)
@@ -168,7 +168,7 @@ class _Change(NamedTuple):
 
 def overlaid(take: Take, layers: Sequence[tuple[int, Take]]) -> Take:
     """Mix in each layer from its start frame on, cutting it off with a fade where `take` ends."""
-    total = Draft([take.clip], (Span(start, start + layer.clip.frames) for start, layer in layers))
+    total = CopyOnWrite([take.clip], (Span(start, start + layer.clip.frames) for start, layer in layers))
     pieces, spans = take.pieces, []
     for start, layer in layers:
         span = Span(start, min(start + layer.clip.frames, take.clip.frames))

@@ -7,7 +7,7 @@ import numpy as np
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, complement, describe, intersection, overlapping
 from tools.audio.take import Take
-from tools.audio.writing import clipped_samples, for_submission
+from tools.media.writing import clipped_samples, for_submission
 from tools.result import Check
 
 NEIGHBOURHOOD_S = 0.015

@@ -11,12 +11,12 @@ from tools.audio import measures, splice
 from tools.audio.clip import Clip
 from tools.audio.levels import amplified, level_db
 from tools.audio.loops import crossfaded, looped
-from tools.audio.reading import MAX_SAMPLES
 from tools.audio.spans import Span, hull, union
 from tools.audio.take import Take
 from tools.checks import measured
 from tools.edit import Edit
 from tools.errors import ToolError
+from tools.media.reading import MAX_SAMPLES
 from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.target import Place, Target

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from tools.audio import arranging, measures, parts, rhythm, splice
+from tools.audio import measures, splice
 from tools.audio.clip import Clip
 from tools.audio.conforming import levelled
 from tools.audio.levels import amplified, gain_to_db, window
@@ -21,6 +21,7 @@ from tools.errors import ToolError, Unavailable
 from tools.events import Chosen
 from tools.generate import new_sound, new_speech, stock
 from tools.generate.candidates import first_right
+from tools.music import accompaniment, arranging, rhythm
 from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.listing import quoted
@@ -135,7 +136,7 @@ def _computed_parts(edit: Edit, part: str) -> Iterator[Clip]:
     if kind == "drums":
         if not beats:
             raise ToolError("no beat is heard that drums could follow")
-        yield parts.drums(clip, beats, edit.context.seed)
+        yield accompaniment.drums(clip, beats, edit.context.seed)
         return
     if instruments := _playable(edit, part):
         yield _played(edit, part, instruments, pulse.beats_s if pulse else [])
@@ -149,11 +150,11 @@ def _computed_parts(edit: Edit, part: str) -> Iterator[Clip]:
         raise ToolError("no key is heard that a part could follow")
     if kind == "harmony" and (lead := _lead(edit)):
         degrees = next((steps for name, steps in DEGREES.items() if name in text), 2)
-        yield parts.harmony(
+        yield accompaniment.harmony(
             lead, key, -degrees if re.search(r"\b(?:below|low|under|alto|down|beneath)", text) else degrees
         )
     changes = beats[:: 1 if kind == "bass" else 2] or list(range(0, clip.frames, clip.rate_hz))
-    yield parts.chords(clip, key, sorted({*changes, clip.frames}), bass=kind == "bass")
+    yield accompaniment.chords(clip, key, sorted({*changes, clip.frames}), bass=kind == "bass")
 
 
 def _playable(edit: Edit, part: str) -> list[arranging.Instrument]:
@@ -266,7 +267,7 @@ def _tempo_holds(before: Clip, spans: Sequence[Span]) -> Claim:
 def _key_holds(before: Clip, spans: Sequence[Span]) -> Claim:
     def claim(output: Clip) -> Check:
         old, new = (rhythm.key(clip.gathered(spans)) for clip in (before, output))
-        notes = [{note % 12 for note in parts.scale_of(key)} for key in (old, new) if key]
+        notes = [{note % 12 for note in accompaniment.scale_of(key)} for key in (old, new) if key]
         # Neighbouring keys share all but a note or two, and are easily taken for each other.
         passed = not old or (
             len(notes) == 2 and (len(notes[0] & notes[1]) >= 6 or old.split()[0] == str(new).split()[0])

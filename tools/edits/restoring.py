@@ -21,7 +21,7 @@ from tools.result import Check, Claim, Result
 from tools.scene.target import Target
 from tools.sources.voice import Voice
 
-Fault = Literal["clipping", "gaps", "bandwidth"]
+Damage = Literal["clipping", "gaps", "bandwidth"]
 BLOCK_S = 20
 HEAVY = 0.15  # If a larger share of the samples is clipped, too little is left to estimate them from.
 LOST_DB = -55
@@ -38,7 +38,7 @@ AROUND_S = 2  # This much speech on each side of a long gap is regenerated with 
     },
     by_time=True,
 )
-def restore(edit: Edit, fault: Fault | None = None, target: Target | None = None) -> Result:
+def restore(edit: Edit, fault: Damage | None = None, target: Target | None = None) -> Result:
     """Repair damage: clipping, dropouts, or lost bandwidth.
 
     Without fault, whichever of them are found.
@@ -85,7 +85,7 @@ def _clipped(clip: Clip, spans: Sequence[Span]) -> np.ndarray:
     return flags
 
 
-def _editor_mends(edit: Edit, fault: Fault) -> bool:
+def _editor_mends(edit: Edit, fault: Damage) -> bool:
     """Return whether the speech editor can mend the fault. It regenerates speech, so it would drop anything else."""
     if not new_speech.can(edit.context, SPEECH_EDITOR, None, fault) or not edit.context.backends.has(VOICE_DETECTOR):
         return False
@@ -107,7 +107,7 @@ def _extended(edit: Edit, take: Take, spans: Sequence[Span]) -> Take | None:
     return splice.overwritten(take, [(span, conformed(new, take.clip[span])) for span, new in made])
 
 
-def _regenerated(edit: Edit, take: Take, spans: Sequence[Span], fault: Fault) -> Take:
+def _regenerated(edit: Edit, take: Take, spans: Sequence[Span], fault: Damage) -> Take:
     changes = []
     for span in Voice(edit, spans).phrases():
         old = take.clip[span]

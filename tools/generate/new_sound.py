@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from tools.audio import measures, reading
+from tools.audio import measures
 from tools.audio.clip import Clip
-from tools.audio.composing import composed
 from tools.audio.levels import window
-from tools.audio.library import Sound
 from tools.audio.spans import Span, hull
 from tools.audio.synthesis import synthesised
 from tools.backends.capabilities import EVENT_DETECTOR, MUSIC_MAKER, SOUND_MAKER, TEXT_MATCHER
@@ -18,6 +16,9 @@ from tools.context import Context
 from tools.errors import BackendError, InputError, Unavailable
 from tools.events import Chosen
 from tools.generate import stock
+from tools.media import reading
+from tools.media.sound_library import Sound
+from tools.music.composing import composed
 from tools.result import Alternative, Check
 from tools.scene.listing import quoted
 from tools.text.descriptions import concepts, core, is_music, word_stems

@@ -7,13 +7,13 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from tools.audio import arranging, composing
 from tools.audio.clip import Clip
-from tools.audio.library import SUFFIXES
 from tools.backends.capabilities import TEXT_MATCHER
 from tools.backends.stock import NOTE_PLAYER, SOUND_FINDER, Credited
 from tools.context import Context
 from tools.errors import BackendError, Unavailable
+from tools.media.sound_library import SUFFIXES
+from tools.music import arranging, composing
 from tools.scene.listing import quoted
 from tools.text.descriptions import concepts, core, is_music
 

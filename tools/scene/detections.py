@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from tools.audio import rhythm, stems
+from tools.audio import stems
 from tools.audio.clip import Clip
 from tools.audio.filters import band_passed
 from tools.audio.levels import level_db
@@ -25,6 +25,7 @@ from tools.backends.capabilities import (
     Labelled,
 )
 from tools.backends.client import Backends
+from tools.music import rhythm
 from tools.scene.edges import Edges
 from tools.scene.entries import LabelledSpan, Turn, Word, overlap
 from tools.scene.progress import blocks, shown

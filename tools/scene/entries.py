@@ -11,7 +11,7 @@ CHILD_HZ = 290
 UNNAMED, NOISE = "sound", "background noise"
 
 
-class Heard(Protocol):
+class Audible(Protocol):
     def likeness(self, description: str) -> float: ...
 
 
@@ -51,7 +51,7 @@ class Part:
     rivals: tuple[str, ...] = ()  # what else it may be
     under: str | None = None  # what sounds at the same time, so that it must be separated
     words: tuple[Word, ...] = ()  # filled for a sentence only
-    views: tuple[Heard, ...] = field(default=(), compare=False)  # a sound that overlaps another, separated and not
+    views: tuple[Audible, ...] = field(default=(), compare=False)  # a sound that overlaps another, separated and not
 
     @property
     def is_named(self) -> bool:

@@ -18,7 +18,7 @@ REACH_S = 0.6
 FAINT_DB = 16
 
 
-class Layer(NamedTuple):
+class OverlaidSound(NamedTuple):
     span: Span
     # Separation and the mix each mislead a detector in their own way, so it is given both. The mix comes last.
     views: tuple[Detections, ...]
@@ -32,7 +32,7 @@ def finds_layers(scene: Detections) -> bool:
     return LAYERS in scene.backends.modes(SOUND_SEPARATOR) and scene.clip.duration_s <= SEPARATED_WHOLE_S
 
 
-def passing(scene: Detections, stretch: Span) -> list[Layer]:
+def passing(scene: Detections, stretch: Span) -> list[OverlaidSound]:
     """Return what stands out from the bed that fills the stretch."""
     clip, found = scene.clip[stretch], []
     standouts = scene.backends.layer_finder.standouts(clip=clip)[:MOST_PASSING]
@@ -40,20 +40,20 @@ def passing(scene: Detections, stretch: Span) -> list[Layer]:
         span, times = Span(*map(clip.to_frames, (each["start_s"], each["end_s"]))), [(each["start_s"], each["end_s"])]
         stems = _separated(scene, clip, PASSING, times)["target"], _separated(scene, clip, BED, times)["rest"]
         views = tuple(Detections(own[span], scene.backends) for own in (*stems, clip))
-        found.append(Layer(span.shifted(stretch.start), views, each["excess_db"] >= PLAIN_DB))
+        found.append(OverlaidSound(span.shifted(stretch.start), views, each["excess_db"] >= PLAIN_DB))
     return found
 
 
-def steady(scene: Detections, stretch: Span) -> Layer | None:
+def steady(scene: Detections, stretch: Span) -> OverlaidSound | None:
     """Return what may be ambience under the music in the stretch, unless it is too faint to matter."""
     clip = scene.clip[stretch]
     stem = _separated(scene, clip, STEADY, [])["target"]
     if level_db(stem) < level_db(clip) - FAINT_DB:
         return None
-    return Layer(stretch, (Detections(stem, scene.backends), Detections(clip, scene.backends)))
+    return OverlaidSound(stretch, (Detections(stem, scene.backends), Detections(clip, scene.backends)))
 
 
-def during_speech(scene: Detections, behind: Detections) -> list[Layer]:
+def during_speech(scene: Detections, behind: Detections) -> list[OverlaidSound]:
     """Return the loud sounds of the background. Their edges stay above the traces of speech that it holds."""
     clip, levels_db = scene.clip, envelope_db(behind.clip, 3 * HOP_S)
     hop, speech_db = max(1, clip.to_frames(3 * HOP_S)), active_level_db(clip.gathered(scene.speech))
@@ -65,7 +65,9 @@ def during_speech(scene: Detections, behind: Detections) -> list[Layer]:
         whole = Span(max(reach.start, heard[0].start), min(reach.end, heard[-1].end))
         found.append(whole.widened(2 * hop, clip.frames))
     return [
-        Layer(span, (behind.excerpt([span]), scene.excerpt([span])), behind.edges.peak_db(span) > speech_db - CLEAR_DB)
+        OverlaidSound(
+            span, (behind.excerpt([span]), scene.excerpt([span])), behind.edges.peak_db(span) > speech_db - CLEAR_DB
+        )
         for span in intersection(union(found), [clip.whole])
     ]
 

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Sequence
 
-from tools.audio import measures, rhythm
+from tools.audio import measures
 from tools.audio.levels import gain_to_db
 from tools.audio.spans import Span, describe, union
 from tools.backends.capabilities import EVENT_DETECTOR
+from tools.music import rhythm
 from tools.scene.entries import LabelledSpan, Word, overlap
 from tools.scene.scene import Scene
 from tools.text.languages import name_of

@@ -2,10 +2,11 @@
 
 from typing import cast
 
-from tools.audio import amounts, form, rhythm
+from tools.audio import amounts
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, hull
 from tools.errors import ToolError
+from tools.music import form, rhythm
 from tools.scene.scene import Scene
 from tools.scene.target import Target
 

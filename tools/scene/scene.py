@@ -9,7 +9,7 @@ from tools.backends.client import Backends
 from tools.scene import layers, names, sounds
 from tools.scene.detections import SEPARATED_WHOLE_S, Detections
 from tools.scene.entries import Part
-from tools.scene.layers import Layer
+from tools.scene.layers import OverlaidSound
 from tools.scene.parts import Parts
 from tools.scene.sound_parts import BRIEF_S
 from tools.text import descriptions
@@ -56,7 +56,7 @@ class Scene(Detections):
         return [layer.span for layer in self._under_music if is_any or layer.likeness(description) >= names.FAINTLY]
 
     @cached_property
-    def _under_music(self) -> list[Layer]:
+    def _under_music(self) -> list[OverlaidSound]:
         music = [
             part for part in self.parts.sounds if descriptions.MUSICAL.search(part.label) and part.under != "speech"
         ]
@@ -92,7 +92,7 @@ class Scene(Detections):
         return union(layer.span for layer in self._unusual if layer.likeness(description) >= names.SEARCHED)
 
     @cached_property
-    def _unusual(self) -> list[Layer]:
+    def _unusual(self) -> list[OverlaidSound]:
         # If one stretch fills the recording, listing its sounds has asked for these separations, which are cached.
         listed = [span for part in self.parts.sounds for span in part.spans] if self.edition > 2 else []
         filling = (span for span in listed if span.frames >= 0.9 * self.clip.frames)

@@ -10,7 +10,7 @@ from tools.backends.capabilities import EVENT_DETECTOR
 from tools.scene import layers
 from tools.scene.detections import Detections
 from tools.scene.entries import NOISE, UNNAMED, Part, overlap
-from tools.scene.layers import RUN_GAP_S, Layer
+from tools.scene.layers import RUN_GAP_S, OverlaidSound
 from tools.text.descriptions import BED_LABELS, MAY_BE_SPEECH, MUSICAL
 
 BRIEF_S = 3  # in a longer stretch of sound, one thing may happen over another
@@ -159,7 +159,7 @@ def _layered(scene: Detections, stretch: Span) -> list[Part]:
     ]
 
 
-def _layer(layer: Layer, bed_labels: Sequence[str]) -> Part:
+def _layer(layer: OverlaidSound, bed_labels: Sequence[str]) -> Part:
     """Name a layer by a label that is heard with and without separation, or very plainly with it."""
     *apart, mixed = (view.labels(view.clip.whole) for view in layer.views)
     heard = [label for label in dict.fromkeys(each for own in apart for each in own) if label not in bed_labels]

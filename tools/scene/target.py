@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from tools.audio.form import Section
 from tools.audio.routing import Channel
+from tools.music.form import Section
 from tools.text import times
 
 

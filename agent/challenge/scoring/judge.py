@@ -13,11 +13,11 @@ from agent.challenge.scoring.judge_prompt import JudgePrompt
 from agent.challenge.scoring.records import MmaeRubric
 from agent.challenge.scoring.scores import Vote
 from agent.rubrics.multiple_choice import TEMPERATURE, VOTES, lettered, parsed
-from tools.audio import reading
 from tools.backends.llm.chat import Chat, Endpoint, Prompt, public_url, served_models
 from tools.backends.llm.transport import RequestFailed
 from tools.captions import audio_part
 from tools.errors import BackendError, InputError
+from tools.media import reading
 from tools.storage import derive_seed, digest
 
 MAX_TOKENS, ATTEMPTS = 4096, 10

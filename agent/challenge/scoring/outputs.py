@@ -8,9 +8,9 @@ import numpy as np
 from agent.challenge.scoring import scores
 from agent.challenge.scoring.records import Task
 from agent.runs.folder import RunFolder
-from tools.audio import reading, writing
 from tools.audio.clip import Clip
 from tools.errors import InputError
+from tools.media import reading, writing
 from tools.storage import derive_seed
 
 NOISE_RMS = 0.1

@@ -7,7 +7,7 @@ from agent.challenge.scoring import statistics
 from agent.challenge.scoring.judge import Judge, JudgeQuestion
 from agent.challenge.scoring.polling import poll
 from agent.challenge.scoring.records import Task
-from agent.challenge.scoring.scores import ItemScore, Judged, Scores, file_hash
+from agent.challenge.scoring.scores import ItemScore, JudgedRubric, Scores, file_hash
 from agent.rubrics.multiple_choice import VOTES
 
 
@@ -26,7 +26,9 @@ def score(tasks: Sequence[Task], outputs: Mapping[str, Path], judge: Judge, plac
             output=file_hash(outputs[record.id]) if record.id in outputs else None,
             groups=record.groups,
             rubrics=[
-                Judged.model_validate({"number": n, "rubric": rubric, "votes": []} | answers.get((record.id, n), {}))
+                JudgedRubric.model_validate(
+                    {"number": n, "rubric": rubric, "votes": []} | answers.get((record.id, n), {})
+                )
                 for n, rubric in record.numbered.items()
             ],
         )

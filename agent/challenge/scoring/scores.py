@@ -23,7 +23,7 @@ class Vote(BaseModel):
     reduced: bool = Field(False, exclude_if=lambda value: not value)  # whether the judge was sent smaller files
 
 
-class Judged(BaseModel):
+class JudgedRubric(BaseModel):
     number: int
     rubric: MmaeRubric
     votes: list[Vote]
@@ -39,10 +39,10 @@ class ItemScore(BaseModel):
     id: str
     output: str | None  # the hash of the file that was judged
     groups: dict[str, list[str]]
-    rubrics: list[Judged]
+    rubrics: list[JudgedRubric]
 
     @property
-    def failed(self) -> list[Judged]:
+    def failed(self) -> list[JudgedRubric]:
         return [each for each in self.rubrics if not each.passed]
 
     @computed_field  # type: ignore[prop-decorator]

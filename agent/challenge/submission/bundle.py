@@ -11,12 +11,12 @@ import soundfile
 
 from agent.challenge.submission import archive, listing, software
 from agent.challenge.submission.findings import Findings
-from agent.challenge.submission.items import Work
+from agent.challenge.submission.items import CheckedItems
 from agent.challenge.submission.weights import Used
 from agent.runs.record import RunMeta
 from agent.trace import audio, reader
 from tools.audio.clip import Clip
-from tools.audio.writing import write_float
+from tools.media.writing import write_float
 
 PACKAGES = ("agent", "tools")
 PROJECT = ("configs", "prompts", "scripts", "docs", "examples", "pyproject.toml", "README.md", "LICENSE", "Dockerfile")
@@ -26,7 +26,7 @@ PRIVATE = re.compile(r"^\.|\.(?:env|pem|key|p12|pfx)$|^(?:secrets?|credentials?|
 
 
 def members(
-    root: Path, paths: dict[str, str], run: RunMeta, models: Sequence[Used], work: Work, findings: Findings
+    root: Path, paths: dict[str, str], run: RunMeta, models: Sequence[Used], work: CheckedItems, findings: Findings
 ) -> dict[str, archive.Source]:
     """Return the bundle's files, without evaluation/ or report.html, which quotes the rubrics once a run is scored."""
     files = [root / "run_meta.json", root / listing.NAME, *(root / path for path in paths.values())]
@@ -74,7 +74,7 @@ def _wav(clip: Clip) -> bytes:
         return path.read_bytes()
 
 
-def _records(run: RunMeta, models: Sequence[Used], work: Work) -> dict[str, bytes]:
+def _records(run: RunMeta, models: Sequence[Used], work: CheckedItems) -> dict[str, bytes]:
     items = [
         {"id": each.id, "status": each.status, "seed": work.seeds.get(each.id), **dict(each.totals)}
         for each in work.results

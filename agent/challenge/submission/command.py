@@ -5,7 +5,17 @@ import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from agent.challenge.submission import archive, bundle, description, items, keys, listing, software, upload, weights
+from agent.challenge.submission import (
+    archive,
+    bundle,
+    items,
+    keys,
+    listing,
+    software,
+    system_description,
+    upload,
+    weights,
+)
 from agent.challenge.submission.findings import Findings, lines
 from agent.runs import manifest, record
 from agent.runs.folder import RunFolder
@@ -25,7 +35,7 @@ def submit(root: Path, out: Path, manifest_path: Path | None, declarations: Mapp
         paths = upload.check_folder(root, _expected(run, manifest_path), findings)
         work = items.check(folder, paths, run, findings)
         software.check(run, findings)
-        draft = description.draft(run, models, work, lines(findings.warnings))
+        draft = system_description.draft(run, models, work, lines(findings.warnings))
         packed = bundle.members(root, paths, run, models, work, findings) | {DRAFT: draft.encode()}
         keys.check(run.config, packed, findings)  # the bundle holds all that the other two files do
         if not findings.faults:

@@ -13,22 +13,22 @@ from agent.challenge.submission.findings import Findings
 from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.record import RunMeta
 from agent.trace import reader
-from tools.audio import reading
-from tools.audio.library import SUFFIXES
 from tools.errors import InputError
 from tools.events import Chosen
+from tools.media import reading
+from tools.media.sound_library import SUFFIXES
 
 
 @dataclass
-class Work:
+class CheckedItems:
     results: list[ItemResult] = field(default_factory=list)
     seeds: dict[str, int] = field(default_factory=dict)
     tools: Counter[str] = field(default_factory=Counter)
     sounds: set[tuple[str, str, str]] = field(default_factory=set)  # path, source and licence
 
 
-def check(folder: RunFolder, ids: Iterable[str], run: RunMeta, findings: Findings) -> Work:
-    work, models = Work(), {role.traced_name for role in run.models.values()}
+def check(folder: RunFolder, ids: Iterable[str], run: RunMeta, findings: Findings) -> CheckedItems:
+    work, models = CheckedItems(), {role.traced_name for role in run.models.values()}
     for item_id in ids:
         try:
             result = ItemResult.model_validate_json((folder.item(item_id) / "result.json").read_bytes())
@@ -55,7 +55,9 @@ def check(folder: RunFolder, ids: Iterable[str], run: RunMeta, findings: Finding
     return work
 
 
-def _check_event(item_id: str, event: dict[str, Any], models: set[str | None], work: Work, findings: Findings) -> None:
+def _check_event(
+    item_id: str, event: dict[str, Any], models: set[str | None], work: CheckedItems, findings: Findings
+) -> None:
     match event["event"]:
         case "item_began":
             work.seeds[item_id] = event["seed"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tools.audio import novelty, spectra
+from tools.audio import passing_sounds, spectra
 from tools.audio.clip import Clip, Samples
 from tools.backends.capabilities import BED, LAYERS, PASSING, STEADY, LayerFinder, Separator, Standout, Stems
 from tools.backends.worker import Backend
@@ -18,7 +18,7 @@ class ContextMask(Backend, Separator, LayerFinder):
     modes = (LAYERS,)
 
     def standouts(self, clip: Clip) -> list[Standout]:
-        return [{"start_s": start, "end_s": end, "excess_db": db} for start, end, db in novelty.standouts(clip)]
+        return [{"start_s": start, "end_s": end, "excess_db": db} for start, end, db in passing_sounds.standouts(clip)]
 
     def separate(self, clip: Clip, what: str, spans: list[tuple[float, float]], candidate: int) -> Stems:
         power = spectra.power(clip)
@@ -26,11 +26,11 @@ class ContextMask(Backend, Separator, LayerFinder):
         inside = np.any([(start <= times_s) & (times_s <= end) for start, end in spans or [(0, np.inf)]], 0)
         mask, bins = np.zeros_like(power), round(TOP_HZ * spectra.WINDOW_S)
         if what == STEADY:
-            mask = novelty.steady_mask(power)
+            mask = passing_sounds.steady_mask(power)
         elif inside.all():
             mask[:] = 1
         elif inside.any() and what in MARGINS:
-            mask[:, inside] = novelty.passing_mask(power[:, inside], power[:, ~inside], MARGINS[what])
+            mask[:, inside] = passing_sounds.passing_mask(power[:, inside], power[:, ~inside], MARGINS[what])
         elif inside.any():
             share = _unexplained(np.sqrt(power[:bins, inside]), np.sqrt(power[:bins, ~inside]))
             mask[:, inside] = np.pad(share, ((0, len(power) - len(share)), (0, 0)), "mean", stat_length=32)

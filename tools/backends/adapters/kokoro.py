@@ -11,7 +11,7 @@ import numpy as np
 
 from tools.audio.clip import Clip, Samples
 from tools.audio.conforming import without_silence
-from tools.audio.tones import intoned
+from tools.audio.mandarin_tones import intoned
 from tools.backends import registries
 from tools.backends.adapters.common import onnx_session
 from tools.backends.capabilities import Speaker

@@ -1,12 +1,12 @@
 """Find ordinary sounds in freely licensed Debian packages, or else play them from the SoundFont."""
 
-from tools.audio import reading
 from tools.backends import registries
 from tools.backends.adapters.sampler import Sampler
 from tools.backends.adapters.sound_list import SOUNDS, Played, Recorded
 from tools.backends.stock import Credited, SoundFinder
 from tools.backends.worker import Backend
 from tools.errors import AgentError, BackendError
+from tools.media import reading
 
 
 class PackagedSounds(Backend, SoundFinder):

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from tools.audio.soundfont import SoundFont
 from tools.backends.adapters.common import package_file
 from tools.backends.stock import Credited, Note, NotePlayer
 from tools.backends.worker import Backend
+from tools.music.soundfont import SoundFont
 
 SOURCE, LICENCE = "TimGM6mb by Tim Brechbill and David Bolton, in the Python package pretty_midi", "GPL-2.0"
 

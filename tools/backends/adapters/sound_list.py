@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from tools.audio.soundfont import DRUM_KIT
 from tools.backends.stock import Note
+from tools.music.soundfont import DRUM_KIT
 
 
 class Package(NamedTuple):

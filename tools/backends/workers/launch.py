@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import NonNegativeFloat, PositiveFloat
 
 import tools
-from tools.backends import losses, progress
+from tools.backends import missing_models, progress
 from tools.backends.client import Backends, Worker
 from tools.backends.models import Model, Settings, fetch, is_here, resolved
 from tools.backends.service import Service, free_port, request
@@ -56,7 +56,7 @@ class Binding(Settings):
         if missing := [package for package in packages if not importlib.util.find_spec(package)]:
             extra = min((EXTRAS[package] for package in missing if package in EXTRAS), default="")
             remedy = f'. Run `scripts/setup {extra}`, or `pip install ".[{extra}]"`' if extra else ""
-            raise BackendError(f"{losses.NOT_INSTALLED}{', '.join(missing)}{remedy}")
+            raise BackendError(f"{missing_models.NOT_INSTALLED}{', '.join(missing)}{remedy}")
 
 
 def launch(
@@ -83,14 +83,14 @@ def launch(
                 workers[capability] = worker or _start(capability, binding, logs, stack, notify, own_slot)
                 running.append((binding, workers[capability]))
                 if reasons:
-                    notify(losses.replaced(capability, reasons, binding.adapter))
+                    notify(missing_models.replaced(capability, reasons, binding.adapter))
                 break
             except BackendError as error:
                 if (last := binding is bindings[-1]) and strict:
                     raise
                 reasons.append(str(error))
                 if last:
-                    notify(losses.lost(capability, reasons))
+                    notify(missing_models.lost(capability, reasons))
                     unavailable[capability] = str(error)
     return workers, unavailable
 

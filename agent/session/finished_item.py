@@ -30,7 +30,7 @@ class _Result(BaseModel):
 
 
 @dataclass(frozen=True)
-class Earlier:
+class FinishedItem:
     id: str
     mark: str  # tells this run of the item from any other
     history: History
@@ -43,7 +43,7 @@ class Earlier:
         return self.history.versions[self.history.position].instructions
 
 
-def read(run: Path, item_id: str | None = None) -> Earlier:
+def read(run: Path, item_id: str | None = None) -> FinishedItem:
     """Return the item as the last command that carried on from it left it. A run of one item needs no id."""
     if not (run / "run_meta.json").is_file():
         raise InputError(f"{run} is not a run's folder: it has no run_meta.json")
@@ -77,7 +77,7 @@ def _chosen(run: Path, item_id: str | None) -> str:
     raise InputError(f"{run} {problem}. Give the id of one of these: {listed}")
 
 
-def _item(run: Path, name: str) -> Earlier:
+def _item(run: Path, name: str) -> FinishedItem:
     own = run / "items" / name
     try:
         entries = [each for each in reader.entries(own) if each["event"] in ("item_began", "input_read", "item_ended")]
@@ -95,7 +95,7 @@ def _item(run: Path, name: str) -> Earlier:
     copies = tuple(kept_inputs.kept(own, each.name) or path for each, path in zip(inputs, originals, strict=False))
     if lost := [each.name for each, path in zip(inputs, copies, strict=False) if not path.is_file()]:
         raise InputError(f"{own} has lost its copy of {lost[0]}")
-    return Earlier(began.id, digest(entries[0]), saved, copies, originals, defaults)
+    return FinishedItem(began.id, digest(entries[0]), saved, copies, originals, defaults)
 
 
 def _history(own: Path, began: ItemBegan, inputs: list[InputRead], ended: ItemEnded) -> History:

@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tools.audio import composing, parts, rhythm
 from tools.audio.clip import Clip
-from tools.audio.soundfont import DRUM_KIT
 from tools.audio.spans import Span
+from tools.music import accompaniment, composing, rhythm
+from tools.music.soundfont import DRUM_KIT
 
 
 class Instrument(NamedTuple):
@@ -96,7 +96,10 @@ def progression(description: str, duration_s: float, seed: int) -> list[Chord]:
 
 def heard_chords(clip: Clip, key: str, beats_s: Sequence[float]) -> list[Chord]:
     """Return the key's best-fitting triad for each two beats of the music."""
-    scale, times_s = parts.scale_of(key), [*(at_s for at_s in beats_s if at_s < clip.duration_s), clip.duration_s]
+    scale, times_s = (
+        accompaniment.scale_of(key),
+        [*(at_s for at_s in beats_s if at_s < clip.duration_s), clip.duration_s],
+    )
     triads = np.array([[scale[(degree + step) % 7] % 12 for step in (0, 2, 4)] for degree in range(7)])
     chords = []
     for own_s in (times_s[first : first + 3] for first in range(0, len(times_s) - 1, 2)):

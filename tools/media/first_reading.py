@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from tools.audio import containers, scratch, speakers
+from tools.audio import scratch
 from tools.audio.clip import Clip, Samples
-from tools.audio.picture import is_film
-from tools.audio.reading import MAX_SAMPLES, Source, collected
 from tools.errors import InputError
+from tools.media import channel_layouts, containers
+from tools.media.picture import is_film
+from tools.media.reading import MAX_SAMPLES, Source, collected
 
 _BLOCK_FRAMES = 1 << 16
 
@@ -25,7 +26,7 @@ _BLOCK_FRAMES = 1 << 16
 def load(path: Path) -> tuple[Clip, Source]:
     clip = read(path)
     with path.open("rb") as file:
-        layout = speakers.OGG.get(clip.channels, ()) if file.read(4) == b"OggS" else ()
+        layout = channel_layouts.OGG.get(clip.channels, ()) if file.read(4) == b"OggS" else ()
     return clip, Source(path, clip.duration_s, layout=layout, has_picture=is_film(path))
 
 
@@ -36,7 +37,7 @@ def read(path: Path) -> Clip:
         with suppress(soundfile.SoundFileError), soundfile.SoundFile(os.fsencode(path)) as file:
             if file.format != "MP3" and file.frames * file.channels <= MAX_SAMPLES:
                 return Clip(collected(_sndfile_blocks(file), file.channels), file.samplerate)
-        with containers.opened(path, containers.Part(0, path.stat().st_size)) as container:
+        with containers.opened(path, containers.ByteRange(0, path.stat().st_size)) as container:
             codec = container.streams.audio[0].codec_context
             channels, rate_hz = codec.channels, codec.sample_rate
             return Clip(collected(_ffmpeg_blocks(container), channels), rate_hz)

@@ -7,14 +7,14 @@ from pathlib import Path
 from string import Template
 
 from agent.budget import Totals
-from agent.challenge.submission.items import Work
+from agent.challenge.submission.items import CheckedItems
 from agent.challenge.submission.weights import Used
 from agent.runs.record import RunMeta
 
 Row = Sequence[object]
 
 
-def draft(run: RunMeta, models: Sequence[Used], work: Work, warnings: Iterable[str]) -> str:
+def draft(run: RunMeta, models: Sequence[Used], work: CheckedItems, warnings: Iterable[str]) -> str:
     weights = [(m.role, m.id, m.revision, m.licence, m.released, m.evidence, m.link) for m in models]
     return Template(Path(__file__).with_suffix(".md").read_text("utf-8")).substitute(
         models=_table(("Role", "Model", "Revision", "Licence", "Released", "Evidence", "Weights"), weights),
@@ -50,7 +50,7 @@ def _settings(run: RunMeta) -> Iterator[Row]:
     yield "Software", ", ".join(f"{name} {version}" for name, version in run.versions.items())
 
 
-def _totals(work: Work) -> Iterator[Row]:
+def _totals(work: CheckedItems) -> Iterator[Row]:
     statuses = Counter(result.status for result in work.results)
     yield "Items", f"{len(work.results)}: " + ", ".join(f"{count} {name}" for name, count in statuses.most_common())
     yield "Seconds of the slowest item", round(max((result.seconds for result in work.results), default=0), 1)

@@ -10,10 +10,10 @@ from typing import IO, Any
 import mutagen
 from mutagen import flac, id3, mp4
 
-from tools.audio import chunks
-from tools.audio.description import Description, describe
-from tools.audio.texts import Reviser
-from tools.audio.timeline import Chapter
+from tools.media import chunks
+from tools.media.file_info import FileInfo, describe
+from tools.media.text_tags import Reviser
+from tools.media.timeline import Chapter
 
 # Each of FFmpeg's names has its ID3 frame, its MP4 atom and its Vorbis comment.
 NAMES = {
@@ -62,7 +62,7 @@ def common(path: Path) -> dict[str, str]:
 def copy(
     source: Path,
     destination: Path,
-    about: Description,
+    about: FileInfo,
     reviser: Reviser,
     chapters: Sequence[Chapter],
     channel_mask: int | None = None,
@@ -144,7 +144,7 @@ def _in_milliseconds(things: Sequence[Any], times_s: Sequence[float | None]) -> 
     return sorted(pairs, key=lambda pair: pair[1])
 
 
-def _new_frames(texts: Mapping[str, str], about: Description) -> Iterator[Any]:
+def _new_frames(texts: Mapping[str, str], about: FileInfo) -> Iterator[Any]:
     for name, text in texts.items():
         if name in NAMES:
             yield id3.Frames[NAMES[name][0]](encoding=id3.Encoding.UTF8, text=text)
@@ -196,7 +196,7 @@ def _revised_atoms(tags: Any, reviser: Reviser) -> Iterator[tuple[str, Any]]:
             yield atom, values
 
 
-def _new_atoms(texts: Mapping[str, str], about: Description) -> Iterator[tuple[str, Any]]:
+def _new_atoms(texts: Mapping[str, str], about: FileInfo) -> Iterator[tuple[str, Any]]:
     for name, text in texts.items():
         atom, numbers = NAMES[name][1] if name in NAMES else "", re.fullmatch(r"(\d{1,4})(?:/(\d{1,4}))?", text)
         if numbers and atom in ("trkn", "disk", "tmpo"):
@@ -232,7 +232,7 @@ def _clock(time_s: float) -> str:
     return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
 
 
-def _pictures(old: Any, about: Description) -> list[Any]:
+def _pictures(old: Any, about: FileInfo) -> list[Any]:
     if getattr(old, "pictures", None) or not about.cover:
         return list(getattr(old, "pictures", []))
     picture = flac.Picture()

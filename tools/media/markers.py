@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
-from tools.audio import chunks
-from tools.audio.chunks import Named
-from tools.audio.timeline import Chapter, Timeline
+from tools.media import chunks
+from tools.media.chunks import Named
+from tools.media.timeline import Chapter, Timeline
 
 # The writer makes these anew, or they are padding, or they describe the old samples' level or waveform.
 _NEVER_COPIED = {

@@ -12,21 +12,22 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from tools.audio import chunks, speakers, tags, threads
+from tools.audio import threads
 from tools.audio.clip import Clip
-from tools.audio.description import Description
-from tools.audio.speakers import Layout
-from tools.audio.timeline import Chapter
+from tools.media import channel_layouts, chunks, tags
+from tools.media.channel_layouts import Layout
+from tools.media.file_info import FileInfo
+from tools.media.timeline import Chapter
 
 BLOCK_FRAMES = 1 << 16
 PCM_BITS = {"PCM_U8": 8, "PCM_S8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
 LOSSLESS = {".wav": "WAV", ".flac": "FLAC", ".aif": "AIFF", ".aiff": "AIFF"}
 MUXERS = {".mp3": "mp3", ".m4a": "ipod", ".opus": "opus", ".ogg": "ogg"}
-_SURROUND = [speakers.usual(channels) for channels in range(3, 9)]
+_SURROUND = [channel_layouts.usual(channels) for channels in range(3, 9)]
 _BACK_CENTRE: Layout = ("FL", "FR", "FC", "BC")
 # The layouts of more than two channels that each encoder can name, smallest first. The others can name any.
 _LAYOUTS: dict[str, list[Layout]] = {
-    "vorbis": [speakers.OGG[channels] for channels in range(3, 9)],
+    "vorbis": [channel_layouts.OGG[channels] for channels in range(3, 9)],
     "libopus": _SURROUND,
     "aac": sorted([*_SURROUND, _BACK_CENTRE], key=len),
     "alac": [
@@ -47,11 +48,11 @@ class Track:
     clip: Clip
     layout: Layout
     encoder: str  # FFmpeg's name, or "vorbis" or "pcm" for those of libsndfile
-    like: Description
+    like: FileInfo
     note: str | None = None
 
 
-def prepared(clip: Clip, layout: Layout, like: Description, suffix: str) -> Track:
+def prepared(clip: Clip, layout: Layout, like: FileInfo, suffix: str) -> Track:
     encoder = {
         ".mp3": "libmp3lame",
         ".m4a": "alac" if like.codec == "alac" else "aac",
@@ -68,22 +69,23 @@ def prepared(clip: Clip, layout: Layout, like: Description, suffix: str) -> Trac
 
         rates = av.Codec(encoder, "w").audio_rates or [clip.rate_hz]
         clip = clip.converted(min(rates, key=lambda hz: (hz < clip.rate_hz, abs(hz - clip.rate_hz))), clip.channels)
-    layout = layout if len(layout) == clip.channels else speakers.usual(clip.channels)
+    layout = layout if len(layout) == clip.channels else channel_layouts.usual(clip.channels)
     if clip.channels <= 2:
         return Track(clip, layout, encoder, like)
-    offered, note = _LAYOUTS.get(encoder, [speakers.in_order(layout)]), None
-    if not (seating := speakers.seated(layout, offered)):
+    offered, note = _LAYOUTS.get(encoder, [channel_layouts.in_order(layout)]), None
+    if not (seating := channel_layouts.seated(layout, offered)):
         nearest = next(each for each in offered if len(each) == clip.channels)
-        seating = nearest, [nearest.index(name) for name in speakers.in_order(nearest)]
+        seating = nearest, [nearest.index(name) for name in channel_layouts.in_order(nearest)]
         note = (
-            f"{suffix} cannot name the speakers {' '.join(layout)}, so they are {' '.join(speakers.in_order(nearest))}"
+            f"{suffix} cannot name the speakers {' '.join(layout)}, "
+            f"so they are {' '.join(channel_layouts.in_order(nearest))}"
         )
     elif added := len(seating[0]) - clip.channels:
         note = f"{suffix} cannot name the speakers {' '.join(layout)} alone, so it has {added} silent channel(s) more"
-    return Track(speakers.rearranged(clip, len(seating[0]), seating[1]), seating[0], encoder, like, note)
+    return Track(channel_layouts.rearranged(clip, len(seating[0]), seating[1]), seating[0], encoder, like, note)
 
 
-def subtype_for(suffix: str, like: Description) -> str:
+def subtype_for(suffix: str, like: FileInfo) -> str:
     """Return the sample format of a lossless output."""
     if soundfile.check_format(LOSSLESS[suffix], like.subtype):
         return like.subtype
@@ -111,7 +113,7 @@ def _write_lossless(track: Track, path: Path, texts: Mapping[str, str]) -> None:
     elif container == "WAV" and clip.channels > 2:
         container = "WAVEX"
     write_sndfile(clip, path, container, subtype, texts)
-    mask = speakers.mask(track.layout)
+    mask = channel_layouts.mask(track.layout)
     if container in ("WAVEX", "RF64"):
         chunks.overwrite(path, b"fmt ", _MASK_OFFSET, mask.to_bytes(4, "little"))
     elif container == "AIFF" and clip.channels > 2:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tools.audio import delivery, encoding, film, reading
 from tools.audio.clip import Clip
-from tools.audio.exporting import clipped_samples as clipped_samples
 from tools.audio.spans import Span
 from tools.audio.take import Take
 from tools.errors import InputError
+from tools.media import delivery, encoding, film, reading
+from tools.media.export_checks import clipped_samples as clipped_samples
 from tools.storage import replacing
 
 SUBMISSION_RATE_HZ = 16000

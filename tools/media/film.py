@@ -10,13 +10,13 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
-from tools.audio import decoding, encoding, picture, shots
-from tools.audio.encoding import Track
-from tools.audio.picture import Picture
-from tools.audio.reading import Source
-from tools.audio.shots import Shot
 from tools.audio.take import Take
-from tools.audio.timeline import Chapter
+from tools.media import decoding, encoding, picture, source_ranges
+from tools.media.encoding import Track
+from tools.media.picture import Picture
+from tools.media.reading import Source
+from tools.media.source_ranges import SourceRange
+from tools.media.timeline import Chapter
 
 MUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm"}
 _ENCODERS = {
@@ -68,10 +68,10 @@ def _picture(
     container: Any, take: Take, films: Mapping[str, Source], stack: ExitStack
 ) -> tuple[Iterator[Any], float, list[str]]:
     """Add the picture's streams. Return their packets, how long after them the sound begins, and notes."""
-    cut = shots.for_picture(take, {name: source.duration_s for name, source in films.items()})
+    cut = source_ranges.for_picture(take, {name: source.duration_s for name, source in films.items()})
     pictures = {name: stack.enter_context(picture.opened(films[name])) for name in dict.fromkeys(s.source for s in cut)}
     first = pictures[cut[0].source]
-    is_untouched = shots.is_untouched(cut, first.source.duration_s)
+    is_untouched = source_ranges.is_untouched(cut, first.source.duration_s)
     copies = _copies(container, first) if is_untouched else {}
     if copies:
         packets, lead_s, notes = _copied(first, copies), max(0, first.zero_s - first.start_s), []
@@ -162,7 +162,9 @@ def _encoder(container: Any, film: Picture, time_s: float) -> Any:
     return stream
 
 
-def _frames(cut: Sequence[Shot], pictures: Mapping[str, Picture], fps: Fraction) -> Iterator[tuple[Any, Picture]]:
+def _frames(
+    cut: Sequence[SourceRange], pictures: Mapping[str, Picture], fps: Fraction
+) -> Iterator[tuple[Any, Picture]]:
     """Yield each frame of the output. Each is found from its own time, so that no rounding adds up over the cuts."""
     for shot in cut:
         film = pictures[shot.source]

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tools.audio import picture, shots
-from tools.audio.reading import Source
-from tools.audio.shots import Shot
 from tools.audio.take import Take
 from tools.errors import readable
+from tools.media import picture, source_ranges
+from tools.media.reading import Source
+from tools.media.source_ranges import SourceRange
 from tools.storage import write_text
 
 SUFFIXES = (".otio", ".edl", ".txt")
@@ -37,9 +37,9 @@ def write(take: Take, path: Path, sources: Mapping[str, Source], originals: Mapp
     import opentimelineio as otio
 
     media = {name: _media(source, originals[name]) for name, source in sources.items()}
-    rows, suffix = shots.layers(take, sources) or [[]], path.suffix.lower()
+    rows, suffix = source_ranges.layers(take, sources) or [[]], path.suffix.lower()
     films_s = {name: each.duration_s for name, each in media.items() if each.fps}
-    seen = shots.for_picture(take, films_s) if films_s else []
+    seen = source_ranges.for_picture(take, films_s) if films_s else []
     fps = media[seen[0].source].fps if seen else None
     title = " ".join(readable(path.stem).split())
     if suffix == ".otio":
@@ -74,7 +74,7 @@ def _media(source: Source, original: Path) -> _Media:
         return _Media(original, source.duration_s, fps)
 
 
-def _track(row: Sequence[Shot], media: Mapping[str, _Media], rate: float, kind: str) -> Any:
+def _track(row: Sequence[SourceRange], media: Mapping[str, _Media], rate: float, kind: str) -> Any:
     """Build a track in whole frames or samples. Each edge is rounded by itself, so that no error adds up."""
     from opentimelineio import opentime, schema
 
@@ -123,7 +123,7 @@ def _edl(track: Any, title: str, rate: float, channels: str) -> str:
     return f"TITLE: {title}\nFCM: {'' if drops_frames else 'NON-'}DROP FRAME\n\n{_EVENT.sub(mended, body)}"
 
 
-def _labels(row: Sequence[Shot], media: Mapping[str, _Media]) -> Iterator[tuple[float, float, str]]:
+def _labels(row: Sequence[SourceRange], media: Mapping[str, _Media]) -> Iterator[tuple[float, float, str]]:
     """Yield Audacity's labels for the first input. Only cuts are regions, so deleting the labelled audio makes them."""
     name = row[0].source if row else next(iter(media))
     own = [shot for shot in row if shot.source == name]
@@ -132,7 +132,7 @@ def _labels(row: Sequence[Shot], media: Mapping[str, _Media]) -> Iterator[tuple[
         if from_s - reached_s > _LEAST_S:
             yield reached_s, from_s, "cut"
         reached_s = max(reached_s, to_s)
-    before = Shot(name, 0, 0, 0, 0)
+    before = SourceRange(name, 0, 0, 0, 0)
     for shot in own:
         from_s, to_s = sorted((shot.from_s, shot.to_s))
         if shot.start_s - before.end_s > _LEAST_S:

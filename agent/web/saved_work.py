@@ -42,7 +42,7 @@ class Exchange(BaseModel):
     answer: str | None = None
 
 
-class Record(BaseModel):
+class WorkRecord(BaseModel):
     format: Literal[1] = 1
     title: str
     origin: Origin
@@ -50,14 +50,14 @@ class Record(BaseModel):
     scene: HeardScene | None = None
 
 
-def read(folder: Path) -> Record:
+def read(folder: Path) -> WorkRecord:
     try:
-        return Record.model_validate_json(decoded(folder / NAME, history.MAX_MB))
+        return WorkRecord.model_validate_json(decoded(folder / NAME, history.MAX_MB))
     except ValidationError as error:
         raise InputError(f"{folder / NAME} cannot be opened: {explain(error)}") from error
 
 
-class Shelf:
+class SavedWorks:
     def __init__(self, root: Path) -> None:
         self.root = root
         root.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -6,10 +6,10 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from tools.audio import containers
-from tools.audio.decoding import Decoder, pictures
-from tools.audio.reading import Source
 from tools.errors import InputError
+from tools.media import containers
+from tools.media.decoding import Decoder, pictures
+from tools.media.reading import Source
 
 _FASTEST_FPS = 240
 _USUAL_FPS = Fraction(30)
@@ -20,7 +20,7 @@ def is_film(path: Path) -> bool:
     import av
 
     try:
-        with containers.opened(path, containers.Part(0, path.stat().st_size)) as container:
+        with containers.opened(path, containers.ByteRange(0, path.stat().st_size)) as container:
             return bool(pictures(container))
     except (av.FFmpegError, OSError, ValueError):
         return False
@@ -126,4 +126,4 @@ def opened(source: Source) -> Iterator[Picture]:
 
 
 def _container(source: Source) -> Any:
-    return containers.opened(source.path, containers.Part(0, source.path.stat().st_size))
+    return containers.opened(source.path, containers.ByteRange(0, source.path.stat().st_size))

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from tools.audio import chunks, scratch
+from tools.audio import scratch
 from tools.errors import InputError
+from tools.media import chunks
 from tools.storage import plain_suffix
 
 CUT_SHORT = "it is cut short, and only what is left of it was read"
@@ -33,7 +34,7 @@ _BITS_REVERSED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
 @dataclass(frozen=True)
-class Part:
+class ByteRange:
     """A part is a range of bytes that makes a whole file. `header` stands in for its first bytes."""
 
     start: int
@@ -43,12 +44,12 @@ class Part:
     pcm: tuple[int, int] | None = None  # the channels and the rate, if the bytes are bare 16-bit samples
 
 
-def parts(path: Path) -> list[Part]:
+def parts(path: Path) -> list[ByteRange]:
     """Return the files that this one was joined from. Most often there is just one."""
     if not path.stat().st_size:
         raise InputError(f"{path} cannot be read as audio: it is empty")
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        found: list[Part] = []
+        found: list[ByteRange] = []
         for part in _chunked_parts(data) if chunks.BEGINNING.match(data) else _signed_parts(data):
             found.append(part)
             if len(found) > MOST_PARTS:
@@ -57,7 +58,7 @@ def parts(path: Path) -> list[Part]:
 
 
 @contextmanager
-def opened(path: Path, part: Part) -> Iterator[Any]:
+def opened(path: Path, part: ByteRange) -> Iterator[Any]:
     """Yield the part as a PyAV container."""
     import av
 
@@ -71,17 +72,17 @@ def opened(path: Path, part: Part) -> Iterator[Any]:
             yield container
 
 
-def _signed_parts(data: mmap.mmap) -> Iterator[Part]:
+def _signed_parts(data: mmap.mmap) -> Iterator[ByteRange]:
     beginning, lead = next(((each, lead) for each, lead in _BEGINNINGS if each.match(data, lead)), (None, 0))
     is_ogg, start, previous = data[:4] == b"OggS", 0, 0
     while beginning and (found := _search(beginning, data, previous + lead + 1)):
         at = found.start() - lead
         # The streams of one Ogg file each open with such a page, and those follow each other.
         if not (is_ogg and at == _page_end(data, previous)):
-            yield Part(start, at, fault=_ogg_fault(data, start, at) if is_ogg else None)
+            yield ByteRange(start, at, fault=_ogg_fault(data, start, at) if is_ogg else None)
             start = at
         previous = at
-    yield Part(start, len(data), fault=_ogg_fault(data, start, len(data)) if is_ogg else None)
+    yield ByteRange(start, len(data), fault=_ogg_fault(data, start, len(data)) if is_ogg else None)
 
 
 def _search(pattern: re.Pattern[bytes], data: mmap.mmap, start: int) -> re.Match[bytes] | None:
@@ -113,7 +114,7 @@ def _ogg_fault(data: mmap.mmap, start: int, end: int) -> str | None:
     return None
 
 
-def _chunked_parts(data: mmap.mmap) -> Iterator[Part]:
+def _chunked_parts(data: mmap.mmap) -> Iterator[ByteRange]:
     start = 0
     while start < len(data):
         yield (part := _chunked_part(data, start))
@@ -124,12 +125,12 @@ def _next_beginning(data: mmap.mmap, after: int) -> int:
     return found.start() if (found := _search(chunks.BEGINNING, data, after)) else len(data)
 
 
-def _chunked_part(data: mmap.mmap, start: int) -> Part:
+def _chunked_part(data: mmap.mmap, start: int) -> ByteRange:
     """Find the end of a WAV or AIFF file, and correct the sizes in its header if they are wrong."""
     listed = list(chunks.listed(data, start))
     sound = next((chunk for chunk in listed if chunk.name in chunks.SOUND), None)
     if not sound:
-        return Part(start, len(data))
+        return ByteRange(start, len(data))
     if sound.end > len(data):
         fault = WRONG_LENGTH if sound.size >= _UNKNOWN_SIZE else CUT_SHORT
     elif sound is listed[-1] and _sound_goes_on(data, start, sound):
@@ -138,16 +139,16 @@ def _chunked_part(data: mmap.mmap, start: int) -> Part:
         fault = None
     end, pcm = _next_beginning(data, sound.start) if fault else sound.end, _plain_pcm(data, listed)
     if pcm:
-        return Part(sound.start, end - (end - sound.start) % (2 * pcm[0]), fault=fault, pcm=pcm)
+        return ByteRange(sound.start, end - (end - sound.start) % (2 * pcm[0]), fault=fault, pcm=pcm)
     if not fault:
-        return Part(start, listed[-1].end)
+        return ByteRange(start, listed[-1].end)
     header = bytearray(data[start : sound.start])
     order = chunks.byte_order(header)
     header[4:8] = min(end - start - 8, chunks.LARGEST_SIZE).to_bytes(4, order)
     header[-4:] = min(end - sound.start, chunks.LARGEST_SIZE).to_bytes(4, order)
     if header[12:16] == b"ds64":
         header[28:36] = (end - sound.start).to_bytes(8, order)
-    return Part(start, end, bytes(header), fault)
+    return ByteRange(start, end, bytes(header), fault)
 
 
 def _plain_pcm(data: mmap.mmap, listed: list[chunks.Chunk]) -> tuple[int, int] | None:
@@ -174,7 +175,7 @@ def _sound_goes_on(data: mmap.mmap, start: int, sound: chunks.Chunk) -> bool:
 class _Window:
     """A window shows one part of a file as if it were the whole."""
 
-    def __init__(self, file: IO[bytes], part: Part, name: str) -> None:
+    def __init__(self, file: IO[bytes], part: ByteRange, name: str) -> None:
         self.name = name  # FFmpeg goes by its suffix where the content leaves it in doubt.
         self._file, self._part, self._at = file, part, 0
 

@@ -9,7 +9,7 @@ from tools.audio.clip import Clip, Samples
 from tools.audio.spans import Span, complement, intersection, union
 
 
-class Draft:
+class CopyOnWrite:
     """A draft is a concatenation of clips in which only `spans` may be written to."""
 
     def __init__(self, parts: Sequence[Clip], spans: Iterable[Span]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from tools.audio.timeline import Timeline
+from tools.media.timeline import Timeline
 
 _LEVEL = r"replay_?gain.*|r128_.*|(?:mp3|aac)gain.*|itunnorm|.*(?:loudness|dynamic.?range|peak_?(?:level|value)).*"
 # These describe the old file's encoding, or are written anew.

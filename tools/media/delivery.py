@@ -7,15 +7,16 @@ from pathlib import Path
 
 import soundfile
 
-from tools.audio import chunks, encoding, film, markers, reading, speakers, tags, timemap
-from tools.audio.description import Description, describe
-from tools.audio.encoding import Track
-from tools.audio.exporting import Delivered, clipped_samples, clipping_fault
-from tools.audio.reading import Source
+from tools.audio import timemap
 from tools.audio.take import Take
-from tools.audio.texts import Reviser
-from tools.audio.timeline import Chapter, Timeline
 from tools.errors import InputError, readable
+from tools.media import channel_layouts, chunks, encoding, film, markers, reading, tags
+from tools.media.encoding import Track
+from tools.media.export_checks import Delivered, clipped_samples, clipping_fault
+from tools.media.file_info import FileInfo, describe
+from tools.media.reading import Source
+from tools.media.text_tags import Reviser
+from tools.media.timeline import Chapter, Timeline
 from tools.storage import replacing
 
 
@@ -87,7 +88,7 @@ def _write(
     tracks: Sequence[Track],
     path: Path,
     source: Source,
-    about: Description,
+    about: FileInfo,
     timeline: Timeline,
     chapters: Sequence[Chapter],
 ) -> list[str]:
@@ -112,7 +113,7 @@ def _write(
         if container in ("WAV", "AIFF"):
             marked = (markers.for_wav if container == "WAV" else markers.for_aiff)(chapters, clip.rate_hz)
             chunks.append(draft, [*marked, *carried])
-        mask = speakers.mask(layout) if clip.channels > 2 else None
+        mask = channel_layouts.mask(layout) if clip.channels > 2 else None
         try:
             tags.copy(source.path, draft, about, Reviser(timeline, about.texts, old_hz, clip.rate_hz), in_turn, mask)
         except Exception as error:  # A damaged tag can fail in any way, and is no reason to lose the edit.
@@ -128,7 +129,7 @@ def _write_film(
     tracks: Sequence[Track],
     films: Mapping[str, Source],
     path: Path,
-    about: Description,
+    about: FileInfo,
     chapters: Sequence[Chapter],
 ) -> list[str]:
     import av

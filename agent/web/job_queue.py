@@ -14,9 +14,9 @@ from tools.errors import AgentError, readable
 
 
 @dataclass
-class Job:
+class QueuedJob:
     title: str
-    run: Callable[["Job"], None]
+    run: Callable[["QueuedJob"], None]
     is_instruction: bool = False
     stages: list[tuple[str, str]] = field(default_factory=list)  # each stage's name and what it found
     notice: str = ""  # the latest word from the models, such as that one is being fetched
@@ -35,14 +35,14 @@ class Jobs(logging.Handler):
     def __init__(self, publish: Callable[[str | None], None]) -> None:
         super().__init__()
         self._publish, self._revision = publish, 0
-        self._unfinished: list[Job] = []
-        self._queue: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._unfinished: list[QueuedJob] = []
+        self._queue: queue.SimpleQueue[QueuedJob | None] = queue.SimpleQueue()
         # As a daemon, a model call of several minutes does not keep Ctrl+C from ending the program.
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
-    def add(self, title: str, run: Callable[[Job], None], is_instruction: bool = False) -> Job:
-        self._unfinished.append(job := Job(title, run, is_instruction))
+    def add(self, title: str, run: Callable[[QueuedJob], None], is_instruction: bool = False) -> QueuedJob:
+        self._unfinished.append(job := QueuedJob(title, run, is_instruction))
         self._queue.put(job)
         return job
 

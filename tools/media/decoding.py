@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tools.audio import speakers
 from tools.audio.clip import Samples
+from tools.media import channel_layouts
 
 # Timestamps waver by less than this in files that lost nothing. Smaller dropouts add up until they reach it.
 WAVER_S = 0.05
@@ -41,7 +41,7 @@ _TAGS = (b"ID3", b"TAG", b"APETAGEX")
 
 class Shape(NamedTuple):
     rate_hz: int
-    layout: speakers.Layout
+    layout: channel_layouts.Layout
 
 
 class _Batch:
@@ -179,9 +179,9 @@ def pictures(container: Any) -> list[Any]:
     return [stream for stream in container.streams.video if not stream.disposition & av.stream.Disposition.attached_pic]
 
 
-def _arranged(names: list[str]) -> tuple[speakers.Layout, list[int] | slice]:
+def _arranged(names: list[str]) -> tuple[channel_layouts.Layout, list[int] | slice]:
     """Return the layout, and the rows that put the channels into its order."""
-    if len(names) > 2 and speakers.are_known(names):
-        layout = speakers.in_order(names)
+    if len(names) > 2 and channel_layouts.are_known(names):
+        layout = channel_layouts.in_order(names)
         return layout, [names.index(name) for name in layout]
-    return speakers.usual(len(names)) if len(names) in speakers.OGG else tuple(names), slice(None)
+    return channel_layouts.usual(len(names)) if len(names) in channel_layouts.OGG else tuple(names), slice(None)

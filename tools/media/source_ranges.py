@@ -13,7 +13,7 @@ _MOST_STRETCH = 3
 
 
 @dataclass(frozen=True)
-class Shot:
+class SourceRange:
     """From `start_s` to `end_s` of the output, `source` runs from `from_s` to `to_s`. It may stand still or go back."""
 
     source: str
@@ -37,7 +37,7 @@ class Shot:
         return self.from_s + (time_s - self.start_s) * self.speed
 
 
-def layers(take: Take, names: Iterable[str]) -> list[list[Shot]]:
+def layers(take: Take, names: Iterable[str]) -> list[list[SourceRange]]:
     """Return all that is heard of those inputs, in as many rows as play at once. The first row is the bottom layer."""
     wanted, rows = set(names), list[list[Piece]]()
     for piece in (piece for piece in take.pieces if piece.origin.source in wanted and piece.span.frames):
@@ -48,7 +48,7 @@ def layers(take: Take, names: Iterable[str]) -> list[list[Shot]]:
     return [_merged([_shot(piece, take.clip.rate_hz) for piece in row]) for row in rows]
 
 
-def for_picture(take: Take, films_s: Mapping[str, float]) -> list[Shot]:
+def for_picture(take: Take, films_s: Mapping[str, float]) -> list[SourceRange]:
     """Return shots that cover the whole take, from the films whose sound has those lengths."""
     taken, found = list[Span](), []
     for piece in (piece for piece in take.pieces if piece.origin.source in films_s):
@@ -57,13 +57,13 @@ def for_picture(take: Take, films_s: Mapping[str, float]) -> list[Shot]:
         taken = union([*taken, piece.span])
     end_s = take.clip.duration_s
     if not (found := _merged(found)):  # All of the sound was replaced.
-        return [Shot(next(iter(films_s)), 0, end_s, 0, end_s)]
+        return [SourceRange(next(iter(films_s)), 0, end_s, 0, end_s)]
     first, last = found[0], found[-1]
-    opening = Shot(first.source, 0, 0, 0, 0)
-    closing = Shot(last.source, end_s, end_s, films_s[last.source], films_s[last.source])
+    opening = SourceRange(first.source, 0, 0, 0, 0)
+    closing = SourceRange(last.source, end_s, end_s, films_s[last.source], films_s[last.source])
     covered = []
     for before, after in zip([opening, *found], [*found, closing], strict=True):
-        hole = Shot(before.source, before.end_s, after.start_s, before.to_s, after.from_s)
+        hole = SourceRange(before.source, before.end_s, after.start_s, before.to_s, after.from_s)
         if hole.duration_s > 0:
             if before.source != after.source or not 1 / _MOST_STRETCH < hole.speed < _MOST_STRETCH:
                 still_s = after.from_s if before is opening else before.to_s - _ROUNDING_S * before.speed
@@ -73,21 +73,21 @@ def for_picture(take: Take, films_s: Mapping[str, float]) -> list[Shot]:
     return _merged(covered[:-1])
 
 
-def is_untouched(shots: Sequence[Shot], source_s: float) -> bool:
+def is_untouched(shots: Sequence[SourceRange], source_s: float) -> bool:
     """Return whether the shots are one source, whole and at its own speed."""
     first = shots[0]
     edges = (first.start_s, first.from_s, first.end_s - source_s, first.to_s - source_s)
     return len(shots) == 1 and all(abs(edge) < _ROUNDING_S for edge in edges)
 
 
-def _shot(piece: Piece, rate_hz: int) -> Shot:
+def _shot(piece: Piece, rate_hz: int) -> SourceRange:
     start, end = piece.span
-    return Shot(piece.origin.source, start / rate_hz, end / rate_hz, piece.source_s(start), piece.source_s(end))
+    return SourceRange(piece.origin.source, start / rate_hz, end / rate_hz, piece.source_s(start), piece.source_s(end))
 
 
-def _merged(shots: Iterable[Shot]) -> list[Shot]:
+def _merged(shots: Iterable[SourceRange]) -> list[SourceRange]:
     """Sort the shots, and make one of those that run on without a cut."""
-    merged: list[Shot] = []
+    merged: list[SourceRange] = []
     for shot in sorted(shots, key=lambda each: each.start_s):
         if merged and _runs_on(merged[-1], shot):
             merged[-1] = replace(merged[-1], end_s=shot.end_s, to_s=shot.to_s)
@@ -96,6 +96,6 @@ def _merged(shots: Iterable[Shot]) -> list[Shot]:
     return merged
 
 
-def _runs_on(before: Shot, after: Shot) -> bool:
+def _runs_on(before: SourceRange, after: SourceRange) -> bool:
     errors_s = (before.end_s - after.start_s, before.to_s - after.from_s, before.source_s(after.end_s) - after.to_s)
     return before.source == after.source and all(abs(error_s) < _ROUNDING_S for error_s in errors_s)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tools.audio import chunks, containers, markers
-from tools.audio.decoding import has_picture
-from tools.audio.timeline import Chapter
+from tools.media import chunks, containers, markers
+from tools.media.decoding import has_picture
+from tools.media.timeline import Chapter
 
 _PCM = {"u8": "PCM_U8", "s8": "PCM_S8", "s32": "PCM_32", "f32": "FLOAT", "f64": "DOUBLE", "mul": "ULAW", "ala": "ALAW"}
 _LOSSLESS = ("flac", "alac", "wavpack", "ape", "tta", "tak", "truehd", "mlp", "wmalossless")
@@ -20,7 +20,7 @@ _CD_FRAMES_PER_S = 75
 
 
 @dataclass(frozen=True)
-class Description:
+class FileInfo:
     codec: str = ""
     rate_hz: int = 0
     subtype: str = "PCM_24"  # libsndfile's name for the sample format that loses nothing
@@ -33,23 +33,23 @@ class Description:
     has_picture: bool = False
 
 
-def describe(path: Path, track: int = 1) -> Description:
+def describe(path: Path, track: int = 1) -> FileInfo:
     """Describe a file and one of its audio tracks. Damage here is no reason to lose an edit, so it gives defaults."""
     import av
 
-    part, own_chunks = containers.Part(0, path.stat().st_size), chunks.read(path)
+    part, own_chunks = containers.ByteRange(0, path.stat().st_size), chunks.read(path)
     if own_chunks and (mended := containers.parts(path)[0]).header:
         part = mended
     try:
         with containers.opened(path, part) as container:
             found = _described(container, container.streams.audio[track - 1])
     except (av.FFmpegError, IndexError, ValueError):
-        return Description()
+        return FileInfo()
     marked = markers.read(own_chunks, found.rate_hz)
     return replace(found, chapters=tuple(marked or found.chapters or _cue_sheet(found.texts.get("cuesheet", ""))))
 
 
-def _described(container: Any, stream: Any) -> Description:
+def _described(container: Any, stream: Any) -> FileInfo:
     import av
 
     context, own = stream.codec_context, _texts(stream.metadata)
@@ -60,7 +60,7 @@ def _described(container: Any, stream: Any) -> Description:
     chapters = tuple(map(_chapter, container.chapters()))
     cover = bytes(next(container.demux(covers[0]))) if covers else b""
     bit_rate, varies = (None, False) if is_lossless else _bit_rate(container, stream)
-    return Description(
+    return FileInfo(
         codec,
         context.sample_rate,
         _PCM.get(codec[4:7], subtype) if codec.startswith("pcm_") else subtype,

@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from tools.audio import containers, scratch, threads
+from tools.audio import scratch, threads
 from tools.audio.clip import Clip, Samples
-from tools.audio.decoding import Decoder, Shape, has_picture
 from tools.audio.spans import Span, tiles
-from tools.audio.speakers import Layout, usual
 from tools.errors import InputError
+from tools.media import containers
+from tools.media.channel_layouts import Layout, usual
+from tools.media.decoding import Decoder, Shape, has_picture
 
 MAX_CHANNELS = 8
 MAX_DURATION_S = 2 * 3600
@@ -93,7 +94,7 @@ class _Reader:
     _decoders: list[Decoder] = field(default_factory=list)
 
     @cached_property
-    def _parts(self) -> list[containers.Part]:
+    def _parts(self) -> list[containers.ByteRange]:
         return containers.parts(self.path)
 
     def plain_run(self) -> list[tuple[Shape, Clip]]:
@@ -177,7 +178,7 @@ class _Reader:
             raise InputError(f"{self.path} cannot be read as audio: its sound is damaged, or of an unknown kind")
         return streams[self.track - 1]
 
-    def _refuse_by_header(self, decoder: Decoder, part: containers.Part) -> None:
+    def _refuse_by_header(self, decoder: Decoder, part: containers.ByteRange) -> None:
         """Refuse a file that is too large before decoding it. A length that is only a guess is first measured."""
         container, codec = decoder.container, decoder.stream.codec_context
         _check_size(self.path, codec.channels, codec.sample_rate, 0)

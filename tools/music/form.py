@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tools.audio import rhythm
 from tools.audio.clip import Clip, Samples
 from tools.audio.levels import level_db
 from tools.audio.spans import Span, complement, runs, union
+from tools.music import rhythm
 
 Section = Literal["intro", "verse", "chorus", "outro"]
 ALIKE = 0.6  # Two bars repeat each other if their notes correlate this well.

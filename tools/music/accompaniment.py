@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from tools.audio import rhythm
 from tools.audio.clip import Clip, Samples
 from tools.audio.filters import band_passed
 from tools.audio.levels import level_db, window
 from tools.audio.psola import revoiced
 from tools.audio.spans import Span
+from tools.music import rhythm
 
 SCALES = {"major": (0, 2, 4, 5, 7, 9, 11), "minor": (0, 2, 3, 5, 7, 8, 10)}
 

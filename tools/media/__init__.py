@@ -1,0 +1,1 @@
+"""This package reads and writes files: their sound, picture, tags, texts and timelines."""

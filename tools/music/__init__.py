@@ -1,0 +1,1 @@
+"""This package finds the beats, key and form of music, and writes and plays simple notes, with no models."""
