@@ -27,7 +27,7 @@ from agent.trace import audio, reader
 from agent.trace.writer import Trace
 from tools.audio.clip import Clip
 from tools.backends import wire
-from tools.backends.client import EDITION, Backends, Worker
+from tools.backends.client import Backends, Worker
 from tools.media.reading import read
 
 WEIGHTS = 'id = "lab/model"\nrevision = "abc"\nlicence = "MIT"\nreleased = "2026-10-31"\nevidence = "its paper"\n'
@@ -149,11 +149,11 @@ def test_audio_is_packed_only_if_every_bit_comes_back(tmp_path, odd_sample, suff
     assert meter.totals.storage_bytes == pytest.approx(path.stat().st_size, abs=100)
 
 
-def separated(mix, stems, folder, edition=EDITION):
+def separated(mix, stems, folder):
     """Return the stems as a tool gets them from a separator that gives `stems`, and the bytes that the run stores."""
     with Trace(folder, meter := Meter(), compact=True) as trace:
         workers = {"speech_separator": Worker(adapter="known", port=0)}
-        backends = Backends(workers, keep=trace.keep, edition=edition)
+        backends = Backends(workers, keep=trace.keep)
         with patch("tools.backends.client._post", lambda *_: wire.encode(stems)):
             return backends.separator("speech_separator").separate(mix, "speech", [], 0), meter.totals.storage_bytes
 
@@ -165,10 +165,8 @@ def test_stems_take_a_fraction_of_the_room_and_change_by_next_to_nothing(tmp_pat
     mix = loud.holding(loud.samples + quiet.samples)
     stems = {"target": loud.scaled(1 - lost_share), "rest": quiet}
     got, size_bytes = separated(mix, stems, tmp_path / "new")
-    exact, whole_bytes = separated(mix, stems, tmp_path / "old", edition=3)
-    assert size_bytes < most_share * whole_bytes
+    assert size_bytes < most_share * sum(stem.samples.nbytes for stem in stems.values())
     for name, stem in stems.items():
-        assert exact[name].equals(stem)
         assert np.abs(got[name].samples - stem.samples).max() < 10 ** (-85 / 20) * mix.peak
 
 

@@ -137,10 +137,13 @@ def long_talk():
     return speech, chain(speech.say(290, "one", 9.4, "two"), tone(0, 320), speech.say("three", 5))
 
 
-def test_a_long_recording_is_heard_in_blocks_with_the_same_result(long_talk):
+def test_a_long_recording_is_heard_in_blocks_with_the_same_result(long_talk, monkeypatch):
     speech, clip = long_talk
     backends = fakes.context(**speech.adapters, event_detector=fakes.BandDetector(speech=(200, 800))).backends
-    whole, in_blocks = (Scene(clip, replace(backends, edition=edition, calls=[])) for edition in (2, 3))
+    whole, in_blocks = (Scene(clip, replace(backends, calls=[])) for _ in range(2))
+    with monkeypatch.context() as patched:
+        patched.setattr(progress, "WHOLE_S", clip.duration_s)
+        assert whole.words and whole.tags
     assert [word.text for word in in_blocks.words] == ["one", "two", "three"]
     assert in_blocks.words == whole.words
     assert np.allclose([tag.span for tag in in_blocks.tags], [tag.span for tag in whole.tags], atol=320)

@@ -23,11 +23,11 @@ from tools.audio.filters import band_passed, through
 from tools.audio.levels import level_db, limited
 from tools.audio.spans import Span
 from tools.audio.take import Take
-from tools.backends.client import EDITION, Backends
+from tools.backends.client import Backends
 from tools.checks.harm import harmless
 from tools.context import Context
 from tools.errors import InputError
-from tools.media import containers, first_reading, reading, writing
+from tools.media import containers, reading, writing
 from tools.media.reading import read
 from tools.storage import cache_folder, is_disk_full
 
@@ -46,13 +46,11 @@ def in_parts(clip, *edges):
     return Clip.joined([clip.holding(each.copy()) for each in np.split(clip.samples, sorted(edges), 1)])
 
 
-@pytest.mark.parametrize(("held", "edition"), [(partial(long_from, 3000), EDITION), (partial(on_disk_from, 6000), 3)])
 @given(FORMATS, plans(ANY))
-def test_a_plan_gives_the_same_samples_and_verdicts_on_audio_that_counts_as_long(held, edition, form, patches):
-    """Edition 4 rounds a large effect otherwise, which the next test covers."""
-    short = rounds(list(inputs(*form).values()), *patches, context=Context().under(edition), captioning=False)
-    with held():
-        long = rounds(list(inputs(*form).values()), *patches, context=Context().under(edition), captioning=False)
+def test_a_plan_gives_the_same_samples_and_verdicts_on_audio_that_counts_as_long(form, patches):
+    short = rounds(list(inputs(*form).values()), *patches, captioning=False)
+    with long_from(3000):
+        long = rounds(list(inputs(*form).values()), *patches, captioning=False)
     assert (long.output.clip.sha256, long.output.footprint) == (short.output.clip.sha256, short.output.footprint)
     assert failures(long) == failures(short)
 
@@ -173,16 +171,15 @@ WHOLE_FILE = [
 ]
 
 
-@pytest.mark.parametrize(("edition", "tolerance"), [(3, 1e-8), (EDITION, 1e-5)])
-def test_whole_file_edits_never_hold_the_recording_in_memory_and_free_their_files(tmp_path, edition, tolerance):
+def test_whole_file_edits_never_hold_the_recording_in_memory_and_free_their_files(tmp_path):
     source = save(noise(60, 16000, 2), tmp_path / "a.wav", "PCM_16")
     expected = rounds(read(source), WHOLE_FILE).output.clip
     small_blocks = patch("tools.audio.levels._BLOCK_FRAMES", 4000), patch("tools.audio.filters._PLUGIN_FRAMES", 8192)
     with on_disk_from(300_000), small_blocks[0], small_blocks[1]:
-        rendering = rounds(clip := read(source), WHOLE_FILE, context=Context().under(edition))
+        rendering = rounds(clip := read(source), WHOLE_FILE)
         output = rendering.output.clip
         assert not failures(rendering) and np.allclose(
-            output[Span(0, 99_000)].samples, expected.samples[:, :99_000], atol=tolerance
+            output[Span(0, 99_000)].samples, expected.samples[:, :99_000], atol=1e-5
         )
         assert sum(part.duration_s for part, file in zip(output.parts, files_of(output), strict=True) if not file) < 5
         files = [weakref.ref(file) for file in (*files_of(clip), *files_of(output)) if file]
@@ -224,10 +221,9 @@ def test_a_join_is_found_wherever_it_lies_among_the_windows_of_the_search(tmp_pa
 def test_a_disk_without_room_for_long_audio_is_not_taken_for_a_bad_file(tmp_path):
     source = save(noise(3), tmp_path / "a.wav", "PCM_16")
     with on_disk_from(10_000), patch.object(scratch, "SPARE_BYTES", 1 << 60):
-        for load in (reading.load, first_reading.load):
-            with pytest.raises(OSError, match="AGENT_CACHE_DIR") as caught:
-                load(source)
-            assert is_disk_full(caught.value) and caught.value.filename == str(cache_folder("scratch"))
+        with pytest.raises(OSError, match="AGENT_CACHE_DIR") as caught:
+            reading.load(source)
+        assert is_disk_full(caught.value) and caught.value.filename == str(cache_folder("scratch"))
 
 
 def test_a_scratch_folder_that_cannot_be_made_is_named(tmp_path, monkeypatch):
@@ -287,10 +283,10 @@ def test_stretching_in_sections_keeps_each_sound_at_its_time(factor):
     assert middles_s == pytest.approx((0.65 + 0.8 * np.arange(12)) / factor, abs=0.03)
 
 
-@pytest.mark.parametrize(("edition", "duration_s", "in_sections"), [(2, 4, False), (3, 2, False), (3, 4, True)])
-def test_only_long_audio_in_new_runs_is_stretched_in_sections(edition, duration_s, in_sections):
-    clip, context = tone(440, duration_s, 16000), Context(backends=Backends(edition=edition))
+@pytest.mark.parametrize(("duration_s", "in_sections"), [(2, False), (4, True)])
+def test_only_long_audio_is_stretched_in_sections(duration_s, in_sections):
+    clip = tone(440, duration_s, 16000)
     with patch("tools.edits.stretching.FINEST_UP_TO_S", 3):
-        rendering = rounds(clip, [step("speed", change="faster", factor=1.25)], context=context)
+        rendering = rounds(clip, [step("speed", change="faster", factor=1.25)])
     finest = stretch.stretched(clip, rendering.output.clip.frames)
     assert not failures(rendering) and rendering.output.clip.equals(finest) != in_sections

@@ -10,7 +10,7 @@ from test_files import encode
 
 from tools.audio.clip import Clip
 from tools.errors import InputError
-from tools.media import first_reading, writing
+from tools.media import writing
 from tools.media.reading import read
 from tools.registry import offered
 
@@ -172,9 +172,9 @@ def test_the_sound_of_a_film_is_read(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("channels", [1, 2, 6])
-def test_intermediate_audio_is_exact_for_both_readers(tmp_path, channels):
+def test_intermediate_audio_is_exact(tmp_path, channels):
     clip = noise(5, 16000, channels, rms=1)
     writing.write_float(clip, tmp_path / "a.wav")
     assert np.array_equal(soundfile.read(tmp_path / "a.wav", always_2d=True)[0].T, clip.samples)
-    assert first_reading.read(tmp_path / "a.wav").sha256 == read(tmp_path / "a.wav").sha256 == clip.sha256
+    assert read(tmp_path / "a.wav").sha256 == clip.sha256
     assert int.from_bytes((data := (tmp_path / "a.wav").read_bytes())[4:8], "little") == len(data) - 8

@@ -39,15 +39,3 @@ def test_a_run_its_plan_and_its_config_from_commit_61f3898_open_whole_and_replay
     assert replay.main([str(folder.root), "--workers", "1"]) == 0
     report.write(folder, [(item, result)])
     assert "Attempt 2" in (folder.item("a") / "report.js").read_text()
-
-
-def test_a_run_that_separated_by_the_first_rules_replays_by_them(tmp_path, capsys):
-    """Commit 27fd304 made this run. Its last step's samples may differ in the last bit on another processor."""
-    root = shutil.copytree(ROOT / "tests/edition1", tmp_path / "old")
-    replay.main([str(root), "--workers", "1"])
-    said = capsys.readouterr().out
-    assert "1 identical" in said or "step s3 (remove) of a given plan: its samples hash to" in said
-    trace = root / "items/a/trace.jsonl"
-    trace.write_text(trace.read_text().replace('"item_began",', '"item_began", "edition": 2,'))
-    assert replay.main([str(root), "--workers", "1"]) == 1
-    assert "step s2" in capsys.readouterr().out

@@ -1,12 +1,9 @@
 """What a player plays, at the times that it shows, is what is edited. The user hears of anything else."""
 
-import json
-import shutil
-
 import numpy as np
 import pytest
 import soundfile
-from harness import ROOT, save, without_backends
+from harness import save, without_backends
 from media import CUT, QUIETER, edited, encoded, ffmpeg, needs_ffmpeg, played, probed, told
 from signals import chain, db, noise, part, strongest_hz, tone
 
@@ -176,17 +173,6 @@ def test_ordinary_files_have_the_samples_and_the_downmix_that_libsndfile_gives(t
     clip = read(path := save(noise(1.1, 44100, channels, 0.2), tmp_path / kind, kind.partition(".")[0]))
     expected = np.ascontiguousarray(soundfile.read(path, dtype="float32", always_2d=True)[0].T)
     assert np.array_equal(clip.samples, expected) and np.array_equal(clip.mono(), expected.mean(0))
-
-
-def test_a_run_and_a_session_from_before_the_second_reader_give_the_same_samples(tmp_path):
-    """Their inputs are a film with a dropout, an Ogg in 5.1, and stereo with one channel inverted."""
-    root = shutil.copytree(ROOT / "tests/reader1", tmp_path / "old")
-    assert "reader" not in (root / "run/items/film/trace.jsonl").read_text()
-    assert replay.main([str(root / "run"), "--workers", "1"]) == 0
-    with Editor(without_backends(tmp_path)) as editor:
-        session = editor.reopen(root / "session")
-        assert session.status == "verified"
-        assert json.loads((session.save(tmp_path / "again") / "session.json").read_text())["reader"] == 1
 
 
 def test_a_stream_from_a_pipe_is_read_to_its_end(tmp_path):

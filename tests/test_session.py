@@ -14,7 +14,6 @@ from signals import db, noise
 from agent import AgentError, Cancelled, Editor
 from agent.session.origin import Origin
 from agent.trace import reader
-from tools.backends.client import EDITION
 from tools.media.reading import read
 
 CLIP = noise(4)
@@ -181,17 +180,6 @@ def test_a_reopened_session_keeps_its_defaults_and_names_the_original_while_that
         assert "/in.wav" in again.export_cut_list(listed).read_text()
         (tmp_path / "in.wav").unlink()
         assert "/saved/input-audio1.wav" in later.reopen(folder).export_cut_list(listed).read_text()
-
-
-def test_a_session_goes_on_under_the_edition_with_which_it_began(llm, editor, session, tmp_path):
-    path = session.save(tmp_path / "saved") / "session.json"
-    saved = json.loads(path.read_text())
-    assert saved.pop("edition") == editor.reopen(path.parent).renderer.context.backends.edition == EDITION
-    path.write_text(json.dumps(saved))
-    older = editor.reopen(path.parent)
-    older.planner()
-    assert older.renderer.context.backends.edition == 3
-    assert json.loads((older.save(tmp_path / "again") / "session.json").read_text())["edition"] == 3
 
 
 def test_work_whose_defaults_are_in_the_editors_record_alone_reopens_with_them(editor, session, tmp_path):

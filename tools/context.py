@@ -1,7 +1,7 @@
 """The context is what a tool is given besides its arguments."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
@@ -43,12 +43,6 @@ class Context:
     other_backend: bool = False  # whether a repair has asked for the alternative backend
     # In a replay, this returns a recorded sound by its description and seed.
     recorded_sounds: Callable[[str, int], Clip] | None = None
-
-    def under(self, edition: int) -> "Context":
-        """Return the context that follows the rules of that edition."""
-        if edition == self.backends.edition:
-            return self
-        return replace(self, backends=replace(self.backends, edition=edition), _scenes={})
 
     def draws(self) -> range:
         """Return the numbers of the candidates to ask a generative model for."""

@@ -47,10 +47,6 @@ class Edit:
         return other
 
     @property
-    def edition(self) -> int:
-        return self.context.backends.edition
-
-    @property
     def scene(self) -> Scene:
         """Return the scene of the step's input, carried over from the original so that nothing is heard twice."""
         return self.locator.scenes()[0]
@@ -141,7 +137,7 @@ class Edit:
             take = splice.rung(self.lengthened(end), spans, effect, tail_s)
         else:
             changes = [(span, effect(self.clip[span])) for span in spans]
-            take = splice.overwritten(self.take, changes, fade_s, ceiling, sharing=self.edition > 3)
+            take = splice.overwritten(self.take, changes, fade_s, ceiling)
         fade = self.clip.to_frames(fade_s)
         cores = [Span(s.start + fade, s.end - fade) if s.frames > 4 * fade else s for s in spans]
         cores = union(Span(s.start, min(s.end + self.clip.to_frames(lag_s), self.clip.frames)) for s in cores)

@@ -5,7 +5,6 @@ import importlib
 import multiprocessing
 import signal
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,8 +45,6 @@ def from_here() -> Context:
         return prepare()
     gc.disable()  # Imports leave little garbage, and collections would take a tenth of their time.
     try:
-        with _hidden("rich"):  # structlog imports it for coloured tracebacks, which a trace never has.
-            importlib.import_module("structlog")
         for name in ("jinja2", "agent.batch.preloaded"):
             importlib.import_module(name)
     finally:
@@ -63,17 +60,6 @@ def holding_interrupts() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-@contextmanager
-def _hidden(package: str) -> Iterator[None]:
-    """Make a package that is not imported yet seem not to be installed."""
-    sys.modules.setdefault(package, None)  # type: ignore[arg-type]
-    try:
-        yield
-    finally:
-        if not sys.modules[package]:
-            del sys.modules[package]
 
 
 @cache

@@ -9,12 +9,11 @@ from pydantic import AfterValidator, Field, field_validator
 from agent.plan import references
 from agent.validation import shallow
 from tools.audio.timemap import Anchor
-from tools.backends.client import EDITION
 from tools.errors import ToolError
 from tools.registry import all_tools
 from tools.scene.target import Strict
 
-MAX_STEPS = 64
+MAX_STEPS = 2000
 CANNOT, UNDO, ADJUST = "cannot", "undo", "adjust"
 # These arguments say what a step works on. Without them, a step with one of the others brings in new audio.
 TARGET_KEYS, ADDING_KEYS = ("target", "keep"), {"sound", "add", "new_words", "instrument", "place"}
@@ -97,10 +96,10 @@ class Plan(Strict):
         ]
         return [*(step for step in self.steps if step.tool != CANNOT), *revised]
 
-    def patched(self, patch: Sequence[Proposal], round: int, edition: int = EDITION) -> "Plan":
+    def patched(self, patch: Sequence[Proposal], round: int) -> "Plan":
         plan = self
         for proposal in patch:
-            plan = plan.model_copy(update={"ids_used": plan.ids_used + 1})._applied(proposal, round, edition)
+            plan = plan.model_copy(update={"ids_used": plan.ids_used + 1})._applied(proposal, round)
         if len(plan.steps) > MAX_STEPS:
             raise ToolError(f"a plan has at most {MAX_STEPS} steps")
         return plan
@@ -166,7 +165,7 @@ class Plan(Strict):
                 unheard.append(step)
         return unheard
 
-    def _applied(self, proposal: Proposal, round: int, edition: int) -> "Plan":
+    def _applied(self, proposal: Proposal, round: int) -> "Plan":
         if proposal.tool == UNDO:
             plan = self
             for step_id in dict.fromkeys(proposal.args["steps"]):
@@ -175,7 +174,7 @@ class Plan(Strict):
                     continue
                 self.step(step_id)
                 if any(step.id == step_id for step in plan.steps):  # It may have gone with the step that it edits.
-                    plan = plan.undone(step_id) if edition > 1 else plan.without(step_id)
+                    plan = plan.undone(step_id)
             return plan
         new_id = f"s{self.ids_used}"
         if named := proposal.args["step"] if proposal.tool == ADJUST else proposal.replaces:

@@ -11,7 +11,7 @@ from agent.trace import audio, inputs
 from agent.trace.events import InputRead
 from tools.audio.clip import Clip
 from tools.errors import AgentError, InputError
-from tools.media import first_reading, reading
+from tools.media import reading
 
 
 class Differs(AgentError):
@@ -57,7 +57,7 @@ class Files:
             names = ", ".join(PureWindowsPath(each).name for each in self.originals)
             raise NotKept(f"the run has no copy of its inputs ({names}), and they moved. Give its manifest as --input")
         try:
-            clip = reading.read(path, read.track) if read.reader == 2 else first_reading.read(path)
+            clip = reading.read(path, read.track)
         except InputError as error:
             raise Differs(f"changed input: {read.name}, {error}") from error
         if clip.sha256 != read.sha256:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,10 +15,10 @@ from agent.reproduce.recording import Damaged, Recording
 from agent.reproduce.run import Run
 from agent.reproduce.steps import Steps, essence, footprint_s
 from agent.trace.events import ItemEnded
-from tools.audio.clip import Clip, mixing_all_channels
+from tools.audio.clip import Clip
 from tools.backends.client import LONG_S, Worker
 from tools.errors import InputError
-from tools.media import first_reading, reading, writing
+from tools.media import reading, writing
 from tools.storage import file_name
 
 
@@ -65,9 +65,7 @@ def replay(task: ReplayJob, item_id: str) -> Replayed:
     try:
         with result.noting():
             recorded = recording.read(task.run.folder.item(item_id))
-            is_first = any(each.reader == 1 for each in recorded.inputs.values())
-            with mixing_all_channels() if is_first else nullcontext():
-                _replay(task, recorded, result)
+            _replay(task, recorded, result)
     except Exception as error:  # a reply that was edited can break a tool in any way, and the other items still count
         result.differences.append(f"the replay broke off: {type(error).__name__}: {error}")
     return result
@@ -147,9 +145,6 @@ def _check_stand_in(files: Files, ended: ItemEnded, exported: Clip | None, resul
     if path := files.input_path("audio1"):
         with suppress(InputError):
             if _exported(reading.read(path)).sha256 == exported.sha256:
-                return
-        with suppress(InputError), mixing_all_channels():  # Nothing records which reader such an item had.
-            if not ended.exported and _exported(first_reading.read(path)).sha256 == exported.sha256:
                 return
         if not ended.exported:
             raise Differs(f"changed input or output: the item failed, but its output is not {path}")

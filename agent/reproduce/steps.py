@@ -77,7 +77,6 @@ class Steps:
             "emit": self._observe,
             "keep": self._keep,
             "seed": run.meta.seed,
-            "edition": recording.began.edition,
             "window_s": run.window_s,
             "captioner": RecordedChat("captioner", playback, optional=live is not None) if captioner else None,
             "translator": RecordedChat("translator", playback) if "translator" in recording.models else None,
@@ -95,7 +94,7 @@ class Steps:
 
     def _patched(self, plan: Plan, made: Attempted, own: Pass) -> Plan:
         try:
-            plan = plan.patched(made.patch, made.round, self._renderer.context.backends.edition)
+            plan = plan.patched(made.patch, made.round)
         except (ToolError, ValueError, LookupError) as error:
             raise Differs(f"{_name(own)}: its patch does not fit the plan ({error})") from error
         if _ids(plan) != [call.step.id for call, _ in own.calls]:

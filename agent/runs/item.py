@@ -23,7 +23,6 @@ from agent.trace.events import Author, ItemBegan, ItemEnded
 from agent.trace.writer import Trace
 from tools.audio.clip import Clip
 from tools.backends.capabilities import TRANSCRIBER
-from tools.backends.client import EDITION
 from tools.checks.harm import exported_cleanly
 from tools.context import Context
 from tools.errors import AgentError, InputError, readable, shortened
@@ -82,7 +81,6 @@ def _traced(item: Item, job: Job) -> ItemResult:
                 paths=paths,
                 seed=seed,
                 author=job.author,
-                edition=earlier.history.edition if earlier else EDITION,
                 one_file=bool(item.outputs or job.output),
             )
         )
@@ -123,10 +121,7 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
     # Take the fingerprint first, so that a file that changes meanwhile is edited again.
     stamp = fingerprint(item, job.config, job.plan)
     earlier, outputs = item.earlier, item.outputs or (Outputs(job.output) if job.output else None)
-    if earlier:
-        inputs = read_inputs(item.paths, trace, item.track, earlier.history.reader, earlier.originals)
-    else:
-        inputs = read_inputs(item.paths, trace, item.track)
+    inputs = read_inputs(item.paths, trace, item.track, earlier.originals if earlier else ())
     context = job.models.context(job.config, seed, trace, for_submission=not outputs)
     if outputs:
         _refuse_early(outputs, inputs, context)

@@ -14,7 +14,7 @@ from tools.errors import InputError, readable, shortened
 from tools.storage import file_name
 
 if TYPE_CHECKING:
-    pass
+    from agent.session.finished_item import FinishedItem
 
 MAX_ROUNDS = 20
 MAX_INPUTS = 16

@@ -2,7 +2,6 @@
 
 import json
 import platform
-import re
 import shutil
 import subprocess
 from collections import Counter
@@ -125,11 +124,5 @@ def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version(), "platform": platform.platform()}
     for name in PACKAGES:
         with suppress(metadata.PackageNotFoundError):
-            versions[name] = _version(metadata.distribution(name))
+            versions[name] = metadata.version(name)
     return versions
-
-
-def _version(package: metadata.Distribution) -> str:
-    """`Distribution.version` parses the package's whole description, which takes some milliseconds for each."""
-    found = re.search(r"^Version: (\S+)", package.read_text("METADATA") or "", re.MULTILINE)
-    return found[1] if found else package.version

@@ -24,7 +24,6 @@ from agent.session.inputs import read_inputs
 from agent.session.session import Session
 from agent.trace import inputs as kept_inputs
 from agent.trace import reader
-from agent.trace.events import Reader
 from agent.trace.writer import Trace
 from tools.audio.clip import Clip
 from tools.context import Defaults
@@ -74,9 +73,7 @@ class Editor:
         """
         item = finished_item.read(Path(run_folder), id)
         saved = item.history
-        session = self._session(
-            item.copies, self._new_folder(), saved.seed, saved.track, saved.reader, item.originals, item.defaults
-        )
+        session = self._session(item.copies, self._new_folder(), saved.seed, saved.track, item.originals, item.defaults)
         session.resume(saved)
         return session
 
@@ -101,7 +98,7 @@ class Editor:
             if path.name == reader.NAME or path.suffix == ".wav":
                 shutil.copyfile(path, working_folder / path.name)
         originals = [Path(file_name(path)) for path in saved.originals] if len(saved.originals) == len(paths) else []
-        session = self._session(paths, working_folder, saved.seed, saved.track, saved.reader, originals, saved.defaults)
+        session = self._session(paths, working_folder, saved.seed, saved.track, originals, saved.defaults)
         session.resume(saved)
         return session
 
@@ -111,7 +108,6 @@ class Editor:
         folder: Path,
         seed: int,
         track: int | None,
-        version: Reader = 2,
         originals: Sequence[Path] = (),
         defaults: Defaults | None = None,
     ) -> Session:
@@ -124,15 +120,14 @@ class Editor:
             with renderer.meter.paused():
                 models = servers.start_all()
             if not renderer.context.backends.translator:  # The session was opened before the planner was up.
-                edition = renderer.context.backends.edition
-                renderer.context = models.context(config, seed, trace, for_submission=False).under(edition)
+                renderer.context = models.context(config, seed, trace, for_submission=False)
             assert models.planner
             return models.planner(renderer)
 
         context = replace(servers.models, start_worker=servers.worker).context(
             config, seed, trace, for_submission=False
         )
-        inputs = read_inputs(paths, trace, track, version, originals)
+        inputs = read_inputs(paths, trace, track, originals)
         for note in inputs.notes:
             logging.getLogger("agent").warning("%s", note)
         return Session(inputs.clips, context, trace.meter, planner, trace, inputs)

@@ -122,7 +122,5 @@ def _history(own: Path, began: ItemBegan, inputs: list[InputRead], ended: ItemEn
         seed=began.seed,
         versions=versions,
         position=len(versions) - 1,
-        reader=inputs[0].reader,
-        edition=max(began.edition, history.OLDEST_EDITION),
         track=track,
     )

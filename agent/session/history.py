@@ -9,7 +9,6 @@ from pydantic import BaseModel, ValidationError, model_validator
 from agent.plan.steps import Plan
 from agent.render import Rendering
 from agent.rubrics.outcome import Outcome
-from agent.trace.events import Edition, Reader
 from agent.trace.requirements import Verdict
 from agent.validation import decoded, explain
 from tools.context import Defaults
@@ -18,7 +17,6 @@ from tools.storage import replacing, write_text
 
 NAME = "session.json"
 MAX_MB = 200
-OLDEST_EDITION = 3  # Earlier work goes on under this one, since the rules before it find fewer sounds.
 
 
 class Version(BaseModel):
@@ -58,8 +56,6 @@ class History(BaseModel):
     seed: int
     versions: list[Version]  # the first is the untouched audio
     position: int = 0
-    reader: Reader = 1
-    edition: Edition = OLDEST_EDITION  # It is kept, so that the samples stay the same.
     track: int | None = None
     follows: str | None = None  # in a run's folder, the mark of the item from which it carried on
     originals: list[str] = []  # in a saved session, the user's own files, which a cut list names

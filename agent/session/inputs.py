@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from agent.trace import inputs as kept_inputs
-from agent.trace.events import InputRead, Reader
+from agent.trace.events import InputRead
 from agent.trace.writer import Trace
 from tools.audio import threads
 from tools.audio.clip import Clip
 from tools.errors import InputError, readable
-from tools.media import first_reading, reading
+from tools.media import reading
 from tools.media.reading import Source
 
 
@@ -21,7 +21,6 @@ class Inputs:
 
     paths: Sequence[Path] = ()
     track: int | None = None
-    reader: Reader = 2
     clips: dict[str, Clip] = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # what was left out or patched, each with its file's name
@@ -37,17 +36,16 @@ def read_inputs(
     paths: Sequence[Path],
     trace: Trace | None,
     track: int | None = None,
-    reader: Reader = 2,
     originals: Sequence[Path] = (),
 ) -> Inputs:
     """Read the files, taking `track` from each that has several. A trace gets its own copy of each file."""
     if track is not None and (type(track) is not int or track < 1):
         raise InputError("a track is a whole number, counted from 1")
-    loaded = [reading.load(path, track) if reader == 2 else first_reading.load(path) for path in paths]
+    loaded = [reading.load(path, track) for path in paths]
     if track and all(source.tracks < track for _, source in loaded):
         raise InputError(f"{paths[0]} has no audio track {track}; it has only one")
     inputs = Inputs(
-        [path.absolute() for path in paths], track, reader, originals=[path.absolute() for path in originals or paths]
+        [path.absolute() for path in paths], track, originals=[path.absolute() for path in originals or paths]
     )
     for number, (clip, source) in enumerate(loaded, 1):
         name, notes = f"audio{number}", list(source.notes)
@@ -58,6 +56,6 @@ def read_inputs(
             source = replace(source, path=copy)
             shape = {"rate_hz": clip.rate_hz, "channels": clip.channels, "frames": clip.frames}
             chosen = source.track if source.tracks > 1 else None
-            trace.emit(InputRead(name=name, sha256=clip.sha256, reader=reader, track=chosen, notes=notes, **shape))
+            trace.emit(InputRead(name=name, sha256=clip.sha256, track=chosen, notes=notes, **shape))
         inputs.clips[name], inputs.sources[name] = clip, source
     return inputs

@@ -59,8 +59,6 @@ class Session:
         self._history = History(
             seed=context.seed,
             versions=[Version.of(self.outcome, ())],
-            reader=self._files.reader,
-            edition=context.backends.edition,
             track=self._files.track,
         )
         self._cancelled = threading.Event()
@@ -206,7 +204,6 @@ class Session:
         if saved.versions[0].plan.made_for != self._history.versions[0].plan.made_for:
             raise InputError("the inputs in that folder are not the ones with which the session was saved")
         self._history = saved.model_copy(update={"versions": list(saved.versions), "follows": None})
-        self.renderer.context = self.renderer.context.under(saved.edition)
         self._show(saved.position)
 
     def history_to_save(self) -> History:

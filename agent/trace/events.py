@@ -1,23 +1,17 @@
 """Define the entries of a trace. Those that tools and backends emit are in tools.events."""
 
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import Field
+from typing import Any, Literal, Self
 
 from agent.plan.steps import Plan, Proposal, Step
 from agent.trace.requirements import Question, Requirement
 from tools.audio.spans import Span
 from tools.audio.take import Take
 from tools.audio.timemap import Piece
-from tools.backends.client import EDITION
 from tools.events import Event
 from tools.result import Check
 
 Status = Literal["verified", "unverified", "unsupported", "failed", "answered"]
 Author = Literal["agent", "person", "saved plan"]  # only the agent's own work may be submitted
-
-Edition = Annotated[int, Field(ge=1, le=EDITION)]
-Reader = Literal[1, 2]  # The version of reading files: 1 is tools.media.first_reading, and 2 is tools.media.reading.
 
 
 class ItemBegan(Event):
@@ -28,7 +22,6 @@ class ItemBegan(Event):
     paths: list[str]
     seed: int
     author: Author = "agent"
-    edition: Edition = 1  # of the rules by which sounds were found, separated and rendered
     one_file: bool = False  # whether it was edited for a person's own file, and not for a submission
 
 
@@ -39,7 +32,6 @@ class InputRead(Event):
     rate_hz: int
     channels: int
     frames: int
-    reader: Reader = 1
     track: int | None = None  # if the file has several
     notes: list[str] = []  # what was left out or patched
 

@@ -3,8 +3,6 @@
 import hashlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -20,17 +18,6 @@ LONG_SAMPLES = 1 << 23  # 95 s of CD audio
 _BLOCK_FRAMES = 1 << 16
 # Channels cancel if their sum has less than this share of their power. Under a second, that can happen by chance.
 _CANCELLING_SHARE, _BRIEF_CANCELLING_SHARE = 0.25, 0.02
-_mixes_all = ContextVar("mixes_all", default=False)
-
-
-@contextmanager
-def mixing_all_channels() -> Iterator[None]:
-    """Mix down even channels that cancel, as the runs did whose inputs have `reader` 1."""
-    token = _mixes_all.set(True)
-    try:
-        yield
-    finally:
-        _mixes_all.reset(token)
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,11 +185,11 @@ class Clip:
         parts = self.blocks(_BLOCK_FRAMES * 16) if self.is_long else [self]
         blocks: Iterable[Samples] = (part.samples for part in parts)
         if mixed:
-            rows = slice(None) if self.channels == 1 or _mixes_all.get() else self.mixable
+            rows = slice(None) if self.channels == 1 else self.mixable
             blocks = (block[rows].mean(0, keepdims=True) for block in blocks)
         if rate_hz != self.rate_hz:
             blocks = _resampled(blocks, self.rate_hz, rate_hz, 1 if mixed else self.channels)
-        # The rounding of sums depends on memory layout, so keep the resampler's layout, as recorded runs did.
+        # The rounding of sums depends on memory layout, and keeping the resampler's layout saves a copy.
         interleaved = rate_hz != self.rate_hz and self.channels > 1 and not mixed
         return Clip(
             scratch.joined((_spread(block, channels) for block in blocks), channels, frames, interleaved), rate_hz

@@ -114,12 +114,8 @@ def overwritten(
     changes: Sequence[tuple[Span, Clip]],
     fade_s: float = FADE_S,
     ceiling: float = CEILING,
-    sharing: bool = False,
 ) -> Take:
-    """Overwrite each span with a clip of the same length, crossfading inside the span.
-
-    With `sharing`, a large clip is not copied between its fades, which changes the rounding of the samples there.
-    """
+    """Overwrite each span with a clip of the same length, crossfading inside the span."""
     clip, spans, fade = take.clip, [span for span, _ in changes], take.clip.to_frames(fade_s)
     small = []
     for span, new in changes:
@@ -127,7 +123,7 @@ def overwritten(
         rise, fall = ramp(edge * (span.start > 0)), ramp(edge * (span.end < clip.frames))[::-1]
         change = _Change(old, _within_headroom(new, old, ceiling), rise, fall)
         if old.is_large and len(touching(spans, [span])) == 1:  # A draft would hold all of it in memory.
-            may_share = sharing and new.channels == old.channels and not change.new.fills_memory
+            may_share = new.channels == old.channels and not change.new.fills_memory
             inside = change.parts() if may_share else [old.remade(change.applied)]
             around = [clip[Span(0, span.start)], *inside, clip[Span(span.end, clip.frames)]]
             clip = Clip.joined([part for part in around if part.frames])

@@ -37,16 +37,6 @@ def masked_like(mix: Clip, target: Clip, rest: Clip) -> Clip:
     return spectra.masked(mix, own / (own + other + 1e-30))
 
 
-def either(mix: Clip, sure: Clip, eager: Clip) -> Clip:
-    """Combine two stems of one sound, using the eager one only while the sure one shows that the sound is there."""
-    from scipy.ndimage import maximum_filter1d, uniform_filter1d
-
-    whole, one, other = (spectra.power(clip) for clip in (mix, sure, eager))
-    energy = uniform_filter1d(one[5:].sum(0), 9)
-    there = uniform_filter1d(maximum_filter1d((energy > energy.max() / 25).astype(float), 9), 5)
-    return spectra.masked(mix, np.sqrt(np.minimum(1, np.maximum(one, other * there**2) / (whole + 1e-18))))
-
-
 def pooled(mix: Clip, sure: Clip, eager: Clip) -> Clip:
     """Combine two stems of one sound by the odds that each gives every cell, so that each can overrule the other.
 

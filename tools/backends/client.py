@@ -21,9 +21,6 @@ from tools.events import ModelCall, Sink
 from tools.storage import derive_seed, digest
 
 RESTART_S = 20
-# This numbers the rules by which sounds are found, separated and rendered. A replay follows those of its run, whose
-# models' replies are the only ones that it has.
-EDITION = 4
 LONG_S = 300  # Of a step's result that is longer, a run stores only what changed.
 IDENTITY = {"adapter", "options", "packages", "commits", "code"}
 
@@ -60,7 +57,6 @@ class Backends:
     translator: Chat | None = None
     on_demand: frozenset[str] = frozenset()  # capabilities whose workers `start_worker` starts, or has started
     start_worker: Callable[[str], Worker | None] = lambda _: None
-    edition: int = EDITION
 
     @property
     def capabilities(self) -> set[str]:
@@ -110,7 +106,7 @@ class Backends:
     def _separated_mix(self, capability: str, method: str, arguments: Mapping[str, Any]) -> Clip | None:
         """Return the clip that a call separates, if its stems are recorded in compact form."""
         is_separator = capability in (can.SPEECH_SEPARATOR, can.STEM_SEPARATOR, can.SOUND_SEPARATOR)
-        return arguments["clip"] if is_separator and method == "separate" and self.edition > 3 else None
+        return arguments["clip"] if is_separator and method == "separate" else None
 
     @property
     def voice_detector(self) -> can.VoiceDetector:

@@ -55,7 +55,7 @@ def concatenate(
 
     List the parts in the order in which they are heard. smooth crossfades them.
     """
-    butts = edit.edition > 1 and not (gap_s or smooth or crossfade_s)
+    butts = not (gap_s or smooth or crossfade_s)
     takes = _untapered(edit, parts) if butts else [material(edit, part, beside_input=False) for part in parts]
     rate_hz, channels = max(t.clip.rate_hz for t in takes), max(t.clip.channels for t in takes)
     duration_s = sum(take.clip.duration_s for take in takes) + gap_s * (len(takes) - 1)

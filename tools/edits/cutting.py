@@ -84,27 +84,7 @@ def remove_silence(
     target: Target | None = None,
 ) -> Result:
     """Remove silent parts, pauses and gaps."""
-    ends_only = where == "ends"
-    if edit.edition > 1:
-        return _without_pauses(edit, ends_only, longer_than_s, target)
-    frames, margin = edit.clip.frames, edit.clip.to_frames(min(0.1, longer_than_s / 3))
-    gaps = [g for g in measures.silences(edit.clip, longer_than_s) if not ends_only or not g.start or g.end == frames]
-    # A margin stays on the side of each sound, so word edges survive and a pause is still a pause.
-    inner = [
-        Span(gap.start + (margin if gap.start > 0 else 0), gap.end - (margin if gap.end < frames else 0))
-        for gap in gaps
-    ]
-    gone = intersection(inner, edit.spans(target))
-    summary = f"removed silence: {edit.where(gone)}" if gone else "found no silence to remove"
-    result = _keeping(edit, complement(gone, frames), summary)
-
-    def claim(output: Clip) -> Check:
-        share = 10 ** ((level_db(output) - level_db(edit.clip)) / 10) * output.frames / frames
-        left = [] if target or ends_only else measures.silences(output, longer_than_s + 0.3)
-        evidence = f"{share:.1%} of the energy and {len(left)} long silences remain"
-        return Check(name="silence", passed=share > 0.97 and not left, evidence=evidence)
-
-    return result.also([claim])
+    return _without_pauses(edit, where == "ends", longer_than_s, target)
 
 
 @tool(

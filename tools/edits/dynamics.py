@@ -42,7 +42,7 @@ def normalise(
     Beside a loudness, peak_db is a ceiling for the true peak. Alone, it is the level of the highest sample.
     """
     lufs, peak_db = loudness.wanted(standard, lufs, peak_db)
-    if edit.edition > 1 and (peak_db is None or lufs is not None or like):
+    if peak_db is None or lufs is not None or like:
         if like:
             lufs = measures.loudness(material(edit, like).clip).value
         spans = union(edit.spans(target))

@@ -107,7 +107,7 @@ def _at_speed(edit: Edit, spans: list[Span], factor: float, around: str) -> Resu
 
 
 def _retimed(edit: Edit, take: Take, frames: int) -> Take:
-    stretch = stretched_in_sections if edit.edition > 2 and take.clip.duration_s > FINEST_UP_TO_S else stretched
+    stretch = stretched_in_sections if take.clip.duration_s > FINEST_UP_TO_S else stretched
     return take.holding(stretch(take.clip, frames).samples)
 
 

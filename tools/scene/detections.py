@@ -48,10 +48,6 @@ class Detections:
     def has(self, capability: str) -> bool:
         return self.backends.has(capability)
 
-    @property
-    def edition(self) -> int:
-        return self.backends.edition
-
     @cached_property
     def speech(self) -> list[Span]:
         """Return the spans of speech, without the laughs, cries and animals that the event detector can tell apart."""
@@ -146,7 +142,7 @@ class Detections:
     @cached_property
     def tags(self) -> list[LabelledSpan]:
         found: list[Labelled] = []
-        for block in shown(blocks(self.clip, self.edition), "Finding sounds", self.clip):
+        for block in shown(blocks(self.clip), "Finding sounds", self.clip):
             heard, start_s = (
                 self if block == self.clip.whole else self.excerpt([block]),
                 block.start / self.clip.rate_hz,
@@ -167,7 +163,7 @@ class Detections:
         """Split a run of knocks or barks. The pulses of one call follow too fast to be counted, and stay together."""
         found = self.edges.repeats(span)
         pulses = len(found) > 2 and np.median([each.frames for each in found[:-1]]) < self.clip.to_frames(PULSE_S)
-        return [span] if pulses and self.edition > 1 else found
+        return [span] if pulses else found
 
     def excerpt(self, spans: Sequence[Span]) -> "Detections":
         return Detections(self.clip.gathered(spans), self.backends)
@@ -200,7 +196,7 @@ class Detections:
         """Return whether the spans hold music, even if a detector hears the voice over it as speech."""
         if self.is_music(spans):
             return True
-        if self.edition == 1 or not self.has_backdrop:
+        if not self.has_backdrop:
             return False
         return any(MUSICAL.search(tag.label) for tag in [*self.tags, *(self.behind_speech or self).tags])
 
@@ -214,7 +210,7 @@ class Detections:
         """Return whether a sound goes on under the speech."""
         if not self.speech:
             return False
-        if self.edition > 1 and self.has(SPEECH_SEPARATOR) and self.clip.duration_s <= SEPARATED_WHOLE_S:
+        if self.has(SPEECH_SEPARATOR) and self.clip.duration_s <= SEPARATED_WHOLE_S:
             return self._is_sustained(self.background.clip)
         # Without a separator, it shows in pauses that are hardly quieter than the speech.
         heard = self.clip.gathered(

@@ -106,7 +106,7 @@ class Finder:
         if counted:
             # With several occurrences, "the second" is one of them. With too few, it is a single stroke.
             bouts = union(found, scene.clip.to_frames(RUN_GAP_S))
-            if scene.edition > 1 and not self.counting and len(bouts) >= max(2, *map(abs, nth)):
+            if not self.counting and len(bouts) >= max(2, *map(abs, nth)):
                 return bouts
             return [part for span in found for part in scene.strokes(span)]
         speaks = scene.has(VOICE_DETECTOR) and scene.speech
@@ -149,9 +149,7 @@ class Finder:
                 found = scene.edges.grown(
                     [s for s in parts if s.frames > scene.clip.to_frames(0.05)], 0.1, scene.speech
                 )
-            case "silence":
-                found = pauses.pauses(scene, 0.3) if scene.edition > 1 else measures.silences(scene.clip, 0.3)
-            case "pause":
+            case "silence" | "pause":
                 found = pauses.pauses(scene, 0.3)
             case "beat":
                 found = scene.beats

@@ -88,7 +88,7 @@ def hidden(parts: Parts, description: str) -> list[Part]:
     if len(covered) != 1 or is_music(description) or not core(description):
         return []
     (part,), scene = covered, parts.scene
-    lasts = is_bed(description) or (scene.edition > 1 and bool(BED_LABELS.search(description)))
+    lasts = is_bed(description) or bool(BED_LABELS.search(description))
     possible = lasts if part.label == NOISE else not part.is_named and not lasts
     if part.views and part.under != "speech":
         possible = possible and not names_song_part(description)

@@ -22,9 +22,9 @@ def shown(items: Sequence[Item], doing: str, clip: Clip) -> Iterable[Item]:
     return tqdm(items, doing, unit="part", delay=QUIET_S, leave=False, disable=None)
 
 
-def blocks(clip: Clip, edition: int) -> list[Span]:
+def blocks(clip: Clip) -> list[Span]:
     """Return the parts in which a detector hears the clip. The last takes the remainder, so that none is short."""
-    if edition < 3 or clip.duration_s <= WHOLE_S:
+    if clip.duration_s <= WHOLE_S:
         return [clip.whole]
     size = clip.to_frames(BLOCK_S)
     starts = range(0, clip.frames - size // 2, size)

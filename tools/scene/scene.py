@@ -65,7 +65,7 @@ class Scene(Detections):
 
     @property
     def _lists_sounds(self) -> bool:
-        return self.edition > 1 and self.has(EVENT_DETECTOR) and self.clip.duration_s <= SEPARATED_WHOLE_S
+        return self.has(EVENT_DETECTOR) and self.clip.duration_s <= SEPARATED_WHOLE_S
 
     def _listed(self, description: str) -> list[Span]:
         """Return the spans of the parts that fit the description, if they overlap others, which misleads a search."""
@@ -94,7 +94,7 @@ class Scene(Detections):
     @cached_property
     def _unusual(self) -> list[OverlaidSound]:
         # If one stretch fills the recording, listing its sounds has asked for these separations, which are cached.
-        listed = [span for part in self.parts.sounds for span in part.spans] if self.edition > 2 else []
+        listed = [span for part in self.parts.sounds for span in part.spans]
         filling = (span for span in listed if span.frames >= 0.9 * self.clip.frames)
         return layers.passing(self, next(filling, self.clip.whole))
 

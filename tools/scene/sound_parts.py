@@ -32,15 +32,14 @@ class SoundLister:
         if self.speech and self.scene.has_backdrop:
             return self._behind_speech()
         alone = self._runs([part for span in self._between_speech() for part in self._within(span)])
-        listed = self._with_interruptions(alone) if self.scene.edition > 1 else [*alone, *self._during_speech(alone)]
-        return sorted(listed, key=lambda part: part.spans)
+        return sorted(self._with_interruptions(alone), key=lambda part: part.spans)
 
     def _between_speech(self) -> list[Span]:
         scene = self.scene
         free = complement(scene.passages(self.speech), scene.clip.frames)
         spans = [s for s in intersection(sounding(scene.clip, 0.35), free) if s.frames > scene.clip.to_frames(0.05)]
         spans = scene.edges.grown(spans, 0.1, self.speech)
-        if scene.edition > 1 and not self.speech and len(spans) > 1 and scene.is_music(spans):
+        if not self.speech and len(spans) > 1 and scene.is_music(spans):
             return [hull(spans)]  # The rests of a piece do not divide it.
         return spans
 
@@ -101,20 +100,6 @@ class SoundLister:
                 span = hull([layer.span, *(span for part in joined for span in part.spans)])
                 parts = [*(part for part in parts if part not in joined), replace(own, spans=(span,), under="speech")]
         return parts
-
-    def _during_speech(self, alone: Sequence[Part]) -> list[Part]:
-        """Return the sounds during the speech as the first edition heard them."""
-        scene = self.scene
-        if not (behind := scene.behind_speech):
-            return []
-        known, found = [span for part in alone for span in part.spans], []
-        for span in sounding(behind.clip, 0.35):
-            plain = behind.edges.peak_db(span) > active_level_db(scene.clip) - 3
-            if plain and not overlap(span, known) and scene.speech_with([span]):
-                mixed, apart = ([each for each in own.labels(span) if not _is_voice(each)] for own in (scene, behind))
-                agreed = [label for label in mixed if label in apart] or [UNNAMED, *mixed, *apart]
-                found.append(replace(_sound(agreed, [span]), under="speech"))
-        return self._runs(found)
 
     def _runs(self, parts: Sequence[Part]) -> list[Part]:
         joined: list[Part] = []

@@ -38,7 +38,7 @@ class Listener:
     @cached_property
     def _speech_scores(self) -> Curve:
         scores: list[float] = []
-        for block in shown(blocks(self.clip, self.backends.edition), "Finding speech", self.clip):
+        for block in shown(blocks(self.clip), "Finding speech", self.clip):
             curve = self.backends.voice_detector.speech(clip=self.clip[block].converted(16000, 1))
             before = round(block.start / self.clip.rate_hz / curve["hop_s"])
             scores = [*scores[:before], *[0] * (before - len(scores)), *curve["scores"]]
@@ -78,7 +78,7 @@ class Listener:
     @property
     def _is_long(self) -> bool:
         """A recogniser takes as long for one word as for a full window, so a long recording is heard in full ones."""
-        return self.backends.edition > 1 and self.clip.duration_s > LONG_RECORDING_S
+        return self.clip.duration_s > LONG_RECORDING_S
 
     def _chances(self, spans: Sequence[Span]) -> list[dict[str, float]]:
         def of(span: Span) -> dict[str, float]:
@@ -91,7 +91,7 @@ class Listener:
         for window, _ in shown(windows, "Transcribing", self.clip):
             together, own = of(window), [span for span in spans if window.start <= span.start < window.end]
             sure = next((code for code, chance in together.items() if chance >= 0.95), None)
-            if sure and self.backends.edition > 2:
+            if sure:
                 # The recogniser has just encoded this window, which is most of the work of transcribing it.
                 self._transcribed(window, sure)
             chances += [together] * len(own) if sure else list(map(of, own))

@@ -41,7 +41,7 @@ def passage(scene: Scene, topic: str) -> list[Span]:
         return []
     best = scores.index(max(scores))
     least = NEAR_SHARE * scores[best]
-    if scene.edition > 1 and (others := [score for score in scores if score < ON_TOPIC]):
+    if others := [score for score in scores if score < ON_TOPIC]:
         # A few words that are little but the topic fit far better than a whole sentence about it can.
         least = min(least, max(0, median(others)) + STANDS_OUT)
     near = [index for index, score in enumerate(scores) if score >= least]

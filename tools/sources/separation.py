@@ -118,9 +118,7 @@ def _separated(
         # Combine both, since a denoiser misses what is like a voice, and a context mask misses what is like noise.
         samples = np.zeros_like(clip.samples)
         for span in union(span.widened(clip.to_frames(EDGE_S), clip.frames) for span in spans):
-            both = (stems.pooled if context.backends.edition > 1 else stems.either)(
-                clip[span], found[0].clip[span], found[1].clip[span]
-            )
+            both = stems.pooled(clip[span], found[0].clip[span], found[1].clip[span])
             samples[:, span.start : span.end] = both.samples
         return Stem(clip.holding(samples * _gate(clip, spans)), "speech and sound separators")
     return found[0] if len(found) == 1 else _best(context, clip, found, wanted, spans)

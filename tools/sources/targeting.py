@@ -31,7 +31,7 @@ def run(tool: Tool, edit: Edit, arguments: Mapping[str, Any]) -> Result:
     target = getattr(tool.arguments.model_validate(arguments), "target", None)
     if tool.by_time or tool.finds_voice or not target:
         return tool(edit, arguments)
-    if edit.edition > 1 and target.step and (holder := step_layers.holder(edit.locator.workspace, target)):
+    if target.step and (holder := step_layers.holder(edit.locator.workspace, target)):
         return _on_layer(tool, edit, arguments, holder, target.step)
     edit.locator = replace(edit.locator, source=target)
     parts, others = _overlapped(edit, target)
@@ -80,7 +80,7 @@ def _found(edit: Edit, target: Target) -> Take:
     parts, others = _overlapped(source, inner)
     take = locator.take.holding(_stem(source, inner, parts, others).clip.samples) if parts else locator.take
     spans = union(locator.spans(inner))
-    if edit.edition > 1 and overlaps.sound_of(inner):  # The pauses between barks are part of the barking.
+    if overlaps.sound_of(inner):  # The pauses between barks are part of the barking.
         bouts = union(spans, take.clip.to_frames(KEPT_PAUSE_S))
         return splice.join([splice.isolated(take, intersection(spans, [bout])) for bout in bouts])
     return splice.kept(take, spans)
@@ -89,11 +89,7 @@ def _found(edit: Edit, target: Target) -> Take:
 def _overlapped(edit: Edit, target: Target) -> tuple[list[Target], list[str]]:
     """Return the members of the target that are not heard alone, and what is heard with each."""
     members = [each for each in (target, *(target.any_of or [])) if each.content]
-    named = [
-        each
-        for each in members
-        if (each.name and edit.edition > 1) or not descriptions.names_everything(each.sound or "?")
-    ]
+    named = [each for each in members if each.name or not descriptions.names_everything(each.sound or "?")]
     scene = edit.context.scene(edit.clip)
     found = [(each, overlaps.alongside(scene, each, _spans(edit, target, each))) for each in named]
     return [each for each, other in found if other], [other for _, other in found if other]
