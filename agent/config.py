@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, PrivateAttr, ValidationError
 
-from agent import toml_file
+from agent import migrations, toml_file
 from agent.resources import shipped
 from agent.validation import explain
 from tools.backends.cards import cards_gb, recent_cards_gb
@@ -25,29 +25,21 @@ BY_CARDS = (("gpu", (79,)), ("gpu", (44.5, 44.5)), ("gpu48", (44.5,)), ("gpu24",
 NO_VLLM = ", and the vllm extra is not installed"
 
 
-def _setting(default: Any) -> Any:
-    """Declare a setting that a config's dump omits at its default, so that runs from before it existed still resume."""
-    return Field(default, exclude_if=lambda value: value == default)
-
-
 class Guidance(Settings):
     """How much a model is shown and asked. Every model takes the same path, and the defaults suit a large one."""
 
-    staged: bool = False  # These three are accepted from older configs, and do nothing.
-    narrow: bool = False
-    scene_first: bool = False
     heard_rubrics: bool = True  # whether the planner drafts questions for the captioner, if that is an audio LLM
     # If set, the planner sees each tool's details, every key of a target, and all that an attempt did.
-    full_manual: bool = _setting(True)
-    examples: NonNegativeInt | None = _setting(None)  # how many of each prompt's examples are shown
-    scene_s: NonNegativeFloat = _setting(300)  # In a longer input, the parts are found only when they are named.
+    full_manual: bool = True
+    examples: NonNegativeInt | None = None  # how many of each prompt's examples are shown
+    scene_s: NonNegativeFloat = 300  # In a longer input, the parts are found only when they are named.
     # This many words of an input's transcript are shown: those nearest to the request.
-    scene_words: PositiveInt = _setting(1000)
-    inspections: NonNegativeInt = _setting(3)  # how many replies in a row may only inspect
-    plan_sees_rubric: bool = _setting(False)
-    review: bool = _setting(True)  # whether the planner reviews an attempt that passed, and may correct the rubric
-    thinking_tokens: NonNegativeInt = _setting(0)  # for each revision and review
-    system_suffix: str = _setting("")  # This ends each system prompt, for a chat template that takes its options there.
+    scene_words: PositiveInt = 1000
+    inspections: NonNegativeInt = 3  # how many replies in a row may only inspect
+    plan_sees_rubric: bool = False
+    review: bool = True  # whether the planner reviews an attempt that passed, and may correct the rubric
+    thinking_tokens: NonNegativeInt = 0  # for each revision and review
+    system_suffix: str = ""  # This ends each system prompt, for a chat template that takes its options there.
 
 
 class PlannerModel(LanguageModel):
@@ -89,7 +81,7 @@ class Config(Settings):
     sound_library: Path | None = None
     backends: dict[str, list[Binding]] = {}
     take_turns: list[str] = []  # capabilities of which only one is in memory at a time
-    hide_gpus: bool = _setting(False)  # whether a worker with no `gpu_gb` is kept off the cards that others use
+    hide_gpus: bool = False  # whether a worker with no `gpu_gb` is kept off the cards that others use
     strict: bool = False  # whether an unavailable model stops the run
     patience_s: NonNegativeFloat = 120  # how long to wait for a model that is down before the run stops
     budgets: Budgets = Budgets()
@@ -117,7 +109,7 @@ def load(name: str, overrides: Mapping[str, Any] = {}, one_file: bool = False) -
     if one_file:
         values = _merged(values, {"defaults": values.get("one_file", {})})
     try:
-        config = Config.model_validate(_with_catalogue(values))
+        config = Config.model_validate(_with_catalogue(migrations.config(values)))
     except ValidationError as error:
         raise InputError(f"config {name}: {explain(error)}") from error
     config._automatic_with = automatic_with

@@ -5,10 +5,15 @@ import hashlib
 import json
 import os
 import re
+import shutil
+import stat
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from tools.cleanup import remove_at_exit
 
 DRAFT = ".partial-"  # A file's name has this prefix while it is being written.
 
@@ -20,6 +25,9 @@ def cache_folder(name: str) -> Path:
         root = user_cache_dir("audio-editing-agent")
     folder = Path(root) / name
     folder.mkdir(parents=True, exist_ok=True)
+    if name and folder.stat().st_mode & 0o077:  # Replies and prompts hold the words of private recordings.
+        with suppress(PermissionError):
+            folder.chmod(0o700)
     return folder
 
 
@@ -39,11 +47,14 @@ def plain_suffix(path: Path) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, which is renamed to `path` if the block succeeds."""
+    """Yield a temporary path, which is renamed to `path` if the block succeeds. A private file stays private."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{DRAFT}{uuid.uuid4().hex[:12]}{plain_suffix(path)}")
+    remove_at_exit(draft)
     try:
         yield draft
+        if is_private(path):
+            draft.chmod(stat.S_IMODE(path.stat().st_mode))
         draft.replace(path)
     except Exception as error:
         if full := _lack_of_room(draft):
@@ -51,6 +62,35 @@ def replacing(path: Path) -> Iterator[Path]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def temporary_folder(prefix: str = "audio-editor-", inside: Path | None = None) -> Iterator[Path]:
+    """Yield a private folder, which is removed afterwards even if the process is killed."""
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=inside) as folder:
+        remove_at_exit(Path(folder))
+        yield Path(folder)
+
+
+def is_private(path: Path) -> bool:
+    """Return whether the file exists, and its own permissions keep other users from reading it."""
+    with suppress(OSError, ValueError):
+        return not path.stat().st_mode & stat.S_IROTH
+    return False
+
+
+def link_or_copy(source: Path, path: Path) -> None:
+    """Give a file that never changes a second name, which takes no room where the file system allows it."""
+    with replacing(path) as draft:
+        try:
+            draft.hardlink_to(source)
+        except OSError:
+            shutil.copyfile(source, draft)
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def is_disk_full(error: BaseException) -> bool:

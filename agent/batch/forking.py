@@ -4,13 +4,14 @@ import gc
 import importlib
 import multiprocessing
 import signal
-import subprocess
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from multiprocessing import forkserver, resource_tracker, util
 from multiprocessing.context import ForkContext, ForkServerContext, SpawnContext
+from pathlib import Path
+
+from tools.cleanup import remove_at_exit
 
 Context = ForkContext | ForkServerContext | SpawnContext
 FOR_PLANNING = ["openai.resources.chat"]
@@ -28,7 +29,7 @@ def prepare(planning: bool = False, workers: int = 1) -> Context:
     resource_tracker.ensure_running()
     try:
         with holding_interrupts():
-            _remove_after_exit(util.get_temp_dir())
+            remove_at_exit(Path(util.get_temp_dir()))
             forkserver.ensure_running()
     except OSError:  # This happens when TMPDIR is too long for a socket's name, for example.
         return multiprocessing.get_context("spawn")
@@ -60,11 +61,3 @@ def holding_interrupts() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-@cache
-def _remove_after_exit(folder: str) -> "subprocess.Popen[bytes]":
-    """Have the folder of the server's socket removed even if the run is killed, by a shell that waits for its end."""
-    command = ["/bin/sh", "-c", 'read -r _; rm -rf -- "$0"', folder]
-    quiet = subprocess.DEVNULL
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)

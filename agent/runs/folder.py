@@ -76,9 +76,7 @@ class RunFolder:
             return False
         if item.outputs and not all(result.wrote(path) and path.exists() for path in item.outputs.paths):
             return False
-        if result.fingerprint == fingerprint(item, config, plan):
-            return True
-        return not (plan or item.track) and result.fingerprint == _first_fingerprint(item, config)
+        return result.fingerprint == fingerprint(item, config, plan)
 
     def has_failed(self, item_id: str) -> bool:
         """Return whether the item failed or was cut short."""
@@ -172,15 +170,6 @@ def fingerprint(item: Item, config: Config, plan: Plan | None = None) -> str:
     settings = config.model_dump(mode="json", exclude=left_out) | {"captioner_served": bool(config.captioner.base_url)}
     optional = [*([plan.model_dump(mode="json")] if plan else []), *([item.track] if item.track else [])]
     return digest(_hashes(item), item.instructions, settings, *optional)
-
-
-def _first_fingerprint(item: Item, config: Config) -> str:
-    """Compute the fingerprint as the earliest run folders hold it, from the settings that existed then."""
-    guidance = {"guidance": {"heard_rubrics"}}
-    planner = {"base_url": True, **guidance, "models": {"__all__": {**guidance, "rewinds": True}}}
-    captioner = {"models": {"__all__": {"rewinds"}}}
-    left_out: Any = {"cache": True, "name": True, "patience_s": True, "planner": planner, "captioner": captioner}
-    return digest(_hashes(item), item.instructions, config.model_dump(mode="json", exclude=left_out))
 
 
 def _hashes(item: Item) -> list[str]:

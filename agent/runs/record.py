@@ -2,10 +2,11 @@
 
 from datetime import date
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError
 
+from agent import migrations
 from agent.validation import explain
 from tools.errors import InputError
 
@@ -52,7 +53,7 @@ class Manifest(BaseModel):
 class RunMeta(BaseModel):
     format: Literal[1]
     seed: int
-    config: dict[str, Any]
+    config: Annotated[dict[str, Any], AfterValidator(migrations.config)]
     models: dict[str, Role]
     versions: dict[str, str]
     commit: str | None = None

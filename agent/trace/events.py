@@ -3,6 +3,7 @@
 from typing import Any, Literal, Self
 
 from agent.plan.steps import Plan, Proposal, Step
+from agent.trace.products import ProductRecord
 from agent.trace.requirements import Question, Requirement
 from tools.audio.spans import Span
 from tools.audio.take import Take
@@ -16,7 +17,7 @@ Author = Literal["agent", "person", "saved plan"]  # only the agent's own work m
 
 class ItemBegan(Event):
     event: Literal["item_began"] = "item_began"
-    format: Literal[1, 2, 3] = 1  # 2 is compact, with shared prompts and patches of audio, and 3 has FLAC files too
+    format: Literal[1, 2, 3, 4] = 1
     id: str
     instructions: list[str]
     paths: list[str]
@@ -83,7 +84,9 @@ class ToolCall(Event):
     rate_hz: int | None = None
     footprint: tuple[Span, ...] = ()  # what all steps so far changed, in frames of the output
     time_map: tuple[Piece, ...] = ()
-    cached: bool = False
+    product: ProductRecord | None = None
+    cached: bool = False  # The trace has this call already, with its footprint, time map and product.
+    restored: bool = False  # Its audio is that of saved work, and was not rendered now.
     seconds: float = 0
 
     def with_output(self, take: Take, stored: str | None) -> Self:
