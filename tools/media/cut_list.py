@@ -82,20 +82,20 @@ def _track(row: Sequence[SourceRange], media: Mapping[str, _Media], rate: float,
         return opentime.TimeRange(opentime.RationalTime(start, rate), opentime.RationalTime(length, rate))
 
     track, reached = schema.Track(kind, kind=kind), 0
-    for shot in row:
-        start, end, own = round(shot.start_s * rate), round(shot.end_s * rate), media[shot.source]
+    for used in row:
+        start, end, own = round(used.start_s * rate), round(used.end_s * rate), media[used.source]
         if end <= start:
             continue
         if start > reached:
             track.append(schema.Gap(source_range=frames(0, start - reached)))
         first, reached = round(own.first_s * rate), end
         # A clip that plays backwards begins with the frame before the time at which it begins.
-        used = max(0, round(shot.source_s(start / rate) * rate) - (shot.speed < 0))
+        offset = max(0, round(used.source_s(start / rate) * rate) - (used.speed < 0))
         reference = schema.ExternalReference(own.path.as_uri(), frames(first, round(own.duration_s * rate)))
-        clip = schema.Clip(own.name, reference, frames(first + used, end - start))
-        if shot.speed != 1:
+        clip = schema.Clip(own.name, reference, frames(first + offset, end - start))
+        if used.speed != 1:
             clip.effects.append(
-                schema.LinearTimeWarp(time_scalar=round(shot.speed, 9)) if shot.speed else schema.FreezeFrame()
+                schema.LinearTimeWarp(time_scalar=round(used.speed, 9)) if used.speed else schema.FreezeFrame()
             )
         track.append(clip)
     return track
@@ -111,8 +111,8 @@ def _edl(track: Any, title: str, rate: float, channels: str) -> str:
 
     def mended(found: re.Match[str]) -> str:
         (clip, speed), (number, reel, kind, source_in, record) = next(events), found.groups()
-        used = clip.source_range
-        out = otio.opentime.RationalTime(max(0, used.start_time.value + round(used.duration.value * speed)), rate)
+        offset = clip.source_range
+        out = otio.opentime.RationalTime(max(0, offset.start_time.value + round(offset.duration.value * speed)), rate)
         line = f"{number}{reel} {channels:5}{kind}{source_in} {otio.opentime.to_timecode(out, rate)}{record}"
         return line if speed == 1 else f"{line}\nM2   {reel}       {speed * rate:05.1f}                {source_in}"
 
@@ -126,19 +126,19 @@ def _edl(track: Any, title: str, rate: float, channels: str) -> str:
 def _labels(row: Sequence[SourceRange], media: Mapping[str, _Media]) -> Iterator[tuple[float, float, str]]:
     """Yield Audacity's labels for the first input. Only cuts are regions, so deleting the labelled audio makes them."""
     name = row[0].source if row else next(iter(media))
-    own = [shot for shot in row if shot.source == name]
+    own = [used for used in row if used.source == name]
     reached_s = 0.0
     for from_s, to_s in [*sorted(sorted((s.from_s, s.to_s)) for s in own), [media[name].duration_s] * 2]:
         if from_s - reached_s > _LEAST_S:
             yield reached_s, from_s, "cut"
         reached_s = max(reached_s, to_s)
     before = SourceRange(name, 0, 0, 0, 0)
-    for shot in own:
-        from_s, to_s = sorted((shot.from_s, shot.to_s))
-        if shot.start_s - before.end_s > _LEAST_S:
-            yield from_s, from_s, f"put in {shot.start_s - before.end_s:.3f} s before this"
+    for used in own:
+        from_s, to_s = sorted((used.from_s, used.to_s))
+        if used.start_s - before.end_s > _LEAST_S:
+            yield from_s, from_s, f"put in {used.start_s - before.end_s:.3f} s before this"
         if from_s < before.to_s - _LEAST_S:
-            yield from_s, from_s, f"from here to {to_s:.3f} s plays at {shot.start_s:.3f} s of the output"
-        if shot.speed != 1:
-            yield from_s, from_s, f"from here to {to_s:.3f} s plays at speed {shot.speed:.4g}"
-        before = replace(shot, to_s=to_s)
+            yield from_s, from_s, f"from here to {to_s:.3f} s plays at {used.start_s:.3f} s of the output"
+        if used.speed != 1:
+            yield from_s, from_s, f"from here to {to_s:.3f} s plays at speed {used.speed:.4g}"
+        before = replace(used, to_s=to_s)

@@ -22,7 +22,7 @@ from tools.media.timeline import Chapter
 BLOCK_FRAMES = 1 << 16
 PCM_BITS = {"PCM_U8": 8, "PCM_S8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
 LOSSLESS = {".wav": "WAV", ".flac": "FLAC", ".aif": "AIFF", ".aiff": "AIFF"}
-MUXERS = {".mp3": "mp3", ".m4a": "ipod", ".opus": "opus", ".ogg": "ogg"}
+MUXERS = {".mp3": "mp3", ".m4a": "ipod", ".m4b": "ipod", ".opus": "opus", ".ogg": "ogg"}
 _SURROUND = [channel_layouts.usual(channels) for channels in range(3, 9)]
 _BACK_CENTRE: Layout = ("FL", "FR", "FC", "BC")
 # The layouts of more than two channels that each encoder can name, smallest first. The others can name any.
@@ -56,6 +56,7 @@ def prepared(clip: Clip, layout: Layout, like: FileInfo, suffix: str) -> Track:
     encoder = {
         ".mp3": "libmp3lame",
         ".m4a": "alac" if like.codec == "alac" else "aac",
+        ".m4b": "alac" if like.codec == "alac" else "aac",
         ".opus": "libopus",
         ".ogg": "libopus" if like.codec == "opus" else "vorbis",
         ".mp4": "alac" if like.codec == "alac" else "aac",
@@ -93,14 +94,14 @@ def subtype_for(suffix: str, like: FileInfo) -> str:
 
 
 def encode(tracks: Sequence[Track], path: Path, texts: Mapping[str, str], chapters: Sequence[Chapter]) -> None:
-    """Write the tracks, of which the first is the one to play. Only an M4A takes several, and `chapters`."""
+    """Write the tracks, of which the first is the one to play. Only an M4A or M4B takes several, and `chapters`."""
     track, suffix = tracks[0], path.suffix
     if track.encoder == "vorbis":
         write_sndfile(track.clip, path, "OGG", "VORBIS", level=_vorbis_level(track.clip, track.like.bit_rate))
     elif track.encoder == "pcm":
         _write_lossless(track, path, texts)
     else:
-        _write_ffmpeg(tracks, path, MUXERS[suffix], chapters if suffix == ".m4a" else ())
+        _write_ffmpeg(tracks, path, MUXERS[suffix], chapters if MUXERS[suffix] == "ipod" else ())
 
 
 def _write_lossless(track: Track, path: Path, texts: Mapping[str, str]) -> None:

@@ -1,6 +1,7 @@
 """Check that an export still sounds like the result that it was made from."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class Delivered:
     clipped_samples: int = 0
     notes: list[str] = field(default_factory=list)  # what the output lacks, and where else to find it
     faults: list[str] = field(default_factory=list)  # why it does not sound like the result
+    paths: list[Path] = field(default_factory=list)  # the output, and then the tracks that were written beside it
 
 
 def clipped_samples(clip: Clip) -> int:

@@ -33,7 +33,7 @@ class FileInfo:
     has_picture: bool = False
 
 
-def describe(path: Path, track: int = 1) -> FileInfo:
+def read(path: Path, track: int = 1) -> FileInfo:
     """Describe a file and one of its audio tracks. Damage here is no reason to lose an edit, so it gives defaults."""
     import av
 
@@ -42,14 +42,14 @@ def describe(path: Path, track: int = 1) -> FileInfo:
         part = mended
     try:
         with containers.opened(path, part) as container:
-            found = _described(container, container.streams.audio[track - 1])
+            found = _read(container, container.streams.audio[track - 1])
     except (av.FFmpegError, IndexError, ValueError):
         return FileInfo()
     marked = markers.read(own_chunks, found.rate_hz)
     return replace(found, chapters=tuple(marked or found.chapters or _cue_sheet(found.texts.get("cuesheet", ""))))
 
 
-def _described(container: Any, stream: Any) -> FileInfo:
+def _read(container: Any, stream: Any) -> FileInfo:
     import av
 
     context, own = stream.codec_context, _texts(stream.metadata)

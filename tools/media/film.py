@@ -80,7 +80,7 @@ def _picture(
         packets, lead_s = _encoded(stream, _frames(cut, pictures, first.fps), first.fps), 0
         why = "to follow the edit" if not is_untouched else f"as its {_codec(first)} cannot be copied into this format"
         notes = [f"the picture was encoded again, {why}"]
-    if still_s := sum(shot.duration_s for shot in cut if not shot.speed):
+    if still_s := sum(used.duration_s for used in cut if not used.speed):
         notes.append(f"the picture stands still for {still_s:.2f} s, where sound was put in")
     others = sum(len(_with_picture(each)) - 1 for each in pictures.values()) - max(0, len(copies) - 1)
     if others:
@@ -166,19 +166,19 @@ def _frames(
     cut: Sequence[SourceRange], pictures: Mapping[str, Picture], fps: Fraction
 ) -> Iterator[tuple[Any, Picture]]:
     """Yield each frame of the output. Each is found from its own time, so that no rounding adds up over the cuts."""
-    for shot in cut:
-        film = pictures[shot.source]
-        first, end = (math.ceil(edge_s * fps - 0.5) for edge_s in (shot.start_s, shot.end_s))
-        times_s = [shot.source_s(float((number + 0.5) / fps)) for number in range(first, max(end, 1))]
-        if shot.speed >= 0:
+    for used in cut:
+        film = pictures[used.source]
+        first, end = (math.ceil(edge_s * fps - 0.5) for edge_s in (used.start_s, used.end_s))
+        times_s = [used.source_s(float((number + 0.5) / fps)) for number in range(first, max(end, 1))]
+        if used.speed >= 0:
             yield from ((film.at(time_s), film) for time_s in times_s)
         else:
             size = max(1, _BACKWARDS_PIXELS // (film.stream.width * film.stream.height))
             for start in range(0, len(times_s), size):
                 frames = [film.at(time_s) for time_s in reversed(times_s[start : start + size])]
                 yield from ((frame, film) for frame in reversed(frames))
-    if shot.speed > 0 and abs(shot.to_s - film.source.duration_s) < 1 / fps:  # The picture may outlast its sound.
-        later_s = (shot.source_s(float((number + 0.5) / fps)) for number in count(max(end, 1)))
+    if used.speed > 0 and abs(used.to_s - film.source.duration_s) < 1 / fps:  # The picture may outlast its sound.
+        later_s = (used.source_s(float((number + 0.5) / fps)) for number in count(max(end, 1)))
         yield from ((film.at(time_s), film) for time_s in takewhile(film.lasts_until, later_s))
 
 

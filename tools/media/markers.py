@@ -39,11 +39,11 @@ def read(found: Sequence[Named], rate_hz: int) -> list[Chapter]:
     """Return the markers, which end where they start, and the regions."""
     named, chapters = dict(found), []
     lists = (data[4:] for name, data in found if name == b"LIST" and data.startswith(b"adtl"))
-    about = {(name, data[:4]): data[4:] for each in lists for name, data in chunks.unpacked(each)}
+    labels = {(name, data[:4]): data[4:] for each in lists for name, data in chunks.unpacked(each)}
     cues = named.get(b"cue ", b"")[4:]
     for number, *_, frame in _CUE.iter_unpack(cues[: len(cues) - len(cues) % _CUE.size]):
         label, note, region = (
-            about.get((name, struct.pack("<I", number)), b"") for name in (b"labl", b"note", b"ltxt")
+            labels.get((name, struct.pack("<I", number)), b"") for name in (b"labl", b"note", b"ltxt")
         )
         end = frame + int.from_bytes(region[:4], "little")
         chapters.append(Chapter(frame / rate_hz, end / rate_hz, text_of(label or region[16:]), number, text_of(note)))
@@ -56,16 +56,16 @@ def read(found: Sequence[Named], rate_hz: int) -> list[Chapter]:
 
 
 def for_wav(chapters: Sequence[Chapter], rate_hz: int) -> list[Named]:
-    cues, about = [], []
+    cues, labels = [], []
     for number, chapter in _numbered(chapters):
         start, end = (min(_LARGEST_FRAME, round(time_s * rate_hz)) for time_s in (chapter.start_s, chapter.end_s))
         cues.append(_CUE.pack(number, start, b"data", 0, 0, start))
         texts = ((b"labl", chapter.title), (b"note", chapter.note))
-        about += [(name, struct.pack("<I", number) + text.encode() + b"\0") for name, text in texts if text]
-        about += [(b"ltxt", struct.pack("<II4s8x", number, end - start, b"rgn "))] if end > start else []
-    about.sort(key=lambda chunk: chunk[0] != b"labl")  # FFmpeg reads labels only until it meets anything else.
-    made = [(b"cue ", struct.pack("<I", len(cues)) + b"".join(cues)), (b"LIST", b"adtl" + chunks.packed(about))]
-    return made[: bool(cues) + bool(about)]
+        labels += [(name, struct.pack("<I", number) + text.encode() + b"\0") for name, text in texts if text]
+        labels += [(b"ltxt", struct.pack("<II4s8x", number, end - start, b"rgn "))] if end > start else []
+    labels.sort(key=lambda chunk: chunk[0] != b"labl")  # FFmpeg reads labels only until it meets anything else.
+    made = [(b"cue ", struct.pack("<I", len(cues)) + b"".join(cues)), (b"LIST", b"adtl" + chunks.packed(labels))]
+    return made[: bool(cues) + bool(labels)]
 
 
 def for_aiff(chapters: Sequence[Chapter], rate_hz: int) -> list[Named]:

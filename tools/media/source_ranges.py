@@ -1,4 +1,4 @@
-"""Turn a take's time map into shots, which say what part of which input plays when."""
+"""Turn a take's time map into source ranges, which say what part of which input plays when."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -45,15 +45,15 @@ def layers(take: Take, names: Iterable[str]) -> list[list[SourceRange]]:
         if (row := next(free, None)) is None:
             rows.append(row := [])
         row.append(piece)
-    return [_merged([_shot(piece, take.clip.rate_hz) for piece in row]) for row in rows]
+    return [_merged([_range_of(piece, take.clip.rate_hz) for piece in row]) for row in rows]
 
 
 def for_picture(take: Take, films_s: Mapping[str, float]) -> list[SourceRange]:
-    """Return shots that cover the whole take, from the films whose sound has those lengths."""
+    """Return ranges that cover the whole take, from the films whose sound has those lengths."""
     taken, found = list[Span](), []
     for piece in (piece for piece in take.pieces if piece.origin.source in films_s):
         parts = intersection(complement(taken, take.clip.frames), [piece.span])
-        found += [_shot(piece.within(part), take.clip.rate_hz) for part in parts]
+        found += [_range_of(piece.within(part), take.clip.rate_hz) for part in parts]
         taken = union([*taken, piece.span])
     end_s = take.clip.duration_s
     if not (found := _merged(found)):  # All of the sound was replaced.
@@ -73,26 +73,26 @@ def for_picture(take: Take, films_s: Mapping[str, float]) -> list[SourceRange]:
     return _merged(covered[:-1])
 
 
-def is_untouched(shots: Sequence[SourceRange], source_s: float) -> bool:
-    """Return whether the shots are one source, whole and at its own speed."""
-    first = shots[0]
+def is_untouched(ranges: Sequence[SourceRange], source_s: float) -> bool:
+    """Return whether the ranges are one source, whole and at its own speed."""
+    first = ranges[0]
     edges = (first.start_s, first.from_s, first.end_s - source_s, first.to_s - source_s)
-    return len(shots) == 1 and all(abs(edge) < _ROUNDING_S for edge in edges)
+    return len(ranges) == 1 and all(abs(edge) < _ROUNDING_S for edge in edges)
 
 
-def _shot(piece: Piece, rate_hz: int) -> SourceRange:
+def _range_of(piece: Piece, rate_hz: int) -> SourceRange:
     start, end = piece.span
     return SourceRange(piece.origin.source, start / rate_hz, end / rate_hz, piece.source_s(start), piece.source_s(end))
 
 
-def _merged(shots: Iterable[SourceRange]) -> list[SourceRange]:
-    """Sort the shots, and make one of those that run on without a cut."""
+def _merged(ranges: Iterable[SourceRange]) -> list[SourceRange]:
+    """Sort the ranges, and make one of those that run on without a cut."""
     merged: list[SourceRange] = []
-    for shot in sorted(shots, key=lambda each: each.start_s):
-        if merged and _runs_on(merged[-1], shot):
-            merged[-1] = replace(merged[-1], end_s=shot.end_s, to_s=shot.to_s)
+    for used in sorted(ranges, key=lambda each: each.start_s):
+        if merged and _runs_on(merged[-1], used):
+            merged[-1] = replace(merged[-1], end_s=used.end_s, to_s=used.to_s)
         else:
-            merged.append(shot)
+            merged.append(used)
     return merged
 
 

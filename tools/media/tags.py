@@ -10,8 +10,8 @@ from typing import IO, Any
 import mutagen
 from mutagen import flac, id3, mp4
 
-from tools.media import chunks
-from tools.media.file_info import FileInfo, describe
+from tools.media import chunks, file_info
+from tools.media.file_info import FileInfo
 from tools.media.text_tags import Reviser
 from tools.media.timeline import Chapter
 
@@ -55,14 +55,14 @@ def opened(file: Path | IO[bytes]) -> Any:
 
 def common(path: Path) -> dict[str, str]:
     """Return the text tags that a WAV's INFO list has a place for, under libsndfile's names."""
-    texts = describe(path).texts
+    texts = file_info.read(path).texts
     return {NAMES[name][2]: texts[name] for name in _IN_SNDFILE if texts.get(name)}
 
 
 def copy(
     source: Path,
     destination: Path,
-    about: FileInfo,
+    info: FileInfo,
     reviser: Reviser,
     chapters: Sequence[Chapter],
     channel_mask: int | None = None,
@@ -76,23 +76,23 @@ def copy(
     old_tags: Any = getattr(old, "tags", None)
     kind, old_kind = type(new).__name__, type(old).__name__
     is_alike = bool(old_tags) and _family(old_tags) == _family(new.tags)
-    texts = {} if is_alike else dict(_translated(about.texts, reviser))
+    texts = {} if is_alike else dict(_translated(info.texts, reviser))
     if kind in ("WAVE", "AIFF") and kind == old_kind:
         texts = {}  # They came from its chunks, which were copied.
     if _family(new.tags) == "ID3":
-        for frame in _revised_frames(old_tags, reviser) if is_alike else _new_frames(texts, about):
+        for frame in _revised_frames(old_tags, reviser) if is_alike else _new_frames(texts, info):
             new.tags.add(frame)
         if kind == "MP3" or (kind == "AIFF" and any(chapter.number is None for chapter in chapters)):
             _add_id3_chapters(new.tags, chapters, old_tags if is_alike else None)
     elif _family(new.tags) == "MP4Tags":
-        new.tags.update(_revised_atoms(old_tags, reviser) if is_alike else _new_atoms(texts, about))
+        new.tags.update(_revised_atoms(old_tags, reviser) if is_alike else _new_atoms(texts, info))
     else:
         pairs = [(name, reviser.revised(name, text)) for name, text in old_tags] if is_alike else _new_comments(texts)
         new.tags += [(name, text) for name, text in pairs if text is not None and name.lower() != _PICTURE]
         new.tags += _chapter_comments(chapters, old_tags if is_alike else [])
         if channel_mask and kind == "FLAC":
             new.tags["WAVEFORMATEXTENSIBLE_CHANNEL_MASK"] = f"0x{channel_mask:X}"
-        _add_pictures(new, _pictures(old, about))
+        _add_pictures(new, _pictures(old, info))
     if len(new.tags) or getattr(new, "pictures", None):
         # Windows and many players still read only the older version of ID3, so a file that had it keeps it.
         older = is_alike and _family(new.tags) == "ID3" and getattr(old_tags, "version", ()) < (2, 4)
@@ -144,14 +144,14 @@ def _in_milliseconds(things: Sequence[Any], times_s: Sequence[float | None]) -> 
     return sorted(pairs, key=lambda pair: pair[1])
 
 
-def _new_frames(texts: Mapping[str, str], about: FileInfo) -> Iterator[Any]:
+def _new_frames(texts: Mapping[str, str], info: FileInfo) -> Iterator[Any]:
     for name, text in texts.items():
         if name in NAMES:
             yield id3.Frames[NAMES[name][0]](encoding=id3.Encoding.UTF8, text=text)
         else:
             yield id3.TXXX(encoding=id3.Encoding.UTF8, desc=name, text=text)
-    if about.cover:
-        yield id3.APIC(mime=about.cover[0], type=_FRONT_COVER, data=about.cover[1])
+    if info.cover:
+        yield id3.APIC(mime=info.cover[0], type=_FRONT_COVER, data=info.cover[1])
 
 
 def _add_id3_chapters(tags: Any, chapters: Sequence[Chapter], old_tags: Any) -> None:
@@ -196,7 +196,7 @@ def _revised_atoms(tags: Any, reviser: Reviser) -> Iterator[tuple[str, Any]]:
             yield atom, values
 
 
-def _new_atoms(texts: Mapping[str, str], about: FileInfo) -> Iterator[tuple[str, Any]]:
+def _new_atoms(texts: Mapping[str, str], info: FileInfo) -> Iterator[tuple[str, Any]]:
     for name, text in texts.items():
         atom, numbers = NAMES[name][1] if name in NAMES else "", re.fullmatch(r"(\d{1,4})(?:/(\d{1,4}))?", text)
         if numbers and atom in ("trkn", "disk", "tmpo"):
@@ -205,9 +205,9 @@ def _new_atoms(texts: Mapping[str, str], about: FileInfo) -> Iterator[tuple[str,
             yield atom, [text]
         elif name.isascii():
             yield f"----:com.apple.iTunes:{name}", [text.encode()]
-    if about.cover:
-        kind = mp4.MP4Cover.FORMAT_PNG if about.cover[0] == "image/png" else mp4.MP4Cover.FORMAT_JPEG
-        yield "covr", [mp4.MP4Cover(about.cover[1], kind)]
+    if info.cover:
+        kind = mp4.MP4Cover.FORMAT_PNG if info.cover[0] == "image/png" else mp4.MP4Cover.FORMAT_JPEG
+        yield "covr", [mp4.MP4Cover(info.cover[1], kind)]
 
 
 def _new_comments(texts: Mapping[str, str]) -> list[tuple[str, str | None]]:
@@ -232,11 +232,11 @@ def _clock(time_s: float) -> str:
     return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
 
 
-def _pictures(old: Any, about: FileInfo) -> list[Any]:
-    if getattr(old, "pictures", None) or not about.cover:
+def _pictures(old: Any, info: FileInfo) -> list[Any]:
+    if getattr(old, "pictures", None) or not info.cover:
         return list(getattr(old, "pictures", []))
     picture = flac.Picture()
-    picture.type, (picture.mime, picture.data) = _FRONT_COVER, about.cover
+    picture.type, (picture.mime, picture.data) = _FRONT_COVER, info.cover
     return [picture]
 
 
