@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from agent.validation import decoded
+from agent.validation import decoded, shallow
 
 MOST_LEVELS = 32
 MOST_DOTS = 1000  # on one line, since the parser takes quadratic time and memory over a dotted key
@@ -17,19 +17,10 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def parsed(text: str) -> dict[str, Any]:
-    too_deep = ValueError(f"its tables or lists are nested more than {MOST_LEVELS} deep")
+    too_deep = ValueError(f"the values are nested more than {MOST_LEVELS} deep, which is the limit")
     if any(line.count(".") > MOST_DOTS for line in text.split("\n")):
         raise too_deep
     try:
-        values = tomllib.loads(text)
+        return shallow(tomllib.loads(text), MOST_LEVELS)
     except RecursionError:
         raise too_deep from None
-    level: list[Any] = [values]
-    for _ in range(MOST_LEVELS + 1):
-        containers = (
-            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)
-        )
-        level = [inner for container in containers for inner in container]
-    if level:
-        raise too_deep
-    return values

@@ -17,22 +17,22 @@ Value = TypeVar("Value")
 def explain(error: ValidationError) -> str:
     faults = [
         f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}".removeprefix(": ")
-        for fault in error.errors()
+        for fault in error.errors(include_url=False, include_context=False, include_input=False)[:6]
     ]
-    return "; ".join(shortened(fault, 500) for fault in faults[:6])
+    return "; ".join(shortened(fault, 500) for fault in faults)
 
 
-def shallow(value: Value) -> Value:
-    """Return a JSON value as it is, or raise ValueError if it is nested too deeply."""
+def shallow(value: Value, most_levels: int = MAX_DEPTH) -> Value:
+    """Return a JSON or TOML value as it is, or raise ValueError if it is nested too deeply."""
     level: list[object] = [value]
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(most_levels + 1):
         inside = [
             each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list | tuple)
         ]
         if not inside:
             return value
         level = list({id(member): member for each in inside for member in each}.values())
-    raise ValueError(f"the arguments are nested more deeply than the limit of {MAX_DEPTH}")
+    raise ValueError(f"the values are nested more than {most_levels} deep, which is the limit")
 
 
 def decoded(path: Path, limit_mb: float = inf, errors: str = "strict") -> str:

@@ -172,3 +172,25 @@ def test_any_plan_is_refused_with_a_message_or_survives_saving(tmp_path_factory,
     else:
         path.write_text(plan.model_dump_json())
         assert plan_file.read(path).model_dump_json() == plan.model_dump_json()
+
+
+@pytest.mark.parametrize("name", ["at 9.15\u202fAM", "第一\u3000集", "a\u00a0b", "می\u200cروم", "\ue000 100%20"])
+def test_an_id_and_a_file_may_have_any_character_that_a_name_can(read, tmp_path, name):
+    (path := tmp_path / f"{name}.wav").touch()
+    for spelling in (path.name, path.as_uri(), path.as_uri().replace("///", "//localhost/", 1)):
+        turns = [{"content": [{"text": "x"}, {"audio_url": spelling}]}]
+        for record in ({"audio": spelling, "instruction": "x"}, {"messages": turns}):
+            assert read(json.dumps({"id": name, **record})) == ([manifest.Item(name, (path,), ("x",))], [])
+
+
+@pytest.mark.parametrize("line", ["{}", "7", "{oops", '{"id": "same"}', '{"id": "a/b"}'])
+def test_a_manifest_of_bad_records_is_refused_in_two_lines(read, line):
+    with pytest.raises(InputError, match=r"\A.*, line [12]: .*\nOver 1000 records are unusable.*\Z"):
+        read(f"{line}\n" * 100_000)
+
+
+@pytest.mark.parametrize("key", ["steps", "revisions"])
+def test_a_plan_of_a_million_empty_entries_is_refused_before_it_is_parsed(tmp_path, key):
+    (tmp_path / "plan.json").write_text(f'{{"{key}": [{"{}," * 1_000_000}')
+    with pytest.raises(InputError, match="limits of 2000 steps"):
+        plan_file.read(tmp_path / "plan.json")

@@ -6,20 +6,24 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from agent.plan.steps import CANNOT, Plan, Step
+from agent.plan.steps import CANNOT, MAX_STEPS, Plan, Step
 from agent.validation import decoded, explain, shallow
 from tools.errors import InputError
 from tools.registry import all_tools
 
 MAX_PLAN_MB = 20
+MAX_VALUES = 300_000
 _INPUT = re.compile(r"audio[1-9][0-9]*")
 _REMARK = re.compile(r"^[ \t\ufeff]*(?:#|//|```).*", re.MULTILINE)  # a comment, or the fence of a pasted block
 
 
 def read(path: Path) -> Plan:
     """Read and validate a plan. One without an `output` delivers what its last step made."""
+    text = _REMARK.sub("", decoded(path, MAX_PLAN_MB)).lstrip("\ufeff")
+    if text.count(",") > MAX_VALUES:  # Validation takes about a kilobyte for each fault that it finds.
+        raise InputError(f"{path} is larger than the limits of {MAX_STEPS} steps and {MAX_VALUES} values")
     try:
-        plan = Plan.model_validate_json(_REMARK.sub("", decoded(path, MAX_PLAN_MB)).lstrip("\ufeff"))
+        plan = Plan.model_validate_json(text)
     except ValidationError as error:
         raise InputError(f"{path} is not a plan: {explain(error)}") from error
     for step in plan.steps:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from agent.validation import MAX_INSTRUCTION_CHARACTERS, decoded
 from tools.errors import InputError, readable, shortened
@@ -20,12 +21,15 @@ MAX_ROUNDS = 20
 MAX_INPUTS = 16
 MAX_ID_BYTES = 200
 MAX_MANIFEST_MB = 200
-MAX_INVALID_LINES = 1000
+MAX_BAD_RECORDS = 1000
 MAX_PATH_CHARACTERS = 4096
 _NOT_UTF8 = "this is not UTF-8 text. Save the file as UTF-8"
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f]")  # This includes a terminal's colour codes.
 _BLANK = r"\s|\ufeff|(?:#|//|```)[^\n]*"  # This includes comments, and the fence of a pasted block.
+_BETWEEN = re.compile(rf"(?:{_BLANK}|[,\[\]])*+")
+# The challenge refuses a path that has one of these.
+_NOT_IN_ID = re.compile(r"[/\\:\x00-\x1f\x7f-\x9f\ud800-\udfff]|\.\.|^\.|\.$|^\s*$")
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,10 @@ def read(path: Path, audio_root: Path | None = None, instructed: bool = True) ->
                 raise InputError(f"the id {item_id} was already used on line {lines[key]}")
         except InputError as error:
             faults.append(readable(f"{path}, line {line}: {error}"))
+            if len(faults) > MAX_BAD_RECORDS:
+                raise InputError(
+                    f"{faults[0]}\nOver {MAX_BAD_RECORDS} records are unusable, so none was read"
+                ) from error
             continue
         item = _item(item_id, record, audio_root or path.parent, instructed)
         fault = item.fault and readable(f"{path}, line {line}: {item.fault}")
@@ -113,17 +121,14 @@ def checked(
 def _records(path: Path) -> Iterator[tuple[int, Any]]:
     """Yield each JSON record with its line number. Records may span lines, with or without a list around them."""
     text, decoder, at, line, counted = decoded(path, MAX_MANIFEST_MB, "surrogateescape"), json.JSONDecoder(), 0, 1, 0
-    between, invalid = re.compile(rf"(?:{_BLANK}|[,\[\]])*+"), 0
     listed = re.match(rf"(?:{_BLANK})*+\[", text)
-    while (skipped := between.match(text, at)) and (start := skipped.end()) < len(text):
+    while (skipped := _BETWEEN.match(text, at)) and (start := skipped.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         try:
             record, at = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             if listed:  # there is no telling where the next record begins
                 raise InputError(f"{path}, line {line}: this is not valid JSON ({error})") from error
-            if (invalid := invalid + 1) > MAX_INVALID_LINES:
-                raise InputError(f"{path} is no manifest: over {MAX_INVALID_LINES} lines are not valid JSON") from error
             at = _next_record(text, start)
             further = text[start:at].rstrip().count("\n")
             lost = f", so the lines up to {line + further} are left out" if further else ""
@@ -147,14 +152,9 @@ def _id(record: Any) -> str:
     if not isinstance(record, dict) or type(record.get("id")) not in (str, int):
         raise InputError('a record is an object with an "id", which is text or a whole number')
     item_id = str(record["id"])
-    if (
-        not item_id.isprintable()
-        or re.search(r"[/\\:]|\.\.|^\.|\.$|^\s*$", item_id)
-        or len(item_id.encode()) > MAX_ID_BYTES
-    ):
-        raise InputError(
-            f"the id {item_id[:60]!r} cannot be a file name: no / \\ : or .., and {MAX_ID_BYTES} bytes at most"
-        )
+    if _NOT_IN_ID.search(item_id) or len(item_id.encode()) > MAX_ID_BYTES:
+        rule = f"no / \\ : .. or control character, no dot at either end, and {MAX_ID_BYTES} bytes at most"
+        raise InputError(f"the id {item_id[:60]!r} cannot be a file name: {rule}")
     return item_id
 
 
@@ -189,17 +189,17 @@ def _from_messages(messages: Any) -> tuple[list[str], list[str]]:
             parts = [{"text": turn["content"]}] if isinstance(turn["content"], str) else turn["content"]
             instructions.append(" ".join(part["text"] for part in parts if part.get("text") is not None))
             urls = [url for part in parts if (url := part.get("audio_url") or part.get("audio"))]
-            files = [(url["url"] if isinstance(url, dict) else url).removeprefix("file://") for url in urls]
+            files = [url["url"] if isinstance(url, dict) else url for url in urls]
             names += [name for name in files if name not in names][: MAX_INPUTS + 1 - len(names)]
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError('"messages" must be a list of turns, each with a "content" of text and audio parts') from error
-    return names, instructions
+    return _texts({"audio": names}, "audio"), instructions
 
 
 def _located(name: str, root: Path) -> Path:
-    """Find a file as it is named, or as Windows or macOS would have spelled that."""
-    name = shortened(name, MAX_PATH_CHARACTERS)
+    """Find a file as it is named, or as Windows, macOS or a file: address would have spelled that."""
+    name = re.sub("^file://(?:localhost(?=/))?", "", shortened(name, MAX_PATH_CHARACTERS))
     plain = name.strip().replace("\\", "/")
-    spellings = (name, plain, unicodedata.normalize("NFC", plain), unicodedata.normalize("NFD", plain))
-    paths = (root / file_name(each) for each in spellings)
+    accented = (unicodedata.normalize(form, each) for each in (plain, unquote(plain)) for form in ("NFC", "NFD"))
+    paths = (root / file_name(each) for each in dict.fromkeys([name, plain, *accented]))
     return next(filter(os.path.isfile, paths), root / file_name(plain))

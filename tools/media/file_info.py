@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tools.media import chunks, containers, markers
+from tools.media import chunks, containers, markers, plain_text
 from tools.media.decoding import has_picture
 from tools.media.timeline import Chapter
 
@@ -110,6 +110,6 @@ def _cue_sheet(text: str) -> list[Chapter]:
 
 def _texts(metadata: Mapping[str, str]) -> dict[str, str]:
     def text(value: str) -> str:
-        return markers.text_of(value.encode(errors="surrogateescape"))
+        return plain_text.decoded(value.encode(errors="surrogateescape"))
 
     return {text(key).lower(): text(value) for key, value in metadata.items()}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
-from tools.media import chunks
+from tools.media import chunks, plain_text
 from tools.media.chunks import Named
 from tools.media.timeline import Chapter, Timeline
 
@@ -26,13 +26,8 @@ _CUE, _LOOP = struct.Struct("<II4sIII"), struct.Struct("<IIIIII")
 _LARGEST_FRAME = 2**32 - 1
 
 
-def text_of(data: bytes) -> str:
-    """Decode a text of no stated encoding, which older programs wrote in Windows' Western one."""
-    data = data.partition(b"\0")[0]
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+def _text(data: bytes) -> str:
+    return plain_text.decoded(data.partition(b"\0")[0])
 
 
 def read(found: Sequence[Named], rate_hz: int) -> list[Chapter]:
@@ -46,11 +41,11 @@ def read(found: Sequence[Named], rate_hz: int) -> list[Chapter]:
             labels.get((name, struct.pack("<I", number)), b"") for name in (b"labl", b"note", b"ltxt")
         )
         end = frame + int.from_bytes(region[:4], "little")
-        chapters.append(Chapter(frame / rate_hz, end / rate_hz, text_of(label or region[16:]), number, text_of(note)))
+        chapters.append(Chapter(frame / rate_hz, end / rate_hz, _text(label or region[16:]), number, _text(note)))
     marks, at = named.get(b"MARK", b""), 2
     while at + 7 <= len(marks):
         number, frame, size = struct.unpack_from(">HIB", marks, at)
-        chapters.append(Chapter(frame / rate_hz, frame / rate_hz, text_of(marks[at + 7 : at + 7 + size]), number))
+        chapters.append(Chapter(frame / rate_hz, frame / rate_hz, _text(marks[at + 7 : at + 7 + size]), number))
         at += 7 + size + (size + 1) % 2
     return chapters
 

@@ -4,20 +4,25 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping
+import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import groupby, islice
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from tools.errors import InputError
+from tools.media import plain_text
 from tools.storage import digest
 
-SUFFIXES = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff", ".wma", ".caf"}
-TABLES = {".csv", ".tsv", ".jsonl", ".json"}
+SUFFIXES = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".m4b", ".aac", ".aif", ".aiff", ".wma", ".caf"}
+TABLES = {".csv", ".tsv", ".txt", ".jsonl", ".json"}
 MAX_FILES = 200_000
 MAX_TABLE_MB = 100
+MAX_HEADER_ROWS = 30
 FILE_KEYS = ("path", "file", "filename", "file_name", "fname", "audio")
 LABEL_KEYS = ("label", "labels", "category", "class", "caption", "description", "name", "title", "tags")
+SOURCE_KEYS, LICENCE_KEYS = ("source", "url", "credit"), ("licence", "license")
 PLAIN_FOLDERS = re.compile(r"(?:audio|sounds?|sfx|files|clips|samples|wavs?|data|fold|train|test|dev|eval|master| )*")
 
 
@@ -33,10 +38,7 @@ class Sound:
 class Library:
     folder: Path
     sounds: tuple[Sound, ...]
-
-    @property
-    def digest(self) -> str:
-        return digest([(sound.path, sound.label) for sound in self.sounds])
+    digest: str  # of each sound's path, label, size and time of change
 
 
 def read(folder: Path) -> Library:
@@ -59,25 +61,33 @@ def read(folder: Path) -> Library:
                 written = PureWindowsPath(name)
                 # A label file that lies beside the folder counts only for paths that lead into the folder.
                 if table.is_relative_to(folder) or folder.name in written.parts:
-                    rows[table.parent.joinpath(*written.parts).as_posix().lower()] = rows[written.name.lower()] = row
-    return Library(folder, tuple(_sound(path, folder, rows) for path in sorted(files)))
+                    whole = table.parent.joinpath(*written.parts).as_posix()
+                    rows[_folded(whole)] = rows[_folded(written.name)] = row
+    sounds = tuple(_sound(path, folder, rows) for path in sorted(files))
+    states = ((sound, (folder / sound.path).stat()) for sound in sounds)
+    return Library(folder, sounds, digest([(s.path, s.label, state.st_size, state.st_mtime_ns) for s, state in states]))
 
 
 def _sound(path: Path, folder: Path, rows: Mapping[str, Mapping[str, Any]]) -> Sound:
     keys, relative = (path.as_posix(), path.name, path.stem), path.relative_to(folder)
-    row = next((rows[key.lower()] for key in keys if key.lower() in rows), {})
+    row = next((rows[key] for key in map(_folded, keys) if key in rows), {})
     parent = _words(relative.parent.name)
     named = f"{'' if PLAIN_FOLDERS.fullmatch(parent) else parent} {_words(path.stem)}"
     label = _words(_first(row, LABEL_KEYS) or "") or " ".join(dict.fromkeys(named.split()))
-    return Sound(
-        relative.as_posix(), label, _first(row, ("source", "url", "credit")), _first(row, ("licence", "license"))
-    )
+    return Sound(relative.as_posix(), label, _first(row, SOURCE_KEYS), _first(row, LICENCE_KEYS))
+
+
+def _folded(name: str) -> str:
+    """Spell a name in one way, since macOS stores an accent apart from its letter and Windows ignores case."""
+    return unicodedata.normalize("NFC", name).lower()
 
 
 def _words(name: str) -> str:
     """Return the words of a name in lower case, without serial numbers and codes."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z]{3})(?=\d)", " ", name))
-    return " ".join(word.lower() for word in words if word.isalpha() and (len(word) > 1 or not word.isascii()))
+    spaced = _folded(re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z]{3})(?=\d)", " ", name))
+    runs = groupby(spaced, lambda each: unicodedata.category(each)[0] in "LMN")  # letters, their marks and digits
+    words = ("".join(run) for is_word, run in runs if is_word)
+    return " ".join(word for word in words if not re.search(r"\d", word) and (len(word) > 1 or not word.isascii()))
 
 
 def _first(row: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
@@ -85,25 +95,35 @@ def _first(row: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
     return None if value is None else ", ".join(map(str, value)) if isinstance(value, list) else str(value).strip()
 
 
-def _rows(table: Path) -> Iterator[dict[str, Any]]:
-    """Yield the rows of a label file, or nothing if the file turns out not to be one."""
+def _rows(table: Path) -> list[dict[str, Any]]:
+    """Return the rows of a label file, or none if the file turns out not to be one."""
     try:
-        data = table.read_bytes() if table.stat().st_size < MAX_TABLE_MB * 1e6 else b""
-        try:
-            text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", "replace")
-        rows: Any
+        text = plain_text.decoded(table.read_bytes()) if table.stat().st_size < MAX_TABLE_MB * 1e6 else ""
         if table.suffix.lower() == ".json":
             rows = json.loads(text)
         elif table.suffix.lower() == ".jsonl":
-            rows = [json.loads(line) for line in text.splitlines() if line.strip()]
+            rows = [json.loads(line) for line in text.split("\n") if line.strip()]
         else:
-            text = re.sub(r"\Asep=.\r?\n", "", text.lstrip())
-            delimiter = max(",;\t", key=text.partition("\n")[0].count)
-            rows = list(csv.DictReader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True))
+            return next(filter(None, (_spreadsheet(text, delimiter) for delimiter in ",;\t|")), [])
     except (OSError, ValueError, csv.Error, RecursionError):
-        return
-    for row in rows if isinstance(rows, list) else []:
-        if isinstance(row, dict):
-            yield {str(key).strip().lower(): value for key, value in row.items()}
+        return []
+    objects = (row for row in rows if isinstance(row, dict)) if isinstance(rows, list) else ()
+    return [{_key(name): value for name, value in row.items()} for row in objects]
+
+
+def _spreadsheet(text: str, delimiter: str) -> list[dict[str, Any]]:
+    """Return the rows under the header, which may follow a title, and may be spread over several rows."""
+    rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    columns: dict[str, int] = {}
+    for row in islice(rows, MAX_HEADER_ROWS):
+        named = {_key(cell): number for number, cell in enumerate(row)}
+        columns |= {key: named[key] for key in (*FILE_KEYS, *LABEL_KEYS, *SOURCE_KEYS, *LICENCE_KEYS) if key in named}
+        files = {columns[key] for key in FILE_KEYS if key in columns}
+        columns = {key: number for key, number in columns.items() if key in FILE_KEYS or number not in files}
+        if files and columns.keys() & set(LABEL_KEYS):
+            return [{key: row[number] for key, number in columns.items() if number < len(row)} for row in rows]
+    return []
+
+
+def _key(heading: str) -> str:
+    return "_".join(re.findall(r"[^\W_]+", heading.lower()))
