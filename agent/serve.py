@@ -63,6 +63,8 @@ def _main() -> int:
         if planner:
             planner.read_prompts(workers, notify)
         notify("Until this is interrupted, your commands with the same config use these models. They need no flag.")
+        if planner:
+            _say_where_the_key_is(ports["planner"], config.planner.api_key_env)
         print(f"Ready:{flags}", flush=True)
         _watch(ports)
 
@@ -76,8 +78,16 @@ def _serve_judge(path: Path) -> NoReturn:
     if cards := cards_gb():
         settings = judge.placed(settings, cards)
     with serving(settings, settings.model, LOGS / "judge.log", partial(print, file=sys.stderr)) as endpoint:
+        _say_where_the_key_is(port := urlsplit(endpoint.base_url).port or 0, "AGENT_JUDGE_API_KEY")
         print(f"Ready: --judge-url {endpoint.base_url}", flush=True)
-        _watch({"judge": urlsplit(endpoint.base_url).port or 0})
+        _watch({"judge": port})
+
+
+def _say_where_the_key_is(port: int, variable: str) -> None:
+    from tools.backends import tokens
+
+    if tokens.known(port):
+        print(f"A client with another cache folder needs {variable}, from {tokens.file(port)}", file=sys.stderr)
 
 
 def _watch(ports: dict[str, int]) -> NoReturn:

@@ -60,8 +60,28 @@ class Groq(Plain):
         if request.get("reasoning_effort") == "none":
             return refusal("`reasoning_effort` must be one of `low`, `medium`, or `high`")
         if form(request) and request["max_tokens"] < 3000:
-            return refusal("max completion tokens reached before generating a valid document")
-        return self.thinking(request, "reasoning")
+            return self.invalid("max completion tokens reached before generating a valid document")
+        status, body = self.thinking(request, "reasoning")
+        text = body["choices"][0]["message"]["content"]
+        return self.invalid(text) if form(request) and not text.startswith("{") else (status, body)
+
+    def invalid(self, text):
+        error = refusal("Failed to generate JSON.")[1]["error"]
+        return 400, {"error": error | {"code": "json_validate_failed", "failed_generation": text}}
+
+
+class Vllm(Plain):
+    """Its model thinks without end, unless it is given a budget. Only a reasoning parser can apply one."""
+
+    has_parser = True
+
+    def post(self, request):
+        if "thinking_token_budget" in request and not self.has_parser:
+            return refusal("thinking_token_budget is set but reasoning_config is not configured")
+        thinks = self.has_parser and request["chat_template_kwargs"]["enable_thinking"]
+        if thinks and request.get("thinking_token_budget", request["max_tokens"]) >= request["max_tokens"]:
+            return completion("", "length", reasoning="Let me see")
+        return super().post(request)
 
 
 class Cerebras(Plain):

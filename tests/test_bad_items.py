@@ -95,8 +95,6 @@ def test_any_damaged_cache_entry_is_a_miss_and_is_mended(tmp_path, reply):
     for damaged in (b"", whole[:-1], whole[:5], whole[:-4] + b"X" + whole[-3:], bytes(len(whole)), reply[:-9], b"{}"):
         entry.write_bytes(damaged)
         assert [cache.get_or_ask("key", lambda: reply) for _ in "12"] == [(reply, False), (reply, True)]
-    entry.write_bytes(reply)  # as entries were before they had a checksum
-    assert cache.get_or_ask("key", bytes) == (reply, True)
     entry.unlink()
     entry.mkdir()
     assert cache.get_or_ask("key", lambda: reply) == (reply, False)

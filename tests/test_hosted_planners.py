@@ -71,6 +71,25 @@ def test_each_host_edits_an_item_with_no_flag_but_the_models_name(kind, dialect,
     assert db(edited.output.samples) - db(clip.samples) == pytest.approx(-6, abs=0.1)
 
 
+def test_a_reply_that_the_server_finds_invalid_goes_back_to_the_model(tmp_path):
+    host = hosts.Groq()
+    host.replies += ["Gladly!", *QUIETER, APPROVAL]
+    with hosted(host) as url:
+        edited = run_item(SimpleNamespace(url=url), tmp_path, noise(0.5), "Softer", planner={"model_name": "open"})
+    assert (edited.result.status, len(edited.of("rejected")), host.replies) == ("verified", 1, [])
+    assert any({"role": "assistant", "content": '"Gladly!"'} in each["messages"] for each in host.requests)
+
+
+@pytest.mark.parametrize("has_parser", [True, False])
+def test_thinking_ends_in_time_for_the_reply_on_a_server_that_can_end_it(has_parser, tmp_path):
+    host, planner = hosts.Vllm(), {"model_name": "open", "guidance": {"thinking_tokens": 500}}
+    host.has_parser, host.replies = has_parser, [*QUIETER, APPROVAL]
+    with hosted(host) as url:
+        edited = run_item(SimpleNamespace(url=url), tmp_path, noise(0.5), "Softer", planner=planner)
+    assert (edited.result.status, edited.of("rejected"), host.replies) == ("verified", [], [])
+    assert host.requests[-1].get("thinking_token_budget") == (500 if has_parser else None)
+
+
 def test_what_the_server_accepts_is_in_the_runs_record(inside, tmp_path):
     host = hosts.Cerebras()
     host.replies += [*QUIETER, APPROVAL]

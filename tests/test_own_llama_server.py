@@ -11,8 +11,9 @@ from agent.models.startup import start_planner
 from tools.backends.llm import llama_cpp, servers
 from tools.errors import BackendError
 
-OLDER = "--slot-save-path PATH\n--cache-ram N\n--no-mmap"
-NEWER = "--slot-save-path PATH\n--cache-ram N\n--load-mode MODE\n--spec-ngram-simple-size-n N"
+COMMON = "--slot-save-path PATH\n--cache-ram N\n--ctx-checkpoints N\n--api-key KEY (env: LLAMA_API_KEY)"
+OLDER = f"{COMMON}\n--no-mmap"
+NEWER = f"{COMMON}\n--load-mode MODE\n--spec-ngram-simple-size-n N"
 NO_CARD = "  (none)"
 
 

@@ -1,17 +1,19 @@
 """Real llama.cpp and real vLLM. All but the last test use a model too small to plan well, and are about the servers."""
 
 import json
-import shutil
 import signal
 import subprocess
 import time
 from contextlib import ExitStack
+from urllib.parse import urlsplit
 
 import jsonschema
 import psutil
 import pytest
 from harness import ROOT, agent, command, save, write_manifest
+from leaks import exposed
 from signals import db, noise, part, rounds, step, voice
+from test_llama_cpp import either_build  # noqa: F401
 
 from agent import config
 from agent.models.startup import start_planner
@@ -20,7 +22,8 @@ from agent.planner.observation import Observation
 from agent.runs.folder import RunFolder
 from agent.trace import reader
 from tools.backends.llm.chat import Chat, Prompt, said
-from tools.backends.service import free_port
+from tools.backends.llm.probing import with_thinking_limit
+from tools.backends.service import free_port, request
 from tools.media.reading import read
 from tools.registry import all_tools
 
@@ -48,17 +51,8 @@ VLLM_CPU_KVCACHE_SPACE = "1"
 VLLM_CPU_OMP_THREADS_BIND = "nobind"
 VLLM_HOST_IP = "127.0.0.1"
 GLOO_SOCKET_IFNAME = "lo"
-VLLM_NO_USAGE_STATS = "1"
 {MODEL}"""
 OBSERVATION = Observation(("one", "two"), rounds([noise(0.1)] * 2, [step("reverse")]), all_tools())
-
-
-@pytest.fixture(params=["embedded", "own"])
-def either_build(request, monkeypatch):
-    if request.param == "own":
-        if not shutil.which("llama-server"):
-            pytest.skip("llama.cpp's llama-server is not on the PATH")
-        monkeypatch.setenv("AGENT_LLAMA_SERVER", "llama-server")
 
 
 def prepare(folder, settings):
@@ -99,8 +93,8 @@ def test_llama_cpp_serves_the_second_choice_and_keeps_its_prefix_between_runs(tm
     first = next(event for event in reader.read(tmp_path / "logs/test/items/a") if event.event == "model_call")
     with ExitStack() as stack:
         endpoint = start_planner(config.load(str(tmp_path / "tiny.toml"))[0], tmp_path / "log", stack, print).endpoint
-        *fixed, request = first.request["messages"]
-        reply = Chat(endpoint, "planner").ask(Prompt(fixed, [request]), None, seed=0, max_tokens=1, emit=lambda _: None)
+        *fixed, last = first.request["messages"]
+        reply = Chat(endpoint, "planner").ask(Prompt(fixed, [last]), None, seed=0, max_tokens=1, emit=lambda _: None)
         assert reply.prompt_tokens - reply.cached_tokens < 50
         assert_every_schema_is_accepted(endpoint)
 
@@ -155,6 +149,10 @@ def test_vllm_accepts_our_requests_and_our_whole_schema(tmp_path):
     with ExitStack() as stack:
         endpoint = start_planner(config.load(str(tmp_path / "tiny.toml"))[0], tmp_path / "log", stack, print).endpoint
         assert_every_schema_is_accepted(endpoint)
+        port, body = urlsplit(endpoint.base_url).port, json.dumps({"prompt": "Hello", "max_tokens": 1}).encode()
+        assert {request(port, path, body)[0] for path in ("/v1/completions", "/invocations", "/tokenize")} == {401}
+        assert not exposed(endpoint.token, tmp_path) and endpoint.build.startswith("vLLM 0.")
+        assert "thinking_token_budget" not in with_thinking_limit(endpoint, 10).dialect.thinking_limit  # no parser
         done = agent(tmp_path, *flags)
         assert "already up" in done.stderr
         assert "ignores JSON schemas" not in done.stderr

@@ -15,6 +15,7 @@ from agent import config
 from agent.models import warm
 from agent.models.startup import start_planner
 from agent.trace import reader
+from tools.backends import tokens
 from tools.backends.llm.chat import Endpoint, served_models
 from tools.backends.llm.prefixes import Prefixes
 
@@ -26,11 +27,12 @@ def served(llm, tmp_path):
     settings = {"planner": {"models": [{"id": name}], "context_tokens": 8192}}
     loaded = config.load(without_backends(tmp_path), settings)[0]
     (model,) = loaded.planner.models
-    prefixes = Prefixes(llm.server_port, tmp_path, loaded.planner.prefix_cache_mb, loaded.planner.start_timeout_s)
-    endpoint = replace(
-        loaded.planner.endpoint(llm.url, name, model.model_copy(update={"revision": "abc"})), prefixes=prefixes
-    )
-    with warm.shared(loaded.planner, model, endpoint):
+    endpoint = loaded.planner.endpoint(llm.url, name, model.model_copy(update={"revision": "abc"}))
+    limits = loaded.planner.prefix_cache_mb, loaded.planner.start_timeout_s
+    with tokens.issued(llm.server_port) as token, ExitStack() as stack:
+        prefixes = Prefixes(llm.server_port, tmp_path, *limits, token)
+        endpoint = replace(endpoint, prefixes=prefixes, build="a build", stamp="its weights", token=token)
+        stack.enter_context(warm.shared(loaded.planner, model, endpoint))
         yield loaded, endpoint
 
 

@@ -9,11 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from leaks import exposed
 from signals import noise
 
+from tools.backends import tokens, wire
 from tools.backends.client import Backends
+from tools.backends.models import Model, local_stamp, stored_identity
 from tools.backends.reply_cache import ReplyCache
-from tools.backends.service import healthy
+from tools.backends.service import healthy, request
 from tools.backends.workers.launch import Binding, launch
 from tools.errors import BackendError
 
@@ -38,6 +41,44 @@ def test_audio_travels_exactly_and_replies_are_traced_and_cached(start, tmp_path
     assert events[1].reply["clips"] == [{"sha256": second["clips"][0].sha256}]
     assert backends.workers["gain"].languages == ["en"]
     assert backends.workers["gain"].packages == {"numpy": np.__version__}
+
+
+def test_a_worker_answers_only_with_its_token_which_no_other_user_can_read(start, tmp_path):
+    secret_option = GAIN.model_copy(update={"options": {"factor": 0.918273645}})
+    first, second = (start(secret_option)[0]["gain"] for _ in range(2))
+    call = wire.encode({"method": "where", "seed": 0, "arguments": {}})
+    for token, status in (("", 401), (second.token, 401), ("\xe9", 401), (first.token, 200)):
+        assert request(first.port, "/call", call, token=token)[0] == status
+        assert request(first.port, "/about", token=token)[0] == status
+    assert not exposed(first.token, tmp_path) and not exposed("0.918273645", tmp_path)
+    assert first.token not in first.model_dump_json() + repr(first)
+    assert (tmp_path / "gain.log").stat().st_mode & 0o077 == 0
+
+
+def test_a_token_is_known_only_while_its_server_is_up():
+    with tokens.issued(1) as token:
+        with tokens.issued(1) as joined:
+            assert joined == token
+        assert tokens.known(1) == token
+    tokens.file(1).write_text(token)  # as a killed command leaves it
+    assert tokens.known(1) == ""
+    with tokens.issued(1) as later:
+        assert tokens.known(1) == later != token
+
+
+def test_other_weights_in_the_same_folder_do_not_get_the_old_ones_replies(start, tmp_path):
+    (tmp_path / "model").mkdir()
+    model, events, identities = Model(id=str(tmp_path / "model")), [], []
+    assert stored_identity(model) is None
+    worker = start(GAIN)[0]["gain"]
+    for weights in ("first", None, "second"):
+        if weights:
+            (tmp_path / "model/weights").write_text(weights)
+        identities.append(stored_identity(model))
+        workers = {"gain": worker.model_copy(update={"local_weights": local_stamp(model)})}
+        Backends(workers, ReplyCache(tmp_path / "cache"), events.append).call("gain", "where")
+    assert [event.cached for event in events] == [False, True, False]
+    assert identities[0] == identities[1] != identities[2]
 
 
 def test_requests_are_seeded_and_served_one_at_a_time(start):

@@ -11,6 +11,7 @@ from agent.planner.conversation import obeys_schemas
 from tools.backends import missing_models
 from tools.backends.client import Worker
 from tools.backends.llm.chat import Chat, Endpoint
+from tools.backends.llm.probing import with_thinking_limit
 from tools.backends.llm.servers import LanguageModel, Notify, Server, external, serving
 from tools.backends.reply_cache import ReplyCache
 from tools.backends.workers.launch import launch
@@ -64,6 +65,8 @@ def start_planner(config: Config, log: Path, stack: ExitStack, notify: Notify, s
     settings = config.planner.model_copy(update={"context_tokens": context_tokens})
     endpoint, guidance = _first_that_starts(settings, log, stack, notify, share)
     guidance = _within_context(settings.guidance or guidance, endpoint, notify)
+    if guidance.thinking_tokens:
+        endpoint = with_thinking_limit(endpoint, guidance.thinking_tokens)
     # The embedded server, which alone has prefixes, is known to obey schemas.
     if not endpoint.prefixes and not obeys_schemas(Chat(endpoint, "planner")):
         notify("The planner's server ignores JSON schemas. Its replies are still validated, but more will be refused.")

@@ -11,10 +11,11 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
+from tools.backends import tokens
 from tools.backends.llm.chat import Endpoint
 from tools.backends.llm.prefixes import Prefixes
-from tools.backends.llm.servers import LanguageModel, Server
-from tools.backends.service import HOST, request
+from tools.backends.llm.servers import LanguageModel, Server, local_url
+from tools.backends.service import request
 from tools.storage import cache_folder, digest, write_text
 
 _ANSWER_S = 60  # The server may be busy with another run's request.
@@ -25,6 +26,8 @@ class _Notice(BaseModel):
     port: int
     revision: str | None
     prefixes: Path | None
+    build: str
+    stamp: str
 
 
 @contextmanager
@@ -35,6 +38,8 @@ def shared(server: Server, model: LanguageModel, endpoint: Endpoint) -> Iterator
         port=urlsplit(endpoint.base_url).port or 0,
         revision=endpoint.model.revision,
         prefixes=endpoint.prefixes.folder.absolute() if endpoint.prefixes else None,
+        build=endpoint.build,
+        stamp=endpoint.stamp,
     )
     write_text(path := _path(server, model), notice.model_dump_json())
     try:
@@ -47,15 +52,19 @@ def found(server: Server, model: LanguageModel) -> Endpoint | None:
     """Return the endpoint that starting the model would give, if it is being served already."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         notice = _Notice.model_validate_json(_path(server, model).read_bytes())
-        base_url = f"http://{HOST}:{notice.port}/v1"
+        base_url, token = local_url(notice.port), tokens.known(notice.port)
         if server.base_url and (server.base_url.rstrip("/") != base_url or server.model_name not in (None, model.id)):
             return None
         # The notice may outlive its server, whose port may then belong to another process.
-        if json.loads(request(notice.port, "/v1/models", timeout_s=_ANSWER_S)[1])["data"][0]["id"] == model.id:
+        if (
+            token
+            and json.loads(request(notice.port, "/v1/models", None, _ANSWER_S, token)[1])["data"][0]["id"] == model.id
+        ):
             endpoint = server.endpoint(base_url, model.id, model.model_copy(update={"revision": notice.revision}))
+            endpoint = replace(endpoint, build=notice.build, stamp=notice.stamp, token=token)
             if not notice.prefixes:
                 return endpoint
-            prefixes = Prefixes(notice.port, notice.prefixes, server.prefix_cache_mb, server.start_timeout_s)
+            prefixes = Prefixes(notice.port, notice.prefixes, server.prefix_cache_mb, server.start_timeout_s, token)
             return replace(endpoint, prefixes=prefixes)
     return None
 

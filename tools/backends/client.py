@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
 from tools.audio.clip import Clip
@@ -22,7 +22,7 @@ from tools.storage import derive_seed, digest
 
 RESTART_S = 20
 LONG_S = 300  # Of a step's result that is longer, a run stores only what changed.
-IDENTITY = {"adapter", "options", "packages", "commits", "code"}
+IDENTITY = {"adapter", "options", "packages", "commits", "code", "local_weights"}
 
 
 class Worker(BaseModel):
@@ -30,6 +30,7 @@ class Worker(BaseModel):
 
     adapter: str
     port: int
+    token: str = Field("", exclude=True, repr=False)
     models: list[Model] = []
     options: dict[str, Any] = {}
     languages: list[str] = []
@@ -38,6 +39,7 @@ class Worker(BaseModel):
     code: str = ""
     timeout_s: float = 600
     commits: dict[str, str] = {}  # the git commits of packages that were installed from a repository
+    local_weights: str = Field("", exclude_if=lambda stamp: not stamp)  # See `models.local_stamp`.
     binding: str = ""  # a digest of the binding that started it
 
     @property
@@ -206,7 +208,7 @@ def _post_once(capability: str, worker: Worker, body: bytes) -> bytes:
     while not healthy(worker.port) and time.monotonic() < deadline:
         time.sleep(0.2)
     try:
-        status, reply = request(worker.port, "/call", body, timeout_s=10 * worker.timeout_s)
+        status, reply = request(worker.port, "/call", body, 10 * worker.timeout_s, worker.token)
     except OSError as error:
         raise BackendError(f"the {capability} died or hung on this request") from error
     if status != 200:

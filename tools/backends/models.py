@@ -50,6 +50,31 @@ def resolved(model: Model, folder: Path) -> Model:
     return model if model.local or model.on_web else model.model_copy(update={"revision": folder.name})
 
 
+def stamp(*files: Path) -> str:
+    """Return a digest that changes when a file does, without reading gigabytes."""
+    return digest([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])[:16]
+
+
+def local_stamp(*models: Model) -> str:
+    """Tell apart the weights that have been in the user's own folders. Other models have a revision for that."""
+    files = [
+        file
+        for model in models
+        if model.local
+        for pattern in model.files or ["**/*"]
+        for file in sorted(fetch(model).glob(pattern))
+        if file.is_file()
+    ]
+    return stamp(*files) if files else ""
+
+
+def stored_identity(model: Model) -> str | None:
+    """Return the revision or stamp of the weights that are on this machine, or None. Nothing is downloaded."""
+    if not (folder := _stored(model)):
+        return None
+    return local_stamp(model) if model.local else resolved(model, folder).revision
+
+
 def _missing(model: Model, folder: Path) -> list[str]:
     return [pattern for pattern in model.files or ["*"] if not any(folder.glob(pattern))]
 

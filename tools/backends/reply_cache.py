@@ -1,16 +1,14 @@
 """Cache model replies on disk, keyed by everything that went into them."""
 
 import hashlib
-import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.backends import wire
 from tools.storage import is_disk_full, replacing
 
-_MARK = b"reply 1\n"  # An entry is this, the SHA-256 of the reply, and the reply.
+CHECKSUM_BYTES = 32  # An entry is the SHA-256 of the reply, and then the reply.
 
 
 @dataclass(frozen=True)
@@ -22,12 +20,12 @@ class ReplyCache:
         if self.folder is None or key is None:
             return ask(), False
         path = self.folder / key[:2] / key
-        with suppress(Exception):  # An entry that is missing, unreadable or damaged in any way is a miss.
+        with suppress(OSError, ValueError):  # An entry that is missing, unreadable or damaged in any way is a miss.
             return _checked(path.read_bytes()), True
         reply = ask()
         try:
             with replacing(path) as draft, draft.open("wb") as file:
-                file.writelines([_MARK, hashlib.sha256(reply).digest(), reply])
+                file.writelines([hashlib.sha256(reply).digest(), reply])
         except OSError as error:
             if is_disk_full(error):
                 raise
@@ -36,14 +34,7 @@ class ReplyCache:
 
 def _checked(entry: bytes) -> bytes:
     """Return the entry's reply, or raise if it is damaged."""
-    if entry.startswith(_MARK):
-        checksum, reply = entry[len(_MARK) :][:32], entry[len(_MARK) + 32 :]
-        if hashlib.sha256(reply).digest() != checksum:
-            raise ValueError("the checksum differs")
-        return reply
-    # An entry without the mark is a bare reply: a chat's, or a backend's, whose archive has checksums of its own.
-    if not entry.startswith(b"{"):
-        wire.decode(entry)
-    elif not isinstance(json.loads(entry)["text"], str):
-        raise ValueError("this is no chat's reply")
-    return entry
+    checksum, reply = entry[:CHECKSUM_BYTES], entry[CHECKSUM_BYTES:]
+    if hashlib.sha256(reply).digest() != checksum:
+        raise ValueError("the checksum differs")
+    return reply

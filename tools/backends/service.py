@@ -5,12 +5,17 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+import tools
+from tools.backends import telemetry, tokens
 from tools.errors import BackendError
+from tools.storage import cache_folder
 
 HOST = "127.0.0.1"
 
@@ -21,11 +26,13 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def request(port: int, path: str, body: bytes | None = None, timeout_s: float = 5) -> tuple[int, bytes]:
+def request(
+    port: int, path: str, body: bytes | None = None, timeout_s: float = 5, token: str = ""
+) -> tuple[int, bytes]:
     """Send a request straight to loopback, ignoring any proxy that the environment names."""
     connection = http.client.HTTPConnection(HOST, port, timeout=timeout_s)
     try:
-        connection.request("GET" if body is None else "POST", path, body)
+        connection.request("GET" if body is None else "POST", path, body, {"Authorization": f"Bearer {token}"})
         response = connection.getresponse()
         return response.status, response.read()
     except http.client.HTTPException as error:
@@ -41,6 +48,16 @@ def healthy(port: int) -> bool:
         return False
 
 
+def sharing_our_code(stack: ExitStack, env: Mapping[str, str]) -> dict[str, str]:
+    """Return variables that let another environment import `tools`, but no other package from ours."""
+    folder = stack.enter_context(tempfile.TemporaryDirectory())
+    Path(folder, "tools").symlink_to(tools.__path__[0])
+    return {
+        "PYTHONPATH": os.pathsep.join(filter(None, [folder, {**os.environ, **env}.get("PYTHONPATH")])),
+        "AGENT_CACHE_DIR": env.get("AGENT_CACHE_DIR") or str(cache_folder("")),
+    }
+
+
 class Service:
     def __init__(
         self, name: str, command: Sequence[str], port: int, log: Path, restarts: int = 0, env: Mapping[str, str] = {}
@@ -48,14 +65,14 @@ class Service:
         self.name, self.port, self.log = name, port, log
         log.parent.mkdir(parents=True, exist_ok=True)
         guard = [sys.executable, "-I", str(Path(__file__).with_name("guard.py")), str(restarts)]
-        with log.open("wb") as output:
+        with open(log, "wb", opener=tokens.private) as output:  # An error may quote what a recording says.
             # A separate session keeps Ctrl-C from reaching the server before the run has wound down.
             self._guard = subprocess.Popen(
                 [*guard, *command],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
-                env={**os.environ, **env},
+                env={**os.environ, **telemetry.SWITCHES, **env},
                 start_new_session=True,
             )
 

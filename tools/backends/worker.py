@@ -1,5 +1,6 @@
-"""Serve one backend on loopback, one seeded request at a time: `python -m tools.backends.worker PORT SETTINGS`.
+"""Serve one backend on loopback, one seeded request at a time: `python -m tools.backends.worker PORT`.
 
+Its token and its settings, which may hold a key, come in its environment.
 It needs only numpy, soxr and the backend's own packages, so it also runs in an environment with other pins.
 """
 
@@ -10,6 +11,7 @@ import importlib
 import importlib.util
 import inspect
 import json
+import os
 import random
 import sys
 import threading
@@ -24,12 +26,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tools.backends import wire
+from tools.backends import tokens, wire
 from tools.backends.workers import gpu_memory, heap
 from tools.backends.workers.gpu_slot import GpuSlot
 from tools.errors import BackendError
 
 LOAD = "(load)"
+SETTINGS_VARIABLE = "AGENT_WORKER_SETTINGS"
 LONGEST_LINGER_S, LONGEST_QUEUE_S = 10, 60
 
 
@@ -145,8 +148,15 @@ def _distributions(package: str) -> list[str]:
         return list(metadata.packages_distributions().get(package, []))
 
 
-def serve(port: int, host: Host) -> None:
+def serve(port: int, token: str, host: Host) -> None:
     class Handler(BaseHTTPRequestHandler):
+        def parse_request(self) -> bool:
+            if not super().parse_request():
+                return False
+            if not (is_admitted := tokens.admits(token, self.path, self.headers.get("Authorization", ""))):
+                self.answer(401, b"the request lacks this worker's token")
+            return is_admitted
+
         def do_GET(self) -> None:
             self.answer(200, json.dumps(host.describe() if self.path == "/about" else {}).encode())
 
@@ -172,4 +182,4 @@ def serve(port: int, host: Host) -> None:
 
 if __name__ == "__main__":
     heap.share_between_threads()
-    serve(int(sys.argv[1]), Host(**json.loads(sys.argv[2])))
+    serve(int(sys.argv[1]), os.environ.pop(tokens.VARIABLE), Host(**json.loads(os.environ.pop(SETTINGS_VARIABLE))))

@@ -4,7 +4,7 @@ import random
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from math import inf
@@ -13,9 +13,10 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
+from tools.backends import tokens
 from tools.backends.llm.dialect import TEMPLATE_OPTIONS, Dialect
 from tools.backends.llm.prefixes import Prefixes
-from tools.backends.llm.transport import TIMED_OUT, RequestFailed, api_key, exchange, masked, storable
+from tools.backends.llm.transport import TIMED_OUT, InvalidReply, RequestFailed, api_key, exchange, masked, storable
 from tools.backends.models import Model
 from tools.backends.reply_cache import ReplyCache
 from tools.errors import BackendError
@@ -32,6 +33,7 @@ RATE_LIMIT_RETRIES = 8  # With no advice from the server, their pauses add up to
 LONGEST_PAUSE_S = 60
 LONGEST_ADVISED_PAUSE_S = 300  # A server that asks for more has a spent quota, which no item can wait for.
 LISTING_TIMEOUT_S = 20
+INVALID = "invalid"  # the finish reason of a reply that the server itself found not to fit the schema
 
 
 def said(role: str, text: str) -> Message:
@@ -62,7 +64,7 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Endpoint:
-    """An endpoint says how to reach a server. `model` is known only for a server that we started."""
+    """An endpoint says how to reach a server. `model`, `build` and `stamp` are known only for one that we started."""
 
     base_url: str
     name: str
@@ -72,6 +74,17 @@ class Endpoint:
     timeout_s: float = 300
     prefixes: Prefixes | None = None
     dialect: Dialect = field(default_factory=Dialect)
+    build: str = ""  # the server's program and version
+    stamp: str = ""  # a digest of what else its replies depend on, such as its flags and local weights
+    token: str = field(default="", repr=False)
+
+    @property
+    def key(self) -> str:
+        """A server that one of the user's commands started takes its own token, and any other the user's key."""
+        with suppress(ValueError):  # A port that is no number is reported by the request.
+            if not self.token and is_loopback(self.base_url) and (port := urlsplit(self.base_url).port):
+                return tokens.known(port) or api_key(self.api_key_env)
+        return self.token or api_key(self.api_key_env)
 
     @property
     def thinking_body(self) -> dict[str, Any]:
@@ -83,7 +96,7 @@ class Endpoint:
 
         return openai.OpenAI(
             base_url=self.base_url,
-            api_key=api_key(self.api_key_env) or "none",
+            api_key=self.key or "none",
             max_retries=0,  # The client's own retries ignore our deadline.
             http_client=self.http_client(),
         )
@@ -95,9 +108,7 @@ class Endpoint:
 
     def failure(self, error: RequestFailed) -> RequestFailed:
         """Return the error as it may be shown and stored: with the server's address, and without the key."""
-        return RequestFailed(
-            f"{public_url(self.base_url)}: {masked(str(error), api_key(self.api_key_env))}", error.status
-        )
+        return RequestFailed(f"{public_url(self.base_url)}: {masked(str(error), self.key)}", error.status)
 
 
 def is_loopback(url: str) -> bool:
@@ -165,9 +176,11 @@ class Chat:
         request: dict[str, Any] = {"messages": messages, "temperature": temperature, "max_tokens": max_tokens}
         if schema:
             request["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
-        model, started = self.endpoint.model, time.monotonic()
+        endpoint, started = self.endpoint, time.monotonic()
+        whole = request | {"extra_body": extra_body, "model": endpoint.name, "seed": seed}
+        sent = endpoint.dialect.rewritten(whole, thinking)
         # Behind someone else's server the weights can change under one name, so its replies are never reused.
-        key = digest(model.model_dump_json(), request, extra_body, temperature and seed) if model else None
+        key = digest(endpoint.model.model_dump_json(), endpoint.build, endpoint.stamp, sent) if endpoint.model else None
 
         def record(reply: Reply | None, cached: bool = False, error: str | None = None) -> None:
             outcome: dict[str, Any] = {"reply": reply and reply.model_dump(), "cached": cached, "error": error}
@@ -179,8 +192,6 @@ class Chat:
             )
 
         def send() -> bytes:
-            whole = request | {"extra_body": extra_body, "model": self.endpoint.name, "seed": seed}
-            sent = self.endpoint.dialect.rewritten(whole, thinking)
             if not (self.endpoint.prefixes and prompt.fixed):
                 return self._send(sent, bool(schema), timeout_s)
             with self.endpoint.prefixes.loaded(prompt.fixed, extra_body) as slot:
@@ -199,6 +210,8 @@ class Chat:
         create = partial(self._client.chat.completions.with_streaming_response.create, **request)
         try:
             return _reply(_retried(create, self.endpoint.timeout_s, within_s), wants_json).model_dump_json().encode()
+        except InvalidReply as error:
+            return Reply(text=error.text, finish_reason=INVALID).model_dump_json().encode()
         except RequestFailed as error:
             raise self.endpoint.failure(error) from None
 

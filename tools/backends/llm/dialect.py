@@ -16,12 +16,13 @@ class Dialect:
     reply_format: ReplyFormat = "json_schema"
     refused: tuple[str, ...] = ()  # the fields that are left out of every request
     thinking_off: Mapping[str, Any] = field(default_factory=dict)  # the fields that stop the model from thinking
+    thinking_limit: Mapping[str, int] = field(default_factory=dict)  # the fields that end its thinking in time
     always_thinks: bool = False
     context_tokens: int | None = None  # if the server says
 
     def rewritten(self, request: Mapping[str, Any], thinking: bool) -> dict[str, Any]:
         """Return the arguments for the OpenAI client."""
-        extra = {**request["extra_body"], **({} if thinking else self.thinking_off)}
+        extra = {**request["extra_body"], **(self.thinking_limit if thinking else self.thinking_off)}
         sent = {name: value for name, value in request.items() if name not in self.refused}
         sent["extra_body"] = {name: value for name, value in extra.items() if name not in self.refused}
         if self.always_thinks and not thinking:

@@ -10,12 +10,15 @@ from importlib import metadata
 from pathlib import Path
 
 from tools.audio.threads import usable_cores
+from tools.backends.models import stamp
 from tools.backends.service import HOST
 from tools.errors import BackendError
 
 PROGRAM_VARIABLE = "AGENT_LLAMA_SERVER"
+KEY_VARIABLE = "LLAMA_API_KEY"
 PROMPTS = 2  # The planner takes turns between those for rubrics and for plans.
 _ANSWER_TIMEOUT_S = 60
+_NEEDED = ("--slot-save-path", "--cache-ram", "--ctx-checkpoints", KEY_VARIABLE)
 # Each device but the CPU is listed with its memory, which is none for a library such as BLAS.
 _CARD = re.compile(r"\([1-9]\d* MiB, \d+ MiB free\)")
 # Most of a reply is JSON that the examples have too, so the server guesses that two tokens go on as they last did,
@@ -48,10 +51,11 @@ class Launch:
 
 class Embedded:
     name = "llama.cpp"
+    stamp = ""
 
     @property
     def version(self) -> str:
-        return metadata.version("xllamacpp")
+        return f"llama.cpp in xllamacpp {metadata.version('xllamacpp')}"
 
     def command(self, launch: Launch) -> list[str]:
         command = [sys.executable, "-m", "tools.backends.llm.llama_server", f"--file={launch.file}"]
@@ -69,15 +73,16 @@ class OwnProgram:
             raise BackendError(f"{PROGRAM_VARIABLE} is {name}, but there is no such program")
         self.name = path
         self._options = self._answer("--help")
-        if "--slot-save-path" not in self._options or "--cache-ram" not in self._options:
+        if not all(option in self._options for option in _NEEDED):
             raise BackendError(f"{PROGRAM_VARIABLE} is {name}, which is not llama.cpp's llama-server, or is too old")
         self._has_card = bool(_CARD.search(self._answer("--list-devices")))
         built = re.findall(r"^(?:version:|built with) .*", self._answer("--version"), re.MULTILINE)
-        self.version = f"{path} {built} {self._has_card}"
+        self.version = ", ".join(["llama-server", *built, "with a card" if self._has_card else "on the CPU"])
+        self.stamp = stamp(Path(path))  # A build from outside git has no number.
 
     def command(self, launch: Launch) -> list[str]:
         command = [self.name, "--model", str(launch.file), "--alias", launch.name, "--jinja", "--no-webui"]
-        command += ["--host", HOST, "--port", str(launch.port), "--cache-ram", "0"]
+        command += ["--host", HOST, "--port", str(launch.port), "--cache-ram", "0", "--ctx-checkpoints", "0"]
         command += ["--parallel", str(launch.slots), "--ctx-size", str(launch.slots * launch.context_tokens)]
         command += ["--load-mode", "none"] if "--load-mode" in self._options else ["--no-mmap"]
         command += ["--mmproj", str(launch.projector)] if launch.projector else []

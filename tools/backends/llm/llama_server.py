@@ -1,4 +1,7 @@
-"""llama.cpp's OpenAI-compatible server, as a program: `python -m tools.backends.llm.llama_server --help`."""
+"""llama.cpp's OpenAI-compatible server, as a program: `python -m tools.backends.llm.llama_server --help`.
+
+As with llama.cpp's own program, its key is in LLAMA_API_KEY.
+"""
 
 import argparse
 import os
@@ -31,9 +34,12 @@ def main() -> None:
     params.model_alias = {args.name}
     params.hostnames = ["127.0.0.1"]
     params.port = args.port
+    params.api_keys = [os.environ["LLAMA_API_KEY"]]
     params.n_parallel = args.slots
     params.n_ctx = args.context_tokens * params.n_parallel
     params.cache_ram_mib = 0
+    # A recurrent model's checkpoints would be saved with each prefix, and be most of its file. None is ever used.
+    params.n_ctx_checkpoints = 0
     params.slot_save_path = args.prefixes + os.sep if args.prefixes else ""
     params.mmproj.path = args.projector or ""
     if not has_accelerator():

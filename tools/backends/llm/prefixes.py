@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ class Prefixes:
     folder: Path
     limit_mb: int
     timeout_s: float
+    token: str = field(default="", repr=False)
 
     @contextmanager
     def loaded(self, fixed: Sequence[Mapping[str, Any]], extra_body: Mapping[str, Any]) -> Iterator[int]:
@@ -108,7 +109,8 @@ class Prefixes:
                 path.unlink()
 
     def _ask(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
-        status, reply = request(self.port, path, json.dumps(body).encode() if body else None, self.timeout_s)
+        sent = json.dumps(body).encode() if body else None
+        status, reply = request(self.port, path, sent, self.timeout_s, self.token)
         if status != 200:
             raise ConnectionError(reply)
         return json.loads(reply)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
 
-from tools.backends.llm.chat import LISTING_TIMEOUT_S, Chat, Endpoint, Prompt, Reply, listed_models, said
+from tools.backends.llm.chat import INVALID, LISTING_TIMEOUT_S, Chat, Endpoint, Prompt, Reply, listed_models, said
 from tools.backends.llm.dialect import Dialect, ReplyFormat
 from tools.backends.llm.transport import RequestFailed, exchange
 from tools.errors import BackendError
@@ -26,6 +26,8 @@ THINKING_SWITCHES = (
     {"thinking": {"type": "disabled"}},
     {"reasoning": {"enabled": False}},
 )
+# The first is vLLM's, which refuses it without a reasoning parser, and the second llama.cpp's.
+THINKING_LIMITS = ("thinking_token_budget", "thinking_budget_tokens")
 CONTEXT_FIELDS = ("max_model_len", "context_length", "context_window")
 
 
@@ -41,6 +43,17 @@ def probed(endpoint: Endpoint, hardest_schema: Mapping[str, Any] | None = None) 
     if _thought(reply):
         dialect = _without_thinking(endpoint, dialect, schema)
     return replace(endpoint, dialect=replace(dialect, context_tokens=_context_tokens(endpoint)))
+
+
+def with_thinking_limit(endpoint: Endpoint, tokens: int) -> Endpoint:
+    """Have the server end the model's thoughts after so many tokens, if it can. They would crowd out the reply."""
+    limit = {
+        name: tokens
+        for name in THINKING_LIMITS
+        if name not in endpoint.extra_body
+        and _accepted(replace(endpoint, extra_body={**endpoint.extra_body, name: tokens}), endpoint.dialect, READY)
+    }
+    return replace(endpoint, dialect=replace(endpoint.dialect, thinking_limit=limit))
 
 
 def _by_elimination(endpoint: Endpoint, schema: Mapping[str, Any]) -> tuple[Dialect, Reply]:
@@ -82,11 +95,12 @@ def _asked(endpoint: Endpoint, dialect: Dialect, schema: Mapping[str, Any]) -> R
 
 def _accepted(endpoint: Endpoint, dialect: Dialect, schema: Mapping[str, Any]) -> Reply | None:
     try:
-        return _asked(endpoint, dialect, schema)
+        reply = _asked(endpoint, dialect, schema)
     except RequestFailed as error:
         if error.is_refusal:
             return None
         raise
+    return None if reply.finish_reason == INVALID else reply
 
 
 def _context_tokens(endpoint: Endpoint) -> int | None:

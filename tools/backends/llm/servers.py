@@ -1,27 +1,31 @@
 """Start a server that speaks the OpenAI API: llama.cpp, or vLLM."""
 
+import json
 import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from tools.backends import tokens
 from tools.backends.llm import llama_cpp
 from tools.backends.llm.chat import Endpoint, public_url, served_models
 from tools.backends.llm.prefixes import Prefixes
 from tools.backends.llm.probing import probed
-from tools.backends.models import Model, Settings, fetch, resolved
-from tools.backends.service import HOST, Service, free_port, healthy
+from tools.backends.llm.transport import api_key
+from tools.backends.models import Model, Settings, fetch, local_stamp, resolved, stamp
+from tools.backends.service import HOST, Service, free_port, healthy, request, sharing_our_code
 from tools.errors import BackendError
 from tools.storage import cache_folder, digest, replacing
 
 Notify = Callable[[str], None]
 MOST_NAMES = 30
+VLLM_KEY = "VLLM_API_KEY"
 
 
 class LanguageModel(Model):
@@ -78,44 +82,61 @@ def external(
     return endpoint
 
 
+def serving(server: Server, model: LanguageModel, log: Path, notify: Notify) -> AbstractContextManager[Endpoint]:
+    return (_vllm if server.kind == "vllm" else _llama_cpp)(server, model, log, notify)
+
+
 @contextmanager
-def serving(server: Server, model: LanguageModel, log: Path, notify: Notify) -> Iterator[Endpoint]:
-    port = server.port if server.kind == "vllm" else free_port()
-    base_url = f"http://{HOST}:{port}/v1"
-    if server.kind == "vllm" and healthy(port):
-        if model.id not in (names := served_models(server.endpoint(base_url, ""))):
-            raise BackendError(f"port {port} is taken by a server of {', '.join(names)}, not of {model.id}")
-        notify(f"Using the vLLM server that is already up on port {port}.")
-        yield server.endpoint(base_url, model.id)
-        return
-    prefixes, env = None, server.env
-    if server.kind == "vllm":
-        require_vllm(server)
-        command = vllm_command(server, model.id, folder := fetch(model))
-        # vLLM compiles kernels with programs that pip puts beside its Python.
-        env = {"PATH": os.pathsep.join([str(Path(command[0]).parent), os.environ.get("PATH", "")])} | env
-        notify(f"Starting {model.id} in vLLM, which takes some minutes (log: {log}).")
-    else:
-        build = llama_cpp.chosen()  # This comes first, so that a wrong program costs no download.
-        file = _gguf(model, folder := fetch(model))
-        launch = llama_cpp.Launch(file, model.id, port, server.context_tokens)
+def _llama_cpp(server: Server, model: LanguageModel, log: Path, notify: Notify) -> Iterator[Endpoint]:
+    build = llama_cpp.chosen()  # This comes first, so that a wrong program costs no download.
+    file, port = _gguf(model, folder := fetch(model)), free_port()
+    launch = llama_cpp.Launch(file, model.id, port, server.context_tokens)
+    identity = digest(build.stamp, stamp(file), local_stamp(model))[:16]
+    with ExitStack() as stack:
+        token, prefixes = stack.enter_context(tokens.issued(port)), None
         if model.projector:  # llama.cpp saves no state for such a model, and its prompts are short
             launch = replace(launch, projector=folder / model.projector)
         else:
-            # A saved state opens only with the same number of slots, and the same kind of attention.
-            layout = model.rewinds, "flash attention only on a card"
-            kept = cache_folder(f"prefixes/{digest(str(file), file.stat().st_size, build.version, *layout)[:12]}")
-            prefixes = Prefixes(port, kept, server.prefix_cache_mb, server.start_timeout_s)
+            # A saved state opens only with the same build and number of slots.
+            kept = cache_folder(f"prefixes/{digest(build.version, identity, model.rewinds)[:12]}")
+            prefixes = Prefixes(port, kept, server.prefix_cache_mb, server.start_timeout_s, token)
+            stack.callback(prefixes.forget_slots)
             launch = replace(launch, prefixes=kept, rewinds=model.rewinds)
-        command = build.command(launch)
         notify(f"Starting {model.id} in {build.name}.")
-    with Service(model.id, command, port, log, restarts=2 if server.kind == "embedded" else 0, env=env) as service:
+        env = server.env | {llama_cpp.KEY_VARIABLE: token}
+        service = stack.enter_context(Service(model.id, build.command(launch), port, log, restarts=2, env=env))
         service.wait_until_ready(server.start_timeout_s)
-        try:
-            yield replace(server.endpoint(base_url, model.id, resolved(model, folder)), prefixes=prefixes)
-        finally:
-            if prefixes:
-                prefixes.forget_slots()
+        endpoint = server.endpoint(local_url(port), model.id, resolved(model, folder))
+        yield replace(endpoint, prefixes=prefixes, build=build.version, stamp=identity, token=token)
+
+
+@contextmanager
+def _vllm(server: Server, model: LanguageModel, log: Path, notify: Notify) -> Iterator[Endpoint]:
+    port = server.port
+    if healthy(port):
+        if model.id not in (names := served_models(server.endpoint(local_url(port), ""))):
+            raise BackendError(f"port {port} is taken by a server of {', '.join(names)}, not of {model.id}")
+        notify(f"Using the vLLM server that is already up on port {port}.")
+        yield server.endpoint(local_url(port), model.id)
+        return
+    require_vllm(server)
+    command = vllm_command(server, model.id, folder := fetch(model))
+    notify(f"Starting {model.id} in vLLM, which takes some minutes (log: {log}).")
+    has_own_key = VLLM_KEY in server.env or any(flag.startswith("--api-key") for flag in server.flags)
+    with ExitStack() as stack:
+        token = stack.enter_context(tokens.issued(port, api_key(server.api_key_env) if has_own_key else ""))
+        # vLLM compiles kernels with programs that pip puts beside its Python.
+        env = {"PATH": os.pathsep.join([str(Path(command[0]).parent), os.environ.get("PATH", "")])} | server.env
+        env |= sharing_our_code(stack, env) | {VLLM_KEY: token, tokens.VARIABLE: token}
+        stack.enter_context(Service(model.id, command, port, log, env=env)).wait_until_ready(server.start_timeout_s)
+        version = json.loads(request(port, "/version", timeout_s=60, token=token)[1]).get("version")
+        endpoint = server.endpoint(local_url(port), model.id, resolved(model, folder))
+        identity = digest(server.flags, local_stamp(model))[:16]
+        yield replace(endpoint, build=f"vLLM {version}", stamp=identity, token=token)
+
+
+def local_url(port: int) -> str:
+    return f"http://{HOST}:{port}/v1"
 
 
 def vllm_command(server: Server, name: str, folder: Path) -> list[str]:
@@ -123,6 +144,7 @@ def vllm_command(server: Server, name: str, folder: Path) -> list[str]:
         *(server.python or sys.executable, "-m", "vllm.entrypoints.launchers.api_server.entry"),
         *("--host", HOST, "--port", str(server.port), "--model", str(folder), "--served-model-name", name),
         *("--max-model-len", str(server.context_tokens)),
+        *("--middleware", "tools.backends.llm.vllm_gate.Gate"),
         # Otherwise a constrained reply can trail off into whitespace until the token limit.
         *("--structured-outputs-config", '{"backend": "xgrammar", "disable_any_whitespace": true}'),
         *server.flags,
@@ -144,7 +166,8 @@ def _gguf(model: LanguageModel, folder: Path) -> Path:
         raise BackendError(f"{model.id} has no .gguf file, and no `quantise` setting")
     from filelock import FileLock
 
-    file = cache_folder("gguf") / f"{Path(model.id).name}-{digest(str(folder))[:12]}-{model.quantise}.gguf"
+    source = digest(f"{folder}{local_stamp(model)}")[:12]
+    file = cache_folder("gguf") / f"{Path(model.id).name}-{source}-{model.quantise}.gguf"
     with FileLock(file.with_suffix(".lock")):
         if not file.exists():
             with replacing(file) as draft:

@@ -34,6 +34,14 @@ class RequestFailed(BackendError):
         return self.status in (400, 413, 422)
 
 
+class InvalidReply(RequestFailed):
+    """Groq checks a finished reply against the schema, and sends one that fails inside an error."""
+
+    def __init__(self, message: str, text: str) -> None:
+        super().__init__(message, 400)
+        self.text = text
+
+
 def api_key(variable: str) -> str:
     """Read a key from the environment. One that was pasted, or read from a file, often ends in a newline."""
     key = os.environ.get(variable, "").strip().removeprefix("\ufeff")
@@ -93,6 +101,8 @@ def _received(request: Callable[[], AbstractContextManager[Any]], deadline: floa
                 if time.monotonic() > deadline or len(data) > MOST_BYTES:
                     break
     except openai.APIStatusError as error:
+        if error.code == "json_validate_failed" and isinstance(error.body, dict):
+            raise InvalidReply(str(error), storable(str(error.body.get("failed_generation") or ""))) from None
         raise RequestFailed(str(error), error.status_code, _retry_after_s(error.response.headers)) from None
     except openai.APITimeoutError:
         raise TimeoutError from None

@@ -3,7 +3,6 @@
 import importlib
 import importlib.util
 import json
-import os
 import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -13,12 +12,11 @@ from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveFloat
 
-import tools
-from tools.backends import missing_models, progress
+from tools.backends import missing_models, progress, telemetry, tokens
 from tools.backends.client import Backends, Worker
-from tools.backends.models import Model, Settings, fetch, is_here, resolved
-from tools.backends.service import Service, free_port, request
-from tools.backends.worker import LOAD
+from tools.backends.models import Model, Settings, fetch, is_here, local_stamp, resolved
+from tools.backends.service import Service, free_port, request, sharing_our_code
+from tools.backends.worker import LOAD, SETTINGS_VARIABLE
 from tools.backends.workers.environments import Environment, ensure
 from tools.errors import BackendError
 from tools.storage import cache_folder, digest, write_text
@@ -48,6 +46,7 @@ class Binding(Settings):
         """Raise if weights would be downloaded for an adapter that cannot run. Otherwise its worker finds that out."""
         if self.python or self.environment or "PYTHONPATH" in self.env or all(map(is_here, self.models)):
             return
+        telemetry.switch_off()
         module, _, name = self.adapter.partition(":")
         try:
             packages = getattr(importlib.import_module(module), name).packages
@@ -114,9 +113,13 @@ def _served(binding: Binding) -> Worker | None:
     # The file may outlive its server, whose port may then belong to another process.
     with suppress(OSError, ValueError, KeyError):
         worker = Worker.model_validate_json((cache_folder("serving") / f"{_name(binding)}.json").read_bytes())
-        if json.loads(request(worker.port, "/about", timeout_s=60)[1])["code"] == worker.code:
-            return worker
+        if (token := tokens.known(worker.port)) and _about(worker.port, token)["code"] == worker.code:
+            return worker.model_copy(update={"token": token})
     return None
+
+
+def _about(port: int, token: str) -> dict[str, Any]:
+    return dict(json.loads(request(port, "/about", timeout_s=60, token=token)[1]))
 
 
 def _name(binding: Binding) -> str:
@@ -137,22 +140,14 @@ def _start(
         "slot": slot and str(slot),
         "peak_file": str(binding.peak_file),
     }
-    command = [str(python or sys.executable), "-m", "tools.backends.worker", str(port), json.dumps(settings)]
+    command = [str(python or sys.executable), "-m", "tools.backends.worker", str(port)]
     with ExitStack() as attempt:
-        env, log = (_sharing_our_code(attempt) if python else {}) | binding.env, logs / f"{capability}.log"
+        token, log = attempt.enter_context(tokens.issued(port)), logs / f"{capability}.log"
+        env = binding.env | (sharing_our_code(attempt, binding.env) if python else {})
+        env |= {tokens.VARIABLE: token, SETTINGS_VARIABLE: json.dumps(settings)}
         service = attempt.enter_context(Service(f"the {capability}", command, port, log, RESTARTS, env))
         service.wait_until_ready(120)
-        about = json.loads(request(port, "/about", timeout_s=60)[1])
+        about = _about(port, token) | {"local_weights": local_stamp(*binding.models)}
         stack.enter_context(attempt.pop_all())
     models = [resolved(model, folder) for model, folder in zip(binding.models, folders, strict=True)]
-    return Worker(port=port, models=[*models, *binding.bundled], binding=_name(binding), **own, **about)
-
-
-def _sharing_our_code(stack: ExitStack) -> dict[str, str]:
-    """Return variables that let another environment import `tools`, but no other package from ours."""
-    folder = stack.enter_context(tempfile.TemporaryDirectory())
-    Path(folder, "tools").symlink_to(tools.__path__[0])
-    return {
-        "PYTHONPATH": os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")])),
-        "AGENT_CACHE_DIR": str(cache_folder("")),
-    }
+    return Worker(port=port, token=token, models=[*models, *binding.bundled], binding=_name(binding), **own, **about)
