@@ -14,6 +14,7 @@ from tools.storage import digest, replacing
 MARK = "\u2063"  # marks where the variable text begins
 STRIDE_TOKENS = 256  # A prefix is read in pieces of this length, so that its progress can be shown.
 NO_TASK = -1
+ONE_LETTER = 'root ::= "a"'  # The server draws a token even if none is wanted, and some fail on half a character.
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Prefixes:
         with tqdm(desc="Reading the prompt", total=len(tokens), unit=" tokens", leave=False, disable=None) as bar:
             for start in range(0, len(tokens), STRIDE_TOKENS):
                 so_far = tokens[: start + STRIDE_TOKENS]
-                self._ask("/completion", {"prompt": so_far, "n_predict": 0, "id_slot": slot})
+                self._ask("/completion", {"prompt": so_far, "n_predict": 0, "id_slot": slot, "grammar": ONE_LETTER})
                 bar.update(len(so_far) - start)
 
     def _make_room(self, file: Path) -> None:
