@@ -12,8 +12,9 @@ from agent.budget import Meter
 from agent.plan.steps import CANNOT, Plan, Step
 from agent.trace.events import Inspected, ToolCall
 from agent.validation import explain
-from tools.audio import threads, timemap
+from tools.audio import headroom, threads, timemap
 from tools.audio.clip import Clip
+from tools.audio.levels import gain_to_db, level_db
 from tools.audio.spans import union
 from tools.audio.take import Take
 from tools.backends.client import LONG_S
@@ -21,16 +22,16 @@ from tools.captions import Captioner
 from tools.checks.harm import harmless
 from tools.context import Context
 from tools.edit import Edit
-from tools.edits import channels
 from tools.errors import ToolError, Unavailable
 from tools.inspections import InspectedAudio, inspections
 from tools.registry import offered
-from tools.result import Alternative, Check
+from tools.result import Alternative, Check, Claim
 from tools.scene.locator import Locator
 from tools.scene.workspace import Product, Workspace
 from tools.storage import derive_seed, digest
 
 Returned = TypeVar("Returned")
+UNHEARD_LOSS_DB = 1
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class StepRun:
     captions: tuple[str, str] | None = None  # captions of its footprint, before and after
     unavailable: bool = False  # it needs a model or a sound that this run lacks
     alternatives: frozenset[Alternative] = frozenset()
+    checks_with_room: list[Check] | None = None  # its checks if a later step makes room for its peaks
 
     @property
     def error(self) -> bool:
@@ -117,7 +119,8 @@ class Renderer:
         self._done = done
         if plan.output not in workspace.tracks:
             plan = plan.model_copy(update={"output": plan.steps[-1].writes if workspace.products else "audio1"})
-        return Rendering(plan, runs, workspace, lacking)
+        output = workspace.tracks[plan.output]
+        return Rendering(plan, [_as_delivered(run, output) for run in runs], workspace, lacking)
 
     def inspect(self, rendering: Rendering, name: str, track: str, arguments: dict[str, Any]) -> str:
         """Run an inspection on one track of a rendering, and return its answer."""
@@ -150,7 +153,7 @@ class Renderer:
         started, seed = time.monotonic(), derive_seed(self.context.seed, step.id)
         repairs = step.model_dump(include={"redraws", "other_backend"})
         try:
-            run, inputs = self._edit(step, workspace, replace(self.context, seed=seed, **repairs))
+            run, inputs = self._edit(step, workspace.with_headroom(), replace(self.context, seed=seed, **repairs))
         except (ToolError, ValidationError) as error:
             reason = explain(error) if isinstance(error, ValidationError) else str(error)
             checks = [Check(name="ran", passed=False, evidence=f"{step.tool}: {reason}")]
@@ -174,23 +177,60 @@ class Renderer:
         edit = Edit(
             step.id, Locator(workspace, step.on, take, clock, anchors, listen=context.scene), context, step.scale
         )
-        result = channels.run(tool, edit, step.args)
-        output, sources = result.take.clip, {name: source.clip for name, source in edit.sources.items()}
-
-        def check() -> list[Check]:
-            claims = (*result.claims, *result.listening)
-            return [*(claim(output) for claim in claims), *harmless(result.take, sources)] if self.checking else []
-
-        checks = threads.alongside(lambda: output.sha256, check) if output.is_long else check()
-        changed = output.sha256 != take.clip.sha256
-        evidence = f"{step.tool} changed {'the audio' if changed else 'nothing'}"
-        checks.insert(0, Check(name="changed", passed=changed, evidence=evidence))
-        step, captions = (
-            step.model_copy(update={"anchors": anchors}),
-            _captions(edit, result.take) if self._captions_heard else None,
+        result, sources = tool(edit, step.args), {name: source.clip for name, source in edit.sources.items()}
+        product, made = edit.product(result), result.take.clip
+        product = replace(product, take=headroom.delivered(product.take, self.inputs))
+        heard, summary = product.take.clip, result.summary
+        # A step answers for the limiter only if it raised the peaks itself.
+        is_held = heard is not made and any(
+            headroom.peaks_higher(result.take, s, sources) for s in result.take.footprint
         )
-        run = StepRun(step, result.summary, checks, edit.product(result), captions, alternatives=result.alternatives)
+        if is_held and (held_db := gain_to_db(made.peak / heard.peak)) >= UNHEARD_LOSS_DB:
+            summary += f"; the limiter takes up to {held_db:.1f} dB off its peaks"
+
+        def check() -> list[tuple[Check, Check]]:
+            if not self.checking:
+                return []
+            claims = [_judged(claim, heard if is_held else made, made) for claim in (*result.claims, *result.listening)]
+            return [*claims, *((each, each) for each in harmless(result.take, sources, heard))]
+
+        pairs = threads.alongside(lambda: heard.sha256, check) if heard.is_long else check()
+        changed = made.sha256 != take.clip.sha256 if made is heard else not made.equals(take.clip)
+        evidence = f"{step.tool} changed {'the audio' if changed else 'nothing'}"
+        first = Check(name="changed", passed=changed, evidence=evidence)
+        checks, with_room = ([first, *(pair[side] for pair in pairs)] for side in (0, 1))
+        step, captions = step.model_copy(update={"anchors": anchors}), None
+        if self._captions_heard:
+            captions = _captions(edit, replace(result.take, clip=heard))
+        run = StepRun(step, summary, checks, product, captions, alternatives=result.alternatives)
+        run = run if checks == with_room else replace(run, checks_with_room=with_room)
         return run, [clip.sha256 for clip in sources.values()]
+
+
+def _judged(claim: Claim, heard: Clip, unlimited: Clip) -> tuple[Check, Check]:
+    """Check a claim on the audio as it would be delivered now, and as it would be with room for its peaks."""
+    check = claim(heard)
+    if check.passed is not False or heard is unlimited or not (with_room := claim(unlimited)).passed:
+        return check, check
+    # Nothing is blamed, since a repair that asked for more would make the quiet parts gain more than was asked.
+    evidence = f"{check.evidence}, as the peaks leave no room for more"
+    return Check(name=check.name, passed=False, evidence=evidence), with_room
+
+
+def _as_delivered(run: StepRun, output: Take) -> StepRun:
+    """Clear a step that the limiter held back, if later steps made room for it in the output."""
+    if not (run.product and run.checks_with_room):
+        return run
+    own = run.product.take
+    anchors = [anchor for span in run.product.changed for anchor in timemap.anchors_of(own.pieces, span)]
+    then_db, now_db = (_lost_db(take, anchors) for take in (own, output))
+    return replace(run, checks=run.checks_with_room) if now_db < min(UNHEARD_LOSS_DB, then_db / 2) else run
+
+
+def _lost_db(take: Take, anchors: list[timemap.Anchor]) -> float:
+    """Return how much of the level at the anchors the limiter took."""
+    spans = timemap.spans_of(take.pieces, anchors) or [take.clip.whole]
+    return level_db(take.with_headroom.clip.gathered(spans)) - level_db(take.clip.gathered(spans))
 
 
 def finished(stages: Generator[object, None, Returned]) -> Returned:

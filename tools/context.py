@@ -43,6 +43,7 @@ class Context:
     other_backend: bool = False  # whether a repair has asked for the alternative backend
     # In a replay, this returns a recorded sound by its description and seed.
     recorded_sounds: Callable[[str, int], Clip] | None = None
+    layout: tuple[str, ...] = ()  # the loudspeakers of the input, if its file names them
 
     def draws(self) -> range:
         """Return the numbers of the candidates to ask a generative model for."""

@@ -8,10 +8,9 @@ from typing import Literal
 from tools.audio import splice, timemap
 from tools.audio.ambience import ambience
 from tools.audio.clip import Clip
-from tools.audio.levels import CEILING
 from tools.audio.spans import Span, describe, intersection, overlapping, union
 from tools.audio.splice import Effect
-from tools.audio.take import Take
+from tools.audio.take import Hidden, Take
 from tools.context import Context
 from tools.errors import ToolError
 from tools.media.reading import MAX_SAMPLES
@@ -61,12 +60,15 @@ class Edit:
     def points(self, place: Place, spacing_frames: int = 0) -> list[int]:
         return self.locator.points(place, spacing_frames)
 
-    def drawing_on(self, found: Take, beside_input: bool) -> Take:
-        """Make other audio a source of this step. Audio that the output will hold twice is marked as a copy."""
+    def drawing_on(self, target: Target, found: Take, beside_input: bool) -> Take:
+        """Make the audio that was found for a target a source of this step. What is held twice is marked as a copy."""
         name = f"@{len(self.sources)}"
         take = Take.of(found.clip, name)
         held = [source for key, source in self.sources.items() if beside_input or key != INPUT]
         twice = any(timemap.spans_of(source.pieces, (piece.origin for piece in found.pieces)) for source in held)
+        whole = self.locator.workspace.product(target.step).take if target.step else self.locator.within(target).take
+        if target.part != "removed":
+            found = replace(found, erased=whole.erased, hidden=whole.hidden, allowed_peak=whole.allowed_peak)
         self.sources[name] = found
         return take.copied(f"{self.step_id}{name}") if twice else take
 
@@ -125,7 +127,6 @@ class Edit:
         tail_s: float = 0,
         fade_s: float = splice.FADE_S,
         lag_s: float = 0,
-        ceiling: float = CEILING,
     ) -> Result:
         """Apply an effect that keeps the length. A tail may ring past the end only if the timeline is free.
 
@@ -137,7 +138,7 @@ class Edit:
             take = splice.rung(self.lengthened(end), spans, effect, tail_s)
         else:
             changes = [(span, effect(self.clip[span])) for span in spans]
-            take = splice.overwritten(self.take, changes, fade_s, ceiling)
+            take = splice.overwritten(self.take, changes, fade_s)
         fade = self.clip.to_frames(fade_s)
         cores = [Span(s.start + fade, s.end - fade) if s.frames > 4 * fade else s for s in spans]
         cores = union(Span(s.start, min(s.end + self.clip.to_frames(lag_s), self.clip.frames)) for s in cores)
@@ -152,7 +153,17 @@ class Edit:
         removed, added = (stem and self._traced(stem) for stem in (result.removed, result.added))
         erased = [anchor for source in self.sources.values() for anchor in source.erased]
         erased += [anchor for span in result.erased for anchor in timemap.anchors_of(self.locator.take.pieces, span)]
-        return Product(replace(self._traced(result.take), erased=tuple(erased)), changed, removed, added, result.layers)
+        hidden = [each for source in self.sources.values() for each in source.hidden]
+        for span, words in result.hidden:
+            hidden += [Hidden(piece.origin, words) for piece in timemap.sliced(self.locator.take.pieces, span)]
+        take = replace(
+            self._traced(result.take),
+            erased=tuple(dict.fromkeys(erased)),
+            hidden=tuple(dict.fromkeys(hidden)),
+            promise=result.promise or self.locator.take.promise,
+            allowed_peak=max(result.allowed_peak, *(source.allowed_peak for source in self.sources.values())),
+        )
+        return Product(take, changed, removed, added, result.layers)
 
     def _traced(self, take: Take) -> Take:
         inner = {name: (source.pieces, source.clip.rate_hz) for name, source in self.sources.items()}

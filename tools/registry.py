@@ -12,7 +12,8 @@ from pydantic import BaseModel, create_model
 
 from tools.edit import Edit
 from tools.result import Result
-from tools.scene.target import Strict
+from tools.scene.target import Strict, Target
+from tools.sources import one_channel, targeting
 
 Function = TypeVar("Function", bound=Callable[..., Result])
 Examples = Mapping[str, Mapping[str, Any]]
@@ -51,7 +52,27 @@ class Tool(ToolSpec):
     finds_voice: bool = False  # it is given the mix, since it separates the voice around its target itself
 
     def __call__(self, edit: Edit, arguments: Mapping[str, Any]) -> Result:
-        return self.function(edit, **dict(self.arguments.model_validate(arguments)))
+        """Run the tool. A target's channel is split off first, and then its source is separated if need be."""
+        values = dict(self.arguments.model_validate(arguments))
+        target: Target | None = values.get("target")
+        if target and target.channel:
+            return self._on_channel(edit, target, arguments)
+        if self.by_time or self.finds_voice or not target:
+            return self.function(edit, **values)
+        unwanted = self.erases or values.get("change") == "quieter"
+        return targeting.run(edit, target, lambda own: self.function(own, **values), unwanted, self.name == "remove")
+
+    def _on_channel(self, edit: Edit, target: Target, arguments: Mapping[str, Any]) -> Result:
+        assert target.channel
+        chosen, within = self, target.model_dump(exclude={"channel"}, exclude_none=True)
+        arguments = {key: value for key, value in arguments.items() if key != "target"}
+        if not within and self.name == "extract":
+            return all_tools()["channels"](edit, {"to": f"{target.channel} on both"})
+        if not within and self.name == "remove":
+            chosen, arguments = all_tools()["mute"], {}
+        elif within or self.arguments.model_fields["target"].is_required():
+            arguments = {**arguments, "target": within}
+        return one_channel.run(edit, target.channel, lambda alone: chosen(alone, arguments))
 
 
 _TOOLS: dict[str, Tool] = {}

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from tools.audio.clip import Clip
+from tools.audio.loudness import Promise
 from tools.audio.spans import Span
 from tools.audio.take import Take
 from tools.scene.workspace import Layer
@@ -44,6 +45,9 @@ class Result:
     drops_rest: bool = False  # whether the rest of the mix is dropped, instead of put back with the stem
     alternatives: frozenset[Alternative] = frozenset()  # what a repair could change to get another result
     layers: Mapping[str, Layer] = field(default_factory=dict)  # by the id of the step that added or separated it
+    hidden: Sequence[tuple[Span, str]] = ()  # spans of the input whose speech was hidden, with any words that named it
+    promise: Promise | None = None  # takes the place of any earlier one
+    allowed_peak: float = 0
 
     def offering(self, *alternatives: Alternative) -> "Result":
         return replace(self, alternatives=self.alternatives | set(alternatives))

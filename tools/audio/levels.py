@@ -1,6 +1,7 @@
 """Apply gains, fades and peak limiting."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from tools.audio.spans import Span
 
 CEILING = 10 ** (-1 / 20)  # One decibel of headroom survives resampling and lossy encoders.
 SILENCE_DB = -120.0
+REACH_S = 0.005
 _BLOCK_FRAMES = 1 << 18
 
 
@@ -43,46 +45,30 @@ def window(frames: int, rise: int, fall: int) -> Samples:
     return np.concatenate([ramp(rise), np.ones(frames - rise - fall, np.float32), ramp(fall)[::-1]])
 
 
-def limited(clip: Clip, ceiling: float = CEILING, reach_s: float = 0.005) -> Clip:
-    """Limit peaks to `ceiling`, leaving audio further than twice `reach_s` from such a peak unchanged.
+def _sample_peaks(clip: Clip, span: Span) -> Samples:
+    return np.asarray(np.abs(clip[span].samples).max(0, initial=0))
+
+
+def limited(clip: Clip, ceiling: float = CEILING, peaks: Callable[[Clip, Span], Samples] = _sample_peaks) -> Clip:
+    """Limit peaks to `ceiling`, leaving audio further than twice `REACH_S` from such a peak unchanged.
 
     One gain serves all channels and looks both ways, so the stereo image and the timing stay as they were.
     """
-    if clip.peak <= ceiling:
+    if peaks is _sample_peaks and clip.peak <= ceiling:
         return clip
-    half = max(1, clip.to_frames(reach_s) // 2)
-    if not clip.is_long:
-        return _limited(clip, ceiling, half)
+    from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+    half = max(1, clip.to_frames(REACH_S) // 2)
 
     def block(span: Span) -> Samples:
         around = span.widened(4 * half + 1, clip.frames)
-        part = clip[around]
-        return (part if part.peak <= ceiling else _limited(part, ceiling, half))[span.shifted(-around.start)].samples
+        cut = 1 - ceiling / np.maximum(peaks(clip, around), ceiling, dtype=np.float64)
+        if not cut.any():
+            return clip[span].samples
+        cut = uniform_filter1d(uniform_filter1d(maximum_filter1d(cut, 4 * half + 1), 2 * half + 1), 2 * half + 1)
+        return np.asarray(clip[span].samples * (1 - cut[slice(*span.shifted(-around.start))]).astype(np.float32))
 
     return clip.remade(block, _BLOCK_FRAMES)
-
-
-def _limited(clip: Clip, ceiling: float, half: int) -> Clip:
-    from scipy.ndimage import maximum_filter1d, uniform_filter1d
-
-    cut = 1 - ceiling / np.maximum(np.abs(clip.samples).max(0), ceiling, dtype=np.float64)
-    cut = uniform_filter1d(uniform_filter1d(maximum_filter1d(cut, 4 * half + 1), 2 * half + 1), 2 * half + 1)
-    return clip.holding(clip.samples * (1 - cut).astype(np.float32))
-
-
-def made_louder(clip: Clip, db: float) -> Clip:
-    """Raise the level by `db`, driving the limiter up to 12 dB harder to make up for what it takes away."""
-    louder = amplified(clip, db)
-    if db <= 0 or louder.peak <= CEILING:
-        return louder
-    wanted_db, drive_db = level_db(louder), 0.0
-    for _ in range(8):
-        result = limited(amplified(louder, drive_db) if drive_db else louder, reach_s=0.003)
-        missing_db = wanted_db - level_db(result)
-        if missing_db < 0.2 or drive_db == 12:
-            break
-        drive_db = min(12, drive_db + 1.5 * missing_db)
-    return result
 
 
 def matched(clip: Clip, like: Clip) -> Clip:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tools.audio import timemap
 from tools.audio.clip import Clip
-from tools.audio.levels import limited, ramp, window
+from tools.audio.levels import ramp, window
 from tools.audio.spans import Span, union
 from tools.audio.take import Take
 from tools.errors import ToolError
@@ -19,7 +19,6 @@ def crossfaded(left: Take, right: Take, frames: int) -> Take:
     start = left.clip.frames - frames
     tail, head, rise = left[Span(start, left.clip.frames)], right[Span(0, frames)], np.sqrt(ramp(frames))
     blend = tail.clip.holding(tail.clip.samples * rise[::-1] + head.clip.samples * rise)
-    blend = limited(blend, max(0.9, tail.clip.peak, head.clip.peak))
     clip = Clip.joined([left.clip[Span(0, start)], blend, right.clip[Span(frames, right.clip.frames)]])
     footprint = union([*left.footprint, Span(start, start + frames), *(s.shifted(start) for s in right.footprint)])
     return Take(clip, left.pieces + timemap.shifted(right.pieces, start), tuple(footprint))

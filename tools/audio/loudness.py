@@ -1,61 +1,106 @@
-"""Bring audio to a loudness under a true-peak ceiling."""
+"""Bring audio to a loudness under a true-peak ceiling, and say what a finished file must then satisfy."""
 
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import soxr
 
 from tools.audio.clip import Clip, Samples
-from tools.audio.levels import amplified, db_to_gain, gain_to_db, limited
-from tools.audio.measures import loudness
-from tools.audio.spans import Span
+from tools.audio.levels import amplified, db_to_gain, gain_to_db, level_db, limited
+from tools.audio.measures import Loudness, loudness
+from tools.audio.spans import Span, tiles
 
-Standard = Literal["podcast", "streaming", "EBU R128", "audiobook"]
-# Each has a loudness in LUFS and a ceiling in dBTP. Audiobook shops ask for -23 to -18 dB RMS, which -20 LUFS lies in.
-STANDARDS: dict[Standard, tuple[float, float]] = {
-    "podcast": (-16, -1),
-    "streaming": (-14, -1),
-    "EBU R128": (-23, -1),
-    "audiobook": (-20, -3),
-}
-CEILING_DB, TOLERANCE_LU = -1, 0.5
+CEILING_DB = -1
+TOLERANCES = {"LUFS": 0.5, "dB RMS": 2.5}
 MARGIN_DB = 0.2  # Meters differ by about this much in the peaks that they find between samples.
 MOST_DRIVE_DB = 12
-_OVERSAMPLING, _BLOCK_FRAMES = 4, 1 << 18
+_OVERSAMPLING, _BLOCK_FRAMES, _RINGING_FRAMES = 4, 1 << 18, 256
 
 
-def wanted(standard: Standard | None, lufs: float | None, peak_db: float | None) -> tuple[float | None, float | None]:
-    """Return the loudness and the ceiling that are asked for. A stated figure goes before that of the standard."""
-    usual_lufs, usual_peak_db = STANDARDS[standard] if standard else (None, None)
-    return usual_lufs if lufs is None else lufs, usual_peak_db if peak_db is None else peak_db
+@dataclass(frozen=True)
+class Promise:
+    """A promise is what the written file must satisfy. `layout` names the loudspeakers, if they are known."""
+
+    level: Loudness | None = None
+    true_peak_db: float | None = None
+    least_kbps: int | None = None  # for a lossy format
+    layout: tuple[str, ...] = ()
+
+    def measured(self, clip: Clip) -> Loudness:
+        """Return the clip's level, in the unit of the promised one."""
+        if self.level and self.level.unit == "dB RMS":
+            return Loudness(level_db(clip), "dB RMS")
+        return loudness(clip, self.layout)
+
+    def allows_level(self, value: float) -> bool:
+        return not self.level or abs(value - self.level.value) <= TOLERANCES[self.level.unit]
+
+    def allows_peak(self, true_db: float) -> bool:
+        return self.true_peak_db is None or true_db <= self.true_peak_db + 0.05
+
+    def as_kept_by(self, clip: Clip) -> "Promise":
+        """Return the promise without the parts that the clip breaks."""
+        kept = self
+        if self.level and not self.allows_level(self.measured(clip).value):
+            kept = replace(kept, level=None)
+        if self.true_peak_db is not None and not self.allows_peak(true_peak_db(clip)):
+            kept = replace(kept, true_peak_db=None)
+        return kept
+
+
+Standard = Literal["podcast", "streaming", "EBU R128", "audiobook"]
+STANDARDS: dict[Standard, Promise] = {
+    "podcast": Promise(Loudness(-16, "LUFS"), -1),
+    "streaming": Promise(Loudness(-14, "LUFS"), -1),
+    "EBU R128": Promise(Loudness(-23, "LUFS"), -1),
+    "audiobook": Promise(Loudness(-20.5, "dB RMS"), -3, 192),  # ACX asks for -23 to -18 dB RMS.
+}
+
+
+def promised(
+    standard: Standard | None, lufs: float | None, peak_db: float | None, layout: tuple[str, ...] = ()
+) -> Promise:
+    """Return what is asked for. A stated figure goes before that of the standard."""
+    usual = STANDARDS[standard] if standard else Promise(true_peak_db=CEILING_DB)
+    level = usual.level if lufs is None else Loudness(lufs, "LUFS")
+    return Promise(level, usual.true_peak_db if peak_db is None else peak_db, usual.least_kbps, layout)
+
+
+def wanted(
+    standard: Standard | None, lufs: float | None, peak_db: float | None
+) -> tuple[Loudness | float | None, float | None]:
+    promise = promised(standard, lufs, peak_db)
+    return promise.level, promise.true_peak_db if standard else peak_db
 
 
 def true_peak_db(clip: Clip) -> float:
-    return gain_to_db(float(_true_peaks(clip).max(initial=0)))
+    spans = tiles(clip.whole, _BLOCK_FRAMES)
+    return gain_to_db(max((float(_true_peaks(clip, span).max()) for span in spans), default=0))
 
 
-def brought_to(clip: Clip, lufs: float, ceiling_db: float) -> Clip:
+def held_under(clip: Clip, ceiling_db: float) -> Clip:
+    """Limit the true peaks, which lie between the samples and can be higher than any of them."""
+    return limited(clip, db_to_gain(ceiling_db - MARGIN_DB), _true_peaks)
+
+
+def brought_to(clip: Clip, promise: Promise) -> Clip:
     """Apply one gain, and limit the true peaks. The gain is raised to make up for what the limiter takes."""
-    # The peaks go through the limiter as one more channel, so that they set the gain for all.
-    with_peaks = clip.holding(np.vstack([clip.samples, _true_peaks(clip)]))
-    gain_db = plain_db = lufs - loudness(clip).value
+    assert promise.level and promise.true_peak_db is not None
+    gain_db = plain_db = promise.level.value - promise.measured(clip).value
     for _ in range(8):
-        louder = limited(amplified(with_peaks, gain_db), db_to_gain(ceiling_db - MARGIN_DB))
-        result = clip.holding(louder.samples[:-1])
-        missing_db = lufs - loudness(result).value
+        result = held_under(amplified(clip, gain_db), promise.true_peak_db)
+        missing_db = promise.level.value - promise.measured(result).value
         if abs(missing_db) < 0.1 or gain_db >= plain_db + MOST_DRIVE_DB:
             break
         gain_db = min(plain_db + MOST_DRIVE_DB, gain_db + 1.3 * missing_db)
     return result
 
 
-def _true_peaks(clip: Clip) -> Samples:
-    """Return the highest value that any channel reaches from each frame to the next."""
-    found = [np.zeros(0, np.float32)]
-    for start in range(0, clip.frames, _BLOCK_FRAMES):
-        own = Span(start, min(start + _BLOCK_FRAMES, clip.frames))
-        around = own.widened(256, clip.frames)
-        fine = np.abs(soxr.resample(np.ascontiguousarray(clip[around].samples.T), 1, _OVERSAMPLING)).max(1)
-        peaks = np.maximum.reduce([fine[n::_OVERSAMPLING] for n in range(_OVERSAMPLING)])
-        found.append(np.maximum(peaks[slice(*own.shifted(-around.start))], np.abs(clip[own].samples).max(0)))
-    return np.concatenate(found)
+def _true_peaks(clip: Clip, span: Span) -> Samples:
+    """Return the highest value that any channel reaches from each frame of the span to the next."""
+    around = span.widened(_RINGING_FRAMES, clip.frames)
+    fine = np.abs(soxr.resample(np.ascontiguousarray(clip[around].samples.T), 1, _OVERSAMPLING))
+    fine = np.maximum.reduce(list(fine.T))
+    peaks = np.maximum.reduce([fine[n::_OVERSAMPLING] for n in range(_OVERSAMPLING)])
+    return np.asarray(np.maximum(peaks[slice(*span.shifted(-around.start))], np.abs(clip[span].samples).max(0)))

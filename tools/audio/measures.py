@@ -1,6 +1,7 @@
 """Measure a clip without using a model."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from tools.audio.spans import Span, complement, intersection, runs, touching, un
 HOP_S = 0.01
 _BLOCK_HOPS = 500
 _SPECTRUM_S, _BLOCK_WINDOWS = 0.128, 32
+# These are the loudspeakers of a file that names none, after the front left and right.
+_USUAL_SPEAKERS = {4: "BL BR", 5: "FC BL BR", 6: "FC LFE BL BR", 7: "FC LFE BC SL SR", 8: "FC LFE BL BR SL SR"}
 
 
 class Loudness(NamedTuple):
@@ -20,18 +23,40 @@ class Loudness(NamedTuple):
     unit: Literal["LUFS", "dB RMS"]
 
 
-def loudness(clip: Clip) -> Loudness:
+def loudness(clip: Clip, layout: Sequence[str] = ()) -> Loudness:
     """Return the BS.1770 loudness where that is defined, and otherwise the RMS level.
 
-    BS.1770 needs over 400 ms of audio that is not silent, a rate of 4 kHz or more, and five channels at most.
+    BS.1770 needs over 400 ms of audio that is not silent, and a rate of 4 kHz or more. `layout` names the loudspeakers.
     """
-    import pyloudnorm
-
-    if clip.duration_s > 0.4 and clip.channels <= 5 and clip.rate_hz >= 4000:
-        lufs = float(pyloudnorm.Meter(clip.rate_hz).integrated_loudness(clip.samples.T))
-        if math.isfinite(lufs):
-            return Loudness(lufs, "LUFS")
+    if clip.duration_s > 0.4 and clip.rate_hz >= 4000:
+        tenths = _channel_weights(clip.channels, layout) @ _k_weighted_powers(clip)
+        blocks = np.convolve(tenths, np.full(4, 0.25), "valid") * 10**-0.0691
+        if (blocks := blocks[blocks > 1e-7]).size:  # The gates lie at -70 LUFS, and 10 LU under what passes that.
+            return Loudness(10 * math.log10(blocks[blocks > blocks.mean() / 10].mean()), "LUFS")
     return Loudness(level_db(clip), "dB RMS")
+
+
+def _channel_weights(channels: int, layout: Sequence[str]) -> Samples:
+    """The LFE does not count, and the pair at the listener's sides counts 1.5 dB more."""
+    if len(layout) != channels:
+        layout = ["FL", "FR", *_USUAL_SPEAKERS[channels].split()] if channels in _USUAL_SPEAKERS else [""] * channels
+    sides = ("SL", "SR") if "SL" in layout else ("BL", "BR")
+    return np.array([0 if name == "LFE" else 1.41 if name in sides else 1 for name in layout], float)
+
+
+def _k_weighted_powers(clip: Clip) -> Samples:
+    """Return each channel's power in each tenth of a second. pyloudnorm's meter takes five channels, all in memory."""
+    from pyloudnorm import IIRfilter
+    from scipy.signal import sosfilt
+
+    shelf = IIRfilter(3.99984385397, 0.7071752369554193, 1681.9744509555319, clip.rate_hz, "high_shelf_DeMan")
+    high_pass = IIRfilter(0, 0.5003270373253953, 38.13547087613982, clip.rate_hz, "high_pass_DeMan")
+    sections, state = [[*each.b, *each.a] for each in (shelf, high_pass)], np.zeros((2, clip.channels, 2))
+    hop, powers = clip.rate_hz // 10, []
+    for block in clip[Span(0, clip.frames // hop * hop)].blocks(50 * hop):
+        weighted, state = sosfilt(sections, block.samples, zi=state)
+        powers.append(np.square(weighted).reshape(clip.channels, -1, hop).mean(2))
+    return np.hstack(powers)
 
 
 def envelope_db(clip: Clip, hop_s: float = HOP_S) -> Samples:

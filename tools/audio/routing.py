@@ -37,5 +37,4 @@ def routed(clip: Clip, to: Routing) -> Clip:
     if min(left_db, right_db) < -80:
         raise ToolError("one channel is silent; put the other on both instead")
     gain = db_to_gain((right_db - left_db) / 2)
-    samples = clip.samples * np.array([[gain], [1 / gain]], np.float32)
-    return clip.holding(samples / max(1, np.abs(samples).max() / max(clip.peak, 0.89)))
+    return clip.holding(clip.samples * np.array([[gain], [1 / gain]], np.float32))

@@ -9,7 +9,7 @@ import numpy as np
 from tools.audio import timemap
 from tools.audio.clip import Clip, Samples
 from tools.audio.copy_on_write import CopyOnWrite
-from tools.audio.levels import CEILING, limited, ramp, window
+from tools.audio.levels import ramp, window
 from tools.audio.spans import Span, complement, hull, intersection, tiles, touching, union
 from tools.audio.take import Take
 
@@ -109,19 +109,14 @@ def replaced(take: Take, changes: Sequence[tuple[Span, Take]]) -> tuple[Take, li
     return join([*parts, take[Span(read, take.clip.frames)]]), places
 
 
-def overwritten(
-    take: Take,
-    changes: Sequence[tuple[Span, Clip]],
-    fade_s: float = FADE_S,
-    ceiling: float = CEILING,
-) -> Take:
+def overwritten(take: Take, changes: Sequence[tuple[Span, Clip]], fade_s: float = FADE_S) -> Take:
     """Overwrite each span with a clip of the same length, crossfading inside the span."""
     clip, spans, fade = take.clip, [span for span, _ in changes], take.clip.to_frames(fade_s)
     small = []
     for span, new in changes:
         old, edge = take.clip[span], min(fade, span.frames // 2)
         rise, fall = ramp(edge * (span.start > 0)), ramp(edge * (span.end < clip.frames))[::-1]
-        change = _Change(old, _within_headroom(new, old, ceiling), rise, fall)
+        change = _Change(old, new, rise, fall)
         if old.is_large and len(touching(spans, [span])) == 1:  # A draft would hold all of it in memory.
             may_share = new.channels == old.channels and not change.new.fills_memory
             inside = change.parts() if may_share else [old.remade(change.applied)]
@@ -190,8 +185,3 @@ def rung(take: Take, spans: Sequence[Span], effect: Effect, tail_s: float) -> Ta
         change = (effect(dry).samples - dry.samples) * window(dry.frames, 0, dry.to_frames(TAIL_FADE_S))
         layers.append((span.start, Take(dry.holding(change), ())))
     return overlaid(take, layers)
-
-
-def _within_headroom(new: Clip, old: Clip, ceiling: float) -> Clip:
-    """Limit the new audio only if it peaks above both the ceiling and the old audio."""
-    return limited(new, ceiling) if new.peak > ceiling and new.peak > old.peak else new

@@ -6,7 +6,7 @@ import numpy as np
 
 from tools.audio import scratch, threads
 from tools.audio.clip import Clip, Samples
-from tools.audio.levels import CEILING, limited, matched, ramp
+from tools.audio.levels import matched, ramp
 from tools.audio.measures import envelope_db
 from tools.audio.spans import Span
 
@@ -25,7 +25,7 @@ def stretched(clip: Clip, frames: int, semitones: float = 0, keep_formants: bool
     padded = np.pad(clip.samples, ((0, 0), (run_up, run_up)))
     samples = pedalboard.time_stretch(padded, clip.rate_hz, factor, semitones, preserve_formants=keep_formants)
     start = round(run_up / factor)
-    return _at_level_of(clip, clip.holding(samples)[Span(start, start + frames)].fitted(frames))
+    return matched(clip.holding(samples)[Span(start, start + frames)].fitted(frames), clip)
 
 
 def stretched_in_sections(clip: Clip, frames: int) -> Clip:
@@ -52,7 +52,7 @@ def stretched_in_sections(clip: Clip, frames: int) -> Clip:
             samples[:, :seam] = tail + (samples[:, :seam] - tail) * ramp(seam)
         store.put(span.start, samples[:, : span.frames])
         tail = samples[:, span.frames : span.frames + seam]
-    return _at_level_of(clip, clip.holding(store.finished()))
+    return matched(clip.holding(store.finished()), clip)
 
 
 def _quiet_places(clip: Clip, spacing_s: float) -> list[int]:
@@ -68,8 +68,3 @@ def _best_fit(tail: Samples, head: Samples) -> int:
     windows = np.lib.stride_tricks.sliding_window_view(head, tail.shape[1], 1)
     alike, power = np.einsum("cwt,ct->w", windows, tail), np.einsum("cwt,cwt->w", windows, windows)
     return int(np.argmax(alike / np.sqrt(power + 1e-12))) if alike.any() else windows.shape[1] // 2
-
-
-def _at_level_of(old: Clip, new: Clip) -> Clip:
-    new = matched(new, old)
-    return limited(new) if new.peak > max(CEILING, old.peak) else new

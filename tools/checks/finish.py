@@ -8,6 +8,8 @@ from tools.audio import bed, blemishes, hum, loudness, measures
 from tools.audio.clip import Clip
 from tools.audio.filters import band_passed
 from tools.audio.levels import gain_to_db, level_db
+from tools.audio.loudness import Promise
+from tools.audio.measures import Loudness
 from tools.audio.spans import Span
 from tools.result import Check
 from tools.scene import faults, pauses
@@ -98,14 +100,21 @@ def levelled(scene: Scene, follow: Follow) -> list[Check]:
     ]
 
 
-def as_loud(clip: Clip, lufs: float | None, peak_db: float | None) -> Check:
-    """Check a loudness under a true-peak ceiling or, with no loudness, the level of the highest sample."""
-    if lufs is None:
-        assert peak_db is not None
-        now_db = gain_to_db(clip.peak)
-        return Check(name="loudness", passed=abs(now_db - peak_db) <= 0.3, evidence=f"it peaks at {now_db:.1f} dB")
-    (value, unit), true_db = measures.loudness(clip), loudness.true_peak_db(clip)
-    passed = abs(value - lufs) <= loudness.TOLERANCE_LU and true_db <= (peak_db or 0) + 0.05
+def as_loud(clip: Clip, level: Loudness | float | None, peak_db: float | None) -> Check:
+    """Check a level under a true-peak ceiling or, with no level, that of the highest sample."""
+    if level is None:
+        return peaks_at(clip, peak_db or 0)
+    return keeps(clip, Promise(level if isinstance(level, Loudness) else Loudness(level, "LUFS"), peak_db or 0))
+
+
+def peaks_at(clip: Clip, peak_db: float) -> Check:
+    now_db = gain_to_db(clip.peak)
+    return Check(name="loudness", passed=abs(now_db - peak_db) <= 0.3, evidence=f"it peaks at {now_db:.1f} dB")
+
+
+def keeps(clip: Clip, promise: Promise) -> Check:
+    (value, unit), true_db = promise.measured(clip), loudness.true_peak_db(clip)
+    passed = promise.allows_level(value) and promise.allows_peak(true_db)
     return Check(name="loudness", passed=passed, evidence=f"it is at {value:.1f} {unit}, and {true_db:.1f} dBTP")
 
 

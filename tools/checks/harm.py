@@ -1,6 +1,7 @@
 """Every step must pass these checks that it harmed nothing."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,8 +15,10 @@ NEIGHBOURHOOD_S = 0.015
 HARMS = ("rest untouched", "no clipping", "no clicks")
 
 
-def harmless(take: Take, sources: Mapping[str, Clip]) -> list[Check]:
-    return [_untouched(take, sources), _unclipped(take, sources), _seamless(take, sources)]
+def harmless(take: Take, sources: Mapping[str, Clip], heard: Clip | None = None) -> list[Check]:
+    """`heard` is the take's audio with its peaks limited, if that differs."""
+    delivered = replace(take, clip=heard or take.clip)
+    return [_untouched(take, sources), _unclipped(delivered, sources), _seamless(delivered, sources)]
 
 
 def _untouched(take: Take, sources: Mapping[str, Clip]) -> Check:

@@ -24,6 +24,7 @@ from tools.result import Check, Claim, Result
 from tools.scene.edges import Edges
 from tools.scene.listing import quoted
 from tools.scene.target import Place, Target, Text
+from tools.sources.overlaps import hiding
 from tools.text.descriptions import is_bed
 
 OVER_SPEECH_DB, BEHIND_DB = -2, 3
@@ -131,9 +132,8 @@ def replace_sound(edit: Edit, target: Target, new: Text) -> Result:
     summary = f"replaced {edit.named(target, spans)} with {quoted(new)} ({found.origin})"
     held = [old_is_gone, _is_it(edit, found, emptied.clip, layers, new)]
     result = Result(take, summary, held, places, splice.isolated(edit.take, union(spans)), layers[0][1], union(spans))
-    return replace(result, listening=ListeningChecks(edit, target, spans, take).others_remain()).offering(
-        *found.alternatives
-    )
+    listening = ListeningChecks(edit, target, spans, take).others_remain()
+    return replace(result, listening=listening, hidden=hiding(target, spans)).offering(*found.alternatives)
 
 
 def _base_db(clip: Clip) -> float:

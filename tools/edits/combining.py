@@ -191,7 +191,7 @@ def _untapered(edit: Edit, parts: Sequence[Target]) -> list[Take]:
             continue
         opens = number == 0 and spans[0].start > 0
         closes = number == len(parts) - 1 and spans[0].end < within.take.clip.frames
-        takes.append(edit.drawing_on(splice.tapered(within.take[spans[0]], opens, closes), beside_input=False))
+        takes.append(edit.drawing_on(part, splice.tapered(within.take[spans[0]], opens, closes), beside_input=False))
     return takes
 
 

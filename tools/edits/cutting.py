@@ -18,6 +18,7 @@ from tools.result import Check, Result
 from tools.scene import pauses
 from tools.scene.scene import Scene
 from tools.scene.target import Place, Target
+from tools.sources.overlaps import hiding
 
 BREATHING_S = 0.15  # This much of a pause stays beside each phrase.
 
@@ -46,7 +47,8 @@ def trim(edit: Edit, keep: Target | None = None, drop: Target | None = None) -> 
         raise ToolError("trim needs keep or drop")
     kept = intersection(union(edit.spans(keep)), complement(edit.spans(drop) if drop else [], edit.clip.frames))
     result = _keeping(edit, kept, f"trimmed: kept {edit.where(kept)}")
-    return replace(result, changed=[result.take.clip.whole])
+    hidden = hiding(drop, edit.spans(drop)) if drop and drop.listens else []
+    return replace(result, changed=[result.take.clip.whole], hidden=hidden)
 
 
 @tool(
@@ -63,7 +65,8 @@ def trim(edit: Edit, keep: Target | None = None, drop: Target | None = None) -> 
 def cut(edit: Edit, target: Target) -> Result:
     """Delete a stretch of time and close the gap."""
     spans = union(edit.spans(target))
-    return _keeping(edit, complement(spans, edit.clip.frames), f"cut out: {edit.where(spans)}")
+    result = _keeping(edit, complement(spans, edit.clip.frames), f"cut out: {edit.where(spans)}")
+    return replace(result, hidden=hiding(target, spans) if target.listens else [])
 
 
 @tool(

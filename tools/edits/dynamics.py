@@ -1,5 +1,6 @@
 """These tools change loudness and dynamic range."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Annotated
@@ -10,7 +11,9 @@ from pydantic import Field
 from tools.audio import loudness, measures
 from tools.audio.clip import Clip
 from tools.audio.filters import through
-from tools.audio.levels import CEILING, amplified, gain_to_db, level_db, limited, made_louder, matched
+from tools.audio.levels import amplified, gain_to_db, level_db, limited, matched
+from tools.audio.loudness import Promise
+from tools.audio.measures import Loudness
 from tools.audio.spans import Span, union
 from tools.checks import finish
 from tools.edit import Edit, Strength
@@ -41,50 +44,37 @@ def normalise(
 
     Beside a loudness, peak_db is a ceiling for the true peak. Alone, it is the level of the highest sample.
     """
-    lufs, peak_db = loudness.wanted(standard, lufs, peak_db)
-    if peak_db is None or lufs is not None or like:
-        if like:
-            lufs = measures.loudness(material(edit, like).clip).value
-        spans = union(edit.spans(target))
-        if level_db(edit.clip.gathered(spans)) >= -90:
-            lufs = edit.defaults.loudness_lufs if lufs is None else lufs
-            return _at_loudness(edit, spans, lufs, loudness.CEILING_DB if peak_db is None else peak_db)
-    if peak_db is not None:
-        wanted = peak_db
-    elif like:
-        wanted = measures.loudness(material(edit, like).clip).value
-    else:
-        wanted = edit.defaults.loudness_lufs if lufs is None else lufs
-
-    def measure(clip: Clip) -> tuple[float, str]:
-        return (gain_to_db(clip.peak), "dB peak") if peak_db is not None else measures.loudness(clip)
-
     spans = union(edit.spans(target))
-    now, unit = measure(edit.clip.gathered(spans))
-    silent = now < -90
-    gain_db = 0 if silent else wanted - now
-
-    def compare(_: Clip, after: Clip) -> Check:
-        value, unit = measure(after)
-        evidence = "the target is silent" if silent else f"it is at {value:.1f} {unit}, and should be at {wanted:.1f}"
-        return Check(name="loudness", passed=None if silent else abs(value - wanted) <= 1, evidence=evidence)
-
-    def effect(clip: Clip) -> Clip:
-        return made_louder(clip, gain_db) if peak_db is None else amplified(clip, gain_db)
-
-    summary = f"normalised from {now:.1f} to {wanted:.1f} {unit}"
-    return edit.process(spans, effect, compare, summary, ceiling=CEILING if peak_db is None else 1)
-
-
-def _at_loudness(edit: Edit, spans: list[Span], lufs: float, ceiling_db: float) -> Result:
     old = edit.clip.gathered(spans)
-    new, (now, unit) = loudness.brought_to(old, lufs, ceiling_db), measures.loudness(old)
+    if level_db(old) < -90:
+        silent = Check(name="loudness", passed=None, evidence="the target is silent")
+        return Result(edit.take, "left the silence as it is", [lambda _: silent])
+    if like:
+        lufs = measures.loudness(material(edit, like).clip, edit.context.layout).value
+    if standard or lufs is not None or peak_db is None:
+        promise = promised(edit, standard, lufs, peak_db)
+        new, (now, unit) = loudness.brought_to(old, promise), promise.measured(old)
+        reached = f"{promise.measured(new).value:.1f} {unit}, under {promise.true_peak_db:g} dBTP"
+        summary = f"normalised from {now:.1f} to {reached}"
+        claim = partial(finish.keeps, promise=promise)
+    else:
+        promise = replace(edit.locator.take.promise, level=None, true_peak_db=None)
+        new = amplified(old, peak_db - gain_to_db(old.peak))
+        summary = f"normalised from {gain_to_db(old.peak):.1f} to {peak_db:.1f} dB peak"
+        claim = partial(finish.peaks_at, peak_db=peak_db)
     edges = list(accumulate((span.frames for span in spans), initial=0))
     parts = iter(new[Span(*each)] for each in pairwise(edges))
-    summary = f"normalised from {now:.1f} to {lufs:.1f} {unit}, under {ceiling_db:g} dBTP"
-    return edit.process(
-        spans, lambda _: next(parts), lambda _, after: finish.as_loud(after, lufs, ceiling_db), summary, ceiling=1
-    )
+    result = edit.process(spans, lambda _: next(parts), lambda _, after: claim(after), summary)
+    is_whole = spans == [edit.clip.whole] and not edit.separated
+    return replace(result, promise=promise if is_whole else None, allowed_peak=new.peak)
+
+
+def promised(edit: Edit, standard: loudness.Standard | None, lufs: float | None, peak_db: float | None) -> Promise:
+    """Return the step's promise, which keeps the bit rate of an earlier one unless it names another standard."""
+    if standard:
+        return loudness.promised(standard, lufs, peak_db, edit.context.layout)
+    promise = loudness.promised(None, edit.defaults.loudness_lufs if lufs is None else lufs, peak_db, edit.context.layout)
+    return replace(promise, least_kbps=edit.locator.take.promise.least_kbps)
 
 
 @tool(

@@ -9,13 +9,14 @@ from pydantic import Field
 
 from tools.audio import bed, blemishes, hum, loudness, measures, mending, splice
 from tools.audio.clip import Clip
-from tools.audio.levels import amplified, db_to_gain, limited
+from tools.audio.levels import amplified, db_to_gain
 from tools.audio.spans import Span, complement, intersection
 from tools.audio.take import Take
 from tools.backends.capabilities import VOICE_DETECTOR
 from tools.checks import finish, measured
 from tools.edit import Edit
 from tools.edits.cutting import long_pauses
+from tools.edits.dynamics import promised
 from tools.errors import ToolError
 from tools.registry import tool
 from tools.result import Check, Claim, Result
@@ -96,11 +97,11 @@ def polish(
     if gone := long_pauses(scene, LONG_PAUSE_S):
         take = splice.kept(take, complement(gone, edit.clip.frames))
         done.append(f"shortened {len(gone)} pauses")
-    wanted_lufs, ceiling_db = loudness.wanted(standard, lufs, None)
-    assert wanted_lufs is not None and ceiling_db is not None
-    take = take.holding(loudness.brought_to(take.clip, wanted_lufs, ceiling_db).samples)
-    claims.append(lambda output: finish.as_loud(output, wanted_lufs, ceiling_db))
-    return Result(take, ", ".join([*done, f"brought it to {wanted_lufs:g} LUFS"]), claims)
+    promise = promised(edit, standard, lufs, None)
+    take = take.holding(loudness.brought_to(take.clip, promise).samples)
+    claims.append(lambda output: finish.keeps(output, promise))
+    level, unit = promise.measured(take.clip)
+    return Result(take, ", ".join([*done, f"brought it to {level:.1f} {unit}"]), claims, promise=promise)
 
 
 def _settled(check: Check) -> Claim:
@@ -194,5 +195,4 @@ def _levelled(clip: Clip, scene: Scene) -> Clip:
             gains_db |= {s: float(np.clip(gains_db[s] + missing_db, -MOST_GAIN_DB, MOST_GAIN_DB)) for s in own}
     gains = np.repeat([db_to_gain(gains_db[span]) - 1 for span in spans], 2)
     curve = np.interp(np.arange(clip.frames), np.ravel(held), gains).astype(np.float32)
-    result = clip.holding(clip.samples + curve * voice.samples)
-    return limited(result, max(0.89, clip.peak))
+    return clip.holding(clip.samples + curve * voice.samples)

@@ -60,7 +60,7 @@ def restore(edit: Edit, fault: Damage | None = None, target: Target | None = Non
         if flags.mean() > HEAVY and _editor_mends(edit, "clipping"):
             take, drawn = _regenerated(edit, take, spans, "clipping"), True
         else:
-            take = splice.overwritten(take, list(_declipped(take.clip, flags, spans)), ceiling=0.98)
+            take = splice.overwritten(take, list(_declipped(take.clip, flags, spans)))
         claims, done = [*claims, _unclipped(edit.clip, flags, spans)], [*done, f"{flags.sum()} clipped samples"]
     mendable = edit.context.backends.has(BANDWIDTH_EXTENDER) or _editor_mends(edit, "bandwidth")
     if fault == "bandwidth" and not mendable:

@@ -18,6 +18,7 @@ from tools.errors import ToolError
 from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.target import Target
+from tools.sources.overlaps import hiding
 
 BLEEP_HZ = 1000
 EDGE_S = 0.01
@@ -76,6 +77,7 @@ def remove(edit: Edit, target: Target, close_gap: bool | None = None) -> Result:
         splice.isolated(edit.take, spans),
         erased=spans,
         listening=listening,
+        hidden=hiding(target, spans),
     )
 
 
@@ -113,6 +115,7 @@ def extract(edit: Edit, target: Target, as_clip: bool | None = None) -> Result:
         held += [] if edit.separated else [_replaced(edit.clip, rest)]
     removed = splice.isolated(edit.take, rest) if rest else None
     result = Result(take, f"kept only {edit.named(target, spans)}", held, changed or [take.clip.whole], removed)
+    result = replace(result, hidden=hiding(None, rest))
     return replace(result, erased=rest, listening=ListeningChecks(edit, target, spans, take).alone(), drops_rest=True)
 
 
@@ -144,6 +147,7 @@ def bleep(edit: Edit, target: Target, sound: Literal["tone", "noise"] | None = N
         return Check(name="covered", passed=alike > 0.9, evidence=f"the output is {alike:.0%} like the beep alone")
 
     result = Result(take, f"bleeped {edit.named(target, spans)}", [claim], spans, splice.isolated(edit.take, spans))
+    result = replace(result, hidden=hiding(target, spans))
     return replace(result, erased=spans, listening=ListeningChecks(edit, target, spans, take).gone())
 
 

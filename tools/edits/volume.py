@@ -8,7 +8,7 @@ from pydantic import Field
 
 from tools.audio import amounts, measures
 from tools.audio.clip import Clip
-from tools.audio.levels import level_db, made_louder
+from tools.audio.levels import amplified, level_db
 from tools.audio.spans import Span, intersection, union
 from tools.audio.splice import FADE_S, isolated, overwritten
 from tools.checks.listening import ListeningChecks
@@ -17,10 +17,12 @@ from tools.errors import ToolError
 from tools.registry import tool
 from tools.result import Check, Result
 from tools.scene.target import Target
+from tools.sources.overlaps import has_words, hiding
 from tools.sources.targeting import material
 
 DUCKING_S = 0.15
 PLAINLY_DB = 3
+HIDING_DB = 40  # Speech that is turned down this far is as good as muted.
 AUDIBLE_DB = 12  # After a larger change, part of the audio may rightly be too quiet to detect.
 
 
@@ -91,7 +93,7 @@ def volume(
 
     def effect(clip: Clip) -> Clip:
         if not gradual:
-            return made_louder(clip, gain_db)
+            return amplified(clip, gain_db)
         return clip.holding(clip.samples * 10 ** (np.linspace(0, gain_db, clip.frames, dtype=np.float32) / 20))
 
     def compare(before: Clip, after: Clip) -> Check:
@@ -108,6 +110,8 @@ def volume(
 
     summary = f"volume {gain_db:+.1f} dB{' gradually' if gradual else ''}"
     result = edit.process(spans, effect, compare, summary, fade_s=DUCKING_S if under else FADE_S)
+    if gain_db <= -HIDING_DB and not gradual:
+        result = replace(result, hidden=hiding(target, spans))
     audible = abs(gain_db) <= AUDIBLE_DB and not edit.separated
     return replace(result, listening=ListeningChecks(edit, target, spans, result.take).still_there() if audible else [])
 
@@ -131,7 +135,12 @@ def mute(edit: Edit, target: Target | None = None) -> Result:
 
     spans = edit.spans(target)
     result = edit.process(spans, lambda clip: clip.silence(clip.frames), compare, "muted")
-    return replace(result, removed=isolated(edit.take, spans), erased=spans)
+    return replace(
+        result,
+        removed=isolated(edit.take, spans),
+        erased=spans,
+        hidden=hiding(target if target and has_words(target) else None, spans),
+    )
 
 
 @tool(

@@ -1,6 +1,7 @@
 """Change what is said."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
@@ -23,6 +24,7 @@ from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.listing import quoted
 from tools.scene.target import Place, Target, Text
+from tools.sources.overlaps import hiding
 from tools.sources.remix import PlacedSpeech
 from tools.sources.voice import Voice, reference
 from tools.text import voices
@@ -200,7 +202,8 @@ def _replaced(edit: Edit, target: Target, text: str) -> Result:
     summary = f"replaced {edit.named(target, voice.spans)} with {quoted(text)}"
     if not target.words or target.each:  # a passage is replaced once, whatever pauses it holds
         voice = Voice(edit, [Span(voice.spans[0].start, voice.spans[-1].end)], True) if _one(voice) else voice
-    return first_right(edit, quoted(text), _reworded(voice, [text] * len(voice.spans), summary, old))
+    result = first_right(edit, quoted(text), _reworded(voice, [text] * len(voice.spans), summary, old))
+    return replace(result, hidden=hiding(target, voice.spans))
 
 
 def _one(voice: Voice) -> bool:

@@ -1,7 +1,7 @@
 """The workspace holds the audio that a step can point at."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tools.audio.clip import Clip
@@ -36,6 +36,14 @@ class Workspace:
     tracks: dict[str, Take]
     clocks: dict[str, Take]  # the tracks as they stood when the round began
     products: dict[str, Product] = field(default_factory=dict)
+
+    def with_headroom(self) -> "Workspace":
+        """Return the workspace as a step sees it, in which no peak has been limited yet."""
+        tracks, clocks = (
+            {name: take.with_headroom for name, take in own.items()} for own in (self.tracks, self.clocks)
+        )
+        products = {name: replace(each, take=each.take.with_headroom) for name, each in self.products.items()}
+        return replace(self, tracks=tracks, clocks=clocks, products=products)
 
     def track(self, name: str) -> Take:
         if name not in self.tracks:

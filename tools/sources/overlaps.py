@@ -19,6 +19,23 @@ def sound_of(target: Target) -> str | None:
     return target.sound if target.sound and not descriptions.names_speech(target.sound) else None
 
 
+def has_words(target: Target) -> bool:
+    """Return whether the target may hold words that are spoken or sung, and is not just a sound or a gap."""
+    if target.any_of and not target.content:
+        return any(map(has_words, target.any_of))
+    if sound := sound_of(target):
+        return descriptions.stem_of(sound) == "vocals" or descriptions.names_everything(sound)
+    return target.each not in ("filler", "sound", "silence", "pause")
+
+
+def hiding(target: Target | None, spans: Sequence[Span]) -> list[tuple[Span, str]]:
+    """Return what taking the target away hides: its spans with the words that it quotes, or nothing for a sound."""
+    if target and not has_words(target):
+        return []
+    quoted = [each.words for each in (target, *(target.any_of or [])) if each.words] if target else []
+    return [(span, words) for span in spans for words in quoted or [""]]
+
+
 def names_speaker(target: Target) -> bool:
     return bool(target.speaker or target.says or (target.name and target.each == "speech"))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tools.audio import splice
 from tools.audio.clip import Clip
-from tools.audio.levels import CEILING, limited, ramp
+from tools.audio.levels import ramp
 from tools.audio.loops import looped
 from tools.audio.measures import sounding
 from tools.audio.spans import Span, distance, hull, runs
@@ -89,7 +89,7 @@ class Remix:
         return PlacedSpeech(*splice.replaced(edit.take, takes), beds)
 
     def _mixed(self, bed: Clip, new: Clip) -> Clip:
-        return limited(bed.holding(bed.samples + new.samples), max(CEILING, self.edit.clip.peak))
+        return bed.holding(bed.samples + new.samples)
 
     def _in_place(self, base: Take, old: Clip, new: Take) -> Take:
         """Add the difference between the new stem and the old to the mix, touching only the footprint."""

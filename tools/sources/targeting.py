@@ -1,8 +1,7 @@
 """Run a tool on a target: locate it, separate it only if something overlaps, edit it, and put it back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from tools.audio import splice
 from tools.audio.clip import Clip
@@ -12,7 +11,6 @@ from tools.audio.take import Take
 from tools.backends.capabilities import EVENT_DETECTOR, ROUGH, STEM_SEPARATOR
 from tools.edit import Edit
 from tools.errors import Unavailable
-from tools.registry import Tool
 from tools.result import Alternative, Check, Claim, Result
 from tools.scene.listing import quoted
 from tools.scene.target import Target
@@ -27,18 +25,19 @@ KEPT_PAUSE_S = 3
 WORDS = ("word", "number", "filler")  # A recogniser listens for these instead.
 
 
-def run(tool: Tool, edit: Edit, arguments: Mapping[str, Any]) -> Result:
-    target = getattr(tool.arguments.model_validate(arguments), "target", None)
-    if tool.by_time or tool.finds_voice or not target:
-        return tool(edit, arguments)
+def run(edit: Edit, target: Target, apply: Callable[[Edit], Result], unwanted: bool, removes: bool) -> Result:
+    """Give `apply` the target's source alone, where something else sounds with it.
+
+    Of an `unwanted` source, too much is taken rather than too little. If it `removes` the source, none may be left.
+    """
     if target.step and (holder := step_layers.holder(edit.locator.workspace, target)):
-        return _on_layer(tool, edit, arguments, holder, target.step)
+        return _on_layer(edit, apply, holder, target.step)
     edit.locator = replace(edit.locator, source=target)
     parts, others = _overlapped(edit, target)
     if not parts:
-        return tool(edit, arguments)
+        return apply(edit)
     try:
-        stem = _stem(edit, target, parts, others, tool.erases or arguments.get("change") == "quieter")
+        stem = _stem(edit, target, parts, others, unwanted)
     except Unavailable:
         if any(map(overlaps.sound_of, parts)):
             raise
@@ -46,30 +45,32 @@ def run(tool: Tool, edit: Edit, arguments: Mapping[str, Any]) -> Result:
         evidence = f"{others[0]} sounds at the same time, and was edited with it"
         # People often talk over each other a little, and no other plan would do better.
         passed = None if others[0] == overlaps.ANOTHER_VOICE else False
-        return tool(edit, arguments).also([lambda _: Check(name="alone", passed=passed, evidence=evidence)])
-    result, remix = tool(edit.on_stem(stem.clip), arguments), Remix(edit, stem.clip)
+        return apply(edit).also([lambda _: Check(name="alone", passed=passed, evidence=evidence)])
+    result, remix = apply(edit.on_stem(stem.clip)), Remix(edit, stem.clip)
     speech = not any(map(overlaps.sound_of, parts))
     some_speech = speech and edit.spans(target) != [edit.clip.whole]
     if some_speech and remix.moves(result.take) and result.take.clip.frames != edit.clip.frames:
-        return tool(edit, arguments)  # The rest holds speech too, which has to shift with the edit.
+        return apply(edit)  # The rest holds speech too, which has to shift with the edit.
     doubts = [_recognised(edit, stem.clip, part) for part in parts if part.sound]
     result = remix.with_result(result, speech, edit.step_id).also([claim for claims in doubts for claim in claims])
     result = result.offering(*stem.alternatives)
-    if (tool.name == "remove" or result.drops_rest) and not (target.words or target.each in WORDS):
+    if result.drops_rest and (not overlaps.has_words(target) or overlaps.ANOTHER_VOICE in others):
+        result = replace(result, hidden=overlaps.hiding(None, [edit.clip.whole]))
+    if (removes or result.drops_rest) and not (target.words or target.each in WORDS):
         leaks = [_no_leak(edit, target, *each, not result.drops_rest) for each in zip(parts, others, strict=True)]
         result = replace(result, listening=[*result.listening, *leaks])
     return replace(result, summary=f"{result.summary}, apart from {others[0]} by the {stem.origin}")
 
 
-def _on_layer(tool: Tool, edit: Edit, arguments: Mapping[str, Any], holder: Product, step_id: str) -> Result:
+def _on_layer(edit: Edit, apply: Callable[[Edit], Result], holder: Product, step_id: str) -> Result:
     layer = step_layers.stem(holder, step_id, edit.locator.take)
-    result = Remix(edit, layer).with_result(tool(edit.on_stem(layer), arguments), False, step_id, edit.step_id)
-    return replace(result, summary=f"{result.summary}, on the layer of {step_id} alone")
+    result = Remix(edit, layer).with_result(apply(edit.on_stem(layer)), False, step_id, edit.step_id)
+    return replace(result, summary=f"{result.summary}, on the layer of {step_id} alone", hidden=())
 
 
 def material(edit: Edit, target: Target, beside_input: bool = True) -> Take:
     """Return a target's audio from any input, at its own rate and channels, separated from what overlaps it."""
-    return edit.drawing_on(_found(edit, target), beside_input)
+    return edit.drawing_on(target, _found(edit, target), beside_input)
 
 
 def _found(edit: Edit, target: Target) -> Take:

@@ -1,0 +1,27 @@
+"""Aim a tool at one channel, and leave the others as they are."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from tools.audio.routing import CHANNELS, Channel, channel_of, side_of
+from tools.audio.take import Take
+from tools.edit import Edit
+from tools.errors import ToolError
+from tools.result import Claim, Result
+
+
+def run(edit: Edit, channel: Channel, apply: Callable[[Edit], Result]) -> Result:
+    locator = edit.locator
+    result = apply(Edit(edit.step_id, replace(locator, take=side_of(locator.take, channel)), edit.context, edit.scale))
+    if (result.take.clip.channels, result.take.clip.frames) != (1, edit.clip.frames):
+        raise ToolError("that cannot act on one channel, since the channels would no longer line up")
+    samples = edit.clip.samples.copy()
+    samples[CHANNELS.index(channel)] = result.take.clip.samples[0]
+
+    def there(claim: Claim) -> Claim:
+        return lambda output: claim(channel_of(output, channel))
+
+    take = Take(edit.clip.holding(samples), edit.take.pieces, result.take.footprint)
+    claims = [there(claim) for claim in (*result.claims, *result.listening)]
+    summary = f"{result.summary}, on the {channel} channel"
+    return Result(take, summary, claims, result.changed, hidden=result.hidden, allowed_peak=result.allowed_peak)
