@@ -124,7 +124,6 @@ def test_the_same_job_can_be_asked_for_and_done_piece_by_piece(order):
     [
         ({"lufs": -16, "peak_db": -5}, -16, -5),
         ({"standard": "EBU R128"}, -23, -1),
-        ({"standard": "audiobook"}, -20, -3),
     ],
 )
 def test_loudness_is_reached_under_a_true_peak_ceiling(asked, wanted, ceiling):

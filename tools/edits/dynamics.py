@@ -13,7 +13,6 @@ from tools.audio.clip import Clip
 from tools.audio.filters import through
 from tools.audio.levels import amplified, gain_to_db, level_db, limited, matched
 from tools.audio.loudness import Promise
-from tools.audio.measures import Loudness
 from tools.audio.spans import Span, union
 from tools.checks import finish
 from tools.edit import Edit, Strength
@@ -73,7 +72,9 @@ def promised(edit: Edit, standard: loudness.Standard | None, lufs: float | None,
     """Return the step's promise, which keeps the bit rate of an earlier one unless it names another standard."""
     if standard:
         return loudness.promised(standard, lufs, peak_db, edit.context.layout)
-    promise = loudness.promised(None, edit.defaults.loudness_lufs if lufs is None else lufs, peak_db, edit.context.layout)
+    promise = loudness.promised(
+        None, edit.defaults.loudness_lufs if lufs is None else lufs, peak_db, edit.context.layout
+    )
     return replace(promise, least_kbps=edit.locator.take.promise.least_kbps)
 
 
