@@ -17,7 +17,7 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def parsed(text: str) -> dict[str, Any]:
-    too_deep = ValueError(f"the values are nested more than {MOST_LEVELS} deep, which is the limit")
+    too_deep = ValueError(f"the values are nested more than the limit of {MOST_LEVELS} deep")
     if any(line.count(".") > MOST_DOTS for line in text.split("\n")):
         raise too_deep
     try:

@@ -32,7 +32,7 @@ def shallow(value: Value, most_levels: int = MAX_DEPTH) -> Value:
         if not inside:
             return value
         level = list({id(member): member for each in inside for member in each}.values())
-    raise ValueError(f"the values are nested more than {most_levels} deep, which is the limit")
+    raise ValueError(f"the values are nested more than the limit of {most_levels} deep")
 
 
 def decoded(path: Path, limit_mb: float = inf, errors: str = "strict") -> str:
