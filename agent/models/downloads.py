@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from agent.config import CaptionerSettings, Config, PlannerSettings
 from tools.backends import progress
-from tools.backends.models import Model, is_here
+from tools.backends.models import Model, hub_cache, is_here
 from tools.backends.workers.environments import Environment
 from tools.errors import BackendError
 
@@ -50,8 +50,6 @@ def fetch_all(config: Config, notify: Callable[[str], None]) -> None:
 
 def _planned(parts: Mapping[str, list[Choice]]) -> tuple[list[tuple[Model, float]], dict[str, str]]:
     """Return the models to download, with their gigabytes, and the faults."""
-    from huggingface_hub.constants import HF_HUB_CACHE
-
     wanted, found, planned = list[tuple[Model, float]](), {}, dict[object, tuple[Path, float]]()
     for name, own in parts.items():
         reasons = []
@@ -59,7 +57,7 @@ def _planned(parts: Mapping[str, list[Choice]]) -> tuple[list[tuple[Model, float
             try:
                 require_packages()
                 sizes = progress.sized(models)
-                needs: dict[object, tuple[Path, float]] = {model.id: (Path(HF_HUB_CACHE), gb) for model, gb in sizes}
+                needs: dict[object, tuple[Path, float]] = {model.id: (hub_cache(), gb) for model, gb in sizes}
                 if environment and not environment.installed:
                     environment.interpreter()
                     needs[environment.folder] = environment.folder, environment.disk_gb
@@ -78,9 +76,7 @@ def _planned(parts: Mapping[str, list[Choice]]) -> tuple[list[tuple[Model, float
 
 def require_room(model: Model) -> None:
     """Raise unless this one model is here, or can be downloaded and has room."""
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    _require_space((Path(HF_HUB_CACHE), gb) for _, gb in progress.sized([model]))
+    _require_space((hub_cache(), gb) for _, gb in progress.sized([model]))
 
 
 def _require_space(needs_gb: Iterable[tuple[Path, float]]) -> None:

@@ -4,9 +4,11 @@ import os
 import re
 from datetime import date
 from pathlib import Path
+from types import ModuleType
 
 from pydantic import BaseModel, ConfigDict
 
+from tools.backends import telemetry
 from tools.errors import BackendError
 from tools.storage import cache_folder, digest
 
@@ -35,6 +37,18 @@ class Model(Settings):
     @property
     def on_web(self) -> bool:
         return "://" in self.id
+
+
+def hub() -> ModuleType:
+    """Return `huggingface_hub`. Take it from here, so that its telemetry is off before it loads."""
+    telemetry.switch_off()
+    import huggingface_hub.file_download  # This also loads `constants`, `errors` and `utils`.
+
+    return huggingface_hub
+
+
+def hub_cache() -> Path:
+    return Path(hub().constants.HF_HUB_CACHE)
 
 
 def fetch(model: Model) -> Path:
@@ -83,24 +97,30 @@ def is_here(model: Model) -> bool:
     return _stored(model) is not None
 
 
+def is_published(model: Model) -> bool:
+    """Ask the hub whether the model's revision is a commit of its main branch."""
+    try:
+        return any(commit.commit_id == model.revision for commit in hub().list_repo_commits(model.id))
+    except Exception as error:
+        raise _refusal(model, error) from error
+
+
 def download_gb(model: Model) -> float:
     """Return how many gigabytes remain to be downloaded. Raise `BackendError` if the hub refuses the model."""
-    from huggingface_hub import snapshot_download
-
     if model.local or model.on_web:  # What is on the web is small enough to be fetched at once.
         fetch(model)
     if is_here(model):
         return 0
     try:
-        files = snapshot_download(model.id, revision=model.revision, allow_patterns=model.files or None, dry_run=True)
+        files = hub().snapshot_download(
+            model.id, revision=model.revision, allow_patterns=model.files or None, dry_run=True
+        )
     except Exception as error:
         raise _refusal(model, error) from error
     return sum(file.file_size or 0 for file in files if file.will_download) / 1e9
 
 
 def _stored(model: Model) -> Path | None:
-    from huggingface_hub import snapshot_download
-
     try:
         if model.local:
             return fetch(model)
@@ -108,7 +128,7 @@ def _stored(model: Model) -> Path | None:
             return None if _missing(model, _web_folder(model)) else _web_folder(model)
         patterns = model.files or None
         folder = Path(
-            snapshot_download(model.id, revision=model.revision, allow_patterns=patterns, local_files_only=True)
+            hub().snapshot_download(model.id, revision=model.revision, allow_patterns=patterns, local_files_only=True)
         )
     except (OSError, ValueError, BackendError):
         return None
@@ -116,14 +136,12 @@ def _stored(model: Model) -> Path | None:
 
 
 def _download(model: Model) -> Path:
-    from huggingface_hub import snapshot_download
-
     if model.files and (folder := _stored(model)):
         return folder
     try:
         if model.on_web:
             return _from_web(model)
-        return Path(snapshot_download(model.id, revision=model.revision, allow_patterns=model.files or None))
+        return Path(hub().snapshot_download(model.id, revision=model.revision, allow_patterns=model.files or None))
     except Exception as error:
         raise _refusal(model, error) from error
 
@@ -146,9 +164,7 @@ def _refusal(model: Model, error: BaseException) -> BackendError:
 
     The hub client also raises the errors of its HTTP library, and it has changed that library before.
     """
-    from huggingface_hub.errors import GatedRepoError
-
-    if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
+    if any(isinstance(each, hub().errors.GatedRepoError) for each in (error, error.__cause__)):
         return BackendError(f"{model.id} is gated: ask for access on its Hugging Face page, then run `hf auth login`")
     reason = re.sub(r"\s+", " ", str(error))[:160]
     return BackendError(f"{model.id} could not be downloaded ({reason})")

@@ -3,19 +3,16 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
-from tools.backends.models import Model, download_gb, fetch
+from tools.backends.models import Model, download_gb, fetch, hub, hub_cache
 
 LOOK_S = 0.5
 
 
 @contextmanager
 def hub_silenced() -> Iterator[None]:
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    with disable_progress_bars():
+    with hub().utils.disable_progress_bars():
         yield
 
 
@@ -61,8 +58,5 @@ def _followed(model: Model, gb: float, bar: Any) -> Iterator[None]:
 
 
 def _stored_gb(model: Model) -> float:
-    from huggingface_hub.constants import HF_HUB_CACHE
-    from huggingface_hub.file_download import repo_folder_name
-
-    folder = Path(HF_HUB_CACHE, repo_folder_name(repo_id=model.id, repo_type="model"), "blobs")
+    folder = hub_cache() / hub().file_download.repo_folder_name(repo_id=model.id, repo_type="model") / "blobs"
     return sum(file.stat().st_size for file in folder.glob("*")) / 1e9

@@ -5,7 +5,6 @@ import os
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -15,7 +14,7 @@ from typing import Self
 import tools
 from tools.backends import telemetry, tokens
 from tools.errors import BackendError
-from tools.storage import cache_folder
+from tools.storage import cache_folder, temporary_folder
 
 HOST = "127.0.0.1"
 
@@ -50,10 +49,10 @@ def healthy(port: int) -> bool:
 
 def sharing_our_code(stack: ExitStack, env: Mapping[str, str]) -> dict[str, str]:
     """Return variables that let another environment import `tools`, but no other package from ours."""
-    folder = stack.enter_context(tempfile.TemporaryDirectory())
-    Path(folder, "tools").symlink_to(tools.__path__[0])
+    folder = stack.enter_context(temporary_folder())
+    (folder / "tools").symlink_to(tools.__path__[0])
     return {
-        "PYTHONPATH": os.pathsep.join(filter(None, [folder, {**os.environ, **env}.get("PYTHONPATH")])),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), {**os.environ, **env}.get("PYTHONPATH")])),
         "AGENT_CACHE_DIR": env.get("AGENT_CACHE_DIR") or str(cache_folder("")),
     }
 

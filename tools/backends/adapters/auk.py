@@ -5,7 +5,6 @@
 import re
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
@@ -20,6 +19,7 @@ from tools.backends.adapters.common import prepared, voice_sample, written
 from tools.backends.capabilities import CLONES, GENERATIVE, Speaker, SpeechEditor
 from tools.backends.worker import Backend
 from tools.backends.workers.gpu_memory import with_shorter_windows
+from tools.storage import temporary_folder
 from tools.text.spelling import STOPS, joined, spelled_out, tokens
 
 RATE_HZ = 24000
@@ -167,10 +167,10 @@ class Auk(Backend, Speaker, SpeechEditor):
     def _generate(self, instruction: str, clip: Clip | None, duration_s: float) -> Clip:
         import torch
 
-        with TemporaryDirectory() as folder:
+        with temporary_folder() as folder:
             content = [{"type": "text", "text": instruction}]
             if clip:
-                content.append({"type": "audio", "audio": written(clip, Path(folder, "heard.wav"))})
+                content.append({"type": "audio", "audio": written(clip, folder / "heard.wav")})
             messages = [{"role": "user", "content": content}]
             audio, rate_hz = self._model.generate(messages, gen_seconds=duration_s, seed=torch.initial_seed())
         return Clip(audio.numpy(), rate_hz)

@@ -2,7 +2,6 @@
 
 from collections.abc import Generator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
@@ -11,6 +10,7 @@ from tools.audio.clip import Clip, Samples
 from tools.backends.adapters.common import prepared, voice_sample, written
 from tools.backends.capabilities import GENERATIVE, VoiceConverter
 from tools.backends.worker import Backend
+from tools.storage import temporary_folder
 
 SPOKEN_HZ, SUNG_HZ = 22050, 44100
 SHORTEST_S = 1
@@ -59,10 +59,10 @@ class SeedVc(Backend, VoiceConverter):
         rate_hz = SUNG_HZ if sung else SPOKEN_HZ
         source = Clip(prepared(clip, rate_hz)[None], rate_hz)
         padded = source.fitted(source.to_frames(max(SHORTEST_S, source.duration_s + MARGIN_S)))
-        with TemporaryDirectory() as folder:
+        with temporary_folder() as folder:
             conversion = self._model.convert_voice(
-                source=written(padded, Path(folder, "source.wav")),
-                target=written(voice_sample(like, rate_hz, SHORTEST_S, SAMPLE_S), Path(folder, "voice.wav")),
+                source=written(padded, folder / "source.wav"),
+                target=written(voice_sample(like, rate_hz, SHORTEST_S, SAMPLE_S), folder / "voice.wav"),
                 diffusion_steps=self._steps,
                 f0_condition=sung,
                 auto_f0_adjust=False,  # it would move the tune to the reference's pitch, and so out of key

@@ -4,7 +4,6 @@ import importlib
 import importlib.util
 import json
 import sys
-import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -19,7 +18,7 @@ from tools.backends.service import Service, free_port, request, sharing_our_code
 from tools.backends.worker import LOAD, SETTINGS_VARIABLE
 from tools.backends.workers.environments import Environment, ensure
 from tools.errors import BackendError
-from tools.storage import cache_folder, digest, write_text
+from tools.storage import cache_folder, digest, temporary_folder, write_text
 
 RESTARTS = 20
 EXTRAS = {"demucs": "torch", "torch": "torch", "transformers": "torch", "diffusers": "gpu", "torchaudio": "gpu"}
@@ -72,7 +71,7 @@ def launch(
     Workers of separate calls take turns if they are given the same `slot`.
     """
     workers, unavailable, running = {}, {}, list[tuple[Binding, Worker]]()
-    slot = slot or Path(stack.enter_context(tempfile.TemporaryDirectory()), "slot")
+    slot = slot or stack.enter_context(temporary_folder()) / "slot"
     for capability, bindings in choices.items():
         reasons: list[str] = []
         for binding in bindings:
