@@ -288,8 +288,9 @@ def test_an_audio_llms_pick_and_a_translation_come_from_the_trace(llm, tmp_path)
     assert len(llm.requests) == 3
 
 
-def test_the_models_run_again_within_tolerance(run, replayed):
-    before, said = contents(run), replayed("--rerun-models", "--id", "generated", "--id", "separated", status=0)
+def test_the_models_run_again_within_tolerance(run, replayed, tmp_path):
+    flags = "--rerun-models", "--config", bound(tmp_path), "--id", "generated", "--id", "separated"
+    before, said = contents(run), replayed(*flags, status=0)
     assert "Tolerances: length 0.02 s" in said
     assert "generated: within tolerance\n  step s1 (add) of round 1, attempt 1: length 0.000 s, waveform" in said
     assert "1 identical, 1 within tolerance" in said
