@@ -2,6 +2,7 @@
 
 import argparse
 import webbrowser
+from contextlib import nullcontext
 from pathlib import Path
 
 from agent import cli
@@ -34,9 +35,10 @@ def _main() -> int:
         server = WebServer(studio, args.port, args.max_upload_mb)
         studio.begin(args.paths, args.id, args.track)
         print(f"The editor is at {server.address}\nYour work is saved in {folder}. Ctrl+C stops it.", flush=True)
-        if not args.no_browser:
-            webbrowser.open(server.address)
-        server.run()
+        with nullcontext() if args.no_browser else server.forwarding_page() as page:
+            if page:
+                webbrowser.open(page.as_uri())
+            server.run()
     return 0
 
 
