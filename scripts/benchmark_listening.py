@@ -14,8 +14,9 @@ from benchmark_measures import cost
 from benchmark_rows import ROOT, Figure
 
 from agent import config
+from tools.backends.adapters import whisper_conversion
 from tools.backends.adapters.common import threads
-from tools.backends.adapters.whisper_conversion import for_ctranslate2
+from tools.backends.adapters.converted import WEIGHTS, converted
 from tools.backends.client import Backends
 from tools.backends.models import fetch
 from tools.backends.workers.launch import launch, load
@@ -53,7 +54,8 @@ def theirs(path: Path) -> dict[str, float]:
     """The text is decoded greedily, as ours is. The word times come with the library's default search."""
     from faster_whisper import WhisperModel
 
-    folder = for_ctranslate2(fetch(config.load("small")[0].backends["transcriber"][0].models[0]))
+    weights = fetch(config.load("small")[0].backends["transcriber"][0].models[0]) / WEIGHTS
+    folder = converted(weights, whisper_conversion.whisper)
     model, found = WhisperModel(str(folder), "cpu", compute_type="int8", cpu_threads=threads()), {}
     # Like ours, it skips silence, decodes each window once, and takes no earlier text for a prompt.
     common = {"vad_filter": True, "temperature": 0, "condition_on_previous_text": False}

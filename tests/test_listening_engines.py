@@ -95,9 +95,9 @@ def test_letters_are_forced_onto_the_hops_where_they_are_heard(heard, tokens, ho
 def test_weights_are_converted_once_and_again_when_they_change(tmp_path):
     weights, seen = tmp_path / "weights", []
 
-    def doubled(path):
+    def doubled(path, destination):
         seen.append(path.read_bytes())
-        return 2 * seen[-1]
+        destination.write_bytes(2 * seen[-1])
 
     for data in (b"a", b"bc"):
         weights.write_bytes(data)

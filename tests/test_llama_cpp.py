@@ -60,6 +60,7 @@ def test_a_recurrent_models_saved_prompt_holds_one_state_and_is_not_read_again(t
     with served(tiny_qwen.write(tmp_path / "model")) as endpoint:
         replies = [ask(endpoint, Prompt(fixed, [said("user", text)])).reply for text in ("Cut it", "Mute it")]
         (saved,) = endpoint.prefixes.folder.glob("*.bin")
+    assert saved.parents[1].stat().st_mode & 0o077 == 0
     assert all(reply["cached_tokens"] > 3000 for reply in replies)
     # Each token also has a place and a number, which take less than half as much again.
     assert saved.stat().st_size < 1.5 * tiny_qwen.TOKEN_BYTES * replies[0]["cached_tokens"] + 2 * tiny_qwen.STATE_BYTES

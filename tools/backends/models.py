@@ -9,6 +9,7 @@ from types import ModuleType
 from pydantic import BaseModel, ConfigDict
 
 from tools.backends import telemetry
+from tools.backends.stamps import stamp
 from tools.errors import BackendError
 from tools.storage import cache_folder, digest
 
@@ -62,11 +63,6 @@ def fetch(model: Model) -> Path:
 def resolved(model: Model, folder: Path) -> Model:
     """Return the model with its revision set to the commit that was actually fetched."""
     return model if model.local or model.on_web else model.model_copy(update={"revision": folder.name})
-
-
-def stamp(*files: Path) -> str:
-    """Return a digest that changes when a file does, without reading gigabytes."""
-    return digest([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])[:16]
 
 
 def local_stamp(*models: Model) -> str:

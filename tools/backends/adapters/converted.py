@@ -1,4 +1,7 @@
-"""Convert a model's weights once, into the cache, for an engine that needs no torch."""
+"""Convert a model's weights once, into the cache, for an engine that needs no torch.
+
+The libraries' own converters load the model in torch, which is an optional extra of about 900 MB with transformers.
+"""
 
 import inspect
 import json
@@ -10,26 +13,23 @@ from typing import Any
 from filelock import FileLock
 
 from tools.backends.adapters import graphs
-from tools.storage import cache_folder, digest, replacing
+from tools.backends.stamps import stamp
+from tools.storage import DRAFT, cache_folder, digest, temporary_folder
 
 WEIGHTS = "model.safetensors"
 
 
-def converted(weights: Path, convert: Callable[[Path], bytes]) -> Path:
-    """Return the file that holds `convert(weights)`. It is made again if the weights or the converter change."""
-    path = place_for(weights, convert)
-    with FileLock(f"{path}.lock"):
-        if not path.exists():
-            data = convert(weights)
-            with replacing(path) as draft:
-                draft.write_bytes(data)
-    return path
-
-
-def place_for(weights: Path, convert: Callable[..., object]) -> Path:
-    state, code = weights.stat(), [Path(inspect.getfile(each)).read_text("utf-8") for each in (convert, graphs)]
-    key = digest(str(weights.resolve()), state.st_size, state.st_mtime_ns, code)
-    return cache_folder("converted") / f"{convert.__name__}-{key[:16]}"
+def converted(weights: Path, convert: Callable[[Path, Path], None]) -> Path:
+    """Return the file or folder that `convert(weights, destination)` writes. It is made again if either changes."""
+    code = [Path(inspect.getfile(each)).read_text("utf-8") for each in (convert, graphs)]
+    key = digest(str(weights.resolve()), stamp(weights), code)
+    place = cache_folder("converted") / f"{convert.__name__}-{key[:16]}"
+    with FileLock(f"{place}.lock"):
+        if not place.exists():
+            with temporary_folder(DRAFT, inside=place.parent) as scratch:
+                convert(weights, scratch / "draft")
+                (scratch / "draft").rename(place)
+    return place
 
 
 def config_of(folder: Path) -> dict[str, Any]:

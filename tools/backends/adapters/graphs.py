@@ -14,10 +14,11 @@ MICROSOFT = "com.microsoft"  # the domain of ONNX Runtime's own operators
 LARGEST_WEIGHT = 63
 
 
-def tensors(path: Path) -> dict[str, Samples]:
+def tensors(path: Path, prefix: str = "") -> dict[str, Samples]:
+    """Return the weights by name, without a prefix that some checkpoints put before the names."""
     from safetensors.numpy import load_file
 
-    return {name: each.astype(np.float32, copy=False) for name, each in load_file(path).items()}
+    return {name.removeprefix(prefix): each.astype(np.float32, copy=False) for name, each in load_file(path).items()}
 
 
 class Graph:
@@ -62,7 +63,7 @@ class Graph:
     def feed_forward(self, states: str, first: str, second: str) -> str:
         return self.linear(self.op("Gelu", self.linear(states, *self.layer(first))), *self.layer(second))
 
-    def serialised(self, inputs: Mapping[str, type], output: str) -> bytes:
+    def save(self, path: Path, inputs: Mapping[str, type], output: str) -> None:
         from onnx import helper
 
         def described(name: str, kind: type) -> Any:
@@ -71,7 +72,7 @@ class Graph:
         ends = [described(*each) for each in inputs.items()], [described(output, np.float32)]
         graph = helper.make_graph(self._nodes, "network", *ends, self._constants)
         opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(MICROSOFT, 1)]
-        return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION).SerializeToString())
+        path.write_bytes(helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION).SerializeToString())
 
     def _constant(self, value: Any) -> str:
         from onnx import numpy_helper

@@ -13,12 +13,9 @@ from tools.backends.adapters.torch_files import checkpoint
 SPLEETER_DEPTH = 6
 
 
-def wav2vec2(weights: Path) -> bytes:
+def wav2vec2(weights: Path, destination: Path) -> None:
     """Map `samples`, shaped (1, 1, frames), to the letters' logits, shaped (1, hops, letters)."""
-    config, named = (
-        config_of(weights.parent),
-        {name.removeprefix("wav2vec2."): each for name, each in tensors(weights).items()},
-    )
+    config, named = config_of(weights.parent), tensors(weights, "wav2vec2.")
     graph, epsilon, norms_first = Graph(named, int8=True), config["layer_norm_eps"], config["do_stable_layer_norm"]
     states = graph.norm(_wav2vec2_features(graph, config), "feature_projection.layer_norm", epsilon)
     states = graph.linear(states, *graph.layer("feature_projection.projection"))
@@ -39,7 +36,7 @@ def wav2vec2(weights: Path) -> bytes:
     if norms_first:
         states = graph.norm(states, "encoder.layer_norm", epsilon)
     logits = graph.op("Add", graph.op("MatMul", states, named["lm_head.weight"].T), named["lm_head.bias"])
-    return graph.serialised({"samples": np.float32}, logits)
+    graph.save(destination, {"samples": np.float32}, logits)
 
 
 def _wav2vec2_features(graph: Graph, config: dict[str, Any]) -> str:
@@ -70,12 +67,9 @@ def _swapped(graph: Graph, values: str) -> str:
     return graph.op("Transpose", values, perm=[0, 2, 1])
 
 
-def bert(weights: Path) -> bytes:
+def bert(weights: Path, destination: Path) -> None:
     """Map tokens to their vectors, with the inputs that an export of the model has."""
-    config, named = (
-        config_of(weights.parent),
-        {name.removeprefix("bert."): each for name, each in tensors(weights).items()},
-    )
+    config, named = config_of(weights.parent), tensors(weights, "bert.")
     graph, epsilon = Graph(named), config["layer_norm_eps"]
     words = graph.op("Gather", named["embeddings.word_embeddings.weight"], "input_ids")
     kinds = graph.op("Gather", named["embeddings.token_type_embeddings.weight"], "token_type_ids")
@@ -91,10 +85,10 @@ def bert(weights: Path) -> bytes:
         states = graph.norm(graph.op("Add", states, attended), f"{own}.attention.output.LayerNorm", epsilon)
         fed = graph.feed_forward(states, f"{own}.intermediate.dense", f"{own}.output.dense")
         states = graph.norm(graph.op("Add", states, fed), f"{own}.output.LayerNorm", epsilon)
-    return graph.serialised(dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), np.int64), states)
+    graph.save(destination, dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), np.int64), states)
 
 
-def voice_encoder(weights: Path) -> bytes:
+def voice_encoder(weights: Path, destination: Path) -> None:
     """Map `mels`, shaped (hops, windows, 40), and the windows' `lengths` to their voices, shaped (windows, 256)."""
     graph = Graph(checkpoint(weights)["model_state"])
 
@@ -111,10 +105,10 @@ def voice_encoder(weights: Path) -> bytes:
         values = graph.op("LSTM", values, *own, "lengths", hidden_size=256, output=int(n == 2))
         values = graph.op("Squeeze", values, [0 if n == 2 else 1])
     voices = graph.op("Relu", graph.linear(values, *graph.layer("linear")))
-    return graph.serialised({"mels": np.float32, "lengths": np.int32}, voices)
+    graph.save(destination, {"mels": np.float32, "lengths": np.int32}, voices)
 
 
-def spleeter(weights: Path) -> bytes:
+def spleeter(weights: Path, destination: Path) -> None:
     """Map `levels` to one stem's mask. The padding is lopsided, as in TensorFlow, where the weights were trained."""
     graph = Graph(tensors(weights))
     shape: dict[str, Any] = {"strides": [2, 2], "pads": [1, 1, 2, 2]}
@@ -134,4 +128,4 @@ def spleeter(weights: Path) -> bytes:
         if skips:
             values = graph.op("Concat", skips.pop(), values, axis=1)
     values = graph.op("Conv", values, *graph.layer("up7.0"), dilations=[2, 2], pads=[3] * 4)
-    return graph.serialised({"levels": np.float32}, graph.op("Sigmoid", values))
+    graph.save(destination, {"levels": np.float32}, graph.op("Sigmoid", values))

@@ -2,41 +2,27 @@
 
 import json
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
-from tools.backends.adapters.converted import WEIGHTS, place_for
 from tools.backends.adapters.graphs import Graph, tensors
 
 
-def for_ctranslate2(folder: Path) -> Path:
-    """Return the folder of the converted model, which faster-whisper can load too."""
-    place = place_for(folder / WEIGHTS, whisper)
-    with FileLock(f"{place}.lock"):
-        if not place.exists():
-            with tempfile.TemporaryDirectory(dir=place.parent) as scratch:
-                (draft := Path(scratch, "model")).mkdir()
-                whisper(folder).save(str(draft))
-                shutil.copyfile(folder / "tokenizer.json", draft / "tokenizer.json")
-                draft.rename(place)
-    return place
-
-
-def whisper(folder: Path) -> Any:
+def whisper(weights: Path, destination: Path) -> None:
+    """Write a folder that faster-whisper can load too."""
     from ctranslate2.specs import WhisperSpec
     from tokenizers import Tokenizer
 
+    folder = weights.parent
     config, generation = (
         json.loads((folder / f"{name}.json").read_bytes()) for name in ("config", "generation_config")
     )
     spec = WhisperSpec(
         *(config[f"{half}_{size}"] for half in ("encoder", "decoder") for size in ("layers", "attention_heads"))
     )
-    _fill(spec, Graph({name.removeprefix("model."): each for name, each in tensors(folder / WEIGHTS).items()}))
+    _fill(spec, Graph(tensors(weights, "model.")))
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     # Some tokenizers leave out the timestamps, which come last.
     tokens = [tokenizer.id_to_token(n) for n in range(min(config["vocab_size"], tokenizer.get_vocab_size()))]
@@ -47,7 +33,9 @@ def whisper(folder: Path) -> Any:
     spec.config.alignment_heads = generation.get("alignment_heads", [])
     spec.validate()
     spec.optimize("int8")
-    return spec
+    destination.mkdir()
+    spec.save(str(destination))
+    shutil.copyfile(folder / "tokenizer.json", destination / "tokenizer.json")
 
 
 def _fill(spec: Any, named: Graph) -> None:

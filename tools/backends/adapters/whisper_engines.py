@@ -7,7 +7,8 @@ import numpy as np
 
 from tools.audio.clip import Samples
 from tools.backends.adapters.common import on_device, threads
-from tools.backends.adapters.whisper_conversion import for_ctranslate2
+from tools.backends.adapters.converted import WEIGHTS, converted
+from tools.backends.adapters.whisper_conversion import whisper
 
 
 class Decoded(NamedTuple):
@@ -21,7 +22,7 @@ class Int8Whisper:
         from ctranslate2.models import Whisper
         from tokenizers import Tokenizer
 
-        self._model = Whisper(str(for_ctranslate2(folder)), compute_type="int8", intra_threads=threads())
+        self._model = Whisper(str(converted(folder / WEIGHTS, whisper)), compute_type="int8", intra_threads=threads())
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
 
     def encoded(self, features: Samples) -> Any:

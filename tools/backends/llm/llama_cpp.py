@@ -10,8 +10,8 @@ from importlib import metadata
 from pathlib import Path
 
 from tools.audio.threads import usable_cores
-from tools.backends.models import stamp
 from tools.backends.service import HOST
+from tools.backends.stamps import stamp
 from tools.errors import BackendError
 
 PROGRAM_VARIABLE = "AGENT_LLAMA_SERVER"

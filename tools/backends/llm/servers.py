@@ -18,8 +18,9 @@ from tools.backends.llm.chat import Endpoint, public_url, served_models
 from tools.backends.llm.prefixes import Prefixes
 from tools.backends.llm.probing import probed
 from tools.backends.llm.transport import api_key
-from tools.backends.models import Model, Settings, fetch, local_stamp, resolved, stamp
+from tools.backends.models import Model, Settings, fetch, local_stamp, resolved
 from tools.backends.service import HOST, Service, free_port, healthy, request, sharing_our_code
+from tools.backends.stamps import stamp
 from tools.errors import BackendError
 from tools.storage import cache_folder, digest, replacing
 
@@ -98,7 +99,8 @@ def _llama_cpp(server: Server, model: LanguageModel, log: Path, notify: Notify) 
             launch = replace(launch, projector=folder / model.projector)
         else:
             # A saved state opens only with the same build and number of slots.
-            kept = cache_folder(f"prefixes/{digest(build.version, identity, model.rewinds)[:12]}")
+            kept = cache_folder("prefixes") / digest(build.version, identity, model.rewinds)[:12]
+            kept.mkdir(exist_ok=True)
             prefixes = Prefixes(port, kept, server.prefix_cache_mb, server.start_timeout_s, token)
             stack.callback(prefixes.forget_slots)
             launch = replace(launch, prefixes=kept, rewinds=model.rewinds)
