@@ -10,19 +10,23 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agent import cli
 from agent.batch import forking
-from agent.runs import manifest
+from agent.runs import manifest, naming
 from tools.errors import InputError, readable
 
 if TYPE_CHECKING:
     from agent.plan.steps import Plan
+    from agent.runs.files import Request
 
 NOT_VERIFIED = 3
+MOST_LISTED = 10
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -78,13 +82,11 @@ def _edit_manifest(args: argparse.Namespace) -> int:
         print(f"{args.ids} lists no id, so there is nothing to edit.")
         return 0
     chosen = _chosen(args, items, {name.strip() for name in named})
-    for fault in [*faults, *(item.fault for item in chosen if item.fault)]:
-        print(fault, file=sys.stderr)
+    _list_faults([*faults, *(item.fault for item in chosen if item.fault)])
     if not chosen or (all(item.fault for item in chosen) and not args.manifests_only):
         raise InputError(f"{args.input} has no item that can be edited")
-    root = args.output_dir or Path("logs", args.input.stem + (".plan" if args.plan else ""))
     if args.manifests_only:
-        return _assemble(args, items, chosen, root)
+        return _assemble(args, items, chosen, _root(args, args.input))
     if not (chosen := chosen[args.shard_id :: args.num_shards]):
         print(f"There are too few items for shard {args.shard_id} to have one.")
         return 0
@@ -98,9 +100,10 @@ def _edit_manifest(args: argparse.Namespace) -> int:
     from agent.runs import summary
     from agent.runs.folder import RunFolder
 
-    folder, plan = RunFolder(root, f"shard-{args.shard_id}" if args.num_shards > 1 else ""), _plan(args)
+    plan, config, root = _plan(args), cli.load_config(args), _root(args, args.input)
+    folder = RunFolder(root, f"shard-{args.shard_id}" if args.num_shards > 1 else "")
     results = runner.run(
-        *(items, chosen, cli.load_config(args), folder),
+        *(items, chosen, config, folder),
         workers=args.workers,
         again=bool(named),
         plan=plan,
@@ -112,6 +115,19 @@ def _edit_manifest(args: argparse.Namespace) -> int:
         for result in results:
             print(f"{result.id}: {result.status}", *summary.lines(result), sep="\n  ")
     return _sum_up(args, [result.status for result in results] + ["unusable lines"] * len(faults), root)
+
+
+def _list_faults(faults: Sequence[str]) -> None:
+    more = [f"... and {len(faults) - MOST_LISTED:,} more"] if len(faults) > MOST_LISTED else []
+    for line in (*faults[:MOST_LISTED], *more):
+        print(line, file=sys.stderr)
+
+
+def _root(args: argparse.Namespace, made_for: Path) -> Path:
+    """Return the run's folder. `made_for` is the manifest, or the file or folder that is to be written."""
+    name = made_for.stem if args.input else made_for.name
+    ending = ".plan" if args.plan else "" if args.input else ".run"
+    return args.output_dir or naming.default_folder(name, made_for, ending)
 
 
 def _chosen(args: argparse.Namespace, items: list[manifest.Item], named: set[str]) -> list[manifest.Item]:
@@ -155,18 +171,21 @@ def _edit_files(args: argparse.Namespace) -> int:
     elif not (args.debug or args.dry_run):
         forking.prepare(planning)
     from agent.runs import files
+    from agent.runs.folder import RunFolder
 
     output = Path(args.output) if args.output else None
     request = files.Request(args.instruction or [], bool(args.plan), args.track, output, args.subtitles, args.cut_list)
     if args.earlier:
-        return _edit_file(args, files.continued(args.earlier, args.id and readable(args.id[0]), request))
+        is_shared = not args.output_dir and (args.earlier / "run_meta.json").is_file()
+        with RunFolder(args.earlier).continuing(partial(print, file=sys.stderr)) if is_shared else nullcontext():
+            return _edit_file(args, files.continued(args.earlier, args.id and readable(args.id[0]), request))
     if not each_alone:
         return _edit_file(args, files.together(args.audio, request))
-    items, folder, others = files.one_by_one(args.audio, request)
+    recordings, folder, others = files.in_folders(args.audio, request)
     if others:
         names = readable(", ".join(path.name for path in others[:10])) + (", ..." if len(others) > 10 else "")
         print(f"Passed over, as they are no audio or video files: {names}", file=sys.stderr)
-    return _edit_folder(args, items, folder)
+    return _edit_folder(args, recordings, folder, request)
 
 
 def _edit_file(args: argparse.Namespace, item: manifest.Item) -> int:
@@ -179,33 +198,36 @@ def _edit_file(args: argparse.Namespace, item: manifest.Item) -> int:
     from agent.runs.folder import RunFolder
     from agent.session import finished_item
 
-    root = (
-        finished_item.next_folder(args.earlier)
-        if args.earlier
-        else Path("logs", name + (".plan" if args.plan else ".run"))
-    )
     plan, config = _plan(args), cli.load_config(args, one_file=True)
     if item.earlier:
         config = config.model_copy(update={"defaults": item.earlier.defaults})
-    folder = RunFolder(args.output_dir or root)
+    is_next = args.earlier and not args.output_dir
+    folder = RunFolder(finished_item.next_folder(args.earlier) if is_next else _root(args, item.outputs.paths[0]))
     (result,) = runner.run([item], [item], config, folder, again=True, one_file=True, plan=plan)
     done = summary.is_whole(result, item.outputs)
     print(summary.for_file(result, item.outputs), file=sys.stdout if done else sys.stderr)
+    print(f"Run folder: {readable(str(args.earlier if is_next else folder.root))}", file=sys.stderr)
     return _exit_status(args, done, [result.status])
 
 
-def _edit_folder(args: argparse.Namespace, items: list[manifest.Item], output: Path) -> int:
-    chosen, name = items[: args.limit], output.resolve().name
+def _edit_folder(args: argparse.Namespace, recordings: list[Path], output: Path, request: "Request") -> int:
     if args.debug:
         raise InputError("--debug takes one file, and no folder")
     if args.dry_run:
-        return _examine(args, chosen, name, output)
+        items = [request.item(readable(path.name), [path]) for path in recordings[: args.limit]]
+        return _examine(args, items, output.name, output)
+
     from agent.batch import runner
-    from agent.runs import summary
+    from agent.runs import files, summary
     from agent.runs.folder import RunFolder
 
-    folder = RunFolder(args.output_dir or Path("logs", name + (".plan" if args.plan else ".run")))
     plan, config = _plan(args), cli.load_config(args, one_file=True)
+    folder = RunFolder(_root(args, output.resolve()))
+    items = files.one_by_one(recordings, output, request, folder.ledger)
+    chosen = items[: args.limit]
+    for item in chosen:
+        if item.outputs and not item.outputs.paths[0].name.startswith(f"{item.paths[0].stem}."):
+            print(readable(f"{item.paths[0].name} goes by {item.id}, since {output} has another file of its name."))
     results = runner.run(items, chosen, config, folder, workers=args.workers, plan=plan, with_requirements=False)
     done = True
     for item, result in zip(chosen, results, strict=True):

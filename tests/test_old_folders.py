@@ -12,7 +12,7 @@ from tools.media.reading import read
 
 
 def test_a_run_its_plan_and_its_config_from_commit_61f3898_open_whole_and_replay(tmp_path):
-    root = shutil.copytree(ROOT / "tests/format1", tmp_path / "old")
+    root = shutil.copytree(ROOT / "tests/stored/61f3898", tmp_path / "old")
     folder, (item,) = RunFolder(root / "run"), manifest.read(root / "test.jsonl")[0]
     events, result = reader.read(folder.item("a")), folder.result("a")
     assert len(events) == len((folder.item("a") / "trace.jsonl").read_text().splitlines())

@@ -11,6 +11,7 @@ from agent.batch.pool import Pool
 from agent.config import Config
 from agent.models.servers import Servers
 from agent.plan.steps import Plan
+from agent.runs import provenance
 from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.item import Job
 from agent.runs.manifest import Item
@@ -56,6 +57,7 @@ class Machine:
             author=author,
             draw=report.write_item,
             compact=not self._one_file,
+            made_with={} if self._one_file else provenance.of(config, assignment.sounds, planning=not plan),
         )
         self._pool = stack.enter_context(closing(Pool(self._job, assignment.workers, self._start_worker, context)))
         self.models = self._servers.describe()

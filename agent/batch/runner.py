@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from agent import report
+from agent import privacy, report
 from agent.batch import machine
 from agent.config import Config
 from agent.models.startup import read_sound_library
 from agent.plan.steps import Plan
-from agent.runs import meta
+from agent.runs import meta, provenance
 from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.manifest import Item
 from tools.errors import InputError
+from tools.media.sound_library import Library
 
 if TYPE_CHECKING:
     from agent.batch.cluster import Cluster
@@ -48,13 +49,13 @@ def run(
     """
     started, listed = datetime.now(UTC), meta.listed(manifest, items)
     sounds = read_sound_library(config)
-    assignment = machine.Assignment(config, folder, workers, one_file, sounds, plan)
     folder.reserve(debugging=False)
     folder.refuse_to_overwrite(items)
-    with folder.locked(chosen if folder.part else None):
-        todo = [item for item in chosen if again or not folder.is_done(item, config, plan)]
-        if len(todo) < len(chosen):
-            notify(f"{len(chosen) - len(todo)} of {len(chosen)} items are already done in {folder.root}.")
+    inputs = [path for item in items for path in item.paths]
+    with privacy.as_private_as(inputs), folder.locked(chosen if folder.part else None):
+        folder.protect(items)
+        todo = list(chosen) if again else _not_done(chosen, config, folder, sounds, plan)
+        assignment = machine.Assignment(config, folder, workers, one_file, sounds, plan)
         # Items that keep failing can stop a run, so they go after those that have not been tried.
         todo.sort(key=lambda item: folder.has_failed(item.id))
         editors: machine.Machine | Cluster | None = None
@@ -62,6 +63,7 @@ def run(
             with ExitStack() as stack:
                 if todo:
                     editors = _editors(assignment, stack, ray_address)
+                    _set_aside(todo, folder)
                     _edit(todo, editors, assignment, started, listed)
         finally:
             if editors or not todo:
@@ -89,6 +91,26 @@ def assemble(items: Sequence[Item], folder: RunFolder, manifest: Path | None = N
         meta.recount(folder, results := [result for _, result in finished], meta.listed(manifest, items))
         _write_files(folder, finished)
     return results
+
+
+def _not_done(
+    chosen: Sequence[Item], config: Config, folder: RunFolder, sounds: Library | None, plan: Plan | None
+) -> list[Item]:
+    done = [item.id for item in chosen if folder.is_done(item, config, plan)]
+    now = provenance.of(config, sounds, planning=not plan) if done else {}
+    changed = {each: provenance.differences(result.made_with, now) for each in done if (result := folder.result(each))}
+    current = {item_id for item_id, names in changed.items() if not names}
+    if current:
+        notify(f"{len(current)} of {len(chosen)} items are already done in {folder.root}.")
+    if names := sorted({name for own in changed.values() for name in own}):
+        notify(f"{len(changed) - len(current)} item(s) are edited again. Changed since then: {', '.join(names)}.")
+    return [item for item in chosen if item.id not in current]
+
+
+def _set_aside(todo: Sequence[Item], folder: RunFolder) -> None:
+    edited = [item.id for item in todo if (result := folder.result(item.id)) and result.status != "failed"]
+    if place := folder.set_aside(edited):
+        notify(f"The earlier results are now in {place}.")
 
 
 def _editors(assignment: machine.Assignment, stack: ExitStack, ray_address: str | None) -> "machine.Machine | Cluster":

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
-from agent import report
+from agent import privacy, report
 from agent.batch import runner
 from agent.config import Config
 from agent.debug import console
@@ -23,7 +23,7 @@ from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.item import Job, process
 from agent.runs.manifest import Item
 from agent.session.session import Session
-from tools.errors import InputError
+from tools.errors import InputError, readable
 from tools.storage import replacing
 
 RECORDS = ("items", "audio", "submission.jsonl", "predictions.json", "report.html", "run_meta.json")
@@ -35,9 +35,11 @@ def main(item: Item, config: Config, folder: RunFolder, output: Path | None, pla
     kept = output and folder.item(item.id) / f"output{output.suffix}"
     servers = Servers(config, read_sound_library(config), folder.server_logs, runner.notify)
     _refuse_to_move(item, folder)
-    with folder.locked(), closing(servers):
+    with privacy.as_private_as(item.paths), folder.locked(), closing(servers):
+        folder.protect([item])
         servers.start_all()
-        _set_aside(folder)
+        if place := folder.set_aside([readable(path.name) for path in folder.root.glob("items/*")]):
+            say(f"The earlier session is now in {place}")
         models = servers.describe()
         meta.write(folder, config, models, [], started)
 
@@ -50,7 +52,7 @@ def main(item: Item, config: Config, folder: RunFolder, output: Path | None, pla
         folder.write_submission([item])
         meta.write(folder, config, models, [result], started)
         report.write(folder, [(item, result)])
-    return _deliver(result, debuggers[0].ending if debuggers else None, kept, output, folder)
+        return _deliver(result, debuggers[0].ending if debuggers else None, kept, output, folder)
 
 
 def _deliver(result: ItemResult, ending: str | None, kept: Path | None, output: Path | None, folder: RunFolder) -> int:
@@ -75,14 +77,3 @@ def _refuse_to_move(item: Item, folder: RunFolder) -> None:
         if any(Path(os.path.realpath(path)).is_relative_to((folder.root / name).resolve()) for name in RECORDS):
             raise InputError(f"the input {path} lies where this session writes. Choose another --output-dir")
     folder.refuse_to_overwrite([item])
-
-
-def _set_aside(folder: RunFolder) -> None:
-    """Move an earlier session's files aside instead of overwriting them, since a person's work cannot be rerun."""
-    if (folder.root / "run_meta.json").exists():
-        names = (folder.root / "earlier" / str(number) for number in count(1))
-        (earlier := next(name for name in names if not name.exists())).mkdir(parents=True)
-        for name in (name for name in RECORDS if (folder.root / name).exists()):
-            (folder.root / name).rename(earlier / name)
-        (earlier / ".debug").touch()
-        say(f"The earlier session is now in {earlier}")

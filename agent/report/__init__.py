@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from agent.report import details, history, page
+from agent.report import details, history, page, share
 from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.manifest import Item
 from tools.audio.clip import Clip
@@ -20,6 +20,7 @@ def write(folder: RunFolder, finished: Sequence[tuple[Item, ItemResult]]) -> Non
     for item in tqdm(missing, "Drawing the report", unit="item", delay=5):
         write_item(folder, item)
     write_text(folder.root / "report.html", page.render(folder, finished))
+    share.write(folder, [result for _, result in finished])
 
 
 def write_item(folder: RunFolder, item: Item, clips: Mapping[str, Clip] = {}) -> None:

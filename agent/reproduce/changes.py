@@ -9,7 +9,7 @@ from agent import config
 from agent.reproduce.recording import spoken
 from agent.reproduce.run import Run, role_of
 from agent.resources import shipped
-from agent.runs import meta
+from agent.runs import software
 from tools.backends.client import Worker
 from tools.storage import digest
 
@@ -73,7 +73,7 @@ def _started(run: Run, live: Mapping[str, Worker]) -> Iterator[str]:
 
 
 def _prompts(run: Run) -> Iterator[str]:
-    now = {path.name: digest(path.read_text("utf-8")) for path in shipped("prompts").glob("*.*")}
+    now = software.prompts()
     for name in sorted({*run.meta.prompts, *now} if run.meta.prompts else ()):
         if now.get(name) != run.meta.prompts.get(name):
             yield (
@@ -102,5 +102,5 @@ def _version(name: str) -> str:
 
 
 def _code(run: Run) -> Iterator[str]:
-    if run.meta.commit and (commit := meta.commit()) not in (None, run.meta.commit):
+    if run.meta.commit and (commit := software.commit()) not in (None, run.meta.commit):
         yield f"changed code: the run was made at commit {run.meta.commit}, and this is {commit}"

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from agent.runs import manifest
+from agent.runs.ledger import Ledger
 from agent.runs.manifest import Item, Outputs
 from agent.session import finished_item, subtitles
 from tools.errors import InputError, readable
@@ -57,8 +58,8 @@ def continued(run: Path, item_id: str | None, request: Request) -> Item:
     return replace(item, instructions=told, track=before.history.track, outputs=outputs, earlier=before)
 
 
-def one_by_one(paths: Sequence[Path], request: Request) -> tuple[list[Item], Path, list[Path]]:
-    """Return an item for each file and for each recording in a folder, the output folder, and what was passed over."""
+def in_folders(paths: Sequence[Path], request: Request) -> tuple[list[Path], Path, list[Path]]:
+    """Return the named files with the recordings in the named folders, the output folder, and what was passed over."""
     inside = [each for path in paths if path.is_dir() for each in sorted(path.iterdir()) if each.name[0] != "."]
     others = [each for each in inside if not (each.suffix.lower() in RECORDINGS and each.is_file())]
     recordings = [*(path for path in paths if not path.is_dir()), *sorted(set(inside) - set(others))]
@@ -70,20 +71,33 @@ def one_by_one(paths: Sequence[Path], request: Request) -> tuple[list[Item], Pat
         raise InputError(f"{folder}: each file is edited by itself, so --output must be a folder")
     if folder.resolve() in {path.parent.resolve() for path in recordings}:
         raise InputError(f"{folder} holds the inputs, which are never overwritten. Choose another output")
+    return recordings, folder, others
+
+
+def one_by_one(recordings: Sequence[Path], folder: Path, request: Request, ledger: Ledger) -> list[Item]:
+    """Return an item for each recording. One whose name is taken in the output folder goes by NAME-2 and so on."""
     stems = Counter(path.stem.casefold() for path in recordings)
     items = []
     for path in recordings:
-        name = path.name if path.suffix.lower() in writing.SUFFIXES else path.name + _suffix_for(path)
-        stem = folder / (path.stem if stems[path.stem.casefold()] == 1 else path.name)
-        outputs = Outputs(
-            (folder / name).absolute() if request.instructions or request.has_plan else None,
-            _beside(stem, request.subtitles, subtitles.SUFFIXES),
-            _beside(stem, request.cut_lists, cut_list.SUFFIXES),
-        )
-        _check(outputs, [path])
-        items.append(replace(request.item(_id(path), [path]), outputs=outputs))
+        others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+        for named in chain([path], (each for each in others if each.stem.casefold() not in stems)):
+            outputs = _outputs_in(folder, path, named, request, stems[path.stem.casefold()] == 1)
+            _check(outputs, [path])
+            if all(ledger.may_write(each, [path]) for each in outputs.paths):
+                break
+        items.append(replace(request.item(_id(named), [path]), outputs=outputs))
     _refuse_repeats([path for item in items if item.outputs for path in item.outputs.paths])
-    return items, folder, others
+    return items
+
+
+def _outputs_in(folder: Path, path: Path, named: Path, request: Request, has_own_stem: bool) -> Outputs:
+    name = named.name if path.suffix.lower() in writing.SUFFIXES else named.name + _suffix_for(path)
+    stem = folder / (named.stem if has_own_stem else named.name)
+    return Outputs(
+        (folder / name).absolute() if request.instructions or request.has_plan else None,
+        _beside(stem, request.subtitles, subtitles.SUFFIXES),
+        _beside(stem, request.cut_lists, cut_list.SUFFIXES),
+    )
 
 
 def _outputs(request: Request, originals: Sequence[Path], copies: Sequence[Path]) -> Outputs:

@@ -4,23 +4,32 @@ import fcntl
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from agent import privacy
 from agent.budget import LastCall, Totals
 from agent.config import Config
 from agent.plan.steps import Plan
+from agent.runs import ledger
+from agent.runs.ledger import Ledger
+from agent.runs.provenance import MadeWith
 from agent.runs.manifest import Item
+from agent.session.finished_item import CONTINUED
 from agent.trace import shared_prompts
 from agent.trace.events import Author, Status
 from agent.trace.requirements import Verdict
 from tools.errors import InputError, readable
-from tools.storage import DRAFT, digest, file_name, write_text
+from tools.storage import DRAFT, digest, file_name, link_or_copy, write_text
+
+EARLIER = "earlier"
 
 
 class ItemResult(BaseModel):
@@ -35,6 +44,7 @@ class ItemResult(BaseModel):
     requirements: list[Verdict] = []
     totals: Totals = Totals()
     fingerprint: str = ""
+    made_with: MadeWith = {}
     author: Author = "agent"
     models: dict[str, LastCall] = {}  # by role
     abandoned: bool = False  # its process died, or had to be killed
@@ -59,6 +69,10 @@ class RunFolder:
     def server_logs(self) -> Path:
         return self.root / "servers" / self.part
 
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.root / "written")
+
     def result(self, item_id: str) -> ItemResult | None:
         """Return the item's result, or None. The result is written last, so an item that has one is complete."""
         try:
@@ -74,7 +88,7 @@ class RunFolder:
         result = self.result(item.id)
         if not result or result.status == "failed" or not self._has_whole_audio(item.id):
             return False
-        if item.outputs and not all(result.wrote(path) and path.exists() for path in item.outputs.paths):
+        if item.outputs and not all(result.wrote(path) and self.ledger.holds(path, item.paths) for path in item.outputs.paths):
             return False
         return result.fingerprint == fingerprint(item, config, plan)
 
@@ -95,6 +109,32 @@ class RunFolder:
                 raise InputError(f"the input {path} lies where this run writes. Choose another --output-dir")
         if (there := sorted(filter(Path.exists, written))) and not (self.root / "run_meta.json").exists():
             raise InputError(f"{there[0]} would be overwritten, and no run made it. Choose another --output-dir")
+
+    def set_aside(self, item_ids: Sequence[str]) -> Path | None:
+        """Move the items to `earlier/N`, as a run of their own, so that editing them again loses nothing."""
+        if not item_ids:
+            return None
+        for number in count(1):
+            with suppress(FileExistsError):
+                (root := self.root / EARLIER / str(number)).mkdir(parents=True)
+                break
+        aside = RunFolder(root)
+        for name in ("run_meta.json", ".debug"):
+            with suppress(FileNotFoundError):
+                shutil.copy(self.root / name, root / name)
+        for path in self.root.glob(f"{shared_prompts.FOLDER}/[!.]*"):
+            link_or_copy(path, root / shared_prompts.FOLDER / path.name)
+        for item_id in item_ids:
+            _move(self.item(item_id), aside.item(item_id))
+            _move(self.audio(item_id), aside.audio(item_id))
+        if not any(self.root.glob("items/*")):
+            _move(self.root / CONTINUED, root / CONTINUED)
+        return root
+
+    def protect(self, items: Sequence[Item]) -> None:
+        """Keep other users out if an input is private. A folder that holds more than a run is left as it is."""
+        if all(path.name.startswith(".") for path in self.root.iterdir()):
+            privacy.protect_folder(self.root, [path for item in items for path in item.paths])
 
     def reserve(self, debugging: bool) -> None:
         """Keep the folder for either debugging or a run, so that what a person steered is never mixed with a run."""
@@ -133,6 +173,17 @@ class RunFolder:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
+    @contextmanager
+    def continuing(self, notify: Callable[[str], object]) -> Iterator[None]:
+        """Let the commands that carry on from this run take turns, so that each begins where the last one ended."""
+        with (self.root / ".continue.lock").open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                notify(f"Waiting for the other command that carries on from {self.root}.")
+                fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
     def remove_drafts(self) -> None:
         """Delete the partial files that killed processes left. The caller must have locked the whole folder."""
         for place in ("", "audio/", "items/*/", f"{shared_prompts.FOLDER}/"):
@@ -156,25 +207,23 @@ class RunFolder:
         return [*turns, {"role": "assistant", "content": parts([self.audio(item.id)])}]
 
 
+def _move(path: Path, to: Path) -> None:
+    if path.exists():
+        to.parent.mkdir(exist_ok=True)
+        path.rename(to)
+
+
 def _real(path: Path) -> Path:
     """Follow the links in a path. Unlike `Path.resolve`, this does not raise at a loop."""
     return Path(os.path.realpath(path))
 
 
 def fingerprint(item: Item, config: Config, plan: Plan | None = None) -> str:
-    """Hash all that a result depends on and that a user may change between runs."""
+    """Hash the item and the settings that its result depends on."""
     # Leave out the settings that one changes to get a stopped run going again, so that its work is kept.
     reaching: Any = dict.fromkeys(("base_url", "port", "api_key_env", "request_timeout_s", "start_timeout_s"), True)
     reaching |= {"models": {"__all__": {"rewinds"}}}  # It changes only the speed.
     left_out: Any = {"cache": True, "name": True, "patience_s": True, "planner": reaching, "captioner": reaching}
     settings = config.model_dump(mode="json", exclude=left_out) | {"captioner_served": bool(config.captioner.base_url)}
-    optional = [*([plan.model_dump(mode="json")] if plan else []), *([item.track] if item.track else [])]
-    return digest(_hashes(item), item.instructions, settings, *optional)
 
-
-def _hashes(item: Item) -> list[str]:
-    hashes = []
-    for path in item.paths:
-        with suppress(OSError, ValueError), path.open("rb") as file:
-            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return hashes
+    return digest(ledger.hashes(item.paths), item.instructions, settings, plan and plan.model_dump(mode="json"), item.track)

@@ -9,11 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
+from agent import privacy
 from agent.budget import Meter
 from agent.config import Config
 from agent.models.clients import Models
 from agent.plan.steps import Plan
 from agent.rubrics.outcome import Outcome
+from agent.runs import provenance
+from agent.runs.provenance import MadeWith
 from agent.runs.folder import ItemResult, RunFolder, fingerprint
 from agent.runs.manifest import Item, Outputs
 from agent.session import subtitles
@@ -50,6 +53,7 @@ class Job:
     draw: Draw | None = None  # makes the item's part of the report, while its audio is in memory
     allow: Callable[[float], object] | None = None  # gives the item that many seconds more before it is killed
     compact: bool = False  # whether the traces save room, as is worth it for many items
+    made_with: MadeWith = field(default_factory=dict)
 
 
 def process(item: Item, job: Job) -> ItemResult:
@@ -59,7 +63,8 @@ def process(item: Item, job: Job) -> ItemResult:
         (own / "result.json").unlink(missing_ok=True)
         shutil.rmtree(own)
     try:
-        return _traced(item, job)
+        with privacy.as_private_as(item.paths):
+            return _traced(item, job)
     except OSError as error:
         if is_disk_full(error):
             if job.author != "person":  # A person's work cannot be made again.
@@ -146,6 +151,8 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
     written: list[Path] = []
     if outputs:
         delivered, written = _deliver(session, outputs, job)
+        for path in written if job.compact else ():
+            job.folder.ledger.note(path, item.paths)
     elif take.clip.duration_s > context.max_output_s:
         outcome.shortfalls.append(f"the output was cut to the submission's limit of {context.max_output_s} s")
     elif delivered.clipped_samples and not (check := exported_cleanly(take.clip, [*inputs.clips.values()])).passed:
@@ -230,6 +237,7 @@ def _end(
         requirements=outcome.verdicts if outcome else [],
         totals=totals,
         fingerprint=stamp,
+        made_with=job.made_with | {provenance.CODE: provenance.code()},
         author=job.author,
         models=trace.meter.models,
         written=[readable(str(path)) for path in written],

@@ -17,6 +17,7 @@ from typing import Any
 from agent.budget import Totals
 from agent.config import Config
 from agent.resources import shipped
+from agent.runs import software
 from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.manifest import Item
 from agent.runs.masking import masked
@@ -26,10 +27,6 @@ from tools.storage import digest, write_text
 
 NAME = "run_meta.json"
 Listed = dict[str, Any] | None
-PACKAGES = [
-    *("audio-editing-agent", "av", "librosa", "numpy", "openai", "pedalboard", "pydantic", "pyloudnorm", "scipy"),
-    *("soundfile", "soxr", "torch", "torchaudio", "transformers", "vllm", "xllamacpp"),
-]
 
 
 def merged(earlier: dict[str, Any], models: dict[str, Any], used: Collection[str] | None = None) -> dict[str, Any]:
@@ -80,9 +77,9 @@ def write(
         "seed": config.seed,
         "config": masked(settings),
         "models": masked(models),
-        "versions": _versions(),
-        "commit": commit(),
-        "prompts": {path.name: digest(path.read_text("utf-8")) for path in sorted(shipped("prompts").glob("*.*"))},
+        "versions": software.packages() | {"platform": platform.platform()},
+        "commit": software.commit(),
+        "prompts": software.prompts(),
         "totals": _totals(results) | {"wall_seconds": (ended - started).total_seconds()},
         "manifest": manifest,
     }
@@ -107,22 +104,3 @@ def _read(folder: RunFolder) -> dict[str, Any]:
 def _totals(results: Sequence[ItemResult]) -> dict[str, Any]:
     counts = {"items": len(results), "statuses": Counter(result.status for result in results)}
     return counts | dict(sum((result.totals for result in results), Totals()))
-
-
-@cache
-def commit() -> str | None:
-    """Return the commit of the checkout that this runs from, or None if it is not a checkout."""
-    root = shipped("configs").parent
-    if not (root / ".git").exists() or not shutil.which("git"):
-        return None
-    described = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    return subprocess.run(described, capture_output=True, text=True).stdout.strip() or None
-
-
-@cache
-def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version(), "platform": platform.platform()}
-    for name in PACKAGES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions

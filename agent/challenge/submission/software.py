@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agent.challenge.submission.findings import Findings
 from agent.resources import shipped
-from agent.runs import meta
+from agent.runs import software as here
 from agent.runs.record import RunMeta
 from tools.storage import digest
 
@@ -25,13 +25,13 @@ def packages() -> dict[str, str]:
 def check(run: RunMeta, findings: Findings) -> None:
     if not CHECKOUT:
         findings.warn("this is an installed package, so the bundle has no scripts or Dockerfile. Use a checkout")
-    elif (own := meta.commit()) != run.commit:
+    elif (own := here.commit()) != run.commit:
         findings.warn(f"the run was made at commit {run.commit}, but the bundle holds the code that is here: {own}")
     elif own and own.endswith("-dirty"):
         findings.warn("the checkout has uncommitted changes, so the bundle's code may not be what ran")
-    prompts = {path.name: digest(path.read_text("utf-8")) for path in shipped("prompts").glob("*.*")}
+    prompts = here.prompts()
     if changed := [name for name, own in run.prompts.items() if prompts.get(name) != own]:
         findings.warn("prompts that changed since the run", *changed)
-    here = packages() | {"python": platform.python_version()}
-    if changed := [name for name, version in run.versions.items() if name != "platform" and here.get(name) != version]:
+    installed = packages() | {"python": platform.python_version()}
+    if changed := [name for name, version in run.versions.items() if name != "platform" and installed.get(name) != version]:
         findings.warn("packages that changed since the run", *changed)
