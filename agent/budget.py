@@ -11,6 +11,8 @@ from agent.config import Budgets
 from tools.errors import AgentError
 from tools.events import Event, ModelCall
 
+UNLIMITED = Budgets(tool_calls=2**62, seconds=1e9, storage_mb=1e18)  # for what a person does by hand
+
 
 class Totals(BaseModel):
     seconds: float = 0

@@ -30,6 +30,12 @@ def protect_folder(folder: Path, inputs: Sequence[Path]) -> None:
             folder.chmod(0o700)
 
 
+def protect_files(paths: Sequence[Path], inputs: Sequence[Path]) -> None:
+    for path in paths if any(map(is_private, inputs)) else ():
+        with suppress(PermissionError):
+            path.chmod(0o600)
+
+
 def _is_closed(folder: Path) -> bool:
     with suppress(OSError, ValueError):
         return not folder.stat().st_mode & stat.S_IXOTH

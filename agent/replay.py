@@ -21,7 +21,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--output-dir", type=Path, metavar="DIR", help="write each output as it was rendered now, to <id>.wav")
     add = parser.add_argument_group("running the models").add_argument
     add("--rerun-models", action="store_true", help="run the audio models again, and measure distances")
-    add("--config", help="take the models from this config (default: those that the run records)")
+    add("--config", help="take the models from this config (default: the shipped ones that the run had)")
     add = parser.add_argument_group("a run that has no copies of its inputs").add_argument
     add("--input", "--meta", type=Path, metavar="FILE", help="its manifest (default: the paths in each trace)")
     add("--wav-root", type=Path, metavar="DIR", help="where its audio paths start (default: its own folder)")

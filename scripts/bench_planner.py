@@ -20,7 +20,8 @@ from agent.models.startup import start_planner
 from agent.plan.steps import CANNOT, UNDO, Plan
 from agent.planner.conversation import NoValidReply
 from agent.planner.observation import Observation
-from agent.render import Renderer, Rendering, StepRun
+from agent.render import Renderer, Rendering
+from agent.step import StepRun
 from agent.validation import decoded, explain
 from tools.audio.clip import Clip
 from tools.audio.take import Take

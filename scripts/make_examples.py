@@ -7,6 +7,7 @@ import soundfile
 
 from agent.models.self_tests import CHANGE_S, SAID
 from tools.audio.clip import Clip, Samples
+from tools.backends.models import hub
 
 RATE_HZ = 22050
 FOLDER = Path(__file__).parent.parent / "examples"
@@ -20,7 +21,7 @@ def note(midi: int, duration_s: float, partials: tuple[float, ...] = (1, 2, 3, 4
 
 def talk() -> Samples:
     """Both voices were trained on recordings in the public domain."""
-    from huggingface_hub import hf_hub_download
+    hf_hub_download = hub().hf_hub_download  # This also turns off the telemetry of what Piper loads.
     from piper import PiperVoice
 
     parts = []

@@ -6,11 +6,10 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-from huggingface_hub import snapshot_download
-from piper import PiperVoice, SynthesisConfig
 from scipy.signal import resample_poly
 
 from tools.audio.clip import Samples
+from tools.backends.models import hub
 
 RATE_HZ = 44100
 REVISION = "787e2bde51f316fdd6727dbe37b765f37c766413"
@@ -55,7 +54,9 @@ class Recording:
 @cache
 def _voice(speaker: int) -> PiperVoice:
     files = [f"{name}{suffix}" for name in VOICES for suffix in ("", ".json")]
-    folder = snapshot_download("rhasspy/piper-voices", revision=REVISION, allow_patterns=files)
+    folder = hub().snapshot_download("rhasspy/piper-voices", revision=REVISION, allow_patterns=files)
+    from piper import PiperVoice  # By now, the telemetry of what it loads is off.
+
     return PiperVoice.load(f"{folder}/{VOICES[speaker]}")
 
 

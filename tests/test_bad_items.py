@@ -24,6 +24,7 @@ from agent.trace.writer import Trace
 from tools.backends import wire
 from tools.backends.reply_cache import ReplyCache
 from tools.errors import InputError
+from tools.media import writing
 
 
 @pytest.fixture
@@ -127,13 +128,13 @@ def test_a_full_disk_is_named_in_every_format_and_leaves_no_file(tmp_path):
         pytest.skip("a small disk cannot be mounted here")
     save(noise(3, 44100), tmp_path / "a.wav")
     (tmp_path / "write.py").write_text(
-        "from pathlib import Path\nfrom tools.audio import reading, writing\nfor suffix in writing.SUFFIXES:\n"
+        "from pathlib import Path\nfrom tools.media import reading, writing\nfor suffix in writing.SUFFIXES:\n"
         "    try: writing.write_like(reading.read(Path('a.wav')), Path('disk/b' + suffix), Path('a.wav'))\n"
         "    except OSError as error: print(error.strerror, list(Path('disk').iterdir()))\n"
     )
     script = f"{mount}; {shlex.quote(command()[0])} write.py"
     done = subprocess.run([*mounted, script], cwd=tmp_path, capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("No space left on device []\n" * 13, "")
+    assert (done.stdout, done.stderr) == ("No space left on device []\n" * len(writing.SUFFIXES), "")
 
 
 def started(tmp_path, flags, **options):

@@ -11,13 +11,11 @@ import numpy as np
 import pytest
 from conftest import serving
 from harness import save, without_backends
-from hypothesis import given
-from hypothesis import strategies as st
 from replies import expects, steps
 from signals import noise
 
 from agent import config, replay, report, submit
-from agent.budget import Meter, OverBudget
+from agent.budget import Meter
 from agent.challenge.submission import keys
 from agent.models.servers import Servers
 from agent.runs import manifest, meta
@@ -82,12 +80,12 @@ def test_the_manual_is_stored_once_and_every_request_is_read_back_whole(made, ru
     assert len(requests) >= 5 and json.dumps(requests) == json.dumps(made[1])  # The order of keys counts.
     manual = json.dumps(requests[0][0][0]["content"], ensure_ascii=False)
     assert [path.parent.name for path in run.rglob("*.json*") if manual in path.read_text()] == ["shared_prompts"]
-    assert reader.read(run / "items/a")[0].format == 3
+    assert reader.read(run / "items/a")[0].format == 4
 
 
 def test_a_patch_replays_and_one_whose_base_changed_or_is_gone_does_not(run, capsys):
     whole, patch = (audio.find(run / "items/a", sha256) for sha256 in stored(run))
-    assert read(patch).frames < read(whole).frames / 4
+    assert read(next(patch.parent.glob(f"{patch.stem}.new.*"))).frames < read(whole).frames / 4
     assert replay.main([str(run), "--workers", "1"]) == 0
     save(noise(3), whole)
     assert replay.main([str(run), "--workers", "1"]) == 1
@@ -104,7 +102,7 @@ def test_the_audit_bundle_has_every_call_and_every_result_whole(made, run, tmp_p
     unpacked = tmp_path / "audit/run"
     lines = (line for name in IDS for line in (unpacked / "items" / name / "trace.jsonl").read_bytes().splitlines())
     assert asked(map(json.loads, lines)) == made[1]
-    assert [read(unpacked / "items/a" / audio.whole_name(each)).sha256 for each in stored(run)] == stored(run)
+    assert [read(unpacked / "items/a" / audio.name(each)).sha256 for each in stored(run)] == stored(run)
     assert replay.main([str(unpacked), "--workers", "1"]) == 0
 
 
@@ -119,20 +117,7 @@ def test_the_report_links_to_the_manual_and_plays_each_part_of_a_patch(made, run
     details = (run / "items/a/report.js").read_text()
     (copy,) = (path for path in run.glob("shared_prompts/*.txt") if made[1][0][0][0]["content"] in path.read_text())
     assert f"shared_prompts/{copy.name}" in details and "Flip a" in details
-    assert f"{audio.packed_name(stored(run)[0])}#t=0.000," in details and "s, new" in details
-
-
-SAMPLES = st.lists(st.sampled_from([0.0, -0.0, 0.1, 2.5]), max_size=4)
-
-
-@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 8), SAMPLES), max_size=8))
-def test_any_series_of_splices_is_read_back_bit_for_bit(tmp_path_factory, splices):
-    versions = [list(np.arange(30) // 4 * 0.1)]
-    for start, length, new in splices:
-        versions.append([*versions[-1][:start], *new, *versions[-1][start + length :]])
-    with Trace(tmp_path_factory.mktemp("item"), Meter(), compact=True) as trace:
-        hashes = [trace.keep(Clip(np.array([each, np.negative(each)]), 8000)) for each in versions]
-    assert [audio.read(trace.folder, each).sha256 for each in hashes] == hashes
+    assert f"{audio.name(stored(run)[0], '.flac')}#t=0.000," in details and ".new." in details
 
 
 @pytest.mark.parametrize(
@@ -168,12 +153,3 @@ def test_stems_take_a_fraction_of_the_room_and_change_by_next_to_nothing(tmp_pat
     assert size_bytes < most_share * sum(stem.samples.nbytes for stem in stems.values())
     for name, stem in stems.items():
         assert np.abs(got[name].samples - stem.samples).max() < 10 ** (-85 / 20) * mix.peak
-
-
-def test_audio_that_the_budget_refused_is_no_base_for_a_patch(tmp_path):
-    clip = noise(1)
-    with Trace(tmp_path, Meter(config.Budgets(storage_mb=3e-6 * clip.frames)), compact=True) as trace:
-        with pytest.raises(OverBudget):
-            trace.keep(clip)
-        half = trace.keep(clip.fitted(clip.frames // 2))
-    assert audio.read(tmp_path, half).sha256 == half

@@ -28,7 +28,7 @@ def allowed(tmp_path):
 def in_process(llm, tmp_path, allowed, monkeypatch):
     hear_tones(monkeypatch)
     with scripted_editor(llm, tmp_path) as editor:
-        yield server(Calls(editor, Folders([allowed]), SPEECH.adapters))
+        yield server(Calls(editor, Folders([allowed]), SPEECH.adapters, tmp_path / "work"))
 
 
 async def call(client, tool, /, **arguments):
@@ -46,7 +46,11 @@ async def refusal(client, tool, /, **arguments):
 def test_an_assistant_edits_over_stdio(llm, tmp_path, allowed):
     clip = read(save(noise(4), allowed / "in.wav"))
     flags = [str(allowed), "--config", without_backends(tmp_path), "--llm-base-url", llm.url, "--no-cache"]
-    command = StdioServerParameters(command=sys.executable, args=["-m", "agent.mcp", *flags], env=dict(os.environ))
+    command = StdioServerParameters(
+        command=sys.executable,
+        args=["-m", "agent.mcp", *flags, "--work-dir", str(tmp_path / "work")],
+        env=dict(os.environ),
+    )
     llm.plans({"tool": "volume", "change": "quieter", "db": 6})
     stages = []
 

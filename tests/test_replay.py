@@ -21,16 +21,16 @@ from agent.budget import Meter
 from agent.challenge.submission import keys
 from agent.models.servers import Servers
 from agent.plan.steps import Plan, Step
-from agent.reproduce import distances, recording
+from agent.reproduce import distances
 from agent.reproduce.distances import Edited
-from agent.reproduce.files import Files
-from agent.reproduce.playback import Playback, RecordedChat
 from agent.rubrics.outcome import without_rubric
 from agent.runs import manifest, meta
 from agent.runs.folder import RunFolder
 from agent.runs.item import Job, process
-from agent.trace import audio, reader, writer
+from agent.trace import audio, reader, recording, writer
 from agent.trace.events import PlanGiven
+from agent.trace.files import Files
+from agent.trace.playback import Playback, RecordedChat
 from tools.backends.client import Backends
 from tools.backends.llm import chat
 from tools.backends.llm.chat import Chat, Endpoint, Prompt
@@ -194,10 +194,10 @@ def test_a_changed_input_artifact_or_output_is_named(run, replayed):
     nudge(run / "items/undone/input-audio1.wav")
     nudge(run / "audio/saved.wav", "PCM_16")
     nudge(run / "audio/refused.wav", "PCM_16")
-    nudge(run / "items/repaired" / (rejected := audio.whole_name(events(run, "repaired", "tool_call")[0].stored)))
+    nudge(run / "items/repaired" / (rejected := audio.name(events(run, "repaired", "tool_call")[0].stored)))
     stems = next(each.reply for each in events(run, "separated", "model_call") if each.role == "sound_separator")
-    (run / "items/separated" / (stem := audio.whole_name(stems["target"]["sha256"]))).unlink()
-    nudge(run / "items/library" / audio.whole_name(events(run, "library", "chosen")[0].audio))
+    (run / "items/separated" / (stem := audio.name(stems["target"]["sha256"]))).unlink()
+    nudge(run / "items/library" / audio.name(events(run, "library", "chosen")[0].audio))
     rewrite(run / "items/steered/plan.json", lambda plan: plan["steps"][0]["args"].update(direction="in"))
     shutil.copy(run / "audio/late.wav", run / "audio/stray.wav")
     said = replayed(status=1)

@@ -68,7 +68,7 @@ def test_a_plan_with_no_output_delivers_its_last_step_even_from_a_pasted_block(t
 @pytest.mark.parametrize(
     ("steps", "fields", "reason"),
     [
-        ([QUIETER] * 65, {}, "at most 64 steps"),
+        ([QUIETER] * 2001, {}, "at most 2000 steps"),
         ([{"tool": "varnish"}], {}, "step s1: there is no tool 'varnish'"),
         ([{"tool": "volume"}], {}, "step s1: change: Field required"),
         ([QUIETER | {"on": "s2"}, QUIETER], {}, "step s1: 's2' is neither an input"),

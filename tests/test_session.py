@@ -12,7 +12,6 @@ from harness import save, without_backends
 from signals import db, noise
 
 from agent import AgentError, Cancelled, Editor
-from agent.session.origin import Origin
 from agent.trace import reader
 from tools.media.reading import read
 
@@ -180,12 +179,3 @@ def test_a_reopened_session_keeps_its_defaults_and_names_the_original_while_that
         assert "/in.wav" in again.export_cut_list(listed).read_text()
         (tmp_path / "in.wav").unlink()
         assert "/saved/input-audio1.wav" in later.reopen(folder).export_cut_list(listed).read_text()
-
-
-def test_work_whose_defaults_are_in_the_editors_record_alone_reopens_with_them(editor, session, tmp_path):
-    session.apply("volume", change="quieter")
-    path = session.save(tmp_path / "saved") / "session.json"
-    saved = json.loads(path.read_text())
-    origin = Origin(originals=saved.pop("originals"), defaults=saved.pop("defaults") | {"volume_db": 3})
-    path.write_text(json.dumps(saved))
-    assert (gain_db(origin.reopen(editor, path.parent)), gain_db(editor.reopen(path.parent))) == (-3, -9)

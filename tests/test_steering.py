@@ -40,8 +40,8 @@ def test_one_cut_of_many_goes_off_and_on_through_undo_and_reopening(llm, editor,
     talk.undo()
     assert said(talk) == "well hello um there hello"
 
-    talk.save(tmp_path / "saved")
-    again = Steering(editor.reopen(tmp_path / "saved"), tmp_path / "saved")
+    talk.session.save(tmp_path / "saved")
+    again = Steering(editor.reopen(tmp_path / "saved"))
     again.redo()
     assert said(again) == "well um hello um there hello"
     again.switch_place("s1", 2, False)

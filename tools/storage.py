@@ -85,7 +85,7 @@ def link_or_copy(source: Path, path: Path) -> None:
         try:
             draft.hardlink_to(source)
         except OSError:
-            shutil.copyfile(source, draft)
+            shutil.copy(source, draft)
 
 
 def file_sha256(path: Path) -> str:

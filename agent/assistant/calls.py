@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import tempfile
 from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -12,6 +11,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, create_model
 
 from agent.assistant.folders import Folders
+from agent.assistant.unexported import Unexported
 from agent.session import exports
 from agent.session.editor import Editor
 from agent.session.results import Result
@@ -20,7 +20,7 @@ from tools.errors import InputError, readable
 from tools.inspections import inspections
 from tools.registry import Tool, arguments_of, offered
 from tools.scene import outline
-from tools.storage import DRAFT
+from tools.storage import DRAFT, temporary_folder
 
 SCENE_WORDS = 1000
 Reply = dict[str, Any]
@@ -38,8 +38,9 @@ class Call:
 class Calls:
     """One recording is open at a time."""
 
-    def __init__(self, editor: Editor, folders: Folders, capabilities: Collection[str]) -> None:
-        self._editor, self.folders = editor, folders
+    def __init__(self, editor: Editor, folders: Folders, capabilities: Collection[str], work_folder: Path) -> None:
+        self._editor, self.folders, self._work_folder = editor, folders, work_folder
+        self._unexported: Unexported | None = None
         self._opened: Session | None = None
         self.on_progress: OnProgress | None = None
         self.by_name: dict[str, Call] = {}
@@ -56,19 +57,32 @@ class Calls:
         if self._opened:
             self._opened.cancel()
 
-    def open(self, paths: Annotated[list[str], Field(min_length=1, max_length=16)], track: int | None = None) -> Reply:
-        """Open audio or video files as audio1, audio2 and so on. Edits that were not exported are dropped.
+    def open(
+        self,
+        paths: Annotated[list[str], Field(min_length=1, max_length=16)],
+        track: int | None = None,
+        afresh: bool = False,
+    ) -> Reply:
+        """Open audio or video files as audio1, audio2 and so on. Edits of them that were never exported come back.
 
-        track chooses among the audio tracks of a file, counted from 1.
+        afresh drops those edits. track chooses among the audio tracks of a file, counted from 1.
         """
         found = [self.folders.inside(path) for path in paths]
-        self._opened = self._editor.open(*found, track=track)
+        session = self._editor.open(*found, track=track)
+        if self._unexported:
+            self._unexported.release()
+        self._opened, self._unexported = None, Unexported(self._work_folder, found, track)
+        if afresh:
+            self._unexported.drop()
+        elif self._unexported.exists:
+            session.take_over(self._unexported.folder)
+        self._opened = session
         self.folders.inputs += found
         inputs = {
             name: {"seconds": round(clip.duration_s, 3), "rate_hz": clip.rate_hz, "channels": clip.channels}
             for name, clip in self._opened.renderer.inputs.items()
         }
-        return {"inputs": inputs, "notes": self._opened.notes}
+        return {"inputs": inputs, "notes": self._opened.notes, **self._state()}
 
     def scene(self, topic: str = "") -> Reply:
         """List the speakers, sentences and sounds of each input, and the steps so far.
@@ -76,7 +90,7 @@ class Calls:
         A target can give any listed name as its name. Of a long recording, the sentences nearest to topic are shown.
         """
         renderer = self._session.renderer
-        with self._session._call():
+        with self._session.call():
             scenes = {
                 name: outline.lines(renderer.context.scene(clip), topic, SCENE_WORDS)
                 for name, clip in renderer.inputs.items()
@@ -89,11 +103,11 @@ class Calls:
 
     def undo(self) -> Reply:
         """Take back the last edit, exactly."""
-        return {"undone": self._session.undo(), **self._state()}
+        return {"undone": self._session.undo(), **self._saved_state()}
 
     def redo(self) -> Reply:
         """Bring back the edit that was last undone."""
-        return {"redone": self._session.redo(), **self._state()}
+        return {"redone": self._session.redo(), **self._saved_state()}
 
     def export(self, path: str, kind: exports.Kind = "media", overwrite: bool = False) -> Reply:
         """Write the audio or video (media), its subtitles, the cut list or the plan, in the format of the suffix.
@@ -103,14 +117,16 @@ class Calls:
         session, wanted = self._session, self.folders.writable(path, overwrite)
         wanted.parent.mkdir(parents=True, exist_ok=True)
         # An export may put other tracks beside its file, and their names are checked before anything is replaced.
-        with tempfile.TemporaryDirectory(prefix=DRAFT, dir=wanted.parent) as drafts:
-            notes = exports.write(session, kind, Path(drafts, wanted.name))
+        with temporary_folder(DRAFT, wanted.parent) as drafts:
+            notes = exports.write(session, kind, drafts / wanted.name)
             moves = {
                 draft: self.folders.writable(str(wanted.with_name(draft.name)), overwrite)
-                for draft in sorted(Path(drafts).iterdir())
+                for draft in sorted(drafts.iterdir())
             }
             for draft, final in moves.items():
                 draft.replace(final)
+        if kind == "media" and self._unexported:
+            self._unexported.drop()
         return {"written": [readable(str(final)) for final in moves.values()], "notes": notes, **self._state()}
 
     @property
@@ -122,7 +138,7 @@ class Calls:
     def _inspect(self, name: str, /, on: str | None = None, **arguments: Any) -> Reply:
         session = self._session
         rendering = session.outcome.rendering
-        with session._call():
+        with session.call():
             return {"answer": session.renderer.inspect(rendering, name, on or rendering.plan.output, arguments)}
 
     def _apply(self, tool: str, /, **arguments: Any) -> Reply:
@@ -131,7 +147,15 @@ class Calls:
     def _reported(self, result: Result) -> Reply:
         own = [run for run in self._session.outcome.rendering.runs if run.step.round == len(self._session.instructions)]
         checks = [check.model_dump(include={"name", "passed", "evidence"}) for run in own for check in run.checks]
-        return {**asdict(result), "checks": checks if result.changes else [], **self._state()}
+        return {**asdict(result), "checks": checks if result.changes else [], **self._saved_state()}
+
+    def _saved_state(self) -> Reply:
+        assert self._unexported
+        try:
+            self._unexported.save(self._session)
+        except OSError as error:
+            return {"not_saved": readable(f"the edits end with this server unless exported: {error}"), **self._state()}
+        return self._state()
 
     def _state(self) -> Reply:
         session = self._session

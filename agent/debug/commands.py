@@ -87,16 +87,16 @@ class Commands:
     @command
     def back(self, text: str) -> None:
         """[STOP] | Go to the stop before this one, which undoes an edit, or to any stop by number (b)"""
-        stops = self.debugger.stops
-        if not (stop := stops[_number(text, range(len(stops)), "stop")] if text else self.debugger.at.previous):
+        history = self.debugger.history
+        if (number := _number(text, range(len(history.states)), "stop") if text else history.back) is None:
             raise InputError("this is the first stop")
-        self.debugger.at = stop
-        say(*views.stop(stop))
+        history.position = number
+        say(*views.stop(history.current))
 
     @command
     def stops(self, _: str) -> None:
         """| List the stops so far"""
-        say(*(f"{' >'[stop is self.debugger.at]} {views.stop(stop)[0]}" for stop in self.debugger.stops))
+        say(*(f"{' >'[stop is self.debugger.at]} {views.stop(stop)[0]}" for stop in self.debugger.history.states))
 
     @command
     def scene(self, text: str) -> None:

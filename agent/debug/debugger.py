@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from agent import loop
-from agent.budget import Meter
-from agent.config import Budgets
+from agent.budget import UNLIMITED, Meter
 from agent.debug import views
-from agent.debug.stops import Stop, adopted, anchored
+from agent.debug.stops import Stop, anchored
 from agent.plan.steps import Plan
 from agent.render import Rendering, StepDone
 from agent.rubrics.outcome import Outcome, without_rubric
+from agent.session.history import History
 from agent.session.session import Session
 from agent.trace import reader
 from agent.trace.events import Attempted, PlanGiven, Rejected, RoundBegan, RoundEnded, ToolCall
@@ -22,8 +22,6 @@ from tools.audio.take import Take
 from tools.errors import InputError
 from tools.events import Event, ModelCall
 from tools.scene.workspace import Workspace
-
-UNLIMITED = Budgets(tool_calls=10**9, seconds=1e9)
 
 
 class Debugger:
@@ -41,22 +39,26 @@ class Debugger:
         self._renderer.context, self._renderer.keeps_every_result = self.context, True
         self.going: Literal["step", "continue"] | None = None
         self.ending: Literal["done", "quit", "interrupted", "crashed"] | None = None
-        self.at = Stop("nothing is edited yet", session.outcome)
-        self.stops: list[Stop] = []
+        self.history = History[Stop]()
         self._stages: Generator[loop.Stage, None, Outcome] | None = None  # the stages of the round under way
         self._open: Stop | None = None  # that round's latest stop
         self._next: Stop | None = None  # where a round is about to begin
-        self._traced: Rendering | None = self.at.rendering  # what a reader of the trace would take the audio to be
+        self._traced: Rendering | None = session.outcome.rendering  # what the trace says that the audio is
+
+    @property
+    def at(self) -> Stop:
+        return self.history.current
 
     @property
     def idle(self) -> bool:
         return not self._open
 
     def begin(self, instructions: tuple[str, ...], plan: Plan | None) -> None:
-        details = views.inputs(self.at.rendering) + [f"instruction: {text}" for text in instructions]
-        self._stop(self.at.title, details, waiting=() if plan else instructions)
+        first = Stop("nothing is edited yet", self.session.outcome)
+        details = views.inputs(first.rendering) + [f"instruction: {text}" for text in instructions]
+        self._stop(first.title, details, first, waiting=() if plan else instructions)
         if plan:
-            plan, told = adopted(plan, self.at.rendering.saved_plan.made_for)
+            plan, told = plan.for_inputs(self.at.rendering.saved_plan.made_for).as_rounds()
             self.give(plan, "the saved plan", told=told)
 
     def proceed(self) -> None:
@@ -81,8 +83,8 @@ class Debugger:
     def go(self, pace: Literal["step", "continue"]) -> None:
         """Move forward, only showing again any stops that were passed before."""
         start = self.at
-        while self.at is not self._open and (later := [stop for stop in self.stops if stop.previous is self.at]):
-            self.at = later[-1]
+        while self.at is not self._open and (later := self.history.forward) is not None:
+            self.history.position = later
             if pace == "step":
                 self._show(*views.stop(self.at))
                 return
@@ -182,7 +184,7 @@ class Debugger:
         outcome = origin.outcome.followed_by(own, len(told))
         self._open = self._stages = None
         self._traced = outcome.rendering
-        judged = (stop for stop in self.stops if stop.origin is origin and stop.rendering is outcome.rendering)
+        judged = (stop for stop in self.history.states if stop.origin is origin and stop.rendering is outcome.rendering)
         chosen = origin if outcome.rendering is origin.rendering else next(judged)
         details = [*views.plan(chosen.plan, outcome.rendering), *views.doubts(outcome)]
         details += [f"next instruction: {text}" for text in origin.waiting[1:2]]
@@ -204,9 +206,8 @@ class Debugger:
             self.going = None
 
     def _stop(self, title: str, details: list[str], like: Stop | None = None, **changes: Any) -> Stop:
-        changes |= {"previous": self.at if self.stops else None, "number": len(self.stops), "events": self._event_count}
-        self.at = replace(like or self.at, title=title, details=tuple(details), **changes)
-        self.stops.append(self.at)
+        changes |= {"number": len(self.history.states), "events": self._event_count}
+        self.history.add(replace(like or self.at, title=title, details=tuple(details), **changes))
         self._show(*views.stop(self.at))
         return self.at
 

@@ -1,6 +1,5 @@
 """A stop is a place where the session paused, with all that is needed to look at it or to go on from it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from agent.plan.steps import Plan
@@ -20,7 +19,6 @@ class Stop:
     midway: bool = False  # the latest round has no result yet
     details: tuple[str, ...] = ()
     origin: "Stop | None" = None  # where the planner's latest round began
-    previous: "Stop | None" = None
     number: int = 0
     events: int = 0  # how many events the trace held by then
 
@@ -45,8 +43,3 @@ def anchored(plan: Plan, rendering: Rendering) -> Plan:
     anchors = {run.step.id: run.step.anchors for run in rendering.runs if not run.error}
     steps = (step.model_copy(update={"anchors": anchors.get(step.id, step.anchors)}) for step in plan.steps)
     return plan.model_copy(update={"steps": tuple(steps)})
-
-
-def adopted(plan: Plan, hashes: Mapping[str, str]) -> tuple[Plan, tuple[str, ...]]:
-    """Prepare a saved plan, even a hand-written one, for more rounds. Also return a stand-in instruction per round."""
-    return plan.for_inputs(hashes).as_rounds()

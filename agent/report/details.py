@@ -32,21 +32,20 @@ def render(folder: RunFolder, item: Item, clips: Mapping[str, Clip]) -> str:
         plan=plan,
         delivered={call.step.id: call for call in item_history.delivered},
         files={name: media.link(folder, own / name) for name in names},
-        **_helpers(own, partial(media.addresses, folder), exchanges.ExchangeLog(own, links=True)),
+        addresses=partial(media.addresses, folder),
+        **_helpers(partial(media.step_players, folder, own), exchanges.ExchangeLog(own, links=True)),
     )
 
 
-def render_rounds(own: Path, addresses: Callable[[Path], list[str]]) -> str:
-    """Render the rounds of the trace in a folder, for the editor. `addresses` gives the URLs of a stored step."""
-    return fill(
-        "rounds.html", history=history.read(own / "trace.jsonl"), **_helpers(own, addresses, exchanges.ExchangeLog(own))
-    )
+def render_rounds(own: Path, address: str) -> str:
+    """Render the rounds of the trace in a folder, for the editor. It serves a step's audio at `address` + its hash."""
+    helpers = _helpers(lambda sha256: [media.Player([address + sha256])], exchanges.ExchangeLog(own))
+    return fill("rounds.html", history=history.read(own / "trace.jsonl"), **helpers)
 
 
-def _helpers(own: Path, addresses: Callable[[Path], list[str]], transcript: exchanges.ExchangeLog) -> dict[str, object]:
+def _helpers(players: Callable[[str], list[media.Player]], transcript: exchanges.ExchangeLog) -> dict[str, object]:
     return {
-        "addresses": addresses,
-        "stored_parts": partial(media.stored_parts, own),
+        "step_players": players,
         "as_json": partial(json.dumps, ensure_ascii=False),
         "model_times": _model_times,
         "fields": _fields,

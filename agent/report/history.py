@@ -114,7 +114,9 @@ class TracedItem:
         if not output or any(each.sha256 == output for each in self.inputs.values()):
             return None
         calls = [call for each in self.rounds for section in each.sections for call in section.calls]
-        return next((call for call in reversed([*calls, *self.delivered]) if call.output == output), None)
+        return next(
+            (call for call in reversed([*calls, *self.delivered]) if call.output == output and call.time_map), None
+        )
 
 
 def entries(trace: Path) -> Generator[Entry, None, None]:

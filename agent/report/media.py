@@ -20,7 +20,8 @@ from tools.audio.clip import Clip
 from tools.audio.spans import Span, intersection, union
 from tools.errors import InputError
 
-LEAST_PART_S = 0.05  # A shorter part is the fade at a seam, and gets no player.
+LEAST_PLAYED_S = 0.05  # A shorter stretch is the fade at a seam, and gets no player.
+MOST_PLAYERS = 7
 
 
 @dataclass(frozen=True)
@@ -36,24 +37,31 @@ class Waveform:
 
 
 @dataclass(frozen=True)
-class PlayerStretch:
-    """A part is a stretch of stored audio that one player can play. Audio that is in one file is one part."""
-
-    path: Path
-    fragment: str = ""  # the end of the URL, which chooses a stretch of the file
+class Player:
+    addresses: list[str]
     label: str = ""
 
 
-def stored_parts(own: Path, sha256: str) -> list[PlayerStretch]:
-    parts, start_s = [], 0.0
-    if (path := audio.find(own, sha256)) and audio.PATCH.fullmatch(path.name):
-        with suppress(OSError, soundfile.SoundFileError):
-            for file, span, rate_hz in audio.stretches(own, sha256):
-                if (length_s := span.frames / rate_hz) >= LEAST_PART_S:
-                    label = f"{start_s:.2f}-{start_s + length_s:.2f} s, {'new' if file == path else 'as before'}"
-                    parts.append(PlayerStretch(file, f"#t={span.start / rate_hz:.3f},{span.end / rate_hz:.3f}", label))
-                start_s += length_s
-    return parts or [PlayerStretch(path or own / audio.whole_name(sha256))]
+def step_players(folder: RunFolder, own: Path, sha256: str) -> list[Player]:
+    """Return a player for each stretch of stored audio, since a page on the disk cannot join them."""
+    try:
+        found = audio.stretches(own, sha256)
+        rate_hz = soundfile.info(os.fsencode(found[0].path)).samplerate
+    except audio.Unreadable:
+        return [Player(addresses(folder, own / audio.name(sha256)))]
+    new = next((path for path, _ in found if path.name.startswith(audio.name(sha256, "."))), None)
+    if new and len(found) > MOST_PLAYERS:
+        return [Player(addresses(folder, new), "only what it changed")]
+    players, start_s = [], 0.0
+    for path, span in found[:MOST_PLAYERS]:
+        length_s, fragment = span.frames / rate_hz, f"#t={span.start / rate_hz:.3f},{span.end / rate_hz:.3f}"
+        if len(found) == 1 and path == new:
+            players.append(Player(addresses(folder, path)))
+        elif length_s >= LEAST_PLAYED_S:
+            label = f"{start_s:.2f}-{start_s + length_s:.2f} s"
+            players.append(Player([each + fragment for each in addresses(folder, path)], label))
+        start_s += length_s
+    return players
 
 
 def link(folder: RunFolder, path: Path) -> str:

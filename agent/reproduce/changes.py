@@ -6,12 +6,11 @@ from importlib import metadata
 from typing import Any
 
 from agent import config
-from agent.reproduce.recording import spoken
 from agent.reproduce.run import Run, role_of
 from agent.resources import shipped
 from agent.runs import software
+from agent.trace.recording import spoken
 from tools.backends.client import Worker
-from tools.storage import digest
 
 
 def here(run: Run, live: Mapping[str, Worker] | None) -> list[str]:

@@ -64,8 +64,10 @@ def replay(options: Options) -> int:
     counts = Counter(result.verdict for result in results)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
     print(f"Items: {tally}. Steps compared: {sum(r.steps for r in results)}, in {time.monotonic() - started:.1f} s.")
-    nothing = counts["unfinished"] == len(results)
-    return int(bool(counts["different"] or counts["not replayable"] or nothing or (changed and options.strict)))
+    if counts["intact"]:
+        print("Of an intact item, the steps named above were checked against stored audio, and the others rendered.")
+    nothing, is_changed = counts["unfinished"] == len(results), changed or counts["intact"]
+    return int(bool(counts["different"] or counts["not replayable"] or nothing or (options.strict and is_changed)))
 
 
 def _chosen(recorded: run.Run, wanted: Sequence[str]) -> list[str]:

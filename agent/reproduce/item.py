@@ -8,13 +8,15 @@ from pathlib import Path
 
 from agent.plan.steps import CANNOT, Plan
 from agent.render import Rendering
-from agent.reproduce import distances, recording
+from agent.reproduce import distances, other_inputs
 from agent.reproduce.distances import Edited
-from agent.reproduce.files import Differs, Files, NotKept
-from agent.reproduce.recording import Damaged, Recording
 from agent.reproduce.run import Run
-from agent.reproduce.steps import Steps, essence, footprint_s
+from agent.reproduce.steps import Steps, footprint_s
+from agent.session.inputs import Inputs
+from agent.trace import recording
 from agent.trace.events import ItemEnded
+from agent.trace.files import Differs, Files, NotKept
+from agent.trace.recording import Damaged, Recording, essence
 from tools.audio.clip import Clip
 from tools.backends.client import LONG_S, Worker
 from tools.errors import InputError
@@ -40,6 +42,7 @@ class Replayed:
     notes: list[str] = field(default_factory=list)
     models: dict[str, set[str]] = field(default_factory=dict)  # the model names in its trace, by role
     steps: int = 0
+    from_storage: int = 0  # how many of those could only be checked against their stored audio
     approximate: bool = False
     unfinished: bool = False
 
@@ -47,6 +50,8 @@ class Replayed:
     def verdict(self) -> str:
         if self.differences or self.gaps:
             return "different" if self.differences else "not replayable"
+        if self.from_storage:
+            return "intact"
         return "unfinished" if self.unfinished else "within tolerance" if self.approximate else "identical"
 
     @contextmanager
@@ -92,20 +97,29 @@ def _replay(task: ReplayJob, recorded: Recording, result: Replayed) -> None:
     if not recorded.inputs:
         _check_stand_in(files, ended, exported, result)
         return
-    inputs = {}
+    inputs, is_ours = Inputs(), run.is_of_this_version(result.id)
     for name, read in recorded.inputs.items():
         with result.noting():
-            inputs[name] = files.input(read, copied=bool(ended.exported))
-    if len(inputs) == len(recorded.inputs) and recorded.began:
+            clip, source = files.input(read, copied=bool(ended.exported), may_differ=not is_ours)
+            inputs.clips[name], inputs.sources[name] = clip, source
+            if clip.sha256 != read.sha256:
+                result.notes.append(other_inputs.checked(name, clip, recorded, files))
+    if len(inputs.clips) == len(recorded.inputs) and recorded.began:
         steps = Steps(run, recorded, files, inputs, task.live)
         try:
             rendering = steps.delivered()
         finally:
-            result.steps, result.notes, result.approximate = steps.compared, steps.measured, bool(steps.measured)
+            result.notes += [*steps.measured, *steps.from_storage]
+            result.steps, result.approximate = steps.compared, bool(steps.measured)
+            result.from_storage = len(steps.from_storage)
         with result.noting():
             _check_plan(own, rendering.plan if ended.output else Plan(), recorded)
-        now = _exported(rendering.output.clip if ended.output else inputs["audio1"], task.output_dir, result.id)
-        if task.live is None or not ended.output or rendering.output.clip.sha256 == ended.output:
+        now = _exported(rendering.output.clip if ended.output else inputs.clips["audio1"], task.output_dir, result.id)
+        if not is_ours and ended.exported and ended.exported != now.sha256 and task.live is None:
+            _check_samples(rendering, ended)
+            result.notes.append("this version exports it otherwise. Its file has the recorded hash")
+            result.from_storage += 1
+        elif task.live is None or not ended.output or rendering.output.clip.sha256 == ended.output:
             _check_output(rendering, now, ended, exported)
         elif exported:
             _measure_output(rendering, now, recorded, exported, steps.drawn, result)
@@ -165,9 +179,13 @@ def _check_plan(own: Path, plan: Plan, recorded: Recording) -> None:
         raise Differs("changed artifact: plan.json is not the plan that the trace leads to")
 
 
-def _check_output(rendering: Rendering, now: Clip, ended: ItemEnded, exported: Clip | None) -> None:
+def _check_samples(rendering: Rendering, ended: ItemEnded) -> None:
     if ended.output not in (None, sha256 := rendering.output.clip.sha256):
         raise Differs(f"first difference at the output: it hashes to {sha256[:16]}, not to {str(ended.output)[:16]}")
+
+
+def _check_output(rendering: Rendering, now: Clip, ended: ItemEnded, exported: Clip | None) -> None:
+    _check_samples(rendering, ended)
     if ended.exported not in (None, now.sha256):
         raise Differs("first difference at the export: the same samples convert to another 16 kHz file")
     if exported and exported.sha256 != now.sha256:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from agent.runs import record
+from agent.runs import provenance, record
 from agent.runs.folder import RunFolder
 from agent.validation import explain
 from tools.backends.client import Worker
@@ -52,10 +52,10 @@ class Run:
                 workers[role] = worker
         return workers
 
-    def is_one_file(self, item_id: str) -> bool:
-        """Return whether the item came from the one-file form, which has a fixed id and its own defaults."""
-        own, defaults = self.meta.config.get("one_file", {}), self.defaults.model_dump()
-        return item_id == "edit" and not self.meta.manifest and all(defaults.get(key) == own[key] for key in own)
+    def is_of_this_version(self, item_id: str) -> bool:
+        """Return whether this code made the item. One whose result is lost is held to the same standard."""
+        result = self.folder.result(item_id)
+        return not result or not provenance.differences(result.made_with, {provenance.CODE: provenance.code()})
 
 
 def read(root: Path) -> Run:

@@ -1,22 +1,26 @@
 """Render each pass of a recording again, and compare every step with its record."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from agent.budget import Meter
-from agent.config import Budgets
+from agent import migrations
+from agent.budget import UNLIMITED, Meter
 from agent.plan.steps import CANNOT, Plan, Step
 from agent.render import Renderer, Rendering
 from agent.reproduce import distances
 from agent.reproduce.distances import Distance, Edited
-from agent.reproduce.files import Differs, Files, NotKept
-from agent.reproduce.playback import LiveBackends, Playback, RecordedBackends, RecordedChat
-from agent.reproduce.recording import Called, Pass, Recording
 from agent.reproduce.run import Run
-from agent.session.session import Session
+from agent.restore import restored
+from agent.session.inputs import Inputs
+from agent.step import StepRun
+from agent.trace import audio
 from agent.trace.events import Attempted, PlanGiven, ToolCall
+from agent.trace.files import Differs, Files, NotKept
+from agent.trace.playback import LiveBackends, Playback, RecordedBackends, RecordedChat
+from agent.trace.recording import Called, Pass, Recording, essence
 from tools.audio import heap
 from tools.audio.clip import Clip
 from tools.backends.client import Backends, Worker
@@ -24,14 +28,26 @@ from tools.context import Context
 from tools.errors import BackendError, ToolError
 from tools.events import Event, ModelCall
 from tools.media import reading, writing
+from tools.scene.workspace import Workspace
 
-UNLIMITED = Budgets(tool_calls=2**62, seconds=1e18, storage_mb=1e18)
+Ran = tuple[StepRun, ToolCall]
+
+
+@dataclass(kw_only=True)
+class _Comparing(Renderer):
+    """This renderer hands each step to `compare`, with the means to run it, and goes on from what that returns."""
+
+    compare: Callable[[Step, Workspace, Callable[[], Ran]], Ran]
+
+    def result(self, key: str, step: Step, workspace: Workspace) -> Ran:
+        return self.compare(step, workspace, partial(super().result, key, step, workspace))
 
 
 class Steps:
     """This replays an item's steps.
 
-    With `live` workers the models run again, and a step may differ within tolerance.
+    With `live` workers the models run again, and a step may differ within tolerance. A step that another version
+    made may differ in any way, and its stored result then stands in for it.
     """
 
     def __init__(
@@ -39,17 +55,28 @@ class Steps:
         run: Run,
         recording: Recording,
         files: Files,
-        inputs: Mapping[str, Clip],
+        inputs: Inputs,
         live: Mapping[str, Worker] | None,
     ) -> None:
         self.compared = 0
         self.measured: list[str] = []  # a line for each step that gave different samples this time
-        self.drawn = False
+        self.from_storage: list[str] = []  # a line for each step whose stored result stood in
+        self.drawn, self.is_of_this_version = (
+            False,
+            run.is_of_this_version(recording.began.id if recording.began else ""),
+        )
         self._recording, self._files, self._live = recording, files, live
         self._playback, self._waiting = Playback(recording, files), list[Called]()
         self._pass, self._kept = Pass(), dict[str, Clip]()
-        self._renderer = Session(inputs, self._context(run), Meter(UNLIMITED)).renderer
-        self._renderer.checking = self._renderer.captioning = False
+        self._results = {called.call.output: called for called in recording.results().values()}
+        self._renderer = _Comparing(
+            inputs.clips,
+            inputs.informing(self._context(run)),
+            Meter(UNLIMITED),
+            checking=False,
+            captioning=False,
+            compare=self._compared,
+        )
         heap.reuse_freed_memory()
 
     def delivered(self) -> Rendering:
@@ -85,7 +112,7 @@ class Steps:
             backends: Backends = RecordedBackends(run.workers_for(recording.models), playback=playback, **shared)
         else:
             backends = LiveBackends({**run.idle, **live}, idle=set(run.idle), **shared)
-        one_file = recording.began.one_file or run.is_one_file(recording.began.id)
+        one_file = migrations.is_one_file(recording.began.model_dump(exclude_unset=True), run.meta.model_dump())
         limit_s = reading.MAX_DURATION_S if one_file else writing.SUBMISSION_MAX_S
         context = Context(run.defaults, backends, recording.began.seed, limit_s, not one_file)
         if recording.used_library or (live is None and "sound_library" in run.meta.models):
@@ -97,7 +124,10 @@ class Steps:
             plan = plan.patched(made.patch, made.round)
         except (ToolError, ValueError, LookupError) as error:
             raise Differs(f"{_name(own)}: its patch does not fit the plan ({error})") from error
-        if _ids(plan) != [call.step.id for call, _ in own.calls]:
+        ran = tuple(call.step for call, _ in own.calls)
+        if not self.is_of_this_version and _ids(plan) != [step.id for step in ran]:
+            return plan.model_copy(update={"steps": ran})  # What an undo takes with it has changed between versions.
+        if _ids(plan) != [step.id for step in ran]:
             raise Differs(f"{_name(own)}: its patch does not give the steps that were recorded")
         return plan
 
@@ -106,7 +136,7 @@ class Steps:
         if len(ran) < len(ids := _ids(plan)) and self._recording.ended and self._recording.ended.output is None:
             plan = plan.model_copy(update={"steps": tuple(map(plan.step, ids[: len(ran)]))})  # a budget ended it there
         self._pass, self._waiting = own, list(own.calls)
-        self._playback.begin(next(iter(self._waiting), None))
+        self._playback.begin(self._made(self._waiting[0]) if self._waiting else None)
         try:
             return renderer.render(plan)
         except (Differs, NotKept, BackendError) as error:
@@ -123,14 +153,46 @@ class Steps:
         if isinstance(event, ModelCall):
             self.drawn |= distances.draws(event.role, self._live or {})
         elif isinstance(event, ToolCall) and self._waiting:
-            self._compare(self._waiting.pop(0).call, event)
-            self._playback.begin(next(iter(self._waiting), None))
+            old = self._waiting.pop(0).call
+            self.compared += not old.cached
+            if essence(old.step) != essence(event.step):
+                raise Differs(f"the recorded plan has another step there: {event.step.tool} {event.step.args}")
+            if self._live is None and old.output != event.output:
+                self._compare(old, event)
+            self._playback.begin(self._made(self._waiting[0]) if self._waiting else None)
             self._kept.clear()
 
+    def _made(self, called: Called) -> Called:
+        """Return the record of a step's making, which is elsewhere for one that was only reused here."""
+        return self._results.get(called.call.output, called) if called.call.cached else called
+
+    def _compared(self, step: Step, workspace: Workspace, run: Callable[[], Ran]) -> Ran:
+        if not self._waiting:
+            return run()
+        may_differ = not self.is_of_this_version or self._waiting[0].call.restored
+        old = self._made(self._waiting[0]).call
+        try:
+            again, new = run()
+        except (Differs, NotKept, BackendError) as error:
+            if not may_differ:
+                raise
+            again, new = StepRun(step, str(error), []), old.model_copy(update={"output": None, "summary": str(error)})
+        if new.output == old.output or not may_differ:
+            if self._live is not None:
+                self._compare(old, new)
+            return again, new
+        if not old.output:
+            return StepRun(step, old.summary, old.checks), old
+        if not audio.find(self._files.folder, old.output):
+            raise NotKept("this version renders it otherwise, and the run did not store its result of over 300 s")
+        distance = self._distance(old, new) if new.output else None
+        how = f"it renders otherwise{f' ({distance.figures} apart)' if distance else ''}" if new.output else new.summary
+        self.from_storage.append(f"{_name(self._pass, step)}: {how}. Its stored result has the recorded hash")
+        self._files.artifact(old.output, f"the result of step {step.id}")
+        stored = restored(old, self._files, lambda: again, workspace.track(step.on))
+        return replace(stored, step=step), old.model_copy(update={"step": step})
+
     def _compare(self, old: ToolCall, new: ToolCall) -> None:
-        self.compared += not old.cached
-        if essence(old.step) != essence(new.step):
-            raise Differs(f"the recorded plan has another step there: {new.step.tool} {new.step.args}")
         if old.output == new.output:
             return
         if not new.output:
@@ -156,11 +218,6 @@ class Steps:
         except Differs:  # The check of the item's files already reports this.
             return None
         return distances.between(_edited(was, old), _edited(self._kept[new.stored], new), self.drawn)
-
-
-def essence(step: Step) -> dict[str, Any]:
-    """Return a step's fields without the anchors that rendering adds, or the requirement that it was for."""
-    return step.model_dump(mode="json", exclude={"anchors", "meets"})
 
 
 def footprint_s(call: ToolCall) -> list[tuple[float, float]]:

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from agent.plan.steps import CANNOT, PLACE_KEYS, TARGET_KEYS, Proposal
-from agent.render import Rendering, StepRun
+from agent.render import Rendering
 from agent.rubrics import channels, measures, nothing_else
 from agent.rubrics.comparison import Comparison
 from agent.rubrics.findings import Finding, worst
 from agent.rubrics.lines import Rubric, requirements
+from agent.step import StepRun
 from agent.trace.requirements import NOTHING_ELSE, Requirement, Standing, Verdict
 from tools.result import Check
 from tools.scene.target import Target

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from agent.render import StepRun
 from agent.rubrics.comparison import Comparison
 from agent.rubrics.findings import Finding
 from agent.rubrics.lines import Line
+from agent.step import StepRun
 from tools.audio import routing
 from tools.audio.levels import level_db
 from tools.audio.measures import active_level_db, likeness

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from agent.render import Rendering, StepRun
+from agent.render import Rendering
 from agent.rubrics.fates import Fate
 from agent.rubrics.lines import ADDING, Line, Rubric
+from agent.step import StepRun
 from tools.audio.spans import Span, complement, intersection, union
 from tools.audio.take import Take
 from tools.context import Context

@@ -16,7 +16,7 @@ from tools.storage import digest
 
 # A folder's files are taken for recordings if they end in one of these, or in a suffix that can be written.
 _ONLY_READ = (
-    ".3gp .aac .ac3 .aifc .amr .ape .au .avi .bwf .caf .eac3 .flv .m2ts .m4b .mka .mp2 .mpeg .mpg .mts .mxf .oga .ogv "
+    ".3gp .aac .ac3 .aifc .amr .ape .au .avi .bwf .caf .eac3 .flv .m2ts .mka .mp2 .mpeg .mpg .mts .mxf .oga .ogv "
     ".ts .w64 .wma .wmv .wv"
 )
 RECORDINGS = {*writing.SUFFIXES, *_ONLY_READ.split()}
@@ -55,7 +55,7 @@ def continued(run: Path, item_id: str | None, request: Request) -> Item:
     if (item := request.item(before.id, before.copies)).fault:
         raise InputError(item.fault)
     told, outputs = (*before.instructions, *item.instructions), _outputs(request, before.originals, before.copies)
-    return replace(item, instructions=told, track=before.history.track, outputs=outputs, earlier=before)
+    return replace(item, instructions=told, track=before.session.track, outputs=outputs, earlier=before)
 
 
 def in_folders(paths: Sequence[Path], request: Request) -> tuple[list[Path], Path, list[Path]]:

@@ -1,7 +1,6 @@
 """A run's folder holds its results. This module says where each file lies."""
 
 import fcntl
-import hashlib
 import json
 import os
 import shutil
@@ -20,8 +19,8 @@ from agent.config import Config
 from agent.plan.steps import Plan
 from agent.runs import ledger
 from agent.runs.ledger import Ledger
-from agent.runs.provenance import MadeWith
 from agent.runs.manifest import Item
+from agent.runs.provenance import MadeWith
 from agent.session.finished_item import CONTINUED
 from agent.trace import shared_prompts
 from agent.trace.events import Author, Status
@@ -88,7 +87,9 @@ class RunFolder:
         result = self.result(item.id)
         if not result or result.status == "failed" or not self._has_whole_audio(item.id):
             return False
-        if item.outputs and not all(result.wrote(path) and self.ledger.holds(path, item.paths) for path in item.outputs.paths):
+        if item.outputs and not all(
+            result.wrote(path) and self.ledger.holds(path, item.paths) for path in item.outputs.paths
+        ):
             return False
         return result.fingerprint == fingerprint(item, config, plan)
 
@@ -226,4 +227,6 @@ def fingerprint(item: Item, config: Config, plan: Plan | None = None) -> str:
     left_out: Any = {"cache": True, "name": True, "patience_s": True, "planner": reaching, "captioner": reaching}
     settings = config.model_dump(mode="json", exclude=left_out) | {"captioner_served": bool(config.captioner.base_url)}
 
-    return digest(ledger.hashes(item.paths), item.instructions, settings, plan and plan.model_dump(mode="json"), item.track)
+    return digest(
+        ledger.hashes(item.paths), item.instructions, settings, plan and plan.model_dump(mode="json"), item.track
+    )

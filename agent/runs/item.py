@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from agent import privacy
-from agent.budget import Meter
+from agent.budget import Meter, OverBudget
 from agent.config import Config
 from agent.models.clients import Models
 from agent.plan.steps import Plan
 from agent.rubrics.outcome import Outcome
 from agent.runs import provenance
-from agent.runs.provenance import MadeWith
 from agent.runs.folder import ItemResult, RunFolder, fingerprint
 from agent.runs.manifest import Item, Outputs
+from agent.runs.provenance import MadeWith
 from agent.session import subtitles
 from agent.session.inputs import Inputs, read_inputs
 from agent.session.session import Session
@@ -75,12 +75,12 @@ def process(item: Item, job: Job) -> ItemResult:
 
 def _traced(item: Item, job: Job) -> ItemResult:
     meter, earlier = Meter(job.config.budgets), item.earlier
-    seed = earlier.history.seed if earlier else derive_seed(job.config.seed, item.id)
+    seed = earlier.session.seed if earlier else derive_seed(job.config.seed, item.id)
     with Trace(job.folder.item(item.id), meter, job.compact) as trace:
         paths = [readable(str(path)) for path in (earlier.originals if earlier else item.paths)]
         trace.emit(
             ItemBegan(
-                format=3 if job.compact else 1,
+                format=4,
                 id=item.id,
                 instructions=[*item.instructions],
                 paths=paths,
@@ -134,7 +134,7 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
     if job.driver:
         job.driver(session, item.instructions)
     elif earlier:
-        session.resume(earlier.history)
+        session.take_over(earlier.folder, earlier.session)
         for instruction in item.instructions[len(earlier.instructions) :]:
             if (result := session.advance(instruction)).status == "failed":
                 return give_up(item, job, trace, "; ".join(result.notes), remarks=inputs.notes)
@@ -150,9 +150,7 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
     delivered = _submit(take.clip, job.folder.audio(item.id))
     written: list[Path] = []
     if outputs:
-        delivered, written = _deliver(session, outputs, job)
-        for path in written if job.compact else ():
-            job.folder.ledger.note(path, item.paths)
+        delivered, written = _deliver(session, outputs, item, job)
     elif take.clip.duration_s > context.max_output_s:
         outcome.shortfalls.append(f"the output was cut to the submission's limit of {context.max_output_s} s")
     elif delivered.clipped_samples and not (check := exported_cleanly(take.clip, [*inputs.clips.values()])).passed:
@@ -181,14 +179,15 @@ def _refuse_early(outputs: Outputs, inputs: Inputs, context: Context) -> None:
             picture.check(source)
 
 
-def _deliver(session: Session, outputs: Outputs, job: Job) -> tuple[Delivered, list[Path]]:
+def _deliver(session: Session, outputs: Outputs, item: Item, job: Job) -> tuple[Delivered, list[Path]]:
     """Write the outputs, and return those that were written. Subtitles that fail do not cost the edit."""
     if job.allow:
         clips = [session.outcome.rendering.output.clip, *session.renderer.inputs.values()]
         job.allow(DELIVERY_S_PER_S * max(clip.duration_s for clip in clips))
-    delivered, written = Delivered(), []
+    delivered, written, ledger = Delivered(), [], job.folder.ledger
     if outputs.audio and not session.outcome.asks_no_edit:
-        delivered, written = session.write(outputs.audio), [outputs.audio]
+        delivered = session.write(outputs.audio, replaceable=ledger.beside(outputs.audio, item.paths))
+        written.append(outputs.audio)
     for paths, write in ((outputs.cut_lists, session.write_cut_list), (outputs.subtitles, session.write_subtitles)):
         for path in paths:
             try:
@@ -198,6 +197,12 @@ def _deliver(session: Session, outputs: Outputs, job: Job) -> tuple[Delivered, l
                 if is_disk_full(error):
                     raise
                 delivered.notes.append(readable(f"{path} was not written: {error}"))
+    # A file that the user named may be written over anyway, so it need not be hashed.
+    for path in {*delivered.paths, *written} if job.compact else {*delivered.paths} - {*written}:
+        ledger.note(path, item.paths)
+    if not job.compact:  # The long results of a whole folder would fill the disk.
+        with suppress(OverBudget, OSError):
+            session.keep_audio()
     return delivered, written
 
 

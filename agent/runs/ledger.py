@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from tools.errors import readable
-from tools.storage import digest, file_name, file_sha256, write_text
+from tools.storage import digest, file_sha256, write_text
 
 
 @dataclass(frozen=True)

@@ -2,28 +2,23 @@
 
 import json
 import platform
-import shutil
-import subprocess
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache
-from importlib import metadata
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from agent.budget import Totals
 from agent.config import Config
-from agent.resources import shipped
 from agent.runs import software
 from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.manifest import Item
 from agent.runs.masking import masked
 from tools.backends.llm.chat import public_url
 from tools.errors import InputError, readable
-from tools.storage import digest, write_text
+from tools.storage import write_text
 
 NAME = "run_meta.json"
 Listed = dict[str, Any] | None

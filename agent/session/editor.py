@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -19,17 +18,17 @@ from agent.models.servers import Servers
 from agent.models.startup import read_sound_library
 from agent.planner.planner import Planner
 from agent.render import Renderer
-from agent.session import finished_item, history
+from agent.session import finished_item, saved
 from agent.session.inputs import read_inputs
 from agent.session.session import Session
 from agent.trace import inputs as kept_inputs
-from agent.trace import reader
+from agent.trace import lazy_clip
 from agent.trace.writer import Trace
 from tools.audio.clip import Clip
 from tools.context import Defaults
 from tools.errors import InputError
 from tools.media import reading, writing
-from tools.storage import derive_seed, file_name
+from tools.storage import derive_seed, file_name, temporary_folder
 
 Audio = str | Path | NDArray[np.floating[Any]]
 
@@ -44,7 +43,8 @@ class Editor:
         self._config, _ = configs.load(str(config), settings or {}, one_file=True)
         sounds = read_sound_library(self._config)
         self._stack = ExitStack()
-        self._folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="audio-editor-")))
+        self._folder = self._stack.enter_context(temporary_folder())
+        self._stack.callback(lazy_clip.release)
         servers = Servers(self._config, sounds, self._folder / "servers", logging.getLogger("agent").warning)
         self._servers = self._stack.enter_context(closing(servers))
 
@@ -57,14 +57,23 @@ class Editor:
         if not audio:
             raise InputError("give at least one file or array")
         paths = [self._as_file(each, rate_hz) for each in audio]
-        return self._session(paths, self._new_folder(), derive_seed(self._config.seed, "edit"), track)
+        return self._session(paths, derive_seed(self._config.seed, "edit"), track)
 
     def reopen(self, folder: str | Path) -> Session:
         """Go on with a session that `Session.save` wrote. The folder changes only if the session is saved again."""
-        saved = history.read(Path(folder))
-        if not all(os.path.isfile(file_name(path)) for path in saved.originals):  # noqa: PTH113 (never raises)
-            saved.originals = []  # A cut list then names the folder's copies.
-        return self._reopened(Path(folder), saved)
+        earlier, folder = saved.read(Path(folder)), Path(folder)
+        paths = []
+        for name in earlier.input_hashes:
+            if not (path := kept_inputs.kept(folder, name)):
+                raise InputError(f"{folder} has lost its copy of {name}")
+            paths.append(path)
+        originals = [Path(file_name(path)) for path in earlier.originals]
+        # If they have moved, a cut list names the folder's copies. A name alone is that of a file that was uploaded.
+        is_there = (os.path.isfile(path) or not path.is_absolute() for path in originals)  # noqa: PTH113 (never raises)
+        originals = originals if len(originals) == len(paths) and all(is_there) else []
+        session = self._session(paths, earlier.seed, earlier.track, originals, earlier.defaults)
+        session.take_over(folder, earlier)
+        return session
 
     def resume(self, run_folder: str | Path, id: str | None = None) -> Session:
         """Carry on from an item of a run, with its originals, its plan and its history. The run does not change.
@@ -72,9 +81,9 @@ class Editor:
         `id` names the item, if the run has several.
         """
         item = finished_item.read(Path(run_folder), id)
-        saved = item.history
-        session = self._session(item.copies, self._new_folder(), saved.seed, saved.track, item.originals, item.defaults)
-        session.resume(saved)
+        earlier = item.session
+        session = self._session(item.copies, earlier.seed, earlier.track, item.originals, item.defaults)
+        session.take_over(item.folder, earlier)
         return session
 
     def close(self) -> None:
@@ -87,25 +96,9 @@ class Editor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _reopened(self, folder: Path, saved: history.History) -> Session:
-        paths = []
-        for name in saved.versions[0].plan.made_for:
-            if not (path := kept_inputs.kept(folder, name)):
-                raise InputError(f"{folder} has lost its copy of {name}")
-            paths.append(path)
-        working_folder = self._new_folder()
-        for path in folder.iterdir():
-            if path.name == reader.NAME or path.suffix == ".wav":
-                shutil.copyfile(path, working_folder / path.name)
-        originals = [Path(file_name(path)) for path in saved.originals] if len(saved.originals) == len(paths) else []
-        session = self._session(paths, working_folder, saved.seed, saved.track, originals, saved.defaults)
-        session.resume(saved)
-        return session
-
     def _session(
         self,
         paths: Sequence[Path],
-        folder: Path,
         seed: int,
         track: int | None,
         originals: Sequence[Path] = (),
@@ -114,13 +107,13 @@ class Editor:
         config, servers = self._config, self._servers
         if defaults:
             config = config.model_copy(update={"defaults": defaults})
-        trace = self._stack.enter_context(Trace(folder, Meter(config.budgets)))
+        trace = self._stack.enter_context(Trace(self._new_folder(), Meter(config.budgets), sharing=True))
 
         def planner(renderer: Renderer) -> Planner:
             with renderer.meter.paused():
                 models = servers.start_all()
             if not renderer.context.backends.translator:  # The session was opened before the planner was up.
-                renderer.context = models.context(config, seed, trace, for_submission=False)
+                renderer.context = inputs.informing(models.context(config, seed, trace, for_submission=False))
             assert models.planner
             return models.planner(renderer)
 

@@ -4,14 +4,16 @@ A run is never changed by that. What `--continue` does is a run of its own, in `
 """
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from agent.plan.steps import Plan
-from agent.session import history
-from agent.session.history import History, Version
+from agent.session import saved
+from agent.session.saved import SavedSession
+from agent.session.versions import Version
 from agent.trace import inputs as kept_inputs
 from agent.trace import reader
 from agent.trace.events import InputRead, ItemBegan, ItemEnded
@@ -33,14 +35,15 @@ class _Result(BaseModel):
 class FinishedItem:
     id: str
     mark: str  # tells this run of the item from any other
-    history: History
+    folder: Path
+    session: SavedSession
     copies: tuple[Path, ...]  # of the inputs, as they were when the run read them
     originals: tuple[Path, ...]  # where they were read from
     defaults: Defaults  # which the plan's steps rely on
 
     @property
     def instructions(self) -> tuple[str, ...]:
-        return self.history.versions[self.history.position].instructions
+        return self.session.current.instructions
 
 
 def read(run: Path, item_id: str | None = None) -> FinishedItem:
@@ -48,12 +51,12 @@ def read(run: Path, item_id: str | None = None) -> FinishedItem:
     if not (run / "run_meta.json").is_file():
         raise InputError(f"{run} is not a run's folder: it has no run_meta.json")
     name = _chosen(run, item_id)
-    found = _item(run, name)
+    folder, mark = run, _mark(run / "items" / name)
     for later in _continuations(run):
         own = later / "items" / name
-        if (own / history.NAME).is_file() and (own / "result.json").is_file():
-            found = _item(later, name) if history.read(own).follows == found.mark else found
-    return found
+        if (own / saved.NAME).is_file() and (own / "result.json").is_file() and saved.read(own).continues == mark:
+            folder, mark = later, _mark(own)
+    return _item(folder, name)
 
 
 def next_folder(run: Path) -> Path:
@@ -77,6 +80,12 @@ def _chosen(run: Path, item_id: str | None) -> str:
     raise InputError(f"{run} {problem}. Give the id of one of these: {listed}")
 
 
+def _mark(own: Path) -> str:
+    with suppress(OSError, ValueError):
+        return digest(next(reader.entries(own), None))
+    return ""
+
+
 def _item(run: Path, name: str) -> FinishedItem:
     own = run / "items" / name
     try:
@@ -87,7 +96,7 @@ def _item(run: Path, name: str) -> FinishedItem:
             raise InputError(f"{own} failed before its audio was read, so there is nothing to carry on from")
         settings = json.loads((run / "run_meta.json").read_bytes())["config"].get("defaults", {})
         defaults = Defaults.model_validate({key: settings[key] for key in Defaults.model_fields if key in settings})
-        saved = history.read(own) if (own / history.NAME).is_file() else _history(own, began, inputs, ended)
+        session = saved.read(own) if (own / saved.NAME).is_file() else _session(own, began, inputs, ended)
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         reason = explain(error) if isinstance(error, ValidationError) else str(error)
         raise InputError(f"{own} is damaged, and cannot be carried on from: {reason}") from error
@@ -95,10 +104,10 @@ def _item(run: Path, name: str) -> FinishedItem:
     copies = tuple(kept_inputs.kept(own, each.name) or path for each, path in zip(inputs, originals, strict=False))
     if lost := [each.name for each, path in zip(inputs, copies, strict=False) if not path.is_file()]:
         raise InputError(f"{own} has lost its copy of {lost[0]}")
-    return FinishedItem(began.id, digest(entries[0]), saved, copies, originals, defaults)
+    return FinishedItem(began.id, _mark(own), own, session, copies, originals, defaults)
 
 
-def _history(own: Path, began: ItemBegan, inputs: list[InputRead], ended: ItemEnded) -> History:
+def _session(own: Path, began: ItemBegan, inputs: list[InputRead], ended: ItemEnded) -> SavedSession:
     """Make the history of an item that kept none: its inputs, and then its plan as one change."""
     hashes = {each.name: each.sha256 for each in inputs}
     versions = [Version(instructions=(), plan=Plan(made_for=hashes), output=inputs[0].sha256)]
@@ -118,9 +127,5 @@ def _history(own: Path, began: ItemBegan, inputs: list[InputRead], ended: ItemEn
             )
         )
     track = next((each.track for each in inputs if each.track), None)
-    return History(
-        seed=began.seed,
-        versions=versions,
-        position=len(versions) - 1,
-        track=track,
-    )
+    packed, follows = [each.packed({}) for each in versions], [None, 0][: len(versions)]
+    return SavedSession(seed=began.seed, versions=packed, follows=follows, position=len(versions) - 1, track=track)

@@ -1,6 +1,7 @@
 """Read the files that a session edits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from agent.trace.events import InputRead
 from agent.trace.writer import Trace
 from tools.audio import threads
 from tools.audio.clip import Clip
+from tools.context import Context
 from tools.errors import InputError, readable
 from tools.media import reading
 from tools.media.reading import Source
@@ -31,6 +33,18 @@ class Inputs:
         """Return the files that no output may replace."""
         return [*self.paths, *self.originals]
 
+    def informing(self, context: Context) -> Context:
+        """Return the context with what the tools must know of the files, besides their samples."""
+        if not self.sources:
+            return context
+        return replace(context, layout=self.sources["audio1"].layout)  # TRACKS
+
+    def _other_tracks(self, name: str) -> Iterator[Clip]:
+        source = self.sources[name]
+        for number in (number for number in range(1, source.tracks + 1) if number != source.track):
+            with suppress(InputError):  # It cannot be delivered either.
+                yield reading.load(source.path, number)[0]
+
 
 def read_inputs(
     paths: Sequence[Path],
@@ -45,7 +59,7 @@ def read_inputs(
     if track and all(source.tracks < track for _, source in loaded):
         raise InputError(f"{paths[0]} has no audio track {track}; it has only one")
     inputs = Inputs(
-        [path.absolute() for path in paths], track, originals=[path.absolute() for path in originals or paths]
+        [path.absolute() for path in paths], track, originals=originals or [path.absolute() for path in paths]
     )
     for number, (clip, source) in enumerate(loaded, 1):
         name, notes = f"audio{number}", list(source.notes)

@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from agent.plan.steps import Step
-from agent.render import Rendering, StepRun
+from agent.render import Rendering
+from agent.step import StepRun
 from tools.audio import timemap
 from tools.audio.spans import Span, complement, union
 from tools.audio.take import Take

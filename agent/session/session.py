@@ -12,18 +12,25 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from agent import loop
-from agent.budget import Meter
+from agent import loop, migrations, privacy
+from agent.budget import UNLIMITED, Meter
+from agent.config import Budgets
+from agent.migrations import Json
 from agent.models.clients import MakePlanner
 from agent.plan.steps import Plan, Proposal
 from agent.planner.planner import Planner
-from agent.render import Renderer, Rendering, finished
+from agent.render import Renderer, Rendering
+from agent.restore import RestoringRenderer
 from agent.rubrics.outcome import Outcome, without_rubric
-from agent.session import history, subtitles
-from agent.session.history import History, Version
+from agent.session import saved, subtitles
+from agent.session.history import History
 from agent.session.inputs import Inputs
 from agent.session.results import Cancelled, Progress, Result, progress_of, result_of
+from agent.session.saved import SavedSession
+from agent.session.sheet import Sheet
+from agent.session.versions import Version
 from agent.trace.events import PlanGiven, Status
+from agent.trace.files import Files
 from agent.trace.writer import Trace
 from agent.validation import MAX_INSTRUCTION_CHARACTERS, shallow
 from tools.audio.clip import Clip
@@ -33,7 +40,6 @@ from tools.errors import InputError, ToolError, readable
 from tools.media import cut_list, delivery, writing
 from tools.media.export_checks import Delivered
 from tools.registry import all_tools
-from tools.storage import write_text
 
 Returned = TypeVar("Returned")
 OnProgress = Callable[[Progress], object]
@@ -51,16 +57,18 @@ class Session:
         trace: Trace | None = None,
         files: Inputs | None = None,
     ) -> None:
+        self.trace, self.files = trace, files or Inputs()
+        context = self.files.informing(context)
         self.renderer = Renderer(inputs, context, meter)
+        if trace:
+            self.renderer = RestoringRenderer(inputs, context, meter, trace=trace, files=Files(trace.folder, ()))
         self.outcome = Outcome(self.renderer.render(Plan()))
-        self.instructions: tuple[str, ...] = ()
-        self._make_planner, self._trace, self._files = planner, trace, files or Inputs()
+        self.instructions = ()
+        self.history = History[Json]()
+        self.version: Version
+        self._add_version()
+        self._budgets, self._make_planner = meter.budgets, planner
         self._planner: Planner | None = None
-        self._history = History(
-            seed=context.seed,
-            versions=[Version.of(self.outcome, ())],
-            track=self._files.track,
-        )
         self._cancelled = threading.Event()
 
     # The public interface, which docs/python.md describes.
@@ -73,7 +81,7 @@ class Session:
     @property
     def notes(self) -> tuple[str, ...]:
         """Return the reasons why the status is not "verified", and what was left out or patched on reading."""
-        return (*self.outcome.declined, *self.outcome.doubts, *self._files.notes)
+        return (*self.outcome.declined, *self.outcome.doubts, *self.files.notes)
 
     @property
     def samples(self) -> NDArray[np.float32]:
@@ -86,10 +94,15 @@ class Session:
 
     def tell(self, instruction: str, *, on_progress: OnProgress | None = None) -> Result:
         """Have the planner carry out an instruction. One that changes nothing leaves nothing to undo."""
-        instructions = (*self.instructions, _checked(instruction))
-        with self._call():
-            own = self._watched(self.round(self.outcome.rendering, instructions), on_progress)
-            return self._adopt(own, instructions)
+        instruction, before = _checked(instruction), (self.outcome, self.instructions, self.history.position)
+        with self.call():
+            result = self.advance(instruction, on_progress)
+        if self.history.position != before[2]:
+            return result
+        if self.outcome.rendering is not before[0].rendering:
+            self._announce(before[0].rendering.plan)
+        self.outcome, self.instructions, _ = before
+        return replace(result, changes=())
 
     def apply(self, tool: str, /, *, on: str | None = None, **arguments: Any) -> Result:
         """Run one tool, with no planner. If it cannot run, this raises and nothing changes."""
@@ -102,20 +115,18 @@ class Session:
             raise InputError(f"{tool} takes only what JSON can hold: {error}") from error
         instructions = (*self.instructions, f"{tool} {written}")
         proposal = Proposal(meets="", tool=tool, on=on, args=json.loads(written))
-        plan = self.outcome.rendering.plan.patched([proposal], len(instructions))
-        with self._call():
-            self._announce(plan)
-            rendering = self._watched(self.renderer.steps(plan), None)
-            if rendering.lacking or any(run.error for run in rendering.runs):
-                raise ToolError(f"{tool} cannot run: {_why_not(rendering)}")
-            own = without_rubric(rendering)
-            step_id = f"s{plan.ids_used}"
-            own.verdicts = [verdict for verdict in own.verdicts if verdict.requirement.id == step_id]
-            return self._adopt(own, instructions)
+        plan, before = self.outcome.rendering.plan.patched([proposal], len(instructions)), self.outcome.rendering
+        own = without_rubric(self.render(plan))
+        own.verdicts = [verdict for verdict in own.verdicts if verdict.requirement.id == f"s{plan.ids_used}"]
+        if own.rendering.output.clip.sha256 == before.output.clip.sha256:
+            self._announce(before.plan)
+            return replace(result_of(own, before), changes=())
+        self.adopt(self.outcome.followed_by(own, len(instructions)), instructions)
+        return result_of(own, before)
 
     def ask(self, question: str) -> str:
         """Answer a question about the audio as it stands. Nothing is edited."""
-        with self._call():
+        with self.call():
             planner = self.planner()
             # The scene that edits go by may still list a sound that was removed, so the audio is listened to afresh.
             listener = Renderer(
@@ -128,11 +139,11 @@ class Session:
 
     def undo(self) -> bool:
         """Go back by one `tell` or `apply`. It returns False if there is none."""
-        return self._go_to(self._history.position - 1)
+        return self._go_to(self.history.back)
 
     def redo(self) -> bool:
         """Bring back what `undo` took away. It returns False if there is nothing to bring back."""
-        return self._go_to(self._history.position + 1)
+        return self._go_to(self.history.forward)
 
     def cancel(self) -> None:
         """Stop the `tell` or `apply` under way, at the end of its current stage. Any thread may call this."""
@@ -144,7 +155,7 @@ class Session:
         A video's suffix keeps the input's picture, which is cut as the sound was.
         """
         path = Path(path)
-        writing.check_output(path, self._files.protected)
+        writing.check_output(path, self.files.protected)
         delivered = self.write(path)
         clipped = [f"{delivered.clipped_samples} samples clipped in {path}"] if delivered.clipped_samples else []
         for text in (*clipped, *delivered.faults, *delivered.notes):
@@ -153,7 +164,7 @@ class Session:
 
     def export_subtitles(self, path: str | Path) -> Path:
         """Listen to the audio as it stands, and write its words and speakers as .srt, .vtt, .txt or .json."""
-        with self._call():
+        with self.call():
             notes = self.write_subtitles(Path(path))
         for text in notes:
             warnings.warn(text, stacklevel=2)
@@ -167,8 +178,10 @@ class Session:
 
     def save(self, folder: str | Path) -> Path:
         """Write all that `Editor.reopen` needs to go on, the undo history included."""
-        assert self._trace
-        history.save(self.history_to_save(), self._trace.folder, Path(folder))
+        assert self.trace
+        with self.call(UNLIMITED):
+            self.keep_audio()
+        saved.save(self._to_save(), self.trace.folder, Path(folder), self.files.protected)
         return Path(folder)
 
     # The rest is internal. The commands use it, since an item has one budget for all its rounds.
@@ -182,46 +195,84 @@ class Session:
         """Return the stages of a round, which the caller runs one by one. The session itself stays as it is."""
         return loop.one_round(before, instructions, self.planner(), self.renderer)
 
-    def advance(self, instruction: str) -> Result:
+    def advance(self, instruction: str, on_progress: OnProgress | None = None) -> Result:
         """Carry out a round, which counts towards the status even if it changes nothing."""
-        self.instructions += (instruction,)
-        before = self.outcome.rendering
-        own = finished(self.round(before, self.instructions))
-        self.outcome = self.outcome.followed_by(own, len(self.instructions))
-        if own.rendering.output.clip.sha256 != before.output.clip.sha256:
-            self._history.add(Version.of(self.outcome, self.instructions))
+        instructions, before = (*self.instructions, instruction), self.outcome.rendering
+        own = self._watched(self.round(before, instructions), on_progress)
+        self.adopt(self.outcome.followed_by(own, len(instructions)), instructions)
         return result_of(own, before)
 
     def follow(self, plan: Plan) -> None:
         """Render a saved plan."""
-        plan = plan.for_inputs(self._history.versions[0].plan.made_for)
+        plan = plan.for_inputs(self.outcome.rendering.saved_plan.made_for)
         self.renderer.captioning = False
         self._announce(plan)
         self.outcome = without_rubric(self.renderer.render(plan))
 
-    def resume(self, saved: History) -> None:
-        """Take over a history, and render the version at which it stands."""
-        if saved.versions[0].plan.made_for != self._history.versions[0].plan.made_for:
-            raise InputError("the inputs in that folder are not the ones with which the session was saved")
-        self._history = saved.model_copy(update={"versions": list(saved.versions), "follows": None})
-        self._show(saved.position)
+    def render(self, plan: Plan) -> Rendering:
+        """Render a person's plan, or raise if a step cannot run. The session itself stays as it is."""
+        with self.call(UNLIMITED):
+            self._announce(plan)
+            rendering = self._watched(self.renderer.steps(plan), None)
+            if failed := next((run for run in rendering.runs if run.error), None):
+                raise ToolError(f"{failed.step.tool} cannot run as step {failed.step.id}: {failed.summary}")
+            if rendering.lacking:
+                raise ToolError(f"that cannot run here: {rendering.plan.steps[-1].args['reason']}")
+        return rendering
 
-    def history_to_save(self) -> History:
-        """Return the history, with what else a session needs in order to go on as this one would."""
-        originals = [readable(str(path)) for path in self._files.originals]
-        return self._history.model_copy(update={"originals": originals, "defaults": self.renderer.context.defaults})
+    def adopt(self, outcome: Outcome, instructions: tuple[str, ...], always: bool = False) -> None:
+        """Go on from this outcome. It is a new version, which can be undone, if its audio is new or if `always`."""
+        is_new = outcome.rendering.output.clip.sha256 != self.outcome.rendering.output.clip.sha256
+        self.outcome, self.instructions = outcome, instructions
+        if is_new or always:
+            self._add_version()
 
-    def keep_history(self, follows: str | None) -> None:
+    @property
+    def instructions(self) -> tuple[str, ...]:
+        return self._instructions
+
+    @instructions.setter
+    def instructions(self, told: tuple[str, ...]) -> None:
+        self._instructions, self.renderer.settled_rounds = told, len(told)
+
+    def describe(self, sheet: Sheet) -> None:
+        """Keep the editor's view of the current version with it."""
+        self.version = self.version.model_copy(update={"sheet": sheet})
+        back = self.history.back
+        self.history.states[self.history.position] = self.version.packed(self.history.states[back or 0])
+
+    def take_over(self, folder: Path, earlier: SavedSession | None = None) -> None:
+        """Go on from the work in a folder: a saved session, or an item of a run with its `earlier` history."""
+        assert self.trace and isinstance(self.renderer, RestoringRenderer)
+        earlier = earlier or saved.read(folder)
+        hashes = self.outcome.rendering.saved_plan.made_for
+        for (name, sha256), path in zip(earlier.input_hashes.items(), self.files.paths, strict=True):
+            if hashes[name] != sha256 and not migrations.may_decode_otherwise(path):
+                raise InputError("the inputs in that folder are not the ones with which the session was saved")
+        self.trace.take_over(folder)
+        self.renderer.read_records()
+        self.history, meter = earlier.history, self.renderer.meter
+        with meter.paused(), self.call(UNLIMITED):
+            self._show(earlier.position)
+        self.trace.meter = self.renderer.meter = meter
+
+    def keep_audio(self) -> None:
+        """Store the audio as it stands, however long it is."""
+        self.renderer.keep_output(self.outcome.rendering)
+
+    def keep_history(self, continues: str | None) -> None:
         """Write the history beside the trace, for a later command to carry on from."""
-        assert self._trace
-        write_text(
-            self._trace.folder / history.NAME, self._history.model_copy(update={"follows": follows}).model_dump_json()
-        )
+        assert self.trace
+        self._to_save().model_copy(update={"continues": continues}).write(self.trace.folder)
 
-    def write(self, path: Path, take: Take | None = None) -> Delivered:
-        """Write the audio as it stands, or else `take`, like the input that it begins with."""
-        files, rendering = self._files, self.outcome.rendering
-        delivered = delivery.deliver(take or rendering.output, path, files.sources, files.protected)
+    def write(self, path: Path, take: Take | None = None, replaceable: Sequence[Path] = ()) -> Delivered:
+        """Write the audio as it stands, or else `take`, like the input that it begins with.
+
+        Of the files beside it, only the `replaceable` ones may be written over with its other tracks.
+        """
+        files, rendering = self.files, self.outcome.rendering
+        delivered = delivery.deliver(take or rendering.output, path, files.sources, files.protected, replaceable)
+        privacy.protect_files(delivered.paths, files.protected)
         if not take and (left_out := self._left_out()):
             # Whoever gives several files and gets the first alone most likely wanted the same edit of each.
             is_first_alone = rendering.plan.needed() & set(files.sources) == {"audio1"}
@@ -230,18 +281,20 @@ class Session:
 
     def write_subtitles(self, path: Path) -> list[str]:
         """Write the words and return notes. The output is heard afresh, since an edit may have changed what is said."""
-        writing.check_output(path, self._files.protected, subtitles.SUFFIXES)
-        return subtitles.write(self.renderer.context.scene(self.outcome.rendering.output.clip), path)
+        writing.check_output(path, self.files.protected, subtitles.SUFFIXES)
+        notes = subtitles.write(self.renderer.context.scene(self.outcome.rendering.output.clip), path)
+        privacy.protect_files([path], self.files.protected)
+        return notes
 
     def write_cut_list(self, path: Path) -> list[str]:
-        files = self._files
+        files = self.files
         writing.check_output(path, files.protected, cut_list.SUFFIXES)
         originals = dict(zip(files.sources, files.originals, strict=True))
         return cut_list.write(self.outcome.rendering.output, path, files.sources, originals)
 
     def _left_out(self) -> str | None:
         """Say which of several inputs the output was not made from."""
-        needed, files = self.outcome.rendering.plan.needed(), self._files
+        needed, files = self.outcome.rendering.plan.needed(), self.files
         unused = [path.name for name, path in zip(files.sources, files.originals, strict=True) if name not in needed]
         if not unused:
             return None
@@ -251,14 +304,14 @@ class Session:
         )
 
     @contextmanager
-    def _call(self) -> Iterator[None]:
+    def call(self, budgets: Budgets | None = None) -> Iterator[None]:
         """Give a call a whole budget. If it fails, the trace says that the earlier plan still holds."""
-        assert self._trace
-        if self._trace.closed:
+        assert self.trace
+        if self.trace.closed:
             raise InputError("the editor that opened this session is closed")
         self._cancelled.clear()
         self._planner = None  # A planner spends from the meter with which it was made.
-        self._trace.meter = self.renderer.meter = Meter(self.renderer.meter.budgets)
+        self.trace.meter = self.renderer.meter = Meter(budgets or self._budgets)
         try:
             yield
         except BaseException:
@@ -275,29 +328,39 @@ class Session:
                 on_progress(progress)
         raise Cancelled("the edit was cancelled")
 
-    def _adopt(self, own: Outcome, instructions: tuple[str, ...]) -> Result:
-        before = self.outcome.rendering
-        result = result_of(own, before)
-        if result.status == "failed" or own.rendering.output.clip.sha256 == before.output.clip.sha256:
-            if own.rendering is not before:
-                self._announce(before.plan)
-            return replace(result, changes=())
-        self.outcome, self.instructions = self.outcome.followed_by(own, len(instructions)), instructions
-        self._history.add(Version.of(self.outcome, instructions))
-        return result
+    def _add_version(self) -> None:
+        self.version = Version.of(self.outcome, self.instructions)
+        self.history.add(self.version.packed(self.history.current if self.history.states else {}))
 
-    def _go_to(self, position: int) -> bool:
-        if not 0 <= position < len(self._history.versions):
-            return False
-        with self._call():
-            self._show(position)
-        return True
+    def _to_save(self) -> SavedSession:
+        history, context = self.history, self.renderer.context
+        return SavedSession(
+            seed=context.seed,
+            versions=history.states,
+            follows=history.follows,
+            position=history.position,
+            track=self.files.track,
+            originals=[readable(str(path)) for path in self.files.originals],
+            defaults=context.defaults,
+        )
+
+    def _go_to(self, position: int | None) -> bool:
+        if position is not None:
+            with self.call(UNLIMITED):
+                self._show(position)
+        return position is not None
 
     def _show(self, position: int) -> None:
-        version = self._history.versions[position]
+        version = Version.unpacked(self.history.states[position])
         self._announce(version.plan)
-        self.outcome = version.outcome(self.renderer.render(version.plan))
-        self.instructions, self._history.position = version.instructions, position
+        self.renderer.settled_rounds = len(version.instructions)
+        try:
+            rendering = self.renderer.render(version.plan)
+            next(rendering.output.clip.views())  # Stored audio is read on first use, and may turn out to be damaged.
+        finally:
+            self.renderer.settled_rounds = len(self.instructions)
+        self.outcome = version.outcome(rendering)
+        self.version, self.instructions, self.history.position = version, version.instructions, position
 
     def _announce(self, plan: Plan) -> None:
         self.renderer.context.backends.emit(PlanGiven(plan=plan))
@@ -309,8 +372,3 @@ def _checked(text: str) -> str:
     if len(text) > MAX_INSTRUCTION_CHARACTERS:
         raise InputError(f"an instruction has at most {MAX_INSTRUCTION_CHARACTERS} characters")
     return readable(text.strip())
-
-
-def _why_not(rendering: Rendering) -> str:
-    errors = [run.summary for run in rendering.runs if run.error]
-    return errors[0] if errors else str(rendering.plan.steps[-1].args["reason"])

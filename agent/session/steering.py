@@ -3,40 +3,31 @@
 Each change enters the trace as a given plan, which a submission refuses.
 """
 
-import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from agent.plan.steps import Plan
 from agent.render import Rendering
 from agent.rubrics.outcome import Outcome, without_rubric
-from agent.session import history, places
-from agent.session.history import Version
+from agent.session import places
 from agent.session.places import StepSpan
 from agent.session.results import Result
 from agent.session.session import OnProgress, Session
 from agent.session.sheet import Row, Sheet
-from agent.validation import decoded, explain
+from agent.validation import explain
 from tools.audio import timemap
 from tools.audio.spans import Span, hull
 from tools.audio.take import Take
-from tools.errors import InputError, ToolError
+from tools.errors import InputError
 from tools.media.reading import Source
 from tools.registry import all_tools
-from tools.storage import replacing, write_text
 
-NAME = "sheets.json"
 SCALE = "scale"
 MAX_SCALE = 100
 SCALED_ARGUMENTS = {"strength", "db", "length_s"}  # A tool with one of these follows its step's scale.
-
-
-class Sheets(BaseModel):
-    format: Literal[1] = 1
-    sheets: list[Sheet]  # one for each version of the session
 
 
 def amounts(row: Row) -> dict[str, float]:
@@ -48,25 +39,13 @@ def amounts(row: Row) -> dict[str, float]:
 
 
 class Steering:
-    """`saved` is the folder from which the session was reopened, if it was."""
-
-    def __init__(self, session: Session, saved: Path | None = None) -> None:
-        self.session, self._history = session, session._history
-        self._sheets = [Sheet.of(version.plan) for version in self._history.versions]
-        if saved and (saved / NAME).is_file():
-            try:
-                stored = Sheets.model_validate_json(decoded(saved / NAME, history.MAX_MB)).sheets
-            except ValidationError as error:
-                raise InputError(f"{saved / NAME} cannot be opened: {explain(error)}") from error
-            # The Python API may have gone on with the session since, and it keeps no sheets.
-            for number, (sheet, version) in enumerate(zip(stored, self._history.versions, strict=False)):
-                if _asked(sheet) == _asked(Sheet.of(version.plan)):
-                    self._sheets[number] = sheet
+    def __init__(self, session: Session) -> None:
+        self.session = session
         self._refresh()
 
     @property
     def sheet(self) -> Sheet:
-        return self._sheets[self._history.position]
+        return self.session.version.sheet or Sheet.of(self.session.version.plan)
 
     @property
     def rendering(self) -> Rendering:
@@ -75,20 +54,20 @@ class Steering:
     @property
     def folder(self) -> Path:
         """Return the folder that holds the session's trace and audio while it is open."""
-        assert self.session._trace
-        return self.session._trace.folder
+        assert self.session.trace
+        return self.session.trace.folder
 
     @property
     def source(self) -> Source:
-        return self.session._files.sources["audio1"]
+        return self.session.files.sources["audio1"]
 
     @property
     def can_undo(self) -> bool:
-        return self._history.position > 0
+        return self.session.history.back is not None
 
     @property
     def can_redo(self) -> bool:
-        return self._history.position < len(self._history.versions) - 1
+        return self.session.history.forward is not None
 
     def tell(self, instruction: str, on_progress: OnProgress | None = None) -> Result:
         return self._followed(lambda: self.session.tell(instruction, on_progress=on_progress), by_hand=False)
@@ -147,30 +126,18 @@ class Steering:
             raise InputError(explain(error)) from error
         self._commit(sheet)
 
-    def save(self, folder: Path) -> None:
-        """Write a saved session and its sheets. Only what is new is copied, since an input may take gigabytes."""
-        for path in self.folder.iterdir():
-            copy = folder / path.name
-            if not copy.exists() or copy.stat().st_size != path.stat().st_size:
-                with replacing(copy) as draft:
-                    shutil.copyfile(path, draft)
-        write_text(folder / NAME, Sheets(sheets=self._sheets).model_dump_json())
-        write_text(folder / "plan.json", self.rendering.saved_plan.model_dump_json(indent=1))
-        write_text(folder / history.NAME, self.session.history_to_save().model_dump_json())
-
     def _refresh(self) -> None:
-        self._sheets[self._history.position] = self.sheet.following(self.rendering, self.session.renderer.context)
+        self._follow(self.sheet)
 
     def _followed(self, call: Callable[[], Result], by_hand: bool) -> Result:
-        sheet, position = self.sheet, self._history.position
+        sheet, position = self.sheet, self.session.history.position
         result = call()
-        if self._history.position != position:
-            self._add(sheet, by_hand)
+        if self.session.history.position != position:
+            self._follow(sheet, by_hand)
         return result
 
-    def _add(self, sheet: Sheet, by_hand: bool = False) -> None:
-        following = sheet.following(self.rendering, self.session.renderer.context, by_hand)
-        self._sheets[self._history.position :] = [following]
+    def _follow(self, sheet: Sheet, by_hand: bool = False) -> None:
+        self.session.describe(sheet.following(self.rendering, self.session.renderer.context, by_hand))
 
     def _draft(self, step_id: str) -> tuple[Sheet, Row]:
         sheet = self.sheet.model_copy(deep=True)
@@ -183,16 +150,8 @@ class Steering:
         session, plan = self.session, sheet.plan()
         if len(plan.unheard()) > len(self.rendering.plan.unheard()):
             raise InputError(f"step {plan.unheard()[0].id} would no longer be heard. Undo back to it instead")
-        with session._call():
-            session._announce(plan)
-            rendering = session._watched(session.renderer.steps(plan), None)
-            if failed := next((run for run in rendering.runs if run.error), None):
-                raise ToolError(f"then step {failed.step.id}, {failed.step.tool}, could not run: {failed.summary}")
-            if rendering.lacking:
-                raise ToolError(f"that cannot run here: {rendering.plan.steps[-1].args['reason']}")
-        session.outcome = _steered(session.outcome, rendering)
-        self._history.add(Version.of(session.outcome, session.instructions))
-        self._add(sheet)
+        session.adopt(_steered(session.outcome, session.render(plan)), session.instructions, always=True)
+        self._follow(sheet)
 
 
 def _steered(before: Outcome, rendering: Rendering) -> Outcome:
@@ -207,10 +166,6 @@ def _steered(before: Outcome, rendering: Rendering) -> Outcome:
     outcome.shortfalls = list(dict.fromkeys([*kept, *of_rounds(rendering.plan)]))
     outcome.by_round, outcome.refusals = before.by_round, before.refusals
     return outcome
-
-
-def _asked(sheet: Sheet) -> list[tuple[str, str, dict[str, Any], float]]:
-    return [(step.id, step.tool, step.args, step.scale) for step in sheet.plan().steps]
 
 
 def _place(row: Row, number: int) -> StepSpan:

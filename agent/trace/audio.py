@@ -1,68 +1,77 @@
-"""Name and read the audio that lies beside a trace, either whole or as a patch to other audio there.
+"""Name and read the audio that lies beside a trace.
 
-A patch is `<hash>.<base>-<head>-<tail>.wav`. It holds what lies between the base's first `head` and last `tail` frames.
-Whole audio is `<hash>.wav`, or `<hash>.flac` if that format holds it exactly.
+Whole audio is `<hash>.wav`, or `<hash>.flac` if that format holds it exactly. Audio that shares most of its samples
+with other audio there is `<hash>.json`, a list of stretches of files, and `<hash>.new.wav` has the new samples.
 """
 
 import io
 import os
 import re
-from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import soundfile
+from pydantic import BaseModel, Field, NonNegativeInt
 
+from agent.migrations import AUDIO_PATCH
+from tools.audio import scratch
 from tools.audio.clip import Clip, Samples
 from tools.audio.spans import Span
 from tools.media.encoding import write_sndfile
 
-PATCH = re.compile(r"([0-9a-f]{16})\.([0-9a-f]{16})-([0-9]+)-([0-9]+)\.wav")
-PACKED = re.compile(r"([0-9a-f]{16})\.flac")
-MOST_LEVELS = 2  # of patches on patches. Each adds up to two players to a step in the report.
-LEAST_SAVING = 0.25
-_MOST_BASES = 4
-_BLOCK_FRAMES = 1 << 14
+NAME = re.compile(r"([0-9a-f]{16})(\.[0-9a-z-]+)?\.(wav|flac|json)")
+NEW = ".new"
+_MOST_PATCHES = 2
 _FLAC_STEPS = np.float32(2**23)
 _FLAC_MOST_HZ = 65535  # Above this, libsndfile refuses some rates.
+Unreadable = (OSError, ValueError, soundfile.SoundFileError)
 
 
 class Stretch(NamedTuple):
     path: Path
     span: Span
-    rate_hz: int
 
 
-class Patcher:
-    """A patcher remembers the last clips that were stored, and finds what a new one shares with them."""
+class Listing(BaseModel):
+    """Each stretch is a file's name, with its first frame and the frame after its last."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._bases = deque[tuple[Clip, int]](maxlen=_MOST_BASES)  # each with its level
-
-    def shortest(self, clip: Clip) -> tuple[str, Clip]:
-        """Return the name of the file in which to store the clip, and what that must hold."""
-        name, held, level = whole_name(clip.sha256), clip, 0
-        if clip.is_long:
-            return name, held
-        for base, below in self._bases:
-            head, tail = _in_common(clip, base)
-            is_shorter = clip.frames - head - tail < min(held.frames, (1 - LEAST_SAVING) * clip.frames)
-            if is_shorter and find(self._folder, base.sha256):  # The budget may have refused to store the base.
-                name = f"{clip.sha256[:16]}.{base.sha256[:16]}-{head}-{tail}.wav"
-                held, level = clip[Span(head, clip.frames - tail)], below + 1
-        if level < MOST_LEVELS:
-            self._bases.append((clip, level))
-        return name, held
+    format: Literal[1] = 1
+    stretches: list[tuple[Annotated[str, Field(pattern=f"^{NAME.pattern}$")], NonNegativeInt, NonNegativeInt]] = Field(
+        min_length=1
+    )
 
 
-def whole_name(sha256: str) -> str:
-    return f"{sha256[:16]}.wav"
+class Streamed(Clip):
+    """This is stored audio for a player, of which each slice is read from the disk when it is taken."""
+
+    _stretches: list[Stretch]
+    _channels: int
+
+    def __init__(self, stretches: list[Stretch]) -> None:
+        about = soundfile.info(os.fsencode(stretches[0].path))
+        vars(self).update(rate_hz=about.samplerate, _stretches=stretches, _channels=about.channels)
+
+    @property
+    def channels(self) -> int:
+        return self._channels
+
+    @property
+    def frames(self) -> int:
+        return sum(each.span.frames for each in self._stretches)
+
+    def _slice(self, span: Span) -> Clip:
+        return self.read(span)
+
+    def read(self, span: Span, interleaved: bool = False) -> Clip:
+        found = within(self._stretches, span)
+        blocks, frames = (block for each in found for block in _blocks(each)), sum(each.span.frames for each in found)
+        return self.holding(scratch.joined(blocks, self.channels, frames, interleaved))
 
 
-def packed_name(sha256: str) -> str:
-    return f"{sha256[:16]}.flac"
+def name(sha256: str, suffix: str = ".wav") -> str:
+    return sha256[:16] + suffix
 
 
 def packed(clip: Clip) -> bytes | None:
@@ -71,65 +80,60 @@ def packed(clip: Clip) -> bytes | None:
         return None
     for block in clip.blocks():
         steps = np.nan_to_num(block.samples * _FLAC_STEPS).clip(-_FLAC_STEPS, _FLAC_STEPS - 1).astype(np.int32)
-        if _equal_frames(block.samples, steps.astype(np.float32) / _FLAC_STEPS) < block.frames:
+        if not same_bits(block.samples, steps.astype(np.float32) / _FLAC_STEPS):
             return None
     write_sndfile(clip, file := io.BytesIO(), "FLAC", "PCM_24")
     return file.getvalue()
 
 
+def same_bits(one: Samples, other: Samples) -> bool:
+    """Compare bits and not values, since 0 and -0 have different hashes."""
+    is_same_memory = (one.ctypes.data, one.strides, one.shape) == (other.ctypes.data, other.strides, other.shape)
+    return is_same_memory or np.array_equal(one.view(np.uint32), other.view(np.uint32))
+
+
 def find(folder: Path, sha256: str) -> Path | None:
-    for name in (whole_name(sha256), packed_name(sha256)):
-        if (folder / name).is_file():
-            return folder / name
-    return next((path for path in folder.glob(f"{sha256[:16]}.*.wav") if PATCH.fullmatch(path.name)), None)
+    for suffix in (".wav", ".flac", ".json"):
+        if (path := folder / name(sha256, suffix)).is_file():
+            return path
+    return next((path for path in folder.glob(name(sha256, ".*-*.wav")) if AUDIO_PATCH.fullmatch(path.name)), None)
 
 
-def stretches(folder: Path, sha256: str, levels: int = MOST_LEVELS) -> list[Stretch]:
-    """Return the stretches of files that make up the audio. This raises `OSError` or `SoundFileError` at a bad file."""
-    if levels < 0 or not (path := find(folder, sha256)):
-        raise FileNotFoundError(whole_name(sha256))
-    about = soundfile.info(os.fsencode(path))
-    own = Stretch(path, Span(0, about.frames), about.samplerate)
-    if not (patch := PATCH.fullmatch(path.name)):
+def stretches(folder: Path, sha256: str, patches: int = _MOST_PATCHES) -> list[Stretch]:
+    """Return the stretches of files that make up the audio. A bad file raises one of `Unreadable`."""
+    if patches < 0 or not (path := find(folder, sha256)):
+        raise FileNotFoundError(name(sha256))
+    if path.suffix == ".json":
+        listing = Listing.model_validate_json(path.read_bytes())
+        if lost := [file for file in {file for file, *_ in listing.stretches} if not (folder / file).is_file()]:
+            raise FileNotFoundError(lost[0])
+        return [Stretch(folder / file, Span(start, end)) for file, start, end in listing.stretches]
+    own = Stretch(path, Span(0, soundfile.info(os.fsencode(path)).frames))
+    if not (patch := AUDIO_PATCH.fullmatch(path.name)):
         return [own]
-    base = stretches(folder, patch[2], levels - 1)
+    base = stretches(folder, patch["base"], patches - 1)
     frames = sum(each.span.frames for each in base)
-    return [*_within(base, 0, int(patch[3])), own, *_within(base, frames - int(patch[4]), frames)]
+    return [*within(base, Span(0, int(patch["head"]))), own, *within(base, Span(frames - int(patch["tail"]), frames))]
 
 
-def read(folder: Path, sha256: str) -> Clip:
+def read(folder: Path, sha256: str, interleaved: bool = False) -> Clip:
     """Read stored audio. This bypasses the input reader, since a model may return no samples at all."""
-    found = stretches(folder, sha256)
-    parts = [
-        soundfile.read(os.fsencode(path), start=span.start, stop=span.end, dtype="float32", always_2d=True)[0]
-        for path, span, _ in found
-    ]
-    return Clip(np.ascontiguousarray(np.concatenate(parts).T), found[0].rate_hz)
+    stored = Streamed(stretches(folder, sha256))
+    return stored.read(stored.whole, interleaved)
 
 
-def _within(parts: list[Stretch], start: int, end: int) -> list[Stretch]:
-    inside = []
+def within(parts: list[Stretch], span: Span) -> list[Stretch]:
+    """Return the stretches that make up a span of the audio."""
+    inside, (start, end) = [], span
     for part in parts:
         first, last = max(0, start), min(part.span.frames, end)
         if first < last:
-            inside.append(part._replace(span=Span(part.span.start + first, part.span.start + last)))
+            inside.append(Stretch(part.path, Span(first, last).shifted(part.span.start)))
         start, end = start - part.span.frames, end - part.span.frames
     return inside
 
 
-def _in_common(clip: Clip, base: Clip) -> tuple[int, int]:
-    """Return how many frames the two clips share at their starts, and how many of the rest at their ends."""
-    if (clip.rate_hz, clip.channels) != (base.rate_hz, base.channels):
-        return 0, 0
-    head = _equal_frames(clip.samples, base.samples)
-    return head, _equal_frames(clip.samples[:, head:][:, ::-1], base.samples[:, ::-1])
-
-
-def _equal_frames(one: Samples, other: Samples) -> int:
-    """Count the equal frames at the start. Bits are compared, since 0 and -0 have different hashes."""
-    frames: int = min(one.shape[1], other.shape[1])
-    for start in range(0, frames, _BLOCK_FRAMES):
-        block = slice(start, min(frames, start + _BLOCK_FRAMES))
-        if (differs := one[:, block].view(np.uint32) != other[:, block].view(np.uint32)).any():
-            return start + int(differs.any(0).argmax())
-    return frames
+def _blocks(stretch: Stretch) -> Iterator[Samples]:
+    path, (start, end) = os.fsencode(stretch.path), stretch.span
+    for block in soundfile.blocks(path, scratch.BLOCK_FRAMES, start=start, stop=end, dtype="float32", always_2d=True):
+        yield block.T

@@ -3,12 +3,14 @@
 import shutil
 from pathlib import Path
 
+from agent import privacy
 from tools.storage import plain_suffix, replacing
 
 
 def keep(folder: Path, name: str, path: Path) -> Path:
     with replacing(copy := folder / f"input-{name}{plain_suffix(path)}") as draft:
         shutil.copyfile(path, draft)
+        privacy.protect_files([draft], [path])
     return copy
 
 

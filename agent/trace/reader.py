@@ -12,6 +12,7 @@ from agent.trace import events, shared_prompts
 from tools.events import Captioned, Chosen, Event, ModelCall
 
 NAME = "trace.jsonl"
+EARLIER = "earlier-trace-*.jsonl"  # the traces of the work from which this carried on
 AnyEvent = Annotated[
     events.ItemBegan
     | events.InputRead
@@ -33,9 +34,9 @@ AnyEvent = Annotated[
 ]
 
 
-def lines(folder: Path) -> Iterator[tuple[int, bytes]]:
+def lines(folder: Path, name: str = NAME) -> Iterator[tuple[int, bytes]]:
     """Yield each line with its number. A last line that a crash left unfinished is left out."""
-    with (folder / NAME).open("rb") as file:
+    with (folder / name).open("rb") as file:
         for number, line in enumerate(file, 1):
             if line.endswith(b"\n") and line.strip():
                 yield number, line

@@ -6,11 +6,14 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from agent.session.results import Cancelled
 from tools.errors import AgentError, readable
+
+IDLE_S = 2
 
 
 @dataclass
@@ -30,11 +33,14 @@ class QueuedJob:
 
 
 class Jobs(logging.Handler):
-    """`publish` is called after each job, with its error if it had one. As a handler, this takes the notices."""
+    """`publish` is called after each job, with its error if it had one. As a handler, this takes the notices.
 
-    def __init__(self, publish: Callable[[str | None], None]) -> None:
+    `when_idle` is called now and then between jobs, and returns whether there is something new to publish.
+    """
+
+    def __init__(self, publish: Callable[[str | None], None], when_idle: Callable[[], bool]) -> None:
         super().__init__()
-        self._publish, self._revision = publish, 0
+        self._publish, self._when_idle, self._revision = publish, when_idle, 0
         self._unfinished: list[QueuedJob] = []
         self._queue: queue.SimpleQueue[QueuedJob | None] = queue.SimpleQueue()
         # As a daemon, a model call of several minutes does not keep Ctrl+C from ending the program.
@@ -71,8 +77,20 @@ class Jobs(logging.Handler):
         }
         return {"job": described, "revision": self._revision}
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._unfinished)
+
+    def _next(self) -> QueuedJob | None:
+        while True:
+            with suppress(queue.Empty):
+                return self._queue.get(timeout=IDLE_S)
+            if self._when_idle():
+                self._publish(None)
+                self._revision += 1
+
     def _work(self) -> None:
-        while job := self._queue.get():
+        while job := self._next():
             job.began, failure = time.monotonic(), None
             try:
                 job.stop_if_cancelled()

@@ -1,7 +1,9 @@
 """Define the addresses that the page calls. None of them takes a path: each looks its file up in the open work."""
 
+import re
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -13,6 +15,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from agent.report import details, templating
+from agent.trace import audio
 from agent.validation import explain
 from agent.web import actions, sound
 from agent.web.studio import Studio, plain_name
@@ -36,7 +39,7 @@ def application(studio: Studio, prefix: str, max_upload_mb: int) -> Starlette:
         Route("/audio/{sha256}", _audio),
         Route("/peaks/{sha256}", _peaks),
         Route("/video", _video),
-        Route("/stored/{name}", _stored),
+        Route("/stored/{sha256}", _stored),
         Route("/download/{number:int}", _download),
         Route("/details", _details),
         Route("/rounds.css", lambda _: FileResponse(templating.FOLDER / "rounds.css")),
@@ -125,10 +128,11 @@ def _video(request: Request) -> Response:
 
 
 def _stored(request: Request) -> Response:
-    stored = {path.name: path for folder in _trace_folders(request) for path in folder.glob("*.wav")}
-    if not (path := stored.get(request.path_params["name"])):
-        raise HTTPException(404)
-    return FileResponse(path, media_type="audio/wav")
+    sha256 = request.path_params["sha256"]
+    for folder in _trace_folders(request) if re.fullmatch("[0-9a-f]{64}", sha256) else ():
+        with suppress(*audio.Unreadable):
+            return sound.as_wav(audio.Streamed(audio.stretches(folder, sha256)), request.headers.get("range"))
+    raise HTTPException(404)
 
 
 def _download(request: Request) -> Response:
@@ -138,7 +142,7 @@ def _download(request: Request) -> Response:
 
 
 def _details(request: Request) -> Response:
-    parts = [details.render_rounds(own, lambda path: [f"stored/{path.name}"]) for own in _trace_folders(request)]
+    parts = [details.render_rounds(own, "stored/") for own in _trace_folders(request)]
     return HTMLResponse("".join(parts))
 
 

@@ -8,8 +8,7 @@ from typing import Any, Literal
 from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from agent.session import history
-from agent.session.origin import Origin
+from agent.session import saved
 from agent.trace.events import Status
 from agent.validation import decoded, explain
 from tools.errors import InputError
@@ -42,6 +41,10 @@ class Exchange(BaseModel):
     answer: str | None = None
 
 
+class Origin(BaseModel):
+    item: str | None = None  # the folder of the run's item from which it carried on
+
+
 class WorkRecord(BaseModel):
     format: Literal[1] = 1
     title: str
@@ -52,7 +55,7 @@ class WorkRecord(BaseModel):
 
 def read(folder: Path) -> WorkRecord:
     try:
-        return WorkRecord.model_validate_json(decoded(folder / NAME, history.MAX_MB))
+        return WorkRecord.model_validate_json(decoded(folder / NAME, saved.MAX_MB))
     except ValidationError as error:
         raise InputError(f"{folder / NAME} cannot be opened: {explain(error)}") from error
 

@@ -3,25 +3,24 @@
 import logging
 import re
 import shutil
-import tempfile
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-from agent.session import exports, finished_item, history, origin
+from agent.session import exports, finished_item, saved
 from agent.session.editor import Editor
-from agent.session.origin import Origin
 from agent.session.session import Session
 from agent.session.steering import Steering
 from agent.web import actions, saved_work, view
 from agent.web.job_queue import Jobs, QueuedJob
-from agent.web.saved_work import SavedWorks, WorkRecord
+from agent.web.saved_work import Origin, SavedWorks, WorkRecord
 from agent.web.work import Work
-from tools.errors import InputError, readable
-from tools.storage import digest, file_name
+from tools.errors import AgentError, InputError, readable
+from tools.storage import file_name, temporary_folder
 
 LISTENS_UNASKED_S = 300  # Listening to more takes minutes on a laptop, so the person decides.
 MAX_NAME_BYTES = 200
@@ -30,15 +29,16 @@ TITLES = {"listen": "Listening", "export": "Exporting", "reopen": "Opening", "cl
 
 class Studio:
     def __init__(self, editor: Editor, folder: Path) -> None:
-        self._editor, self._shelf = editor, SavedWorks(folder)
-        self.scratch = Path(tempfile.mkdtemp(prefix="audio-editor-"))  # for uploads and downloads
+        self._editor, self._saved = editor, SavedWorks(folder)
+        self._stack = ExitStack()
+        self.scratch = self._stack.enter_context(temporary_folder())  # for uploads and downloads
         self.work: Work | None = None
         self.downloads: dict[int, Path] = {}
         self._download_numbers, self._export_notes = count(1), list[str]()
         self._held = ExitStack()  # the lock of the open work
         self.view: dict[str, Any] = {}
         self._publish(None)
-        self.jobs = Jobs(self._publish)
+        self.jobs = Jobs(self._publish, self._save_again)
         self._handlers = [self.jobs, logging.StreamHandler()]
         for handler in self._handlers:
             logging.getLogger("agent").addHandler(handler)
@@ -51,8 +51,9 @@ class Studio:
         self.jobs.stop()
         for handler in self._handlers:
             logging.getLogger("agent").removeHandler(handler)
-        self._held.close()
-        shutil.rmtree(self.scratch)
+        with self._stack, self._held:
+            if self.work and not self.work.is_saved and not self.jobs.is_busy:
+                self.work.save()
 
     def begin(self, paths: Sequence[Path], item_id: str | None = None, track: int | None = None) -> None:
         """Open what the command names, and raise if that fails. With no paths, go on with the latest work."""
@@ -60,7 +61,7 @@ class Studio:
             raise InputError("--id names an item of a run folder, so give one such folder")
         if paths:
             self.jobs.add("Opening", lambda _: self._open_paths(paths, item_id, track)).done.result()
-        elif names := self._shelf.names():
+        elif names := self._saved.names():
             self.submit(actions.OnSaved(do="reopen", work=names[0]))
 
     def open_upload(self, path: Path, title: str) -> None:
@@ -68,9 +69,10 @@ class Studio:
 
         def run(_: QueuedJob) -> None:
             try:
-                session = origin.named(self._editor.open(path), path.name)
+                session = self._editor.open(path)
             except InputError as error:
                 raise InputError(str(error).replace(readable(str(path)), title)) from error
+            session.files = replace(session.files, originals=[Path(path.name)])  # A browser does not tell its folder.
             self._start(uuid.uuid4().hex[:16], title, session)
 
         self.jobs.add("Opening", run).done.add_done_callback(lambda _: shutil.rmtree(path.parent, ignore_errors=True))
@@ -87,7 +89,7 @@ class Studio:
     def _run(self, action: actions.Action, job: QueuedJob) -> None:
         if isinstance(action, actions.OnSaved):
             if action.do == "delete":
-                self._shelf.delete(action.work)
+                self._saved.delete(action.work)
             else:
                 self._reopen(action.work)
         elif not (work := self.work):
@@ -99,7 +101,10 @@ class Studio:
             self._close()
         else:
             _edit(work, action, job)
-            work.save()
+            try:
+                work.save()
+            except OSError as error:
+                raise AgentError(f"The edit is made, and will be saved as soon as it can be: {error}") from error
 
     def _open_paths(self, paths: Sequence[Path], item_id: str | None, track: int | None) -> None:
         """Work is found again by its paths, for as long as the files there are unchanged."""
@@ -109,37 +114,44 @@ class Studio:
         if first.is_dir() and len(paths) > 1:
             raise InputError("give one folder, or files")
         item = None
-        if first.is_dir() and not (first / history.NAME).is_file():
+        if first.is_dir() and not (first / saved.NAME).is_file():
             found = finished_item.read(first, item_id)
             item_id, item = found.id, first / "items" / file_name(found.id)
         files = [item / "result.json", *sorted(first.glob(f"{finished_item.CONTINUED}/*"))] if item else paths
-        stamps = [(readable(str(path.resolve())), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-        name = digest(stamps, item_id, track)[:16]
+        name = saved.name_for(files, item_id, track)
         title = readable(", ".join(filter(None, [*(path.resolve().name for path in paths), item_id])))
-        if name in self._shelf.names():
+        if name in self._saved.names():
             self._reopen(name)
         elif item:
             self._start(name, title, editor.resume(first, item_id), item=item)
         elif first.is_dir():
-            self._start(name, title, editor.reopen(first), saved=first)
+            self._start(name, title, editor.reopen(first))
         else:
             self._start(name, title, editor.open(*paths, track=track))
 
-    def _start(
-        self, name: str, title: str, session: Session, item: Path | None = None, saved: Path | None = None
-    ) -> None:
-        record = WorkRecord(title=title, origin=Origin.of(item))
-        self._open(name, record, lambda: Steering(session, saved))
+    def _start(self, name: str, title: str, session: Session, item: Path | None = None) -> None:
+        record = WorkRecord(title=title, origin=Origin(item=readable(str(item.absolute())) if item else None))
+        self._open(name, record, lambda: session)
 
     def _reopen(self, name: str) -> None:
-        record = saved_work.read(folder := self._shelf.folder(name))
-        self._open(name, record, lambda: Steering(record.origin.reopen(self._editor, folder), folder))
+        record = saved_work.read(folder := self._saved.folder(name))
+        self._open(name, record, lambda: self._editor.reopen(folder))
 
-    def _open(self, name: str, record: WorkRecord, opened: Callable[[], Steering]) -> None:
+    def _save_again(self) -> bool:
+        """Save what a full disk kept from being saved, and return whether that was needed and has now worked."""
+        if not self.work or self.work.is_saved:
+            return False
+        with suppress(OSError):
+            self.work.save()
+        return self.work.is_saved
+
+    def _open(self, name: str, record: WorkRecord, opened: Callable[[], Session]) -> None:
         """If this fails, the earlier work stays open."""
+        if self.work and not self.work.is_saved:
+            self.work.save()
         with ExitStack() as stack:
-            stack.callback(self._shelf.take(name).release)
-            work = Work(opened(), record, self._shelf.root / name)
+            stack.callback(self._saved.take(name).release)
+            work = Work(Steering(opened()), record, self._saved.root / name)
             work.save()
             self._close()
             self.work, self._held = work, stack.pop_all()
@@ -170,7 +182,7 @@ class Studio:
         """Replace the view whole, so that a request never sees the session halfway through a job."""
         self.view = {
             "work": view.of(self.work) if self.work else None,
-            "saved": [] if self.work else self._shelf.listing(),
+            "saved": [] if self.work else self._saved.listing(),
             "downloads": [{"number": number, "name": readable(path.name)} for number, path in self.downloads.items()],
             "export_notes": self._export_notes,
             "error": error,

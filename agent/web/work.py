@@ -24,6 +24,7 @@ class Work:
     def __init__(self, steering: Steering, record: WorkRecord, folder: Path) -> None:
         self.steering, self.record, self.folder = steering, record, folder
         self.has_picture = steering.source.has_picture
+        self.is_saved = False
 
     @property
     def before(self) -> Take:
@@ -38,8 +39,10 @@ class Work:
         return {take.clip.sha256: take.clip for take in (self.before, self.after)}
 
     def save(self) -> None:
-        self.steering.save(self.folder)
+        self.is_saved = False
+        self.steering.session.save(self.folder)
         write_text(self.folder / saved_work.NAME, self.record.model_dump_json())
+        self.is_saved = True
 
     def tell(self, action: actions.Tell, job: QueuedJob) -> None:
         def report(progress: Progress) -> None:

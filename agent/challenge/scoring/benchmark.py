@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from agent.challenge.scoring import records
 from agent.challenge.scoring.records import Task
+from tools.backends.models import hub
 from tools.errors import BackendError, InputError
 from tools.storage import derive_seed, replacing
 
@@ -51,14 +52,13 @@ def sample(tasks: Sequence[Task], size: int | None, seed: int) -> list[Task]:
 
 def fetch_audio(tasks: Sequence[Task], folder: Path) -> None:
     """Download the inputs of these tasks that are not in the folder yet."""
-    from huggingface_hub import hf_hub_download
 
     def fetch(path: Path) -> None:
         if not path.resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{path}: no such file, and it lies outside {folder}")
         name = path.resolve().relative_to(folder.resolve()).as_posix()
         try:
-            hf_hub_download(AUDIO_REPOSITORY, name, repo_type="dataset", local_dir=folder)
+            hub().hf_hub_download(AUDIO_REPOSITORY, name, repo_type="dataset", local_dir=folder)
         except Exception as error:  # The hub client also raises the errors of its HTTP library.
             reason = " ".join(str(error).split())[:200]
             raise BackendError(f"{name} could not be downloaded from {AUDIO_REPOSITORY} ({reason})") from error

@@ -36,7 +36,7 @@ def members(
     for file in files:
         if archive.linked(file, root):
             findings.refuse("links are not allowed", file.relative_to(root).as_posix())
-        elif file.is_file():
+        elif file.is_file() and not file.match(f"*{audio.NEW}.*"):
             name, source = _whole(file, findings)
             packed[f"run/{file.with_name(name).relative_to(root).as_posix()}"] = source
     return packed | {f"code/{file.relative_to(software.ROOT).as_posix()}": file for file in _code()}
@@ -56,8 +56,8 @@ def _whole(file: Path, findings: Findings) -> tuple[str, archive.Source]:
     whole: tuple[str, Callable[[], bytes]]
     if file.name == reader.NAME:
         whole = file.name, lambda: b"".join(reader.whole_lines(file.parent))
-    elif named := audio.PATCH.fullmatch(file.name) or audio.PACKED.fullmatch(file.name):
-        whole = audio.whole_name(named[1]), lambda: _wav(audio.read(file.parent, named[1]))
+    elif (named := audio.NAME.fullmatch(file.name)) and file.name != audio.name(named[1]):
+        whole = audio.name(named[1]), lambda: _wav(audio.read(file.parent, named[1]))
     else:
         return file.name, file
     try:

@@ -1,6 +1,7 @@
 """Check submission.jsonl against the challenge's rules."""
 
 import json
+import re
 from collections.abc import Collection
 
 from agent.challenge.submission.findings import Findings
@@ -65,7 +66,7 @@ def _check_ids(ids: Collection[str], expected: Collection[str] | None, findings:
 
 def _path_fault(item_id: str, path: str) -> str | None:
     """Return what is wrong with a path, or None. Paths that are named after their ids are also relative and unique."""
-    if not path.isprintable() or any(part in path for part in ("..", ":", "\\")):
+    if re.search(r"[\x00-\x1f\x7f-\x9f]", path) or any(part in path for part in ("..", ":", "\\")):
         return "the path has .., a colon, a backslash or a control character"
     if path != f"audio/{item_id}.wav" or not item_id or "/" in item_id:
         return "the path is not audio/<id>.wav"

@@ -9,7 +9,6 @@ from agent.challenge.submission.findings import Findings
 from agent.resources import shipped
 from agent.runs import software as here
 from agent.runs.record import RunMeta
-from tools.storage import digest
 
 ROOT = Path(__file__).parents[3]
 CHECKOUT = shipped("configs").parent == ROOT
@@ -33,5 +32,7 @@ def check(run: RunMeta, findings: Findings) -> None:
     if changed := [name for name, own in run.prompts.items() if prompts.get(name) != own]:
         findings.warn("prompts that changed since the run", *changed)
     installed = packages() | {"python": platform.python_version()}
-    if changed := [name for name, version in run.versions.items() if name != "platform" and installed.get(name) != version]:
+    if changed := [
+        name for name, version in run.versions.items() if name != "platform" and installed.get(name) != version
+    ]:
         findings.warn("packages that changed since the run", *changed)

@@ -1,14 +1,15 @@
 """These backends answer from a trace."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from agent.reproduce.files import Differs, Files
-from agent.reproduce.recording import Called, Recording, key, spoken
+from agent.trace.files import Differs, Files, NotKept
+from agent.trace.recording import Called, Recording, key, spoken
 from tools.audio.clip import Clip
 from tools.backends import compact_stems
-from tools.backends.client import Backends, described
+from tools.backends.client import Backends, Worker, described
 from tools.backends.llm.chat import Chat, Endpoint, Prompt, Reply
 from tools.errors import BackendError, Unavailable
 from tools.events import ModelCall
@@ -65,10 +66,29 @@ class RecordedBackends(Backends):
     def call(self, capability: str, method: str, **arguments: Any) -> Any:
         if capability not in self.workers:
             raise Unavailable(f"no {spoken(capability)} is available")
-        if not (call := self.playback.recorded(capability, described(method, arguments))):
-            raise _unrecorded(capability, method)
-        reply, mix = self.playback.revived(call.reply, capability), self._separated_mix(capability, method, arguments)
-        return compact_stems.restored(reply, mix) if mix else reply
+        return _played(self, self.playback, capability, method, arguments)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedFirst(Backends):
+    """These ask a model only what it was not asked when the work was made."""
+
+    playback: Playback
+
+    @property
+    def capabilities(self) -> set[str]:
+        return super().capabilities | set(self.playback.recording.models)
+
+    def worker(self, capability: str) -> Worker | None:
+        stand_in = Worker(adapter=capability, port=0) if capability in self.playback.recording.models else None
+        return super().worker(capability) or stand_in
+
+    def call(self, capability: str, method: str, **arguments: Any) -> Any:
+        with suppress(Differs, NotKept, BackendError):
+            return _played(self, self.playback, capability, method, arguments)
+        if not super().worker(capability):
+            raise Unavailable(f"no {spoken(capability)} is available")
+        return super().call(capability, method, **arguments)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +117,13 @@ class RecordedChat(Chat):
         if self._optional:
             raise BackendError(f"the {self.role} was not asked this in the run")
         raise _unrecorded(self.role, "chat")
+
+
+def _played(backends: Backends, playback: Playback, capability: str, method: str, arguments: dict[str, Any]) -> Any:
+    if not (call := playback.recorded(capability, described(method, arguments))):
+        raise _unrecorded(capability, method)
+    reply, mix = playback.revived(call.reply, capability), backends._separated_mix(capability, method, arguments)
+    return compact_stems.restored(reply, mix) if mix else reply
 
 
 def _unrecorded(role: str, method: str) -> Differs:

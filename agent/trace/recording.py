@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from agent.plan.steps import Step
 from agent.trace import reader
 from agent.trace.events import Attempted, InputRead, ItemBegan, ItemEnded, PlanGiven, RoundEnded, ToolCall
 from agent.validation import explain
@@ -35,6 +36,7 @@ class Pass:
     calls: list[Called] = field(default_factory=list)
     decision: Attempted | PlanGiven | None = None
     chosen: bool = False
+    step_ids: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -47,11 +49,24 @@ class Recording:
     choices: list[tuple[int, Chosen]] = field(default_factory=list)
     models: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # by role
     ended: ItemEnded | None = None
+    earlier: list[Pass] = field(default_factory=list)  # those of the work from which this carried on
     _last_step: int = 0  # the line number of the last step
 
     @property
     def used_library(self) -> bool:
         return any(_from_library(chosen) for _, chosen in self.choices)
+
+    def results(self) -> dict[str, Called]:
+        """Return the latest record of each step that ran, by its key."""
+        found = {}
+        for each in (*self.earlier, *self.passes):
+            before = ""
+            last = max((number for number, (call, _) in enumerate(each.calls, 1) if not call.cached), default=0)
+            for called in (called for called in each.calls[:last] if called.call.output):
+                before = step_key(before, called.call.step)
+                if not called.call.cached:
+                    found[before] = called
+        return found
 
     def artifacts(self) -> dict[str, str]:
         """Return the hash of every audio file that should lie beside the trace, with a description of each."""
@@ -80,8 +95,9 @@ class Recording:
                 self.choices.append((line, Chosen.model_validate(entry)))
             case "tool_call":
                 ran = ToolCall.model_validate(entry)
-                if any(each.call.step.id == ran.step.id for each in current.calls):
+                if ran.step.id in current.step_ids:
                     self.passes.append(Pass())
+                self.passes[-1].step_ids.add(ran.step.id)
                 self.passes[-1].calls.append(Called(ran, range(self._last_step, line)))
                 self._last_step = line
             case "plan_given":
@@ -109,25 +125,40 @@ class Recording:
 
 def read(folder: Path) -> Recording:
     """Read a trace, skipping events that do not affect the samples, whichever version wrote them."""
-    recording, number = Recording(), 0
-    try:
-        for number, line in reader.lines(folder):
-            recording._add(json.loads(line), number)
-    except OSError as error:
-        raise Damaged(f"trace.jsonl: {error.strerror}") from error
-    except ValidationError as error:
-        raise Damaged(f"trace.jsonl, line {number}: {explain(error)}") from error
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise Damaged(f"trace.jsonl, line {number}: this is not an event") from error
+    recording, count = Recording(), 0
+    for name in (*sorted(path.name for path in folder.glob(reader.EARLIER)), reader.NAME):
+        recording.earlier += recording.passes
+        recording.began, recording.inputs, recording.passes, recording.ended = None, {}, [Pass()], None
+        number = 0
+        try:
+            for number, line in reader.lines(folder, name):
+                recording._add(json.loads(line), count + number)
+        except OSError as error:
+            raise Damaged(f"{name}: {error.strerror}") from error
+        except ValidationError as error:
+            raise Damaged(f"{name}, line {number}: {explain(error)}") from error
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise Damaged(f"{name}, line {number}: this is not an event") from error
+        count += number
     recording.passes = [each for each in recording.passes if each.calls or each.decision]
     return recording
+
+
+def step_key(before: str, step: Step) -> str:
+    """Name a step together with all that ran before it, whose key is `before`."""
+    return digest(before, essence(step))
+
+
+def essence(step: Step) -> dict[str, Any]:
+    """Return a step's fields without the anchors that rendering adds, or the requirement that it was for."""
+    return step.model_dump(mode="json", exclude={"anchors", "meets"})
 
 
 def key(role: str, request: Mapping[str, Any]) -> str:
     """Return a request's lookup key. A chat's key is its words alone, so equal ones are told apart by position."""
     if "messages" in request:
         return digest(role, [_words(message["content"]) for message in request["messages"]])
-    return digest(role, described(request["method"], request["arguments"]))  # older traces spell out long lists
+    return digest(role, described(request["method"], request["arguments"]))
 
 
 def spoken(role: str) -> str:
