@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy.signal import resample_poly
@@ -52,7 +53,7 @@ class Recording:
 
 
 @cache
-def _voice(speaker: int) -> PiperVoice:
+def _voice(speaker: int) -> Any:
     files = [f"{name}{suffix}" for name in VOICES for suffix in ("", ".json")]
     folder = hub().snapshot_download("rhasspy/piper-voices", revision=REVISION, allow_patterns=files)
     from piper import PiperVoice  # By now, the telemetry of what it loads is off.
@@ -61,7 +62,10 @@ def _voice(speaker: int) -> PiperVoice:
 
 
 def said(text: str, speaker: int, level_db: float) -> Samples:
-    chunks = _voice(speaker).synthesize(text, SynthesisConfig(noise_scale=0, noise_w_scale=0))
+    voice = _voice(speaker)
+    from piper import SynthesisConfig
+
+    chunks = voice.synthesize(text, SynthesisConfig(noise_scale=0, noise_w_scale=0))
     samples = resample_poly(np.hstack([chunk.audio_float_array for chunk in chunks]), 2, 1)
     heard = np.flatnonzero(np.abs(samples) > 0.01)
     samples = samples[heard[0] : heard[-1]]
