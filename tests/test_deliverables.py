@@ -23,7 +23,6 @@ from agent.batch import pool
 from agent.models.clients import Models
 from agent.plan.steps import Plan, Proposal
 from agent.runs.folder import RunFolder
-from agent.session import subtitles
 from tools.media.reading import read
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -94,17 +93,6 @@ def test_subtitles_hold_the_words_of_the_output_with_their_speakers(editor, list
     assert words[1]["end_s"] == pytest.approx(3.1, abs=0.06)
 
 
-@pytest.mark.parametrize(("word", "columns"), [("wonderful", 1), ("\u4f60\u597d", 2)])
-def test_a_long_speech_is_split_into_cues_that_can_be_read(word, columns):
-    words = [subtitles.Spoken(n * 0.3, n * 0.3 + 0.25, word, 1) for n in range(100)]
-    blocks = [
-        each.splitlines()[2:]
-        for each in subtitles._subtitles(subtitles._cues(words), False, 30, "srt").strip().split("\n\n")
-    ]
-    assert max(map(len, blocks)) == 2 and max(len(line) for lines in blocks for line in lines) * columns <= 42
-    assert "".join(line for lines in blocks for line in lines).replace(" ", "") == word * 100
-
-
 def test_subtitles_without_a_transcriber_are_refused_before_the_edit(run, llm, tmp_path):
     done = run("--audio", "a.wav", "--instruction", "Softer", "--subtitles", "a.srt")
     assert (done.returncode, llm.requests) == (1, []) and "need a transcriber" in done.stderr
@@ -138,7 +126,7 @@ def otio_tracks(path):
 def test_a_cut_list_makes_the_same_cuts_elsewhere(editor, tmp_path):
     import opentimelineio as otio
 
-    session = editor.open(source := save(CLIP, tmp_path / "my talk.wav", "FLOAT"))
+    session = editor.open(save(CLIP, tmp_path / "my talk.wav", "FLOAT"))
     session.apply("cut", target={"start_s": 1, "end_s": 2})
     labels = np.loadtxt(session.export_cut_list(tmp_path / "a.txt"), usecols=(0, 1), delimiter="\t", ndmin=2)
     kept = np.delete(CLIP.samples[0], np.arange(*(labels[0] * CLIP.rate_hz).round().astype(int)))
@@ -148,7 +136,7 @@ def test_a_cut_list_makes_the_same_cuts_elsewhere(editor, tmp_path):
     assert otio_tracks(session.export_cut_list(tmp_path / "a.otio")) == [
         ("Audio", [(3, 1, 1), (0, 1, 1), (2, 0.4, 2.5)])
     ]
-    assert source.as_uri() in (tmp_path / "a.otio").read_text()
+    assert '"my%20talk.wav"' in (tmp_path / "a.otio").read_text()
     edl = session.export_cut_list(tmp_path / "a.edl")
     assert edl_events(edl, 25) == [("A", 75, 100, 0, 25), ("A", 0, 25, 25, 50), ("A", 50, 75, 50, 60)]
     clips = list(otio.adapters.read_from_file(str(edl), rate=25).find_clips())

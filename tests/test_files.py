@@ -9,7 +9,7 @@ from mutagen.flac import Picture
 from signals import band_db, chain, db, noise, shared, strongest_hz, tone
 
 from tools.errors import InputError
-from tools.media import tags, writing
+from tools.media import file_info, writing
 from tools.media.reading import read
 
 
@@ -93,7 +93,7 @@ def test_a_title_crosses_to_any_format(tmp_path, suffix):
         file.title = "Take 3"
         file.write(tone().samples.T)
     writing.write_like(tone(), tmp_path / f"b{suffix}", tmp_path / "a.wav")
-    assert tags.common(tmp_path / f"b{suffix}")["title"] == "Take 3"
+    assert file_info.read(tmp_path / f"b{suffix}").texts["title"] == "Take 3"
     output = read(tmp_path / f"b{suffix}")
     assert strongest_hz(output.samples, output.rate_hz) == pytest.approx(440, abs=1)
 

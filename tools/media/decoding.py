@@ -1,5 +1,8 @@
 """Decode one audio stream, so that each sound lies at the time at which a player plays it."""
 
+import math
+import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -36,6 +39,8 @@ _STATING_LENGTH = {
 # These have no timestamps. FFmpeg counts packets instead, which goes wrong where the rate changes.
 _UNTIMED = {"aac", "ac3", "amr", "dts", "eac3", "loas", "mp3"}
 _BATCH_FRAMES = 1 << 17
+_PADDED_FRAMES = 4
+_GAPLESS = re.compile(r"\s*(?:[0-9A-Fa-f]{8} ){3}([0-9A-Fa-f]{16})")
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")
 
 
@@ -80,6 +85,7 @@ class Decoder:
     cut_short: bool = False
     zero_s: float | None = None  # the timestamp of the position 0
     _after_damage: bool = False
+    _packets_end_s: float = 0
 
     @property
     def stated_s(self) -> float | None:
@@ -91,7 +97,9 @@ class Decoder:
 
     def blocks(self) -> Iterator[tuple[Shape, Samples]]:
         """Yield the samples, with silence for what is missing. The shape can change midway, as in a broadcast."""
-        for (_, _, rate_hz), frames in groupby(self._frames(), lambda f: (f.format.name, f.layout.name, f.sample_rate)):
+        for (_, _, rate_hz), frames in groupby(
+            self._unpadded(), lambda f: (f.format.name, f.layout.name, f.sample_rate)
+        ):
             batch = None
             for frame in frames:
                 batch = batch or _Batch(frame)
@@ -130,6 +138,33 @@ class Decoder:
             return ahead_s
         return 0
 
+    def _unpadded(self) -> Iterator[Any]:
+        """Yield the frames without the padding that fills up the last ones, which FFmpeg leaves on in an MP4."""
+        if "mov" not in self.container.format.name:
+            yield from self._frames()
+            return
+        last: deque[Any] = deque()
+        for frame in self._frames():
+            last.append(frame)
+            if len(last) > _PADDED_FRAMES:
+                yield last.popleft()
+        end_s = self._true_end_s(last[0].sample_rate) if last else 0
+        is_believed = all(frame.time is not None for frame in last) and bool(last) and end_s > last[0].time
+        for frame in last:
+            wanted = round((end_s - frame.time) * frame.sample_rate) if is_believed else frame.samples
+            if wanted >= frame.samples:
+                yield frame
+            elif wanted > 0:
+                yield _shortened(frame, wanted)
+
+    def _true_end_s(self, rate_hz: int) -> float:
+        """iTunes states the length in a tag. Others state it in an edit list, which may be rounded to milliseconds."""
+        start_s = float((self.stream.start_time or 0) * self.stream.time_base)
+        if gapless := _GAPLESS.match(self.container.metadata.get("iTunSMPB", "")):
+            return start_s + int(gapless[1], 16) / rate_hz
+        stated_s = start_s + (self.stated_s or math.inf)
+        return self._packets_end_s if abs(stated_s - self._packets_end_s) < EXACT_S else stated_s
+
     def _frames(self) -> Iterator[Any]:
         import av
 
@@ -148,6 +183,7 @@ class Decoder:
             if packet.pts is not None and (packet.stream is self.stream or not self.stream.duration):
                 end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
             if packet.stream is self.stream:
+                self._packets_end_s = end_s
                 yield from self._decoded(packet)
         allowed_s = LAST_PICTURE_S if has_picture(self.container) and not self.stream.duration else SHORTFALL_S
         self.cut_short |= max(end_s, self.position_s - start_s) < (self.stated_s or 0) - allowed_s
@@ -166,6 +202,17 @@ class Decoder:
         if packet.is_corrupt and self.container.format.name not in ("wav", "aiff", "s16le"):
             self.damage_s.append(self.position_s)
         return frames
+
+
+def _shortened(frame: Any, samples: int) -> Any:
+    import av
+
+    queue, pts = av.AudioFifo(), frame.pts
+    frame.pts = None
+    queue.write(frame)
+    short: Any = queue.read(samples)
+    short.pts, short.time_base = pts, frame.time_base
+    return short
 
 
 def has_picture(container: Any) -> bool:

@@ -2,23 +2,39 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import count
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from itertools import count, zip_longest
 from pathlib import Path
 
 import soundfile
 
-from tools.audio import timemap
+from tools.audio import splice, timemap
+from tools.audio.loudness import Promise
 from tools.audio.take import Take
 from tools.errors import InputError, readable
-from tools.media import channel_layouts, chunks, encoding, file_info, film, markers, reading, tags
+from tools.media import (
+    carried_chunks,
+    channel_layouts,
+    chunks,
+    encoding,
+    file_info,
+    film,
+    markers,
+    promises,
+    reading,
+    tags,
+)
+from tools.media.censoring import Censor
 from tools.media.encoding import Track
 from tools.media.export_checks import Delivered, clipped_samples, clipping_fault
 from tools.media.file_info import FileInfo
 from tools.media.reading import Source
 from tools.media.text_tags import Reviser
-from tools.media.timeline import Chapter, Timeline
-from tools.storage import replacing
+from tools.media.timeline import Chapter
+from tools.storage import replacing, temporary_folder
+
+_AUDIOBOOK_RATE_HZ = 44100  # Shops that ask for a bit rate ask for this too, and for that bit rate to be constant.
 
 
 def deliver(
@@ -28,65 +44,86 @@ def deliver(
     protected: Sequence[Path] = (),
     replaceable: Collection[Path] = (),
 ) -> Delivered:
-    """Write the take like the input that it begins with, in the suffix's format.
+    """Write the take like the input that it begins with, in the suffix's format. If that fails, nothing is written.
 
     A track that goes beside the output takes a free name, or that of a `replaceable` file that is not `protected`.
     """
-    heard = [anchor.source for anchor in timemap.anchors_of(take.pieces, take.clip.whole) if anchor.source in sources]
-    names, suffix = list(dict.fromkeys(heard)) or list(sources)[:1], path.suffix.lower()
-    timelines = {name: Timeline(take, name, sources[name].duration_s) for name in names}
-    infos = {name: file_info.read(sources[name].path, sources[name].track) for name in names}
-    source, timeline, info = sources[names[0]], timelines[names[0]], infos[names[0]]
-    chapters = timeline.chapters(info.chapters)
+    lowest = (anchor.source for anchor in timemap.anchors_of(take.pieces, take.clip.whole))
+    names = [name for name in dict.fromkeys(lowest) if name in sources] or list(sources)[:1]
+    heard = dict.fromkeys([*names, *(piece.origin.source for piece in take.pieces if piece.origin.source in sources)])
+    infos = {name: file_info.read(sources[name].path, sources[name].track) for name in heard}
+    censors = {name: Censor.of(take, name, source) for name, source in sources.items()}
+    chapters = censors[names[0]].chapters(infos[names[0]].chapters)
     for name in names[1:]:
-        chapters += [
-            replace(each, number=None, was_at_s=None) for each in timelines[name].chapters(infos[name].chapters)
-        ]
+        chapters += [replace(each, number=None, was_at_s=None) for each in censors[name].chapters(infos[name].chapters)]
     chapters.sort(key=lambda chapter: chapter.start_s)
-    layouts = (each.layout for each in (source, *sources.values()) if len(each.layout) == take.clip.channels)
-    tracks = [encoding.prepared(take.clip, next(layouts, ()), info, suffix)]
+    report, suffix, source = Delivered(paths=[path]), path.suffix.lower(), sources[names[0]]
+    writer = _Writer(censors[names[0]], infos[names[0]], chapters, report)
 
-    result = Delivered(paths=[path])
-    if gone := sum(len(each.chapters) for each in infos.values()) - len(chapters):
-        result.notes.append(f"{gone} chapter(s) or marker(s) lay in what was cut out, and are gone")
-    if info.has_picture and suffix not in film.MUXERS:
-        result.notes.append(f"the input's picture is not in the output, as {suffix} holds only sound")
-    result.notes += [
-        f"the other audio tracks of {name} are not in the output" for name in names[1:] if sources[name].tracks > 1
-    ]
-    for number, other in _other_tracks(source, timeline, suffix, result.notes):
-        where = f"track {len(tracks) + 1} of the output"
-        if encoding.MUXERS.get(suffix) == "ipod" or suffix in film.MUXERS:
-            tracks.append(other)
+    if gone := sum(len(infos[name].chapters) for name in names) - len(chapters):
+        report.notes.append(f"{gone} chapter(s) or marker(s) lay in what was cut out, and are gone")
+    if source.has_picture and suffix not in film.WITH_PICTURE:
+        report.notes.append(f"the input's picture is not in the output, as {suffix} holds only sound")
+    tracks = [_edited_track(take, [source, *sources.values()], list(infos.values()), suffix)]
+    with ExitStack() as drafts:
+        for number, own_suffix, other in _other_tracks([censors[name] for name in names], suffix, report):
+            where = f"track {len(tracks) + 1} of the output"
+            if encoding.MUXERS.get(suffix) == "ipod" or suffix in film.MUXERS:
+                tracks.append(other)
+            else:
+                beside = _beside(
+                    path if own_suffix == suffix else path.with_suffix(own_suffix), number, protected, replaceable
+                )
+                writer.write_audio([other], beside, drafts.enter_context(replacing(beside)), Promise())
+                report.paths.append(beside)
+                where = readable(beside.name)
+            same = "cuts and silences" if writer.censor.timeline.hidden else "cuts"
+            report.notes.append(f"track {number} has the same {same} and no other change, and is kept as {where}")
+        draft = drafts.enter_context(replacing(path))
+        if suffix in film.MUXERS:
+            films = {name: censor for name, censor in censors.items() if censor.source.has_picture}
+            writer.write_film(take, tracks, films if suffix in film.WITH_PICTURE else {}, path, draft)
         else:
-            beside = _beside(path, number, protected, replaceable)
-            result.paths.append(beside)
-            _write([other], beside, source, info, timeline, chapters)
-            where = readable(beside.name)
-        result.notes.append(f"track {number} has the same cuts and no other change, and is kept as {where}")
-    if suffix in film.MUXERS:
-        films = {name: each for name, each in sources.items() if each.has_picture}
-        result.notes += _write_film(take, tracks, films, path, info, chapters)
-    else:
-        result.notes += _write(tracks, path, source, info, timeline, chapters)
-    if suffix not in encoding.LOSSLESS or encoding.subtype_for(suffix, info) not in ("FLOAT", "DOUBLE"):
-        result.clipped_samples = clipped_samples(take.clip)
-        result.faults += filter(None, [clipping_fault(take.clip)])
-    return result
+            writer.write_audio(tracks, path, draft, take.promise)
+    report.notes += [track.note for track in tracks if track.note]
+    if any(censor.has_removed for censor in censors.values()):
+        report.notes.append("subtitles, lyrics, titles or tags that could tell what was hidden or cut were taken out")
+    if suffix not in encoding.LOSSLESS or encoding.subtype_for(suffix, tracks[0].like) not in ("FLOAT", "DOUBLE"):
+        report.clipped_samples = clipped_samples(take.clip)
+        report.faults += filter(None, [clipping_fault(take.clip)])
+    return report
 
 
-def _other_tracks(source: Source, timeline: Timeline, suffix: str, notes: list[str]) -> Iterator[tuple[int, Track]]:
-    for number in (number for number in range(1, source.tracks + 1) if number != source.track):
-        try:
-            clip, own = reading.load(source.path, number)
-        except InputError:
-            notes.append(f"track {number} cannot be read, and is not in the output")
-            continue
-        clip = timeline.followed_by(clip)
-        if suffix == ".mp3" and clip.channels > 2:
-            notes.append(f"track {number} has more channels than an MP3 holds, and is not in the output")
-            continue
-        yield number, encoding.prepared(clip, own.layout, file_info.read(source.path, number), suffix)
+def _edited_track(take: Take, sources: Sequence[Source], infos: Sequence[FileInfo], suffix: str) -> Track:
+    clip, like = take.clip, encoding.best_of(infos, take.clip)
+    if take.promise.least_kbps and suffix == ".mp3":
+        bit_rate = max(like.bit_rate or 0, 1000 * take.promise.least_kbps)
+        clip, like = (
+            clip.converted(_AUDIOBOOK_RATE_HZ, clip.channels),
+            replace(like, bit_rate=bit_rate, bit_rate_varies=False),
+        )
+    layout = next((each.layout for each in sources if len(each.layout) == clip.channels), ())
+    return encoding.prepared(clip, layout, like, suffix)
+
+
+def _other_tracks(censors: Sequence[Censor], suffix: str, report: Delivered) -> Iterator[tuple[int, str, Track]]:
+    """Yield each one's number, a suffix that can hold it, and its sound. Those of joined inputs are joined in order."""
+    numbered = ([(each, n) for n in range(1, each.source.tracks + 1) if n != each.source.track] for each in censors)
+    for alike in zip_longest(*numbered):
+        loaded = []
+        for censor, number in filter(None, alike):
+            try:
+                clip, source = reading.load(censor.source.path, number)
+                loaded.append((censor.timeline.followed_by(clip), source))
+            except InputError:
+                report.notes.append(f"track {number} cannot be read, and is not in the output")
+        if loaded:
+            rate_hz, widest = max(clip.rate_hz for clip, _ in loaded), max((own.layout for _, own in loaded), key=len)
+            first, *rest = (Take.of(clip.converted(rate_hz, len(widest)), "track") for clip, _ in loaded)
+            clip = splice.overlaid(first, [(0, each) for each in rest]).clip if rest else first.clip
+            like = encoding.best_of([file_info.read(own.path, own.track) for _, own in loaded], clip)
+            own_suffix = ".flac" if suffix == ".mp3" and clip.channels > 2 else suffix
+            yield loaded[0][1].track, own_suffix, encoding.prepared(clip, widest, like, own_suffix)
 
 
 def _beside(path: Path, track: int, protected: Sequence[Path], replaceable: Collection[Path]) -> Path:
@@ -95,63 +132,96 @@ def _beside(path: Path, track: int, protected: Sequence[Path], replaceable: Coll
     return next(name for name in names if not os.path.lexists(name) or name.resolve() in ours)
 
 
-def _write(
-    tracks: Sequence[Track],
-    path: Path,
-    source: Source,
-    info: FileInfo,
-    timeline: Timeline,
-    chapters: Sequence[Chapter],
-) -> list[str]:
-    """Write one file, and return notes on what it has no place for."""
-    import av
+@dataclass(frozen=True)
+class _Writer:
+    """A writer makes files like one input, and adds to the report what they have no place for."""
 
-    clip, layout, suffix = tracks[0].clip, tracks[0].layout, path.suffix.lower()
-    container, old_hz = encoding.LOSSLESS.get(suffix), info.rate_hz or clip.rate_hz
-    found, in_turn = chunks.read(source.path), _end_to_end(chapters, clip.duration_s)
-    is_alike = any(name == {"WAV": b"fmt ", "AIFF": b"COMM"}.get(container or "") for name, _ in found)
-    if is_alike:
-        carried, lost = markers.Carrier(timeline, old_hz, clip.rate_hz, chapters).carried(found)
-    else:
-        carried, lost = [], [markers.NAMES[name] for name, _ in found if name in markers.NAMES]
-    with replacing(path) as draft:
+    censor: Censor
+    info: FileInfo
+    chapters: Sequence[Chapter]  # those of the output
+    report: Delivered
+
+    def write_audio(self, tracks: Sequence[Track], path: Path, draft: Path, promise: Promise) -> None:
+        import av
+
+        clip, suffix, reviser = tracks[0].clip, path.suffix.lower(), self._reviser(tracks[0])
+        container, in_turn = encoding.LOSSLESS.get(suffix), _end_to_end(self.chapters, clip.duration_s)
+        found = chunks.read(self.censor.source.path)
+        is_alike = any(name == {"WAV": b"fmt ", "AIFF": b"COMM"}.get(container or "") for name, _ in found)
+        if is_alike:
+            carried, lost = carried_chunks.Carrier(reviser, self.chapters).carried(found)
+        else:
+            carried, lost = [], [carried_chunks.NAMES[name] for name, _ in found if name in carried_chunks.NAMES]
+        texts = tags.common(self.info, reviser) if container in ("WAV", "AIFF") and not is_alike else {}
+
+        def encode(first: Track) -> Path:
+            encoding.encode([self._titled(track) for track in (first, *tracks[1:])], draft, texts, in_turn)
+            return draft
+
         try:
-            texts = tags.common(source.path) if container in ("WAV", "AIFF") and not is_alike else {}
-            encoding.encode(tracks, draft, texts, in_turn)
+            if promises.are_at_risk(tracks[0], promise):
+                promises.kept(tracks[0], promise, encode, self.report)
+            else:
+                encode(tracks[0])
         except (soundfile.SoundFileError, av.FFmpegError, ValueError) as error:
             shape = f"{clip.channels} channels at {clip.rate_hz} Hz"
             raise InputError(f"{path}: {shape} cannot be written as {suffix} ({error}). Try .wav") from error
         if container in ("WAV", "AIFF"):
-            marked = (markers.for_wav if container == "WAV" else markers.for_aiff)(chapters, clip.rate_hz)
+            marked = (markers.for_wav if container == "WAV" else markers.for_aiff)(self.chapters, clip.rate_hz)
             chunks.append(draft, [*marked, *carried])
-        mask = channel_layouts.mask(layout) if clip.channels > 2 else None
+        with self._sparing_the_edit():
+            mask = channel_layouts.mask(tracks[0].layout) if clip.channels > 2 else None
+            tags.copy(draft, self.info, reviser, in_turn, mask)
+        if lost:
+            self.report.notes.append(f"the output does not have the input's {', '.join(lost)}")
+
+    def write_film(
+        self, take: Take, tracks: Sequence[Track], films: Mapping[str, Censor], path: Path, draft: Path
+    ) -> None:
+        import av
+
+        first, reviser = tracks[0], self._reviser(tracks[0])
+        texts = {name: new for name, text in self.info.texts.items() if (new := reviser.revised(name, text))}
+        in_turn = _end_to_end(self.chapters, take.clip.duration_s)
         try:
-            tags.copy(source.path, draft, info, Reviser(timeline, info.texts, old_hz, clip.rate_hz), in_turn, mask)
-        except Exception as error:  # A damaged tag can fail in any way, and is no reason to lose the edit.
-            if isinstance(error, OSError) or isinstance(error.__context__, OSError):
-                raise
-            lost.append("tags, which are damaged")
-    notes = [track.note for track in tracks if track.note]
-    return notes + ([f"the output does not have the input's {', '.join(lost)}"] if lost else [])
-
-
-def _write_film(
-    take: Take,
-    tracks: Sequence[Track],
-    films: Mapping[str, Source],
-    path: Path,
-    info: FileInfo,
-    chapters: Sequence[Chapter],
-) -> list[str]:
-    import av
-
-    with replacing(path) as draft:
-        try:
-            notes = film.write(take, tracks, films, draft, info.texts, _end_to_end(chapters, take.clip.duration_s))
+            if promises.are_at_risk(first, take.promise):
+                first = self._tried_alone(first, take.promise)
+            titled = [self._titled(track) for track in (first, *tracks[1:])]
+            self.report.notes += film.write(take, titled, films, draft, texts, in_turn, self.info.cover)
         except (av.FFmpegError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise InputError(f"{path} cannot be written ({reason}). Try .mkv, or .wav for the sound alone") from error
-    return [*notes, *(track.note for track in tracks if track.note)]
+        if film.MUXERS[draft.suffix] in ("mp4", "mov") and not film.has_camera_tags(texts):
+            with self._sparing_the_edit():
+                tags.copy(draft, self.info, reviser, in_turn)
+
+    def _tried_alone(self, track: Track, promise: Promise) -> Track:
+        """Find how to encode a film's sound without encoding its picture each time."""
+        with temporary_folder() as folder:
+            path = folder / f"trial{encoding.LOSSY[track.encoder]}"
+
+            def encode(trial: Track) -> Path:
+                encoding.encode([trial], path, {}, ())
+                return path
+
+            return promises.kept(track, promise, encode, self.report)
+
+    def _reviser(self, track: Track) -> Reviser:
+        return Reviser(self.censor, self.info.texts, self.info.rate_hz or track.clip.rate_hz, track.clip.rate_hz)
+
+    def _titled(self, track: Track) -> Track:
+        texts = {name: self.censor.masked(text) for name, text in track.like.track_texts.items()}
+        return replace(track, like=replace(track.like, track_texts=texts))
+
+    @contextmanager
+    def _sparing_the_edit(self) -> Iterator[None]:
+        """A damaged tag can fail in any way, and is no reason to lose the edit."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, OSError) or isinstance(error.__context__, OSError):
+                raise
+            self.report.notes.append("the output does not have the input's tags, which are damaged")
 
 
 def _end_to_end(chapters: Sequence[Chapter], duration_s: float) -> list[Chapter]:

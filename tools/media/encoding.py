@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -21,8 +21,10 @@ from tools.media.timeline import Chapter
 
 BLOCK_FRAMES = 1 << 16
 PCM_BITS = {"PCM_U8": 8, "PCM_S8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
-LOSSLESS = {".wav": "WAV", ".flac": "FLAC", ".aif": "AIFF", ".aiff": "AIFF"}
-MUXERS = {".mp3": "mp3", ".m4a": "ipod", ".m4b": "ipod", ".opus": "opus", ".ogg": "ogg"}
+LOSSLESS = {".wav": "WAV", ".bwf": "WAV", ".flac": "FLAC", ".aif": "AIFF", ".aiff": "AIFF"}
+MUXERS = {".mp3": "mp3", ".m4a": "ipod", ".m4b": "ipod", ".opus": "opus", ".ogg": "ogg", ".oga": "ogg"}
+LOSSY = {"libmp3lame": ".mp3", "aac": ".m4a", "libopus": ".opus", "vorbis": ".ogg"}  # each with a format for it
+_SAME_AS = {".m4b": ".m4a", ".oga": ".ogg", ".mka": ".mkv"}
 _SURROUND = [channel_layouts.usual(channels) for channels in range(3, 9)]
 _BACK_CENTRE: Layout = ("FL", "FR", "FC", "BC")
 # The layouts of more than two channels that each encoder can name, smallest first. The others can name any.
@@ -36,6 +38,8 @@ _LAYOUTS: dict[str, list[Layout]] = {
         ("FL", "FR", "FC", "LFE", "BL", "BR", "FLC", "FRC"),
     ],
 }
+_SUBTYPES = ("PCM_U8", "PCM_S8", "ULAW", "ALAW", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")  # worst first
+_AMPLE_BIT_RATE = 128_000  # for each channel
 _LARGEST_WAV_BYTES = 2**32 - 2**26  # This leaves room for tags.
 _MASK_OFFSET = 20  # in the "fmt " chunk of an extensible WAV
 _BY_BITMAP = 0x10000  # Core Audio's tag for a layout that is given as a mask
@@ -51,12 +55,32 @@ class Track:
     like: FileInfo
     note: str | None = None
 
+    @property
+    def is_lossy(self) -> bool:
+        return self.encoder in LOSSY
+
+
+def best_of(infos: Sequence[FileInfo], clip: Clip) -> FileInfo:
+    """Return the first input's description, at a quality that does justice to all of them in that clip."""
+    first = infos[0]
+    subtypes = [each.subtype if not each.bit_rate else "PCM_16" for each in infos]
+    best = max(subtypes, key=_SUBTYPES.index)
+    subtype = first.subtype if _SUBTYPES.index(first.subtype) >= _SUBTYPES.index(best) else best
+    ample = _AMPLE_BIT_RATE * clip.channels
+
+    def needed(info: FileInfo) -> int:
+        """More channels or a higher rate than the input had take more bits."""
+        growth = clip.channels * clip.rate_hz / ((info.channels * info.rate_hz) or 1)
+        own = info.bit_rate or ample
+        return max(own, min(ample, round(own * growth)))
+
+    return replace(first, subtype=subtype, bit_rate=first.bit_rate and max(map(needed, infos)))
+
 
 def prepared(clip: Clip, layout: Layout, like: FileInfo, suffix: str) -> Track:
     encoder = {
         ".mp3": "libmp3lame",
         ".m4a": "alac" if like.codec == "alac" else "aac",
-        ".m4b": "alac" if like.codec == "alac" else "aac",
         ".opus": "libopus",
         ".ogg": "libopus" if like.codec == "opus" else "vorbis",
         ".mp4": "alac" if like.codec == "alac" else "aac",
@@ -64,7 +88,7 @@ def prepared(clip: Clip, layout: Layout, like: FileInfo, suffix: str) -> Track:
         ".mov": "aac" if like.bit_rate else "pcm_s16le" if like.subtype == "PCM_16" else "pcm_s24le",
         ".mkv": "libopus" if like.codec in ("opus", "vorbis") else "aac" if like.bit_rate else "flac",
         ".webm": "libopus",
-    }.get(suffix, "pcm")
+    }.get(_SAME_AS.get(suffix, suffix), "pcm")
     if encoder not in ("pcm", "vorbis"):
         import av
 
@@ -168,7 +192,9 @@ def write_sndfile(
 def _write_ffmpeg(tracks: Sequence[Track], path: Path, muxer: str, chapters: Sequence[Chapter]) -> None:
     import av
 
-    with av.open(str(path.absolute()), "w", muxer) as container:
+    # An MP4 states its length in these units, which would otherwise be milliseconds.
+    options = {"movie_timescale": str(tracks[0].clip.rate_hz)} if muxer == "ipod" else {}
+    with av.open(str(path.absolute()), "w", muxer, container_options=options) as container:
         streams = [add_stream(container, track) for track in tracks]
         set_chapters(container, chapters)
         for stream, track in zip(streams, tracks, strict=True):
@@ -205,13 +231,18 @@ def add_stream(container: Any, track: Track) -> Any:
         stream.format = "s16" if like.subtype == "PCM_16" else "s32"
     if track.encoder.startswith(("flac", "pcm_")):
         return stream
-    most = 320_000 if track.encoder == "libmp3lame" else 250_000 * clip.channels
-    stream.bit_rate = max(min(like.bit_rate or 128_000 * clip.channels, most), 8000 * clip.channels)
+    stream.bit_rate = bit_rate(track)
     if track.encoder == "libmp3lame" and like.codec == "mp3" and like.bit_rate_varies:
         stream.options = {"abr": "1"}
     elif track.encoder == "libopus" and clip.channels > 2:
         stream.options = {"mapping_family": "1"}  # Without this, FFmpeg mixes up the channels of 5.0 and 6.1.
     return stream
+
+
+def bit_rate(track: Track) -> int:
+    channels = track.clip.channels
+    most = 320_000 if track.encoder == "libmp3lame" else 250_000 * channels
+    return max(min(track.like.bit_rate or _AMPLE_BIT_RATE * channels, most), 8000 * channels)
 
 
 def _chapter_entry(number: int, chapter: Chapter) -> Any:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from tools.media import chunks, containers, markers, plain_text
-from tools.media.decoding import has_picture
 from tools.media.timeline import Chapter
 
 _PCM = {"u8": "PCM_U8", "s8": "PCM_S8", "s32": "PCM_32", "f32": "FLOAT", "f64": "DOUBLE", "mul": "ULAW", "ala": "ALAW"}
@@ -30,7 +29,7 @@ class FileInfo:
     track_texts: Mapping[str, str] = field(default_factory=dict)
     chapters: tuple[Chapter, ...] = ()
     cover: tuple[str, bytes] | None = None  # its media type and its data
-    has_picture: bool = False
+    channels: int = 0
 
 
 def read(path: Path, track: int = 1) -> FileInfo:
@@ -70,7 +69,7 @@ def _read(container: Any, stream: Any) -> FileInfo:
         track_texts={} if container.format.name == "ogg" else own,
         chapters=chapters,
         cover=("image/png" if cover.startswith(b"\x89PNG") else "image/jpeg", cover) if cover else None,
-        has_picture=has_picture(container),
+        channels=context.channels,
     )
 
 
@@ -108,8 +107,10 @@ def _cue_sheet(text: str) -> list[Chapter]:
     return [Chapter(start_s, end_s, title) for (start_s, title), (end_s, _) in pairwise([*tracks, (np.inf, "")])]
 
 
-def _texts(metadata: Mapping[str, str]) -> dict[str, str]:
-    def text(value: str) -> str:
-        return plain_text.decoded(value.encode(errors="surrogateescape"))
+def text_of(value: str) -> str:
+    """Return a text that FFmpeg read, which may not have been UTF-8."""
+    return plain_text.decoded(value.encode(errors="surrogateescape"))
 
-    return {text(key).lower(): text(value) for key, value in metadata.items()}
+
+def _texts(metadata: Mapping[str, str]) -> dict[str, str]:
+    return {text_of(key).lower(): text_of(value) for key, value in metadata.items()}

@@ -10,6 +10,7 @@ from tools.errors import InputError
 from tools.media import containers
 from tools.media.decoding import Decoder, pictures
 from tools.media.reading import Source
+from tools.media.timecode import Timecode
 
 _FASTEST_FPS = 240
 _USUAL_FPS = Fraction(30)
@@ -35,7 +36,7 @@ class Picture:
             raise InputError(f"the picture of {source.path} is of an unknown kind. Write its sound alone")
         self.stream.thread_type = "AUTO"
         self.start_s: float = (container.start_time or 0) / 1e6
-        with _container(source) as again:
+        with container_of(source) as again:
             decoder = Decoder(again, again.streams.audio[source.track - 1])
             next(decoder.blocks(), None)
         self.zero_s: float = self.start_s if decoder.zero_s is None else decoder.zero_s
@@ -50,10 +51,16 @@ class Picture:
         return next((Fraction(rate) for rate in rates if rate and 1 <= rate <= _FASTEST_FPS), _USUAL_FPS)
 
     @property
-    def timecode(self) -> str | None:
+    def timecode(self) -> Timecode | None:
         """Return the timecode of the first frame, as a camera records it."""
         places = (self.stream, self.container, *self.container.streams.data)
-        return next((text for each in places for key, text in each.metadata.items() if key.lower() == "timecode"), None)
+        texts = (text for each in places for key, text in each.metadata.items() if key.lower() == "timecode")
+        return Timecode.parsed(next(texts, ""), float(self.fps))
+
+    @property
+    def trimmed_frames(self) -> int:
+        """Count the frames that are in the file but never shown, as after trimming it without encoding it again."""
+        return sum(entry.is_discard for entry in self.stream.index_entries)
 
     def at(self, time_s: float) -> Any:
         """Return the frame that is on the screen at that time. The first and the last stay there beyond the ends."""
@@ -121,9 +128,9 @@ def check(source: Source) -> None:
 @contextmanager
 def opened(source: Source) -> Iterator[Picture]:
     check(source)
-    with _container(source) as container:
+    with container_of(source) as container:
         yield Picture(source, container)
 
 
-def _container(source: Source) -> Any:
+def container_of(source: Source) -> Any:
     return containers.opened(source.path, containers.ByteRange(0, source.path.stat().st_size))

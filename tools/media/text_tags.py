@@ -3,8 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
+from tools.media import musical_key
+from tools.media.censoring import Censor
 from tools.media.timeline import Timeline
 
 _LEVEL = r"replay_?gain.*|r128_.*|(?:mp3|aac)gain.*|itunnorm|.*(?:loudness|dynamic.?range|peak_?(?:level|value)).*"
@@ -15,36 +18,53 @@ _ENCODING = (
     r"waveformatextensible_channel_mask"
 )
 _STALE = re.compile(rf"(?:{_LEVEL}|{_ENCODING})(?:-\w+)?")
-# These hold only while every moment stays where it was.
+# These hold only while every moment stays where it was, and none is hidden.
 _TIMED = re.compile(r"cuesheet|acoustid.(?:id|fingerprint)|serato.*|markers(?:v2)?|beatgrid|traktor.*|xmp|timecode")
+_KEY = re.compile(r"tkey|(?:initial.?)?key")
+_SPOKEN = re.compile(r".*(?:lyrics|transcript).*|uslt|sylt")
 _STAMP = re.compile(r"\[(\d{1,4}):(\d\d(?:\.\d{1,3})?)\]")
 _WORD_STAMP = re.compile(r"<(\d{1,4}):(\d\d(?:\.\d{1,3})?)>")
 _NUMBER = re.compile(r"\d{1,18}(?:\.\d{1,18})?")
+
+
+def is_lasting(name: str) -> bool:
+    """Return whether a tag of that name holds after any edit."""
+    return not (_STALE.fullmatch(name.lower()) or _TIMED.fullmatch(name.lower()))
 
 
 @dataclass(frozen=True)
 class Reviser:
     """A reviser knows all of a file's texts, since a loop is spread over two. They count frames at `old_hz`."""
 
-    timeline: Timeline
+    censor: Censor
     texts: Mapping[str, str]
     old_hz: int
     new_hz: int
 
+    @property
+    def timeline(self) -> Timeline:
+        return self.censor.timeline
+
+    @cached_property
+    def semitones(self) -> int | None:
+        """Return how far the edit moved the pitch, if that can be told."""
+        return musical_key.shift_semitones(self.censor.clip, self.timeline) if self.timeline.take.footprint else 0
+
     def keeps(self, name: str) -> bool:
-        name = name.lower()
-        return not _STALE.fullmatch(name) and (self.timeline.is_unchanged or not _TIMED.fullmatch(name))
+        return is_lasting(name) or (self.timeline.is_intact and not _STALE.fullmatch(name.lower()))
 
     def revised(self, name: str, text: str) -> str | None:
         """Return the text as it holds after the edit, or None if the tag is to be dropped."""
         name = name.lower()
         if not self.keeps(name):
             return None
-        if self.timeline.is_unchanged and self.old_hz == self.new_hz:
-            return text
-        if "lyrics" in name:
-            return self._lyrics(text)
+        if _KEY.fullmatch(name):
+            return None if self.semitones is None else musical_key.transposed(text, self.semitones)
+        if _SPOKEN.fullmatch(name) or _STAMP.search(text):
+            return text if self.timeline.is_intact else self._lyrics(text)
         if not _NUMBER.fullmatch(text.strip()):
+            return self.censor.masked(text)
+        if self.timeline.is_unchanged and self.old_hz == self.new_hz:
             return text
         if name in ("bpm", "tbpm", "tmpo", "tempo"):
             speed = self.timeline.speed
@@ -56,9 +76,12 @@ class Reviser:
         return text
 
     def lines(self, starts_s: Sequence[float]) -> list[float | None]:
-        """Return the new start of each line of lyrics, which lasts until the next, or None if it was cut out."""
+        """Return the new start of each line of lyrics, which lasts until the next, or None if it has to go."""
         ends_s = dict(pairwise([*sorted(set(starts_s)), self.timeline.source_s]))
-        places = (self.timeline.stretch(start_s, ends_s[start_s]) for start_s in starts_s)
+        spans_s = [(start_s, ends_s[start_s]) for start_s in starts_s]
+        places = (
+            self.censor.allows(*span_s, is_open_ended=True) and self.timeline.stretch(*span_s) for span_s in spans_s
+        )
         return [place[0] if place else None for place in places]
 
     def _loop(self) -> dict[str, str]:
@@ -70,15 +93,19 @@ class Reviser:
         first, after = (round(time_s * self.new_hz) for time_s in place)
         return {"loopstart": str(first), "loopend": str(after), "looplength": str(after - first)}
 
-    def _lyrics(self, text: str) -> str:
-        """Move the stamps of lyrics in the LRC format. Lyrics without stamps stay as they are."""
+    def _lyrics(self, text: str) -> str | None:
+        """Move the stamps of lyrics in the LRC format."""
         lines = text.splitlines()
         timed = [(_seconds(stamp), _STAMP.sub("", line)) for line in lines for stamp in _STAMP.finditer(line)]
         if not timed:
-            return text
+            return self.censor.untimed(text)
         starts_s = self.lines([start_s for start_s, _ in timed])
         moved = [(start_s, words) for start_s, (_, words) in zip(starts_s, timed, strict=True) if start_s is not None]
-        untimed = [line for line in lines if line and not _STAMP.search(line) and not line.startswith("[length:")]
+        untimed = [
+            self.censor.masked(line)
+            for line in lines
+            if line and not _STAMP.search(line) and not line.startswith("[length:")
+        ]
         sung = [f"[{_stamp(start_s)}]{_WORD_STAMP.sub(self._word, words)}" for start_s, words in sorted(moved)]
         return "\n".join([*untimed, *sung])
 

@@ -1,16 +1,16 @@
 """Follow the times of one input through an edit, for everything that has to stay in step with its sound."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from tools.audio import timemap
 from tools.audio.clip import Clip
-from tools.audio.spans import Span, union
-from tools.audio.splice import join, overlaid
+from tools.audio.spans import Span, complement, intersection, union
+from tools.audio.splice import join, overlaid, overwritten
 from tools.audio.stretch import stretched
-from tools.audio.take import Take
-from tools.audio.timemap import Piece
+from tools.audio.take import Hidden, Take
+from tools.audio.timemap import Anchor, Piece
 
 _ROUNDING_S = 0.001  # Chapters are stored in milliseconds, so a cut at a chapter's edge may leave less than one.
 
@@ -22,7 +22,7 @@ class Chapter:
     title: str = ""
     number: int | None = None  # that of a marker in a WAV or AIFF file
     note: str = ""
-    was_at_s: float | None = None  # its start before the edit
+    was_at_s: float | None = None  # its start before the edit, if it keeps its link and its picture
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,22 @@ class Timeline:
         kept_s = sum(span.frames for span in union(piece.span for piece in self.pieces)) / rate_hz
         pairs = [*edges, (kept_s, self.source_s), (self.duration_s, self.source_s)]
         return all(abs(one - other) < 1.5 / rate_hz for one, other in pairs)
+
+    @cached_property
+    def hidden(self) -> list[Hidden]:
+        return [each for each in self.take.hidden if each.anchor.source == self.name]
+
+    @property
+    def is_intact(self) -> bool:
+        """Return whether all that was said is still heard, and when it was."""
+        return self.is_unchanged and not self.hidden
+
+    @cached_property
+    def cuts_s(self) -> list[tuple[float, float]]:
+        """Return the stretches of the input that are nowhere in the take."""
+        clip = self.take.clip
+        gone = complement(_spans(clip, (piece.origin for piece in self.pieces)), clip.to_frames(self.source_s))
+        return [(span.start / clip.rate_hz, span.end / clip.rate_hz) for span in gone]
 
     @property
     def speed(self) -> float | None:
@@ -92,13 +108,10 @@ class Timeline:
         first = next(span for span in union(places, bridge=2) if span.end >= places[0].end)
         return first.start / rate_hz, max(span.end for span in places) / rate_hz
 
-    def chapters(self, chapters: Iterable[Chapter]) -> list[Chapter]:
-        """Return the chapters of which something is left, at their new times."""
-        places = ((chapter, self.stretch(chapter.start_s, chapter.end_s)) for chapter in chapters)
-        return [replace(old, start_s=place[0], end_s=place[1], was_at_s=old.start_s) for old, place in places if place]
-
     def followed_by(self, other: Clip) -> Clip:
-        """Cut, move and stretch another track of the input in the same way."""
+        """Cut, move and stretch another track of the input in the same way, and silence it where speech was hidden."""
+        if spans := intersection(_spans(other, (each.anchor for each in self.hidden)), [other.whole]):
+            other = overwritten(Take.of(other, self.name), [(span, other.silence(span.frames)) for span in spans]).clip
         if self.is_unchanged:
             return other
         ratio = other.rate_hz / self.take.clip.rate_hz
@@ -113,6 +126,10 @@ class Timeline:
         parts.append(Take.of(other.silence(max(0, other.to_frames(self.duration_s) - end)), "silence"))
         joined = join([part for part in parts if part.clip.frames])
         return (overlaid(joined, layers) if layers else joined).clip
+
+
+def _spans(clip: Clip, anchors: Iterable[Anchor]) -> list[Span]:
+    return union(Span(clip.to_frames(anchor.start_s), clip.to_frames(anchor.end_s)) for anchor in anchors)
 
 
 def _made_from(clip: Clip, piece: Piece) -> Take:

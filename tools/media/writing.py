@@ -10,13 +10,14 @@ from tools.audio.clip import Clip
 from tools.audio.spans import Span
 from tools.audio.take import Take
 from tools.errors import InputError
-from tools.media import delivery, encoding, film, reading
+from tools.media import containers, delivery, encoding, file_info, film, picture, reading
 from tools.media.export_checks import clipped_samples as clipped_samples
 from tools.storage import replacing
 
 SUBMISSION_RATE_HZ = 16000
 SUBMISSION_MAX_S = 300
 _IEEE_FLOAT = 3
+_LEAST_AAC_BIT_RATE = 32_000  # Under this, AAC does more harm than the codecs that were made for speech.
 SUFFIXES = sorted([*encoding.LOSSLESS, *encoding.MUXERS, *film.MUXERS])
 
 
@@ -57,6 +58,21 @@ def write_submission(clip: Clip, path: Path) -> int:
 def write_like(clip: Clip, path: Path, original: Path) -> int:
     """Write a clip that has the times of `original` like that file, and return how many samples were clipped."""
     return delivery.deliver(Take.of(clip, "audio1"), path, {"audio1": reading.load(original)[1]}).clipped_samples
+
+
+def suffix_for(path: Path) -> str:
+    """Return the input's own suffix if that can be written, and otherwise that of a format like it."""
+    suffix = path.suffix.lower()
+    if suffix in SUFFIXES and suffix not in film.WITH_PICTURE:
+        return suffix
+    if picture.is_film(path):
+        return ".wav" if len(containers.parts(path)) > 1 else suffix if suffix in SUFFIXES else ".mkv"
+    if suffix in SUFFIXES:
+        return suffix
+    try:
+        return ".m4a" if (file_info.read(path).bit_rate or 0) >= _LEAST_AAC_BIT_RATE else ".wav"
+    except (OSError, ValueError):  # The file is missing or empty, which reading it will report.
+        return ".wav"
 
 
 def check_output(path: Path, inputs: Sequence[Path], suffixes: Sequence[str] = SUFFIXES) -> None:

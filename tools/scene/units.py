@@ -15,6 +15,16 @@ from tools.text.spelling import DIGITS, STOPS
 FILLER = re.compile(r"u+h+m*|e+h+m+|h+m+|mm+|euh|äh+m?|[嗯呃]")
 ENGLISH_FILLER = re.compile(r"u+m+|e+r+m*|e+h+|a+h+m*")  # these are words in other languages
 TITLE = re.compile(r"(?:mr|mrs|ms|dr|prof|st|vs|[a-z])\.|(?:[a-z]\.){2,}", re.IGNORECASE)
+ABBREVIATIONS = {
+    "de": "hr. fr. nr. bzw. ca.",
+    "es": "sr. sra. srta. dra.",
+    "fr": "mme. mlle.",
+    "it": "sig. dott.",
+    "nl": "dhr. mevr.",
+    "pt": "sr. sra. dra.",
+}
+DOTTED_ORDINALS = ("cs", "da", "de", "et", "fi", "hr", "hu", "lv", "no", "pl", "sk", "sl", "sr", "tr")  # "am 3. Mai"
+CLOSERS = "\"')\\]\u00ab\u00bb\u2018\u2019\u201c\u201d\u300d\u300f\u300b"
 NUMBER = re.compile(
     r".*\d.*|zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|hundred|thousand|[mb]illion"
     rf"|(?:thir|four|fif|six|seven|eigh|nine)teen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|[{DIGITS}十百千万萬亿两]"
@@ -81,4 +91,8 @@ def bare(word: Word) -> str:
 
 
 def _stops(word: Word) -> bool:
-    return word.text.rstrip("\"')\u201d").endswith(tuple(STOPS)) and not TITLE.fullmatch(word.text)
+    text = re.sub(f"[{CLOSERS}]+$", "", word.text)
+    is_ordinal = word.language in DOTTED_ORDINALS and re.fullmatch(r"\d{1,2}\.", text)
+    is_title = TITLE.fullmatch(text) or text.lower() in ABBREVIATIONS.get(word.language, "").split()
+    stops = STOPS + ";" * (word.language == "el")  # This is the Greek question mark.
+    return text.endswith(tuple(stops)) and not (is_title or is_ordinal)

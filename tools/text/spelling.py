@@ -7,8 +7,10 @@ from unicodedata import normalize
 
 HAN = "\u3400-\u9fff\uf900-\ufaff"
 UNSPACED = f"{HAN}\u3040-\u30ff"  # Chinese and Japanese, which are taken a character at a time
-STOPS = ".!?\u3002"
-TOKEN = re.compile(rf"[{UNSPACED}][^\w\s$\u00a3\u20ac]*|(?:[^\s{UNSPACED}\u2014-]|(?<!\w)-)+")
+# These end a sentence in Latin, Chinese, Indian, Arabic, Armenian, Ethiopic, Burmese, Khmer and Tibetan writing.
+STOPS = ".!?\u3002\u0964\u0965\u061f\u06d4\u0589\u1362\u1367\u104b\u17d4\u0f0d"
+OPENERS = "\u201c\u300a\u300c\u300e"  # These quotation marks belong to the word that follows.
+TOKEN = re.compile(rf"[{OPENERS}]*[{UNSPACED}][^\w\s$\u00a3\u20ac{OPENERS}]*|(?:[^\s{UNSPACED}\u2014-]|(?<!\w)-)+")
 NUMBER = re.compile(r"([$\u00a3\u20ac]?)(\d{1,3}(?:,\d{3})+|\d+)(\.\d+)?(%|st\b|nd\b|rd\b|th\b)?")
 SIGNS = {"$": "dollars", "\u00a3": "pounds", "\u20ac": "euros", "%": "percent"}
 DIGITS = "零一二三四五六七八九"
@@ -16,7 +18,8 @@ DIGITS = "零一二三四五六七八九"
 
 def tokens(text: str) -> list[str]:
     """Split text into words, each with the punctuation that follows it."""
-    return [token for token in TOKEN.findall(normalize("NFKC", text)) if any(map(str.isalnum, token))]
+    attached = re.sub(rf"\s+(?=[{STOPS}]+(?!\w))", "", normalize("NFKC", text))  # French puts a space before some.
+    return [token for token in TOKEN.findall(attached) if any(map(str.isalnum, token))]
 
 
 def joined(words: list[str]) -> str:
