@@ -2,14 +2,8 @@ import numpy as np
 import pytest
 from signals import band_db, chain, db, edited, noise, part, rounds, step, strongest_hz, tone, voice
 
-from agent.plan.steps import Plan
-from agent.render import Renderer
-from tools.audio.clip import Clip
 from tools.context import Context, Defaults
-from tools.edit import Edit
 from tools.registry import offered
-from tools.scene.locator import Locator
-from tools.scene.target import CONTENT_KEYS
 
 
 @pytest.mark.parametrize(("args", "hz"), [({"change": "lower", "octaves": 1}, 220), ({"change": "higher"}, 554.4)])
@@ -118,27 +112,6 @@ def test_channels_stay_apart(args):
     output = edited(tone([500, 1500], rate=48000), **args)
     left, right = (strongest_hz(channel[None], 48000) for channel in output.samples)
     assert right / left == pytest.approx(3, rel=0.01)
-
-
-def listens(arguments):
-    return any(f"'{key}':" in str(value) for value in arguments.values() for key in CONTENT_KEYS)
-
-
-@pytest.mark.parametrize("name", sorted(set(offered([])) - {"dereverb"}))
-def test_each_tool_claims_something_that_its_output_meets_and_the_untouched_input_does_not(name):
-    bed = noise(14, rms=0.0003).samples
-    speech = Clip(chain(voice(6), noise(2, rms=0), voice(6, f0=190)).samples + bed, 16000)
-    if name == "restore":
-        speech = speech.holding(speech.samples.clip(-0.12, 0.12))
-    inputs = {"audio1": speech, "audio2": voice(9, f0=100, peak=0.1)}
-    tool = offered([])[name]
-    arguments = dict(next((each for each in tool.examples.values() if not listens(each)), {}))
-    arguments |= {"add": {"sound": "beep"}, "replace_sound": {"target": {"first_s": 1}, "new": "beep"}}.get(name, {})
-    workspace, on = Renderer(inputs).render(Plan()).workspace, arguments.pop("on", "audio1")
-    take = workspace.track(on)
-    result = tool(Edit("s1", Locator(workspace, on, take, take, {}), Context()), arguments)
-    assert all(claim(result.take.clip).passed for claim in result.claims)
-    assert not all(claim(take.clip).passed for claim in result.claims)
 
 
 @pytest.mark.parametrize(

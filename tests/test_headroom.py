@@ -81,7 +81,7 @@ def test_surround_loudness_weighs_the_channels_and_leaves_out_the_lfe(layout, co
 
 
 def hidden_s(rendering):
-    return {(each.source, round(each.start_s, 2), round(each.end_s, 2)) for each, _ in rendering.output.hidden}
+    return {(each.source, round(each.start_s, 2), round(each.end_s, 2)) for each, *_ in rendering.output.hidden}
 
 
 @pytest.mark.parametrize("tool", ["mute", "bleep"])

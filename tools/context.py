@@ -1,13 +1,16 @@
 """The context is what a tool is given besides its arguments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
 from tools.audio.clip import Clip
+from tools.audio.spans import Span, union
+from tools.audio.take import Take
 from tools.backends.client import Backends
 from tools.media.sound_library import Library
+from tools.scene import pauses
 from tools.scene.scene import Scene
 
 SCENES_KEPT = 12
@@ -44,6 +47,9 @@ class Context:
     # In a replay, this returns a recorded sound by its description and seed.
     recorded_sounds: Callable[[str, int], Clip] | None = None
     layout: tuple[str, ...] = ()  # the loudspeakers of the input, if its file names them
+    # This loads the other audio tracks of an input's file, by the input's name. Every cut goes to them too.
+    other_tracks: Callable[[str], Iterable[Clip]] = lambda _: ()
+    _busy_s: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
 
     def draws(self) -> range:
         """Return the numbers of the candidates to ask a generative model for."""
@@ -56,3 +62,16 @@ class Context:
         if len(self._scenes) > SCENES_KEPT:
             del self._scenes[next(iter(self._scenes))]
         return scene
+
+    def busy_elsewhere(self, take: Take, originals: Mapping[str, Take]) -> list[Span]:
+        """Return where in the take another track of its files is heard. A pause is where all tracks are quiet."""
+        found = []
+        for piece in (piece for piece in take.pieces if piece.origin.source in originals):
+            if (name := piece.origin.source) not in self._busy_s:
+                self._busy_s[name] = [
+                    (span.start / clip.rate_hz, span.end / clip.rate_hz)
+                    for clip in self.other_tracks(name)
+                    for span in pauses.busy(Scene(clip, self.backends), originals[name].clip)
+                ]
+            found += [piece.place(*times_s) for times_s in self._busy_s[name]]
+        return union(found)

@@ -1,6 +1,6 @@
 """`Edit` is a tool's view of its step, and the one path by which an effect reaches a target."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Literal
@@ -8,25 +8,23 @@ from typing import Literal
 from tools.audio import splice, timemap
 from tools.audio.ambience import ambience
 from tools.audio.clip import Clip
-from tools.audio.spans import Span, describe, intersection, overlapping, union
+from tools.audio.spans import Span, complement, describe, intersection, overlapping, union
 from tools.audio.splice import Effect
 from tools.audio.take import Hidden, Take
 from tools.context import Context
 from tools.errors import ToolError
 from tools.media.reading import MAX_SAMPLES
-from tools.result import Check, Result
+from tools.result import Check, Comparison, Result
 from tools.scene.listing import quoted
 from tools.scene.locator import Locator
 from tools.scene.scene import Scene
 from tools.scene.target import Place, Target
 from tools.scene.workspace import Product
+from tools.text.descriptions import names_silence
 
 Strength = Literal["slight", "strong"]
 STRENGTHS = {"slight": 0.55, None: 1.0, "strong": 1.6}
 INPUT = "@input"
-
-# A comparison takes a target's audio before and after, and checks that the effect took place.
-Comparison = Callable[[Clip, Clip], Check]
 
 
 class Edit:
@@ -55,7 +53,16 @@ class Edit:
         return self.clip is not self.mix
 
     def spans(self, target: Target | None) -> list[Span]:
-        return self.locator.spans(target)
+        spans = self.locator.spans(target)
+        if target and _is_pauses(target):
+            spans = intersection(spans, complement(self.busy_elsewhere, self.clip.frames))
+            if not spans:
+                raise ToolError("another track of the file is heard in each of those pauses")
+        return spans
+
+    @property
+    def busy_elsewhere(self) -> list[Span]:
+        return self.context.busy_elsewhere(self.locator.take, self.locator.workspace.originals)
 
     def points(self, place: Place, spacing_frames: int = 0) -> list[int]:
         return self.locator.points(place, spacing_frames)
@@ -155,7 +162,8 @@ class Edit:
         erased += [anchor for span in result.erased for anchor in timemap.anchors_of(self.locator.take.pieces, span)]
         hidden = [each for source in self.sources.values() for each in source.hidden]
         for span, words in result.hidden:
-            hidden += [Hidden(piece.origin, words) for piece in timemap.sliced(self.locator.take.pieces, span)]
+            pieces = timemap.sliced(self.locator.take.pieces, span)
+            hidden += [Hidden(piece.origin, words, not result.speaks_over_hidden) for piece in pieces]
         take = replace(
             self._traced(result.take),
             erased=tuple(dict.fromkeys(erased)),
@@ -177,3 +185,9 @@ class Edit:
                 earlier += [piece.place(span.start / clip.rate_hz, span.end / clip.rate_hz) for span in spans]
         footprint = intersection(union([*take.footprint, *earlier]), [take.clip.whole])
         return replace(take, pieces=timemap.composed(take.pieces, inner), footprint=tuple(footprint))
+
+
+def _is_pauses(target: Target) -> bool:
+    if target.any_of and not target.content:
+        return all(map(_is_pauses, target.any_of))
+    return target.each in ("pause", "silence") or names_silence(target.sound or "")

@@ -12,6 +12,7 @@ from pydantic import BaseModel, create_model
 
 from tools.edit import Edit
 from tools.result import Result
+from tools.scene import music
 from tools.scene.target import Strict, Target
 from tools.sources import one_channel, targeting
 
@@ -26,7 +27,7 @@ class ToolSpec:
     name: str
     doc: str
     signature: type[BaseModel] | Callable[..., Any]  # the model of its arguments, or a function that takes them
-    examples: Examples  # example requests, each with its arguments
+    examples: Examples  # an example request, with its arguments
 
     @cached_property
     def arguments(self) -> type[BaseModel]:
@@ -58,9 +59,18 @@ class Tool(ToolSpec):
         if target and target.channel:
             return self._on_channel(edit, target, arguments)
         if self.by_time or self.finds_voice or not target:
-            return self.function(edit, **values)
+            return self._applied(edit, values)
         unwanted = self.erases or values.get("change") == "quieter"
-        return targeting.run(edit, target, lambda own: self.function(own, **values), unwanted, self.name == "remove")
+        return targeting.run(edit, target, lambda own: self._applied(own, values), unwanted, self.name == "remove")
+
+    def _applied(self, edit: Edit, values: Mapping[str, Any]) -> Result:
+        result = self.function(edit, **values)
+        for target in (each for value in values.values() if isinstance(value, Target) for each in value.members):
+            if target.section and not music.is_plain(
+                edit.context.scene(edit.locator.within(target).clock.clip), target
+            ):
+                return result.doubting("section", f"where the {target.section} lies is only an estimate")
+        return result
 
     def _on_channel(self, edit: Edit, target: Target, arguments: Mapping[str, Any]) -> Result:
         assert target.channel

@@ -27,6 +27,8 @@ class Check(BaseModel):
 
 # A claim is something that must hold after a step. It is given the output, and measures that afresh.
 Claim = Callable[[Clip], Check]
+# A comparison takes a target's audio before and after, and checks that the effect took place.
+Comparison = Callable[[Clip, Clip], Check]
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,16 @@ class Result:
     alternatives: frozenset[Alternative] = frozenset()  # what a repair could change to get another result
     layers: Mapping[str, Layer] = field(default_factory=dict)  # by the id of the step that added or separated it
     hidden: Sequence[tuple[Span, str]] = ()  # spans of the input whose speech was hidden, with any words that named it
+    speaks_over_hidden: bool = False
     promise: Promise | None = None  # takes the place of any earlier one
     allowed_peak: float = 0
 
     def offering(self, *alternatives: Alternative) -> "Result":
         return replace(self, alternatives=self.alternatives | set(alternatives))
+
+    def doubting(self, name: str, reason: str) -> "Result":
+        """Add a claim that stays undecided, for an edit that rests on a guess."""
+        return self.also([lambda _: Check(name=name, passed=None, evidence=reason)])
 
     def also(self, claims: Sequence[Claim]) -> "Result":
         return replace(self, claims=[*self.claims, *claims])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tools.audio import timemap
+from tools.audio import splice, timemap
 from tools.audio.clip import Clip
 from tools.audio.levels import ramp, window
 from tools.audio.spans import Span, union
@@ -29,7 +29,9 @@ def looped(take: Take, frames: int, label: str) -> Take:
     if frames > 1000 * take.clip.frames:
         raise ToolError("the clip is too short to loop for that long")
     overlap, loop = min(take.clip.to_frames(LOOP_OVERLAP_S), take.clip.frames // 4), take
+    is_seamless = splice.is_seamless(take.clip)  # A crossfade would shorten each turn, and change its level.
     while loop.clip.frames < frames:
-        loop = crossfaded(loop, loop.copied(f"{label}~{loop.clip.frames}"), overlap)
+        again = loop.copied(f"{label}~{loop.clip.frames}")
+        loop = splice.join([loop, again], by_waveform=True) if is_seamless else crossfaded(loop, again, overlap)
     loop = loop[Span(0, frames)]
     return replace(loop, clip=loop.clip.holding(loop.clip.samples * window(frames, 0, overlap)))

@@ -39,10 +39,16 @@ def loudness(clip: Clip, layout: Sequence[str] = ()) -> Loudness:
     return Loudness(level_db(clip), "dB RMS")
 
 
+def speakers(channels: int, layout: Sequence[str]) -> Sequence[str]:
+    """Return the layout if it has that many channels, and otherwise the usual one."""
+    if len(layout) == channels:
+        return layout
+    return ["FL", "FR", *_USUAL_SPEAKERS.get(channels, "FC " * channels).split()][:channels]
+
+
 def _channel_weights(channels: int, layout: Sequence[str]) -> Samples:
     """The LFE does not count, and the pair at the listener's sides counts 1.5 dB more."""
-    if len(layout) != channels:
-        layout = ["FL", "FR", *_USUAL_SPEAKERS[channels].split()] if channels in _USUAL_SPEAKERS else [""] * channels
+    layout = speakers(channels, layout)
     sides = ("SL", "SR") if "SL" in layout else ("BL", "BR")
     return np.array([0 if name == "LFE" else 1.41 if name in sides else 1 for name in layout], float)
 
@@ -90,6 +96,12 @@ def sounding(clip: Clip, bridge_s: float = 0.2) -> list[Span]:
     audible = union(runs(levels > quiet_db, hop), clip.to_frames(0.05))
     found = union(touching(audible, loud), clip.to_frames(bridge_s))
     return intersection(found, [clip.whole])
+
+
+def onset(clip: Clip) -> int:
+    """Return the frame just before the first clear onset."""
+    levels = envelope_db(clip)
+    return max(0, int((levels > levels.max() - 22).argmax()) - 3) * clip.to_frames(HOP_S)
 
 
 def silences(clip: Clip, shortest_s: float) -> list[Span]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tools.audio import spectra
 from tools.audio.clip import Clip, Samples
-from tools.audio.spans import Span, runs, touching, union
+from tools.audio.spans import Span, runs, touching, union, with_edges
 
 HOP_S = spectra.WINDOW_S / 4
 OWN_S, CONTEXT_S = 1.7, 8  # A moment is compared with those that lie between these distances from it.
@@ -100,9 +100,8 @@ def _peaks(scores_db: Samples) -> list[Span]:
     """Return the runs of high scores with their onsets and tails, the one with the greatest sum first."""
     found = []
     for core in union(runs(scores_db > max(PLAIN_DB, scores_db.max() - RIVAL_DB)), round(RUN_GAP_S / HOP_S)):
-        edged = touching(union(runs(scores_db > scores_db[slice(*core)].max() - EDGE_DB), 4), [core])
-        start = max(edged[0].start, core.start - round(LEAD_S / HOP_S))
-        end = min(edged[-1].end, core.end + round(TAIL_S / HOP_S))
+        heard = union(runs(scores_db > scores_db[slice(*core)].max() - EDGE_DB), 4)
+        start, end = with_edges(core, heard, round(LEAD_S / HOP_S), round(TAIL_S / HOP_S))
         found.append(Span(max(0, start - 4), min(len(scores_db), end + 8)))
     return sorted(union(found, 20), key=lambda span: -np.sum(10 ** (scores_db[slice(*span)] / 10)))
 

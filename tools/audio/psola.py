@@ -51,6 +51,8 @@ def retuned(clip: Clip, hz: float, formants: float = 1, intervals: float = 1) ->
     Overlap-add sounds rough in any room when it lowers the pitch a lot, so then the whole clip is transposed instead.
     """
     own_hz = median_pitch_hz(clip)
+    if own_hz and hz > ROUGH * own_hz and intervals == 1:  # One exact ratio keeps a tune in key.
+        return revoiced(clip, lambda _, track_hz: track_hz * hz / own_hz, formants)
     if not own_hz or hz > ROUGH * own_hz:
         return revoiced(clip, centred(hz, intervals), formants)
     larger = Clip(clip.samples, round(clip.rate_hz * formants)).converted(clip.rate_hz, clip.channels)

@@ -1,5 +1,6 @@
 """Work on the channels of a clip."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from tools.audio.clip import Clip
 from tools.audio.levels import db_to_gain
-from tools.audio.measures import active_level_db
+from tools.audio.measures import active_level_db, speakers
 from tools.audio.take import Take
 from tools.errors import ToolError
 
@@ -26,7 +27,10 @@ def side_of(take: Take, channel: Channel) -> Take:
     return replace(take, clip=channel_of(take.clip, channel))
 
 
-def routed(clip: Clip, to: Routing) -> Clip:
+def routed(clip: Clip, to: Routing, layout: Sequence[str] = ()) -> Clip:
+    if to == "stereo" and clip.channels > 2:
+        shares = np.array([_shares(name) for name in speakers(clip.channels, layout)], np.float32)
+        return clip.holding(shares.T @ clip.samples)
     if to in ("mono", "stereo"):
         return clip.converted(clip.rate_hz, 1 if to == "mono" else 2)
     if clip.channels != 2:
@@ -38,3 +42,9 @@ def routed(clip: Clip, to: Routing) -> Clip:
         raise ToolError("one channel is silent; put the other on both instead")
     gain = db_to_gain((right_db - left_db) / 2)
     return clip.holding(clip.samples * np.array([[gain], [1 / gain]], np.float32))
+
+
+def _shares(speaker: str) -> tuple[float, float]:
+    """Return how much of a loudspeaker goes to the left and to the right, by ITU-R BS.775."""
+    gain = {"FL": 1, "FR": 1, "LFE": 0}.get(speaker, 0.707)
+    return gain * (not speaker.endswith("R")), gain * (not speaker.endswith("L"))

@@ -81,6 +81,12 @@ def runs(flags: NDArray[np.bool_], hop: int = 1) -> list[Span]:
     return [Span(int(start), int(end)) for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
 
+def with_edges(core: Span, heard: Iterable[Span], lead: int, tail: int) -> Span:
+    """Extend a span over what is `heard` around it, by at most `lead` before it and `tail` after it."""
+    whole = hull([core, *touching(heard, [core])])
+    return Span(max(whole.start, core.start - lead), min(whole.end, core.end + tail))
+
+
 def describe(spans: Iterable[Span], rate_hz: int, most: int = 6) -> str:
     texts = [f"{span.start / rate_hz:.2f}-{span.end / rate_hz:.2f} s" for span in spans]
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")

@@ -9,7 +9,7 @@ import numpy as np
 from tools.audio import timemap
 from tools.audio.clip import Clip, Samples
 from tools.audio.copy_on_write import CopyOnWrite
-from tools.audio.levels import ramp, window
+from tools.audio.levels import level_db, ramp, window
 from tools.audio.spans import Span, complement, hull, intersection, tiles, touching, union
 from tools.audio.take import Take
 
@@ -59,6 +59,13 @@ def _runs_on(left: Clip, right: Clip) -> bool:
     return bool(bends[seam].max() <= 1.5 * np.delete(bends, seam).max())
 
 
+def is_seamless(clip: Clip) -> bool:
+    """Return whether the clip's end leads into its start, with no click and no silence, as in a loop."""
+    reach = min(clip.to_frames(TAIL_FADE_S), clip.frames)
+    ends_db = [level_db(clip[Span(start, start + reach)]) for start in (0, clip.frames - reach)]
+    return _runs_on(clip, clip) and min(ends_db) > level_db(clip) - 20
+
+
 def _blend(samples: Samples) -> None:
     """Crossfade the halves in place. Each is continued by its mirror image, so no time is lost and no peak grows."""
     left, right = np.hsplit(samples, 2)
@@ -98,7 +105,7 @@ def isolated(take: Take, spans: Sequence[Span]) -> Take:
     return kept(overwritten(hollowed, [(end, take.clip.silence(end.frames)) for end in ends]), [hull(spans)])
 
 
-def replaced(take: Take, changes: Sequence[tuple[Span, Take]]) -> tuple[Take, list[Span]]:
+def replaced(take: Take, changes: Sequence[tuple[Span, Take]], by_waveform: bool = False) -> tuple[Take, list[Span]]:
     """Replace each span with a take of any length, shifting the rest. Also return where the new takes lie."""
     parts, places, read, written = [], [], 0, 0
     for span, new in sorted(changes, key=lambda change: change[0]):
@@ -106,7 +113,7 @@ def replaced(take: Take, changes: Sequence[tuple[Span, Take]]) -> tuple[Take, li
         written += span.start - read
         places.append(Span(written, written + new.clip.frames))
         read, written = span.end, written + new.clip.frames
-    return join([*parts, take[Span(read, take.clip.frames)]]), places
+    return join([*parts, take[Span(read, take.clip.frames)]], by_waveform), places
 
 
 def overwritten(take: Take, changes: Sequence[tuple[Span, Clip]], fade_s: float = FADE_S) -> Take:

@@ -15,6 +15,7 @@ class Hidden(NamedTuple):
 
     anchor: Anchor
     words: str = ""
+    is_silent: bool = True  # It is false where new speech took its place, or other speech goes on.
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from tools.audio.measures import HOP_S
 
 RATE_HZ, SIZE = 8000, 400
 LOW_HZ, HIGH_HZ = 60, 500
+HELD_SHARE = 0.2
 
 
 def pitch_hz(clip: Clip) -> Samples:
@@ -59,3 +60,13 @@ def voice_height(clip: Clip) -> float | None:
         fourths_hz += hz[hz > 200][3:4].tolist()
     tract = np.clip(3.2 * np.log(np.median(fourths_hz) / 3870), -0.25, 0.35) if fourths_hz else 0
     return float(3.6 * np.log(np.nanmedian(track) / 172) + tract)
+
+
+def holds_notes(clip: Clip) -> bool:
+    """Return whether a voice often holds a pitch for a fifth of a second, vibrato aside, as speech does not."""
+    semitones = 12 * np.log2(pitch_hz(clip))
+    if (voiced := np.isfinite(semitones).sum()) < 1 / HOP_S:
+        return False
+    centres = np.lib.stride_tricks.sliding_window_view(semitones, 16).mean(1)
+    held = np.ptp(np.lib.stride_tricks.sliding_window_view(centres, 10), 1) < 0.35
+    return bool(held.sum() > HELD_SHARE * voiced and np.ptp(centres[: len(held)][held]) > 1.5)

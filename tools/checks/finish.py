@@ -10,7 +10,7 @@ from tools.audio.filters import band_passed
 from tools.audio.levels import gain_to_db, level_db
 from tools.audio.loudness import Promise
 from tools.audio.measures import Loudness
-from tools.audio.spans import Span
+from tools.audio.spans import Span, complement, intersection, runs
 from tools.result import Check
 from tools.scene import faults, pauses
 from tools.scene.faults import Fault
@@ -22,6 +22,7 @@ HUM_DB, HISS_DB, BREATH_DB, SIBILANT_DB = 20, 10, 10, 3
 OFFSET, QUIET_BED_DB = 0.001, 55
 SAME_VOICES_DB, SAME_PHRASES_DB, STEADY_BED_DB = 1.5, 3, 4
 HISS_HZ = 1500
+PAUSE_SLACK_S = 0.6  # A pause looks longer by its level than to a voice detector.
 
 
 def in_place(before: Clip, after: Clip) -> Follow:
@@ -98,6 +99,27 @@ def levelled(scene: Scene, follow: Follow) -> list[Check]:
         Check(name="voices", passed=passed, evidence=f"the voices are within {gap_db:.1f} dB"),
         Check(name="bed", passed=jump_db <= STEADY_BED_DB, evidence=f"the noise bed moves by {jump_db:.1f} dB"),
     ]
+
+
+def sound_kept(before: Clip, after: Clip) -> Check:
+    """Check that as much is heard as before. This goes by the level alone, unlike the search for pauses."""
+    old, new = (bed.levels_db(clip) for clip in (before, after))
+    active_db = measures.active_level_db(before)
+    least_db = np.clip(bed.floor_db(old) + 12, active_db - 25, active_db - 6)
+    was_s, now_s = (float((levels > least_db).sum()) * bed.HOP_S for levels in (old, new))
+    evidence = f"{now_s:.1f} s of sound is left, of {was_s:.1f} s"
+    return Check(name="sound kept", passed=now_s >= 0.97 * was_s - 2 * bed.HOP_S, evidence=evidence)
+
+
+def pauses_gone(before: Clip, longer_than_s: float, spared: Sequence[Span], after: Clip) -> Check:
+    """Check that the output has no long stretch of plain silence, outside its `spared` spans."""
+    active_db = measures.active_level_db(before)
+    most_db = np.clip(bed.floor_db(bed.levels_db(before)) + 3, active_db - 55, active_db - 25)
+    quiet = runs(bed.levels_db(after) < most_db, max(1, after.to_frames(bed.HOP_S)))
+    left = intersection(quiet, complement(spared, after.frames))
+    longest_s = max((span.frames for span in left), default=0) / after.rate_hz
+    passed = longest_s <= longer_than_s + PAUSE_SLACK_S
+    return Check(name="pauses", passed=passed, evidence=f"the longest pause that is left lasts {longest_s:.1f} s")
 
 
 def as_loud(clip: Clip, level: Loudness | float | None, peak_db: float | None) -> Check:

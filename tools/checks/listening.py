@@ -3,8 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from tools.audio import timemap
 from tools.audio.clip import Clip
+from tools.audio.levels import db_to_gain
+from tools.audio.measures import envelope_db
 from tools.audio.spans import Span, complement, intersection, union
 from tools.audio.take import Take
 from tools.backends.capabilities import EVENT_DETECTOR, VOICE_DETECTOR
@@ -23,6 +27,8 @@ from tools.text.descriptions import names_background, stem_of
 WHOLE_S = 90  # In longer audio, only the surroundings of the edit are analysed again.
 AROUND_S = 8
 WORDY = ("word", "sentence", "number", "filler")
+GAPS = ("silence", "pause", "beat")  # These are not things that can be heard again.
+FAINT = 0.03
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,7 @@ class ListeningChecks:
 
     def gone(self) -> list[Claim]:
         """Claim that the target is no longer heard where it was, and that everything else still is."""
-        return [*self._claims("gone", self._count(lambda count, own: count - own)), *self.others_remain()]
+        return [*self._counted("gone", lambda count, own: count - own), *self.others_remain()]
 
     def others_remain(self) -> list[Claim]:
         rest = [self.edit.mix.whole] if self._apart_from_speech else complement(self.spans, self.edit.mix.frames)
@@ -47,7 +53,11 @@ class ListeningChecks:
         return self._claims("only it remains", lambda output: self._remains(output, kept, only=True))
 
     def still_there(self, copies: int = 0) -> list[Claim]:
-        return self._claims("still heard", self._count(lambda count, own: count + own * copies))
+        return self._counted("still heard", lambda count, own: count + own * copies)
+
+    def _counted(self, name: str, expected: Callable[[float, float], float]) -> list[Claim]:
+        audible = [content for content in self._contents if content.each not in GAPS]
+        return self._claims(name, self._count(audible, expected)) if audible else []
 
     def _claims(self, name: str, listen: Callable[[Clip], tuple[bool, str]]) -> list[Claim]:
         def claim(output: Clip) -> Check:
@@ -97,7 +107,9 @@ class ListeningChecks:
             start += part.frames
         return found
 
-    def _count(self, expected: Callable[[float, float], float]) -> Callable[[Clip], tuple[bool, str]]:
+    def _count(
+        self, contents: Sequence[Target], expected: Callable[[float, float], float]
+    ) -> Callable[[Clip], tuple[bool, str]]:
         """Return a test of how much of the target is heard.
 
         Words and fillers are counted. Speech and sounds are timed, since their parts run together.
@@ -105,14 +117,12 @@ class ListeningChecks:
 
         def listen(output: Clip) -> tuple[bool, str]:
             (before, after), own, passed, evidence = self._scenes(output), self._within(self.spans), True, []
-            for content in self._contents:
+            for content in contents:
                 counted = bool(content.words and not content.each) or content.each in ("number", "filler")
-                if content.each in ("silence", "pause", "beat"):
-                    continue
                 if self.edit.separated and (sound := sound_of(content)):
                     was, now = _strengths(before, after, sound, own)
-                    passed &= now <= 0.5 * was + 0.05 if expected(1, 1) == 0 else now >= 0.25 * was
-                    strength = "is still heard" if now > 0.5 * was + 0.05 else "is faint or gone"
+                    passed &= now <= 0.5 * was + FAINT / 2 if expected(1, 1) == 0 else now >= 0.25 * was
+                    strength = "is still heard" if now > 0.5 * was + FAINT / 2 else "is faint or gone"
                     evidence.append(f"{listing.quoted(sound)} {strength}")
                     continue
                 old, new = (_occurrences(scene, content) for scene in (before, after))
@@ -162,10 +172,13 @@ class ListeningChecks:
 
 def _strengths(before: Scene, after: Scene, sound: str, spans: Sequence[Span]) -> tuple[float, float]:
     """Score a sound before and after the edit, since separation leaves a trace that a detector may still find."""
-    if names_background(sound) or not before.has(EVENT_DETECTOR):
-        return 0, 0
-    was, now = (Scene(each.clip.gathered(spans), each.backends).likeness(sound) for each in (before, after))
-    return was, now
+    old, new = (Scene(each.clip.gathered(spans), each.backends) for each in (before, after))
+    if names_background(sound):  # It has no name to listen for, but it sets the level of the quietest moments.
+        was_db, now_db = (float(np.percentile(envelope_db(each.clip, 0.05), 15)) for each in (old, new))
+        return 1, db_to_gain(now_db - was_db)
+    if not before.has(EVENT_DETECTOR) or (was := old.likeness(sound)) <= FAINT:
+        raise Unavailable(f"{listing.quoted(sound)} was not recognised before the edit either")
+    return was, new.likeness(sound)
 
 
 def _occurrences(scene: Scene, content: Target) -> list[Span]:

@@ -51,7 +51,13 @@ class TranscriptChecks:
             evidence = f"{listing.quoted(old)} is heard {are} times, and was {were}"
             return Check(name="old words", passed=passed, evidence=evidence, blames="target")
 
-        return self._if_heard([heard, *([gone] if old else [])]) + self.remain(old)
+        def told_apart(_: Clip) -> Check:
+            evidence = f"the recogniser cannot tell {listing.quoted(new)} from {listing.quoted(old)}"
+            return Check(name="told apart", passed=None, evidence=evidence)
+
+        # Words are compared by their sound, and Mandarin without its tones.
+        is_alike = bool(old) and tokens(old) != tokens(new) and _times_in(old, new) and _times_in(new, old)
+        return self._if_heard([heard, *([gone] if old else []), *([told_apart] if is_alike else [])]) + self.remain(old)
 
     def remain(self, but: str = "", least: float = 0.8) -> list[Claim]:
         def claim(output: Clip) -> Check:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -14,6 +15,7 @@ from tools.audio.loops import looped
 from tools.audio.spans import Span, intersection, union
 from tools.audio.take import Take
 from tools.backends.capabilities import VOICE_DETECTOR
+from tools.checks import measured
 from tools.checks.listening import ListeningChecks
 from tools.edit import STRENGTHS, Edit, Strength
 from tools.edits.combining import laid_over
@@ -33,18 +35,7 @@ SILENT_BASE_DB = -20
 _LOOPED_FROM_S = 300
 
 
-@tool(
-    {
-        "Put a siren at 4 s": {"sound": "siren", "place": {"at_s": 4}},
-        "Lay some ocean waves behind the talking": {"sound": "ocean waves", "background": True},
-        "Finish with applause": {"sound": "applause", "place": {"at": "end"}},
-        "I'd like calm piano music all the way through": {"sound": "calm piano music", "background": True},
-        'Let us hear a gong after "begin"': {"sound": "gong", "place": {"after": {"words": "begin"}}},
-        "Open with 3 seconds of thunder": {"sound": "thunder", "length_s": 3, "place": {"at": "start"}},
-        "Around 0:09 someone should be coughing": {"sound": "coughing", "place": {"at_s": 9}},
-        "Add 4 beeps, one every 2 s": {"sound": "beeps", "place": {"times": 4, "every_s": 2}},
-    }
-)
+@tool({"Put a siren at 4 s": {"sound": "siren", "place": {"at_s": 4}}})
 def add(
     edit: Edit,
     sound: Text,
@@ -93,16 +84,7 @@ def add(
     return result.also([_is_it(edit, found, clip, layers, sound), *_speech_clear(edit, bed and gain_db <= 0)])
 
 
-@tool(
-    {
-        "Turn the siren into a whistle": {"target": {"sound": "siren"}, "new": "whistle"},
-        "I want thunder instead of the applause": {"target": {"sound": "applause"}, "new": "thunder"},
-        "Swap the 2nd gunshot for a drum hit": {"target": {"sound": "gunshot", "nth": [2]}, "new": "drum hit"},
-        "Where the phone rings, have birds chirping": {"target": {"sound": "phone rings"}, "new": "birds chirping"},
-        "Substitute a gong for the coughing": {"target": {"sound": "coughing"}, "new": "gong"},
-    },
-    erases=True,
-)
+@tool({"Turn the siren into a whistle": {"target": {"sound": "siren"}, "new": "whistle"}}, erases=True)
 def replace_sound(edit: Edit, target: Target, new: Text) -> Result:
     """Replace one named sound with another sound.
 
@@ -117,8 +99,7 @@ def replace_sound(edit: Edit, target: Target, new: Text) -> Result:
     emptied = splice.overwritten(edit.take, [(s, edit.ambience(s, s.frames)) for s in union(spans)], 0.01)
     layers = []
     for number, (span, following) in enumerate(zip(spans, [*(s.start for s in spans[1:]), clip.frames], strict=True)):
-        levels = measures.envelope_db(clip[span])
-        onset = span.start + max(0, int((levels > levels.max() - 22).argmax()) - 3) * clip.to_frames(measures.HOP_S)
+        onset = span.start + measures.onset(clip[span])
         room = min(following, span.end + clip.to_frames(0.5)) - onset
         layer = _filling(source, span.end - onset, edit.step_id) if bed else _shortened(source, room)
         layer = _at_level(layer, measures.active_level_db(clip[span]) + 20 * np.log10(edit.scale))
@@ -130,7 +111,8 @@ def replace_sound(edit: Edit, target: Target, new: Text) -> Result:
         return Check(name="old gone", passed=alike < 0.35, evidence=f"the result is {alike:.0%} like the old sound")
 
     summary = f"replaced {edit.named(target, spans)} with {quoted(new)} ({found.origin})"
-    held = [old_is_gone, _is_it(edit, found, emptied.clip, layers, new)]
+    audible = partial(measured.layers_heard, emptied.clip, [(start, layer.clip) for start, layer in layers])
+    held: list[Claim] = [old_is_gone, audible, _is_it(edit, found, emptied.clip, layers, new)]
     result = Result(take, summary, held, places, splice.isolated(edit.take, union(spans)), layers[0][1], union(spans))
     listening = ListeningChecks(edit, target, spans, take).others_remain()
     return replace(result, listening=listening, hidden=hiding(target, spans)).offering(*found.alternatives)

@@ -20,17 +20,7 @@ _MOST_PIECES = 20_000
 
 
 @tool(
-    {
-        "Take the closing 2 seconds and put them at the front": {"target": {"last_s": 2}, "to": {"at": "start"}},
-        "Shift the bit from 1 to 4 s so it comes at 9 s": {"target": {"start_s": 1, "end_s": 4}, "to": {"at_s": 9}},
-        "Send the opening 5 s to the back": {"target": {"first_s": 5}, "to": {"at": "end"}},
-        "Put the applause ahead of the talking": {
-            "target": {"sound": "applause"},
-            "to": {"before": {"each": "speech"}},
-        },
-        'Move "thank you" to the very end': {"target": {"words": "thank you"}, "to": {"at": "end"}},
-        "Have the woman come after the siren": {"target": {"speaker": "woman"}, "to": {"after": {"sound": "siren"}}},
-    },
+    {"Take the closing 2 seconds and put them at the front": {"target": {"last_s": 2}, "to": {"at": "start"}}},
     by_time=True,
 )
 def move(edit: Edit, target: Target, to: Place) -> Result:
@@ -45,16 +35,7 @@ def move(edit: Edit, target: Target, to: Place) -> Result:
 
 
 @tool(
-    {
-        "Exchange the two halves": {"one": {"portion": "first half"}, "other": {"portion": "second half"}},
-        "Switch 0-2 s with 7-9 s": {"one": {"start_s": 0, "end_s": 2}, "other": {"start_s": 7, "end_s": 9}},
-        "The first 4 s and the last 4 s should trade places": {"one": {"first_s": 4}, "other": {"last_s": 4}},
-        "Have the two people talk in the opposite order": {"one": {"speaker": 1}, "other": {"speaker": 2}},
-        'Switch "left" and "right"': {"one": {"words": "left"}, "other": {"words": "right"}},
-        "The siren and the applause should change places": {"one": {"sound": "siren"}, "other": {"sound": "applause"}},
-        "Exchange the man's part with the woman's": {"one": {"speaker": "man"}, "other": {"speaker": "woman"}},
-    },
-    by_time=True,
+    {"Exchange the two halves": {"one": {"portion": "first half"}, "other": {"portion": "second half"}}}, by_time=True
 )
 def swap(edit: Edit, one: Target, other: Target) -> Result:
     """Swap two parts with each other."""
@@ -69,18 +50,7 @@ def swap(edit: Edit, one: Target, other: Target) -> Result:
     return result.also([claim for each in rehearings for claim in each.still_there()])
 
 
-@tool(
-    {
-        "Loop the whole thing so it plays 4 times": {"times": 4},
-        "Play 2 s to 5 s once more": {"target": {"start_s": 2, "end_s": 5}},
-        "Repeat the last 3 seconds another 2 times": {"extra_times": 2, "target": {"last_s": 3}},
-        "Keep looping until it lasts 40 s": {"until_s": 40},
-        "Copy the first 2 s to the end": {"target": {"first_s": 2}, "place": {"at": "end"}},
-        'Have "never" said 3 times': {"times": 3, "target": {"words": "never"}},
-        "Play the siren again": {"target": {"sound": "siren"}},
-    },
-    by_time=True,
-)
+@tool({"Loop the whole thing so it plays 4 times": {"times": 4}}, by_time=True)
 def repeat(
     edit: Edit,
     times: Annotated[int, Field(ge=1, le=1000)] | None = None,
@@ -109,22 +79,17 @@ def repeat(
             raise ToolError(f"with earlier repeats and cuts, that would take more than {_MOST_PIECES:,} copies")
         if wanted > 0:
             loop = [edit.take[span].copied(f"{edit.step_id}.{number}.{n}") for n in range(-(-wanted // span.frames))]
-            changes.append((Span(point, point), splice.join(loop)[Span(0, wanted)]))
-    take, places = splice.replaced(edit.take, changes)
-    take = splice.tapered(take, *(any(edge in span for span in places) for edge in take.clip.whole))
+            changes.append((Span(point, point), splice.join(loop, by_waveform=True)[Span(0, wanted)]))
+    take, places = splice.replaced(edit.take, changes, by_waveform=True)
+    if until_s or spans != [edit.clip.whole]:  # Whole copies of the whole begin and end as it does.
+        take = splice.tapered(take, *(any(edge in span for span in places) for edge in take.clip.whole))
     length = measured.lasts((edit.clip.frames + sum(span.frames for span in places)) / edit.clip.rate_hz)
     firsts = [(at.start, edit.clip[span][Span(0, at.frames)]) for at, (_, span) in zip(places, copies, strict=False)]
     again = [] if until_s else ListeningChecks(edit, target, spans, take).still_there(extra * len(copies) // len(spans))
     return Result(take, f"repeated: {edit.where(spans)}", [length, measured.holds(firsts), *again], places)
 
 
-@tool(
-    {
-        "Make it run back to front": {},
-        "Reverse 5 s to 8 s": {"target": {"start_s": 5, "end_s": 8}},
-        "Flip the first half in time": {"target": {"portion": "first half"}},
-    }
-)
+@tool({"Make it run back to front": {}})
 def reverse(edit: Edit, target: Target | None = None) -> Result:
     """Play backwards."""
     spans = edit.spans(target)

@@ -3,19 +3,20 @@
 from tools.audio import routing
 from tools.audio.clip import Clip
 from tools.audio.routing import Routing
+from tools.checks import measured
 from tools.edit import Edit
 from tools.registry import tool
 from tools.result import Check, Result
 
 
-@tool({"I need it on two channels": {"to": "stereo"}, "The sides are the wrong way round": {"to": "swapped"}})
+@tool({"I need it on two channels": {"to": "stereo"}})
 def channels(edit: Edit, to: Routing) -> Result:
     """Mix, swap, copy or balance the channels."""
-    new = routing.routed(edit.clip, to)
+    new = routing.routed(edit.clip, to, edit.context.layout)
 
     def claim(output: Clip) -> Check:
         if edit.context.mono_export and to in ("stereo", "swapped"):
             return Check(name="channels", passed=None, evidence="the submission is mono, so that cannot be heard")
-        return Check(name="channels", passed=output.equals(new), evidence=f"it has {output.channels} channels")
+        return measured.routed(edit.clip, output, to)
 
     return Result(edit.take.holding(new.samples), f"channels: {to}", [claim])

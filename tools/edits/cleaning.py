@@ -7,6 +7,7 @@ from tools.audio.clip import Clip
 from tools.audio.levels import db_to_gain, matched
 from tools.audio.spans import intersection, union
 from tools.backends.capabilities import SPEECH_SEPARATOR, VOICE_DETECTOR
+from tools.checks import measured
 from tools.checks.listening import ListeningChecks
 from tools.edit import Edit, Strength
 from tools.errors import Unavailable
@@ -20,19 +21,11 @@ LATE_HOPS = 6  # after about 50 ms, a reflection blurs speech instead of colouri
 DECAY_S = 0.6
 
 
-@tool(
-    {
-        "Clean up the recording, it's noisy": {},
-        "Take the hiss out of the first 9 s": {"target": {"first_s": 9}},
-        "Reduce the background noise a little": {"strength": "slight"},
-    },
-    needs=(SPEECH_SEPARATOR, VOICE_DETECTOR),
-    by_time=True,
-)
+@tool({"Clean up the recording, it's noisy": {}}, needs=(SPEECH_SEPARATOR, VOICE_DETECTOR), by_time=True)
 def denoise(edit: Edit, strength: Strength | None = None, target: Target | None = None) -> Result:
     """Remove all background noise and leave clean speech."""
     spans = union(edit.spans(target))
-    if not intersection(edit.context.scene(edit.clip).speech, spans):
+    if not (speech := intersection(edit.context.scene(edit.clip).speech, spans)):
         raise Unavailable("denoise keeps speech only, and there is none here")
     noise = separation.noise(edit.context, edit.clip, spans)
     share = 1 - db_to_gain(-edit.amount(None, 10 if strength == "slight" else 40, None))
@@ -44,19 +37,15 @@ def denoise(edit: Edit, strength: Strength | None = None, target: Target | None 
         passed = bool(old - new >= 3 or old < -80)
         return Check(name="noise floor", passed=passed, evidence=f"the noise floor fell by {old - new:.0f} dB")
 
+    def speech_stays(output: Clip) -> Check:  # Much of what was loud may have been the noise.
+        return measured.follows(edit.clip.gathered(speech), output.gathered(speech), least=0.5)
+
     removed = splice.isolated(edit.take.holding(noise.samples), spans)
     listening = ListeningChecks(edit.on_stem(noise), Target(sound="noise"), spans, take).others_remain()
-    return Result(take, f"denoised: {edit.where(spans)}", [claim], spans, removed, listening=listening)
+    return Result(take, f"denoised: {edit.where(spans)}", [claim, speech_stays], spans, removed, listening=listening)
 
 
-@tool(
-    {
-        "It sounds like a bathroom, make it dry": {},
-        "Take the room echo off the last 6 s": {"target": {"last_s": 6}},
-        "A little less reverberation": {"strength": "slight"},
-    },
-    by_time=True,
-)
+@tool({"It sounds like a bathroom, make it dry": {}}, by_time=True)
 def dereverb(edit: Edit, strength: Strength | None = None, target: Target | None = None) -> Result:
     """Remove the reverb or room echo that was recorded."""
     depth = edit.amount(None, 1, strength)
@@ -71,7 +60,7 @@ def dereverb(edit: Edit, strength: Strength | None = None, target: Target | None
         old, new = (np.diff(np.percentile(measures.envelope_db(clip), [30, 90]))[0] for clip in (before, after))
         return Check(name="drier", passed=bool(new - old >= 1), evidence=f"the gaps deepened by {new - old:.1f} dB")
 
-    return edit.process(edit.spans(target), effect, compare, "dereverberated")
+    return edit.process(edit.spans(target), effect, measured.keeping_place(compare), "dereverberated")
 
 
 def _predicted_away(values: spectra.Spectra) -> spectra.Spectra:

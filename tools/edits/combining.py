@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -9,7 +10,7 @@ from pydantic import Field
 
 from tools.audio import measures, splice
 from tools.audio.clip import Clip
-from tools.audio.levels import amplified, level_db
+from tools.audio.levels import amplified
 from tools.audio.loops import crossfaded, looped
 from tools.audio.spans import Span, hull, union
 from tools.audio.take import Take
@@ -18,32 +19,16 @@ from tools.edit import Edit
 from tools.errors import ToolError
 from tools.media.reading import MAX_SAMPLES
 from tools.registry import tool
-from tools.result import Check, Claim, Result
+from tools.result import Result
 from tools.scene.target import Place, Target
 from tools.scene.workspace import Layer
 from tools.sources.targeting import material
 
 Material = Annotated[list[Target], Field(min_length=1, max_length=32)]
-ONE, TWO, THREE = ({"input": f"audio{n}"} for n in (1, 2, 3))
+ONE, TWO = {"input": "audio1"}, {"input": "audio2"}
 
 
-@tool(
-    {
-        "Splice the recordings together end to end": {"parts": [ONE, TWO]},
-        "Start with the second file and follow it with the first": {"parts": [TWO, ONE]},
-        "audio1 should come after audio2": {"parts": [TWO, ONE]},
-        "Tack clip 2 onto the end of clip 1, with a smooth transition": {"parts": [ONE, TWO], "smooth": True},
-        "audio2 has to come before audio1": {"parts": [TWO, ONE]},
-        "Sequence them as 2, 3, 1": {"parts": [TWO, THREE, ONE]},
-        "Have audio2 play after audio1": {"parts": [ONE, TWO]},
-        "Prepend audio2 to audio1 with a 1 s gap": {"parts": [TWO, ONE], "gap_s": 1},
-        "Append audio1 to audio2": {"parts": [TWO, ONE]},
-        "The first recording goes before the second": {"parts": [ONE, TWO]},
-        "Stick the second track in front of the first one": {"parts": [TWO, ONE]},
-        "Append audio2 to audio1": {"parts": [ONE, TWO]},
-    },
-    combines=True,
-)
+@tool({"Splice the recordings together end to end": {"parts": [ONE, TWO]}}, combines=True)
 def concatenate(
     edit: Edit,
     parts: Annotated[list[Target], Field(min_length=2, max_length=32)],
@@ -83,28 +68,7 @@ def concatenate(
 
 
 @tool(
-    {
-        "Lay the second clip over the first, starting 7 s in": {"add": [TWO], "place": {"at_s": 7}, "on": "audio1"},
-        "Blend the two so they play together": {"add": [TWO], "on": "audio1"},
-        "Put audio1 softly behind audio2 as a backing": {"add": [ONE], "background": True, "on": "audio2"},
-        "Drop the first recording onto the second at 0:05": {"add": [ONE], "place": {"at_s": 5}, "on": "audio2"},
-        "With clip 2 as the base, bring in clip 1 at 9 s": {"add": [ONE], "place": {"at_s": 9}, "on": "audio2"},
-        "Take audio1 as the backing and put audio2 on top, 1 s in": {
-            "add": [TWO],
-            "place": {"at_s": 1},
-            "on": "audio1",
-        },
-        "In audio1, have audio2 sound 3 times, every 2 s": {
-            "add": [TWO],
-            "place": {"times": 3, "every_s": 2},
-            "on": "audio1",
-        },
-        'Play audio2 over audio1 once "go" is said': {
-            "add": [TWO],
-            "place": {"after": {"words": "go"}},
-            "on": "audio1",
-        },
-    },
+    {"Lay the second clip over the first, starting 7 s in": {"add": [TWO], "place": {"at_s": 7}, "on": "audio1"}},
     combines=True,
 )
 def mix(
@@ -133,6 +97,10 @@ def mix(
             take, points = looped(take, edit.clip.frames - points[0], edit.step_id), points[:1]
         if len(layers) + len(points) > 1000:
             raise ToolError("that would take more than 1000 copies")
+        if set(np.diff(points)) == {take.clip.frames}:  # Copies that follow without a gap are one loop.
+            edit.allow(points[-1] + take.clip.frames)
+            copies = [take.copied(f"{edit.step_id}.{n}") for n in range(1, len(points))]
+            take, points = splice.join([take, *copies], by_waveform=True), points[:1]
         take = splice.tapered(take.holding(amplified(take.clip, gain_db + 20 * np.log10(edit.scale)).samples))
         layers += [(point, take.copied(f"{edit.step_id}.{n}") if n else take) for n, point in enumerate(points)]
     return laid_over(edit, layers, f"mixed in {', '.join(map(_name, add))}")
@@ -144,24 +112,7 @@ def mix(
             "add": [TWO],
             "place": {"at_s": 4},
             "on": "audio1",
-        },
-        "Splice audio1 into the middle of audio2": {"add": [ONE], "place": {"at": "middle"}, "on": "audio2"},
-        "Insert clip 2 at the very beginning of clip 1": {"add": [TWO], "place": {"at": "start"}, "on": "audio1"},
-        'Once "hello" has been said in audio2, slot in audio1': {
-            "add": [ONE],
-            "place": {"after": {"words": "hello"}},
-            "on": "audio2",
-        },
-        "Put audio2 into audio1 just ahead of the siren": {
-            "add": [TWO],
-            "place": {"before": {"sound": "siren"}},
-            "on": "audio1",
-        },
-        'Add the sound of audio2 to audio1 following the word "go"': {
-            "add": [TWO],
-            "place": {"after": {"words": "go"}},
-            "on": "audio1",
-        },
+        }
     },
     combines=True,
 )
@@ -199,24 +150,11 @@ def laid_over(edit: Edit, layers: Sequence[tuple[int, Take]], summary: str) -> R
     spans = [Span(start, start + layer.clip.frames) for start, layer in layers]
     base = edit.lengthened(max(span.end for span in spans))
     take = splice.overlaid(base, layers)
-    result = Result(take, f"{summary}: {edit.where(spans)}", [_heard(base.clip, layers)], union(spans))
+    audible = partial(measured.layers_heard, base.clip, [(start, layer.clip) for start, layer in layers])
+    result = Result(take, f"{summary}: {edit.where(spans)}", [audible], union(spans))
     heard = hull(spans)
     layer = Layer(heard.start, take.clip.holding(take.clip[heard].samples - base.clip[heard].samples))
     return replace(result, added=layers[0][1], layers={edit.step_id: layer})
-
-
-def _heard(base: Clip, layers: Sequence[tuple[int, Take]]) -> Claim:
-    def claim(output: Clip) -> Check:
-        for start, layer in layers:
-            span = Span(start, start + layer.clip.frames)
-            new = output.holding(output[span].fitted(span.frames).samples - base[span].samples)
-            buried_db = max(level_db(base[span]), -60) - level_db(layer.clip)
-            if measures.likeness(new, layer.clip) < 0.15 or buried_db > 30:
-                evidence = f"what was added at {start / base.rate_hz:.2f} s cannot be heard"
-                return Check(name="added", passed=False, evidence=evidence)
-        return Check(name="added", passed=True, evidence="each layer is in its place")
-
-    return claim
 
 
 def _name(target: Target) -> str:

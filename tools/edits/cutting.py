@@ -2,42 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from tools.audio import measures, splice
+from tools.audio import measures, splice, timemap
 from tools.audio.clip import Clip
 from tools.audio.levels import level_db
-from tools.audio.spans import Span, complement, intersection, shared_frames, union
-from tools.checks import measured
+from tools.audio.spans import Span, complement, hull, intersection, union
+from tools.checks import finish, measured
 from tools.edit import Edit
 from tools.errors import ToolError
 from tools.registry import tool
 from tools.result import Check, Result
 from tools.scene import pauses
-from tools.scene.scene import Scene
 from tools.scene.target import Place, Target
 from tools.sources.overlaps import hiding
 
 BREATHING_S = 0.15  # This much of a pause stays beside each phrase.
 
 
-@tool(
-    {
-        "I just want the section from 4 to 9 s": {"keep": {"start_s": 4, "end_s": 9}},
-        "Shorten it to its first 7 seconds": {"keep": {"first_s": 7}},
-        "Trim off the final 2 seconds": {"drop": {"last_s": 2}},
-        "Crop to 0:20-0:45": {"keep": {"start_s": 20, "end_s": 45}},
-        "Chop away everything after 11 s": {"drop": {"start_s": 11}},
-        "Give me only the latter half": {"keep": {"portion": "second half"}},
-        "Discard all but the last 4 seconds": {"keep": {"last_s": 4}},
-        "Trim the opening 6 s": {"drop": {"first_s": 6}},
-        "Trim it to 12 seconds": {"keep": {"first_s": 12}},
-        "Trim 1.5 s from the beginning": {"drop": {"first_s": 1.5}},
-    },
-    by_time=True,
-)
+@tool({"I just want the section from 4 to 9 s": {"keep": {"start_s": 4, "end_s": 9}}}, by_time=True)
 def trim(edit: Edit, keep: Target | None = None, drop: Target | None = None) -> Result:
     """Keep only a stretch of time (crop, excerpt).
 
@@ -51,17 +37,7 @@ def trim(edit: Edit, keep: Target | None = None, drop: Target | None = None) -> 
     return replace(result, changed=[result.take.clip.whole], hidden=hidden)
 
 
-@tool(
-    {
-        "Delete 1 s to 2.5 s": {"target": {"start_s": 1, "end_s": 2.5}},
-        "Get rid of the opening 4 seconds": {"target": {"first_s": 4}},
-        "Take out the closing 6 s": {"target": {"last_s": 6}},
-        "Remove 2 seconds starting at 0:15": {"target": {"start_s": 15, "for_s": 2}},
-        "Drop everything before 8 s": {"target": {"end_s": 8}},
-        "Lose the first half": {"target": {"portion": "first half"}},
-    },
-    by_time=True,
-)
+@tool({"Delete 1 s to 2.5 s": {"target": {"start_s": 1, "end_s": 2.5}}}, by_time=True)
 def cut(edit: Edit, target: Target) -> Result:
     """Delete a stretch of time and close the gap."""
     spans = union(edit.spans(target))
@@ -69,17 +45,7 @@ def cut(edit: Edit, target: Target) -> Result:
     return replace(result, hidden=hiding(target, spans) if target.listens else [])
 
 
-@tool(
-    {
-        "Get rid of the dead air": {"where": "everywhere"},
-        "Strip the silence at the start and the end only": {"where": "ends"},
-        "Tighten any gap longer than 2 seconds": {"where": "everywhere", "longer_than_s": 2},
-        "Shorten the breaks in the second half": {"where": "everywhere", "target": {"portion": "second half"}},
-        "Drop the leading and trailing silence": {"where": "ends"},
-        "Take out the parts where nothing is heard": {"where": "everywhere"},
-    },
-    by_time=True,
-)
+@tool({"Get rid of the dead air": {"where": "everywhere"}}, by_time=True)
 def remove_silence(
     edit: Edit,
     where: Literal["everywhere", "ends"] = "everywhere",
@@ -87,19 +53,21 @@ def remove_silence(
     target: Target | None = None,
 ) -> Result:
     """Remove silent parts, pauses and gaps."""
-    return _without_pauses(edit, where == "ends", longer_than_s, target)
+    clip, gaps = edit.clip, long_pauses(edit, longer_than_s)
+    gaps = [gap for gap in gaps if where != "ends" or not gap.start or gap.end == clip.frames]
+    gone = intersection(gaps, spans := edit.spans(target))
+    summary = f"removed silence: {edit.where(gone)}" if gone else "found no silence to remove"
+    result = _keeping(edit, complement(gone, clip.frames), summary)
+    spared = [*complement(spans, clip.frames), *edit.busy_elsewhere]
+    if where == "ends" and (heard := measures.sounding(clip)):
+        spared.append(hull(heard))
+    anchors = [anchor for span in union(spared) for anchor in timemap.anchors_of(edit.take.pieces, span)]
+    spared = timemap.spans_of(result.take.pieces, anchors)
+    longest_s = max(longer_than_s, 2 * _margin_s(edit, longer_than_s))
+    return result.also([partial(finish.sound_kept, clip), partial(finish.pauses_gone, clip, longest_s, spared)])
 
 
-@tool(
-    {
-        "Insert 3 seconds of silence at 5 s": {"length_s": 3, "place": {"at_s": 5}},
-        "Pad the end with half a second of nothing": {"length_s": 0.5, "place": {"at": "end"}},
-        "Put a break at the 8 second mark": {"place": {"at_s": 8}},
-        "Delay the start by 2 s": {"length_s": 2, "place": {"at": "start"}},
-        'Wait 2 s after "however"': {"length_s": 2, "place": {"after": {"words": "however"}}},
-        "Leave a gap before the second voice": {"place": {"before": {"speaker": 2}}},
-    }
-)
+@tool({"Insert 3 seconds of silence at 5 s": {"length_s": 3, "place": {"at_s": 5}}})
 def pause(
     edit: Edit,
     length_s: Annotated[float, Field(ge=0.001, le=3600)] | None = None,
@@ -125,32 +93,21 @@ def pause(
     return Result(take, f"inserted a pause: {edit.where(places)}", [length, claim], places)
 
 
-def long_pauses(scene: Scene, longer_than_s: float) -> list[Span]:
+def long_pauses(edit: Edit, longer_than_s: float) -> list[Span]:
     """Return what to cut out of each long pause. A margin stays beside each sound, so a pause is still a pause."""
-    clip = scene.clip
-    margin = clip.to_frames(min(BREATHING_S if pauses.speech_of(scene) else 0.1, longer_than_s / 3))
+    clip, scene = edit.clip, edit.scene
+    margin = clip.to_frames(_margin_s(edit, longer_than_s))
+    quiet = intersection(pauses.pauses(scene, longer_than_s), complement(edit.busy_elsewhere, clip.frames))
     return [
         Span(gap.start + (margin if gap.start > 0 else 0), gap.end - (margin if gap.end < clip.frames else 0))
-        for gap in pauses.pauses(scene, longer_than_s)
+        for gap in quiet
+        if gap.frames >= max(clip.to_frames(longer_than_s), 2 * margin + 1)
     ]
 
 
-def _without_pauses(edit: Edit, ends_only: bool, longer_than_s: float, target: Target | None) -> Result:
-    clip, scene = edit.clip, edit.scene
-    gaps = [
-        gap for gap in long_pauses(scene, longer_than_s) if not ends_only or not gap.start or gap.end == clip.frames
-    ]
-    gone = intersection(gaps, edit.spans(target))
-    summary = f"removed silence: {edit.where(gone)}" if gone else "found no silence to remove"
-    result = _keeping(edit, complement(gone, clip.frames), summary)
-
-    def claim(output: Clip) -> Check:
-        heard = pauses.speech_of(scene) or complement(pauses.pauses(scene, 0), clip.frames)
-        lost_s = shared_frames(heard, gone) / clip.rate_hz
-        evidence = f"{clip.duration_s - output.duration_s:.1f} s went, with {lost_s:.1f} s of sound in it"
-        return Check(name="silence", passed=not lost_s, evidence=evidence)
-
-    return result.also([claim])
+def _margin_s(edit: Edit, longer_than_s: float) -> float:
+    """Less of this edit leaves more of each pause."""
+    return min(BREATHING_S if pauses.speech_of(edit.scene) else 0.1, longer_than_s / 3) / float(edit.scale**1.5)
 
 
 def _keeping(edit: Edit, kept: Sequence[Span], summary: str) -> Result:

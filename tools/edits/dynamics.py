@@ -14,7 +14,7 @@ from tools.audio.filters import through
 from tools.audio.levels import amplified, gain_to_db, level_db, limited, matched
 from tools.audio.loudness import Promise
 from tools.audio.spans import Span, union
-from tools.checks import finish
+from tools.checks import finish, measured
 from tools.edit import Edit, Strength
 from tools.registry import tool
 from tools.result import Check, Result
@@ -22,15 +22,7 @@ from tools.scene.target import Target
 from tools.sources.targeting import material
 
 
-@tool(
-    {
-        "Bring it to a standard loudness": {},
-        "Normalize to -23 LUFS": {"lufs": -23},
-        "Make it meet the broadcast rules": {"standard": "EBU R128"},
-        "Peak-normalise at -3 dB": {"peak_db": -3},
-        "Match its level to the second clip": {"like": {"input": "audio2"}, "on": "audio1"},
-    }
-)
+@tool({"Bring it to a standard loudness": {}})
 def normalise(
     edit: Edit,
     lufs: Annotated[float, Field(ge=-70, le=0)] | None = None,
@@ -46,8 +38,7 @@ def normalise(
     spans = union(edit.spans(target))
     old = edit.clip.gathered(spans)
     if level_db(old) < -90:
-        silent = Check(name="loudness", passed=None, evidence="the target is silent")
-        return Result(edit.take, "left the silence as it is", [lambda _: silent])
+        return Result(edit.take, "left the silence as it is", []).doubting("loudness", "the target is silent")
     if like:
         lufs = measures.loudness(material(edit, like).clip, edit.context.layout).value
     if standard or lufs is not None or peak_db is None:
@@ -78,13 +69,7 @@ def promised(edit: Edit, standard: loudness.Standard | None, lufs: float | None,
     return replace(promise, least_kbps=edit.locator.take.promise.least_kbps)
 
 
-@tool(
-    {
-        "Even out the loud and soft passages": {},
-        "Squash the dynamic range hard": {"strength": "strong"},
-        "Light compression on the first 8 seconds": {"strength": "slight", "target": {"first_s": 8}},
-    }
-)
+@tool({"Even out the loud and soft passages": {}})
 def compress(edit: Edit, strength: Strength | None = None, target: Target | None = None) -> Result:
     """Compress the dynamic range, so that the level is even."""
     import pedalboard
@@ -105,4 +90,4 @@ def compress(edit: Edit, strength: Strength | None = None, target: Target | None
         was, now = float(old[active].std()), float(new[active].std())
         return Check(name="dynamics", passed=now < 0.9 * was, evidence=f"levels spread by {now:.1f} dB, from {was:.1f}")
 
-    return edit.process(edit.spans(target), effect, compare, "compressed")
+    return edit.process(edit.spans(target), effect, measured.keeping_place(compare), "compressed")

@@ -1,6 +1,7 @@
 """Finish a spoken recording: mend its faults, level its voices, or do all that publishing needs."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from pydantic import Field
 from tools.audio import bed, blemishes, hum, loudness, measures, mending, splice
 from tools.audio.clip import Clip
 from tools.audio.levels import amplified, db_to_gain
-from tools.audio.spans import Span, complement, intersection
+from tools.audio.spans import Span, complement, intersection, touching
 from tools.audio.take import Take
 from tools.backends.capabilities import VOICE_DETECTOR
 from tools.checks import finish, measured
@@ -30,14 +31,7 @@ NATURAL_DB = 3  # A phrase may differ by this much from its speaker's level, as 
 LONG_PAUSE_S = 0.8
 
 
-@tool(
-    {
-        "There's a buzz from the power supply": {"fault": "hum"},
-        "Her S sounds are piercing": {"fault": "sibilance"},
-        "Lose the places where I start a sentence over": {"fault": "retakes"},
-    },
-    needs=(VOICE_DETECTOR,),
-)
+@tool({"There's a buzz from the power supply": {"fault": "hum"}}, needs=(VOICE_DETECTOR,))
 def clean(edit: Edit, fault: Fault) -> Result:
     """Take one fault out of speech.
 
@@ -57,7 +51,10 @@ def clean(edit: Edit, fault: Fault) -> Result:
         moved_db = finish.speech_gain_db(scene, finish.in_place(edit.clip, output))
         return Check(name="speech level", passed=abs(moved_db) <= 1, evidence=f"speech moved by {moved_db:+.1f} dB")
 
-    claims = [fell, *([speech_holds] if pauses.speech_of(scene) else [])]
+    def speech_stays(output: Clip) -> Check:
+        return measured.follows(edit.clip.gathered(scene.speech), output.gathered(scene.speech))
+
+    claims = [fell, *([speech_holds, speech_stays] if pauses.speech_of(scene) else [])]
     return Result(take, f"took out the {fault}: {edit.where(take.footprint)}", claims)
 
 
@@ -68,13 +65,10 @@ def level_voices(edit: Edit) -> Result:
     if len(pauses.voices(scene)) < 2:
         raise ToolError("there are no two voices or phrases to level")
     take = splice.overwritten(edit.take, [(edit.clip.whole, _levelled(edit.clip, scene))])
-    return Result(take, "levelled the voices", _level_claims(scene, edit.clip))
+    return Result(take, "levelled the voices", [*_level_claims(scene, edit.clip), partial(measured.follows, edit.clip)])
 
 
-@tool(
-    {"Master this episode for release": {}, "Finish it for the audiobook shop": {"standard": "audiobook"}},
-    needs=(VOICE_DETECTOR,),
-)
+@tool({"Master this episode for release": {}}, needs=(VOICE_DETECTOR,))
 def polish(
     edit: Edit,
     standard: loudness.Standard = "podcast",
@@ -94,11 +88,12 @@ def polish(
         take = splice.overwritten(take, [(take.clip.whole, _levelled(take.clip, scene))])
         done.append("levelled the voices")
         claims += map(_settled, finish.levelled(scene, finish.in_place(edit.clip, take.clip)))
-    if gone := long_pauses(scene, LONG_PAUSE_S):
+    if gone := long_pauses(edit, LONG_PAUSE_S):
         take = splice.kept(take, complement(gone, edit.clip.frames))
         done.append(f"shortened {len(gone)} pauses")
     promise = promised(edit, standard, lufs, None)
-    take = take.holding(loudness.brought_to(take.clip, promise).samples)
+    claims.append(partial(measured.follows, edit.clip.gathered(complement(gone, edit.clip.frames))))
+    take = replace(take, clip=loudness.brought_to(take.clip, promise)).touched()
     claims.append(lambda output: finish.keeps(output, promise))
     level, unit = promise.measured(take.clip)
     return Result(take, ", ".join([*done, f"brought it to {level:.1f} {unit}"]), claims, promise=promise)
@@ -152,7 +147,8 @@ def _mended(edit: Edit, take: Take, scene: Scene, fault: Fault) -> Take:
 
 def _without_words(edit: Edit, scene: Scene, fault: Fault) -> Result:
     found = faults.spans(scene, fault)
-    gone = [span for span in found if faults.cuts_cleanly(scene, span)]
+    spoken_over = set() if edit.defaults.keep_timeline else set(touching(found, edit.busy_elsewhere))
+    gone = [span for span in found if faults.cuts_cleanly(scene, span) and span not in spoken_over]
     left = [span for span in found if span not in gone]
     skipped = f"left {edit.where(left)}, which cannot be cut cleanly"
     if not gone:
@@ -165,7 +161,7 @@ def _without_words(edit: Edit, scene: Scene, fault: Fault) -> Result:
         take, claims = splice.kept(edit.take, kept), measured.in_turn([edit.clip[span] for span in kept])
     result = Result(take, f"took out {fault}: {edit.where(gone)}", claims, erased=gone)
     result = replace(result, removed=splice.isolated(edit.take, gone))
-    return result.also([_settled(Check(name="all cut", passed=None, evidence=skipped))]) if left else result
+    return result.doubting("all cut", skipped) if left else result
 
 
 def _levelled(clip: Clip, scene: Scene) -> Clip:

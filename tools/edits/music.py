@@ -1,7 +1,7 @@
 """Change the music itself."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 import numpy as np
@@ -51,14 +51,7 @@ MOVES_TIME = re.compile(r"\b(?:rhythm|tempo|beat|metre|meter|swing|waltz|\d/\d|f
 MOVES_KEY = re.compile(r"\b(?:major|minor|key\b|mode\b|chord|harmon[iy](?!ca|um)|scale)", re.IGNORECASE)
 
 
-@tool(
-    {
-        "Give it a drum track": {"part": "drum track"},
-        "Have a second voice sing a harmony a third below": {"part": "harmony a third below"},
-        "Bring in a faint bass line from 8 s": {"part": "bass line", "strength": "slight", "during": {"start_s": 8}},
-        "Accompany it on a cello": {"part": "cello"},
-    }
-)
+@tool({"Give it a drum track": {"part": "drum track"}})
 def add_part(
     edit: Edit,
     part: Text,
@@ -90,14 +83,7 @@ def add_part(
     return result.offering("backend") if computable and generable else result
 
 
-@tool(
-    {
-        "Turn it into a reggae version": {"style": "reggae"},
-        "It should feel darker in the last 9 s": {"style": "darker", "target": {"last_s": 9}},
-        "Play audio1 the way audio2 is played": {"like": {"input": "audio2"}, "on": "audio1"},
-    },
-    needs=(MUSIC_EDITOR,),
-)
+@tool({"Turn it into a reggae version": {"style": "reggae"}}, needs=(MUSIC_EDITOR,))
 def restyle(edit: Edit, style: Text | None = None, like: Target | None = None, target: Target | None = None) -> Result:
     """Change the genre, mood, mode or rhythm of music, or make it like another piece."""
     if not style and not like:
@@ -108,13 +94,7 @@ def restyle(edit: Edit, style: Text | None = None, like: Target | None = None, t
     )
 
 
-@tool(
-    {
-        "Have it played on a marimba": {"instrument": "marimba"},
-        "The guitar should be a banjo": {"instrument": "banjo", "target": {"sound": "guitar"}},
-    },
-    needs=(MUSIC_EDITOR,),
-)
+@tool({"Have it played on a marimba": {"instrument": "marimba"}}, needs=(MUSIC_EDITOR,))
 def change_instrument(edit: Edit, instrument: Text, target: Target | None = None) -> Result:
     """Have another instrument play the same notes."""
     return _covered(edit, union(edit.spans(target)), f"solo {instrument}", None, f"played on {quoted(instrument)}")
@@ -212,7 +192,11 @@ def _covered(edit: Edit, spans: Sequence[Span], description: str, like: Clip | N
         new = output.gathered(spans)
         return new_sound.sounds_right(edit.context, new_sound.Candidate(new, "restyled"), new, f"{description} music")
 
-    claims: list[Callable[[Clip], Check]] = [is_it] if description else []
+    def is_new(output: Clip) -> Check:
+        alike = measures.likeness(clip.gathered(spans), output.gathered(spans))
+        return Check(name="new", passed=alike < 0.98, evidence=f"it is {alike:.0%} like the original", blames="seed")
+
+    claims: list[Claim] = [is_new, is_it] if description else [is_new]
     if not MOVES_KEY.search(description):
         claims.append(_key_holds(clip, spans))
     if not MOVES_TIME.search(description) and not like:

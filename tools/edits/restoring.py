@@ -29,15 +29,7 @@ DROPOUT_S = 1  # A longer silence is taken to be deliberate.
 AROUND_S = 2  # This much speech on each side of a long gap is regenerated with it.
 
 
-@tool(
-    {
-        "Repair this damaged recording": {},
-        "It was recorded too hot and crackles at the peaks": {"fault": "clipping"},
-        "Fill the dropouts in the first 9 s": {"fault": "gaps", "target": {"first_s": 9}},
-        "Bring back the missing high frequencies": {"fault": "bandwidth"},
-    },
-    by_time=True,
-)
+@tool({"Repair this damaged recording": {}}, by_time=True)
 def restore(edit: Edit, fault: Damage | None = None, target: Target | None = None) -> Result:
     """Repair damage: clipping, dropouts, or lost bandwidth.
 

@@ -18,36 +18,13 @@ from tools.errors import ToolError
 from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.target import Target
-from tools.sources.overlaps import hiding
+from tools.sources.overlaps import has_words, hiding
 
 BLEEP_HZ = 1000
 EDGE_S = 0.01
-SPEECH = {"each": "speech"}
 
 
-@tool(
-    {
-        "Get rid of the coughing": {"target": {"sound": "coughing"}},
-        'Take the word "basically" out': {"target": {"words": "basically"}},
-        "I don't want to hear the woman": {"target": {"speaker": "woman"}},
-        "Erase the 4th gunshot": {"target": {"sound": "gunshot", "nth": [4]}},
-        "Lose whatever is said following the siren": {"target": {**SPEECH, "after": {"sound": "siren"}}},
-        "Silence the third voice": {"target": {"speaker": 3}},
-        "Drop the French, so the German remains": {"target": {"language": "French"}},
-        "Cut all the ums and uhs": {"target": {"each": "filler"}},
-        "Mute the talking that precedes the thunder": {"target": {**SPEECH, "before": {"sound": "thunder"}}},
-        "Delete the last sentence": {"target": {"each": "sentence", "nth": [-1]}},
-        'Take out whoever says "good night"': {"target": {"says": "good night"}},
-        "Leave the speech, but lose the phone ringing": {"target": {"sound": "phone ringing"}},
-        'Only the second "okay" should go': {"target": {"words": "okay", "nth": [2]}},
-        "Remove the man and keep the child": {"target": {"speaker": "man"}},
-        'Lose the siren and "well"': {"target": {"any_of": [{"sound": "siren"}, {"words": "well"}]}},
-        "Strip the music from behind the voice": {"target": {"sound": "music"}},
-        "Wipe out the talking so just the music plays": {"target": SPEECH},
-    },
-    needs=(VOICE_DETECTOR,),
-    erases=True,
-)
+@tool({"Get rid of the coughing": {"target": {"sound": "coughing"}}}, needs=(VOICE_DETECTOR,), erases=True)
 def remove(edit: Edit, target: Target, close_gap: bool | None = None) -> Result:
     """Remove or silence a named sound, word, speaker or language.
 
@@ -81,24 +58,7 @@ def remove(edit: Edit, target: Target, close_gap: bool | None = None) -> Result:
     )
 
 
-@tool(
-    {
-        "Isolate the siren": {"target": {"sound": "siren"}},
-        "I just want to hear the man": {"target": {"speaker": "man"}},
-        'Pull out the bit that goes "see you on Monday"': {"target": {"words": "see you on Monday"}},
-        "Keep the French and drop the German": {"target": {"language": "French"}},
-        "Remove everything except the third voice": {"target": {"speaker": 3}},
-        "Retain the last sentence alone": {"target": {"each": "sentence", "nth": [-1]}},
-        "Only the birds chirping, without the talking": {"target": {"sound": "birds chirping"}},
-        "Extract the 2nd drum hit": {"target": {"sound": "drum hit", "nth": [2]}},
-        "Get rid of the child so only the woman is left": {"target": {"speaker": "woman"}},
-        "Keep what is said after the beep": {"target": {**SPEECH, "after": {"sound": "beep"}}},
-        "Pull the singing out of the song": {"target": {"sound": "singing"}},
-        "Only the gong and the thunder": {"target": {"any_of": [{"sound": "gong"}, {"sound": "thunder"}]}},
-        "Separate the voice from the traffic and give me only the voice": {"target": SPEECH},
-    },
-    needs=(VOICE_DETECTOR,),
-)
+@tool({"Isolate the siren": {"target": {"sound": "siren"}}}, needs=(VOICE_DETECTOR,))
 def extract(edit: Edit, target: Target, as_clip: bool | None = None) -> Result:
     """Keep only a named sound, phrase, speaker or language, and drop the rest.
 
@@ -115,20 +75,12 @@ def extract(edit: Edit, target: Target, as_clip: bool | None = None) -> Result:
         held += [] if edit.separated else [_replaced(edit.clip, rest)]
     removed = splice.isolated(edit.take, rest) if rest else None
     result = Result(take, f"kept only {edit.named(target, spans)}", held, changed or [take.clip.whole], removed)
-    result = replace(result, hidden=hiding(None, rest))
+    if has_words(target) and target != Target(each="speech") and not target.sound:  # Some speech is chosen over other.
+        result = replace(result, hidden=hiding(None, rest))
     return replace(result, erased=rest, listening=ListeningChecks(edit, target, spans, take).alone(), drops_rest=True)
 
 
-@tool(
-    {
-        'Censor "damn"': {"target": {"words": "damn"}},
-        "Put a beep over 3 s to 4 s": {"target": {"start_s": 3, "end_s": 4}},
-        'Replace the first "Smith" with a tone': {"target": {"words": "Smith", "nth": [1]}},
-        "Bleep all the numbers": {"target": {"each": "number"}},
-        'Hide "Elm Street" behind a censor beep': {"target": {"words": "Elm Street"}},
-    },
-    erases=True,
-)
+@tool({'Censor "damn"': {"target": {"words": "damn"}}}, erases=True)
 def bleep(edit: Edit, target: Target, sound: Literal["tone", "noise"] | None = None) -> Result:
     """Censor a word by replacing it with a beep."""
     spans, clip = union(edit.spans(target)), edit.clip

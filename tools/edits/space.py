@@ -28,15 +28,7 @@ SPACES: dict[Space, tuple[float, float, float]] = {
 }
 
 
-@tool(
-    {
-        "Put it in a big auditorium": {"space": "hall"},
-        "Like it was recorded in a cathedral": {"space": "church"},
-        "A hint of small-room ambience": {"space": "room", "strength": "slight"},
-        "Add reverberation to the last 4 s": {"space": "hall", "target": {"last_s": 4}},
-        "Drench it, as in a huge tunnel": {"space": "cave", "strength": "strong"},
-    },
-)
+@tool({"Put it in a big auditorium": {"space": "hall"}})
 def reverb(edit: Edit, space: Space = "hall", strength: Strength | None = None, target: Target | None = None) -> Result:
     """Add reverb: a room, hall, church or cave."""
     decay_s, delay_s, wet_db = SPACES[space]
@@ -49,16 +41,12 @@ def reverb(edit: Edit, space: Space = "hall", strength: Strength | None = None, 
     def compare(before: Clip, after: Clip) -> Check:
         return measured.differs(before, after, "reverb", min(-20, wet_db - 6))
 
-    return edit.process(edit.spans(target), effect, compare, f"{space} reverb", tail_s=decay_s * 0.8)
+    return edit.process(
+        edit.spans(target), effect, measured.keeping_place(compare), f"{space} reverb", tail_s=decay_s * 0.8
+    )
 
 
-@tool(
-    {
-        "Have it bounce back like in a canyon": {},
-        "Add a 250 ms delay effect": {"delay_s": 0.25},
-        "Echo the final 2 seconds": {"target": {"last_s": 2}},
-    }
-)
+@tool({"Have it bounce back like in a canyon": {}})
 def echo(
     edit: Edit,
     delay_s: Annotated[float, Field(ge=0.01, le=10)] = 0.3,
@@ -95,13 +83,7 @@ Side = Literal["left", "centre", "right"]
 POSITIONS = {"left": -1.0, "centre": 0.0, "right": 1.0}
 
 
-@tool(
-    {
-        "Put it in the left ear": {"to": "left"},
-        "Sweep from the right side over to the left": {"to": "left", "sweep": True},
-        "Nudge the first 5 s slightly right": {"to": "right", "strength": "slight", "target": {"first_s": 5}},
-    }
-)
+@tool({"Put it in the left ear": {"to": "left"}})
 def pan(
     edit: Edit, to: Side, sweep: bool = False, strength: Strength | None = None, target: Target | None = None
 ) -> Result:
@@ -125,12 +107,9 @@ def pan(
     def claim(output: Clip) -> Check:
         if edit.context.mono_export:
             return Check(name="balance", passed=None, evidence="the submission is mono, so panning cannot be heard")
-        heard = output.converted(output.rate_hz, 2).gathered(spans)
+        heard = output.gathered(spans)
         heard = heard[Span(heard.frames * 2 // 3 if sweep else 0, heard.frames)]
-        left_db, right_db = (level_db(heard.holding(channel[None])) for channel in heard.samples)
-        lean_db = right_db - left_db
-        passed = abs(lean_db) < (6 if sweep else 1) if to == "centre" else lean_db * POSITIONS[to] > 2
-        return Check(name="balance", passed=passed, evidence=f"the right is {lean_db:+.0f} dB against the left")
+        return measured.leans(heard, int(POSITIONS[to]), 6 if sweep else 1)
 
     take = splice.overwritten(stereo, [(span, effect(stereo.clip[span])) for span in spans])
     return Result(take, f"panned {to}: {edit.where(spans)}", [claim], spans)

@@ -12,8 +12,9 @@ from tools.audio.take import Take
 from tools.checks import measured
 from tools.edit import STRENGTHS, Edit, Strength
 from tools.errors import ToolError
+from tools.music import rhythm
 from tools.registry import tool
-from tools.result import Check, Result
+from tools.result import Check, Comparison, Result
 from tools.scene import music
 from tools.scene.target import Target
 from tools.sources.targeting import material
@@ -22,18 +23,7 @@ FASTEST = 10
 FINEST_UP_TO_S = 300  # No submission is longer.
 
 
-@tool(
-    {
-        "Pick up the pace": {"change": "faster"},
-        "Play it at 0.6x": {"change": "slower", "factor": 0.6},
-        "They talk too quickly in the first 5 seconds": {"change": "slower", "target": {"first_s": 5}},
-        "Raise the tempo by 15%": {"change": "faster", "percent": 15},
-        "It drags a little": {"change": "faster", "strength": "slight"},
-        "Drop to 70% of its speed": {"change": "slower", "to_percent": 70},
-        "Double time from 4 s to 9 s": {"change": "faster", "factor": 2, "target": {"start_s": 4, "end_s": 9}},
-        "Reduce the rate a lot": {"change": "slower", "strength": "strong"},
-    },
-)
+@tool({"Pick up the pace": {"change": "faster"}})
 def speed(
     edit: Edit,
     change: Literal["faster", "slower"],
@@ -52,22 +42,18 @@ def speed(
     follows shifts, unless around is keep.
     """
     faster = change == "faster"
-    if to_bpm and not from_bpm:
+    if is_measured := bool(to_bpm and not from_bpm):
         from_bpm = music.tempo_bpm(edit.clip.gathered(union(edit.spans(target))))
     factor = amounts.speed_factor(faster, factor, percent, to_percent, (from_bpm, to_bpm))
     if factor is None:
         factor = edit.defaults.speed_factor ** (STRENGTHS[strength] * (1 if faster else -1))
-    return _at_speed(edit, union(edit.spans(target)), max(factor, 0) ** edit.scale, around)
+    result = _at_speed(edit, union(edit.spans(target)), max(factor, 0) ** edit.scale, around)
+    if is_measured and not 2 / 3 <= factor <= 1.5:
+        return result.doubting("tempo", f"it was taken to be at {from_bpm:.0f} BPM, which may be half or double")
+    return result
 
 
-@tool(
-    {
-        "Retime audio2 so it lasts as long as audio1": {"like": {"input": "audio1"}, "on": "audio2"},
-        "Stretch it to exactly 20 seconds": {"length_s": 20},
-        "Speed up the first clip until its length equals the second's": {"like": {"input": "audio2"}, "on": "audio1"},
-        "Squeeze 2-8 s into 3 s": {"length_s": 3, "target": {"start_s": 2, "end_s": 8}},
-    },
-)
+@tool({"Retime audio2 so it lasts as long as audio1": {"like": {"input": "audio1"}, "on": "audio2"}})
 def fit_duration(
     edit: Edit,
     length_s: Annotated[float, Field(gt=0, le=86400)] | None = None,
@@ -99,11 +85,15 @@ def _at_speed(edit: Edit, spans: list[Span], factor: float, around: str) -> Resu
         take, places = _in_place(edit, new)
 
     def same_pitch(output: Clip) -> Check:
-        return measured.pitch_moved(edit.clip.gathered(spans), output.gathered(places), 0)
+        return _moved_by(0)(edit.clip.gathered(spans), output.gathered(places))
 
     frames = shifted_frames if around == "shift" else max(edit.clip.frames, places[-1].end)
     summary = f"speed {factor:.3g}x: {edit.where(spans)}"
     return Result(take, summary, [measured.lasts(frames / edit.clip.rate_hz), same_pitch], places)
+
+
+def _moved_by(semitones: float) -> Comparison:
+    return measured.keeping_place(lambda before, after: measured.pitch_moved(before, after, semitones))
 
 
 def _retimed(edit: Edit, take: Take, frames: int) -> Take:
@@ -122,17 +112,7 @@ def _in_place(edit: Edit, new: dict[Span, Take]) -> tuple[Take, list[Span]]:
     return splice.overlaid(emptied, [(span.start, splice.tapered(take)) for span, take in new.items()]), places
 
 
-@tool(
-    {
-        "Transpose it down 5 semitones": {"change": "lower", "semitones": 5},
-        "A slightly deeper sound please": {"change": "lower", "strength": "slight"},
-        "Take the last 6 s up an octave": {"change": "higher", "octaves": 1, "target": {"last_s": 6}},
-        "Make it sound higher": {"change": "higher"},
-        "Shift the key up a whole step": {"change": "higher", "semitones": 2},
-        "Very squeaky, like a chipmunk": {"change": "higher", "strength": "strong", "formants": "moved"},
-        "Detune by -7 half steps": {"change": "lower", "semitones": 7},
-    },
-)
+@tool({"Transpose it down 5 semitones": {"change": "lower", "semitones": 5}})
 def pitch(
     edit: Edit,
     change: Literal["higher", "lower"],
@@ -150,8 +130,10 @@ def pitch(
     Moving the formants also changes how large the source sounds. With to_key alone, the key is measured, and the
     music takes the shorter way there.
     """
+    is_plain = True
     if to_key and not from_key:
-        moved = music.semitones_to(edit.mix.gathered(union(edit.spans(target))), to_key)
+        heard = edit.mix.gathered(union(edit.spans(target)))
+        moved, is_plain = music.semitones_to(heard, to_key), rhythm.has_plain_key(heard)
         if not moved:
             raise ToolError(f"it is already in {to_key}")
         change, semitones, octaves, interval, to_key = "higher" if moved > 0 else "lower", moved, None, None, None
@@ -159,9 +141,10 @@ def pitch(
     size = edit.amount(stated, edit.defaults.pitch_semitones, strength)
     size = min(36, size if stated is not None else max(1, round(size)))  # whole semitones keep music in tune
     shift = size if change == "higher" else -size
-    return edit.process(
+    result = edit.process(
         edit.spans(target),
         lambda clip: stretched(clip, clip.frames, shift, formants == "kept"),
-        lambda before, after: measured.pitch_moved(before, after, shift),
+        _moved_by(shift),
         f"pitch {shift:+g} semitones",
     )
+    return result if is_plain else result.doubting("key", "a key on another note fits the music almost as well")

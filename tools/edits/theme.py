@@ -25,13 +25,7 @@ ALONE_S, UNDER_S, DUCKING_S, FADE_S = 5, 6, 0.5, 2.5
 ALONE_DB, UNDER_DB = -2, -16  # against the speech
 
 
-@tool(
-    {
-        "Top and tail the show with audio2": {"add": {"input": "audio2"}, "on": "audio1"},
-        "Lead into the talk with some jazz": {"sound": "jazz music", "where": "intro"},
-    },
-    combines=True,
-)
+@tool({"Top and tail the show with audio2": {"add": {"input": "audio2"}, "on": "audio1"}}, combines=True)
 def theme_music(
     edit: Edit, add: Target | None = None, sound: Text = "music", where: Literal["intro", "outro", "both"] = "both"
 ) -> Result:

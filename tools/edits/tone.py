@@ -1,6 +1,7 @@
 """These tools change the tone of the sound: equalisation, distortion and presets."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -22,22 +23,7 @@ MEASURED_S = 180  # About this much of a longer target is measured.
 CORNERS_HZ = {"bass": 250, "mids": 1200, "treble": 3000}
 
 
-@tool(
-    {
-        "Give it more low end": {"change": "boost", "band": "bass"},
-        "It's too harsh, take the highs down 5 dB": {"change": "reduce", "band": "treble", "db": 5},
-        "Filter out everything below 120 Hz": {"change": "remove", "band": "bass", "frequency_hz": 120},
-        "Apply a low-pass at 2 kHz": {"change": "remove", "band": "treble", "frequency_hz": 2000},
-        "A bit brighter": {"change": "boost", "band": "treble", "strength": "slight"},
-        "High-pass it": {"change": "remove", "band": "bass"},
-        "Dip 900 Hz in the first 4 s": {
-            "change": "reduce",
-            "band": "mids",
-            "frequency_hz": 900,
-            "target": {"first_s": 4},
-        },
-    }
-)
+@tool({"Give it more low end": {"change": "boost", "band": "bass"}})
 def equalise(
     edit: Edit,
     change: Literal["boost", "reduce", "remove"],
@@ -93,20 +79,14 @@ def equalise(
     return edit.process(edit.spans(target), effect, compare, f"{band} {gain_db:+.0f} dB at {hz:g} Hz")
 
 
-@tool(
-    {
-        "Make it gritty and overdriven": {},
-        "Heavy fuzz from 3 s to 7 s": {"strength": "strong", "target": {"start_s": 3, "end_s": 7}},
-        "Add a touch of saturation": {"strength": "slight"},
-    }
-)
+@tool({"Make it gritty and overdriven": {}})
 def distort(edit: Edit, strength: Strength | None = None, target: Target | None = None) -> Result:
     """Add distortion or overdrive."""
     drive_db = edit.amount(None, 14, strength)
     return edit.process(
         edit.spans(target),
         lambda clip: matched(_saturated(clip, drive_db), clip),
-        lambda before, after: measured.differs(before, after, "distortion", -20),
+        measured.keeping_place(lambda before, after: measured.differs(before, after, "distortion", -20)),
         "distorted",
     )
 
@@ -140,18 +120,7 @@ PRESETS: dict[PresetName, Preset] = {
 }
 
 
-@tool(
-    {
-        "As if heard on a call": {"style": "telephone"},
-        "Give it a vintage record feel": {"style": "gramophone"},
-        "Like a PA announcement for the first 6 s": {"style": "megaphone", "target": {"first_s": 6}},
-        "Turn the speaker into an android": {"style": "robot"},
-        "Like it's coming through a wall": {"style": "muffled"},
-        "An old AM broadcast": {"style": "radio"},
-        "Submerge the second half": {"style": "underwater", "target": {"portion": "second half"}},
-        "Make it an old landline": {"style": "telephone"},
-    },
-)
+@tool({"As if heard on a call": {"style": "telephone"}})
 def sound_like(edit: Edit, style: PresetName, target: Target | None = None) -> Result:
     """Sound like a telephone, radio, megaphone, gramophone or robot, or underwater or muffled."""
     preset = PRESETS[style]
@@ -164,7 +133,8 @@ def sound_like(edit: Edit, style: PresetName, target: Target | None = None) -> R
         evidence = f"the highs are at {now_db:.0f} dB, from {was_db:.0f}"
         return Check(name=style, passed=now_db <= max(was_db - 10, -45), evidence=evidence)
 
-    return edit.process(edit.spans(target), lambda c: _styled(c, preset, edit.context.seed), compare, f"{style} sound")
+    effect = partial(_styled, preset=preset, seed=edit.context.seed)
+    return edit.process(edit.spans(target), effect, measured.keeping_place(compare), f"{style} sound")
 
 
 def _styled(dry: Clip, preset: Preset, seed: int) -> Clip:

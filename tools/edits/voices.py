@@ -13,13 +13,14 @@ from tools.audio.psola import centred, revoiced
 from tools.audio.spans import Span, intersection
 from tools.audio.voicing import median_pitch_hz, pitch_hz, voice_height
 from tools.backends.capabilities import SPEECH_EDITOR, VOICE_CONVERTER, VOICE_DETECTOR, VOICE_MATCHER
+from tools.checks import measured
 from tools.checks.speech import TranscriptChecks, likeness, same_voice
-from tools.edit import Comparison, Edit, Strength
+from tools.edit import Edit, Strength
 from tools.errors import ToolError, Unavailable
 from tools.generate import new_speech
 from tools.generate.candidates import first_right
 from tools.registry import tool
-from tools.result import Alternative, Check, Result
+from tools.result import Alternative, Check, Comparison, Result
 from tools.scene.listing import quoted
 from tools.scene.target import Target, Text
 from tools.sources.voice import Voice, reference
@@ -31,17 +32,7 @@ MOODS = {"calm": (-1.5, 0.45, -2.5, 1.08), "lively": (2.5, 1.6, 2.5, 0.93), "str
 WHISPER_DB = -6
 
 
-@tool(
-    {
-        "She should sound like an old man": {"voice": "old man"},
-        "Give the narrator a child's voice": {"voice": "child"},
-        "Recast the second speaker as a woman": {"voice": "woman", "target": {"speaker": 2}},
-        "Have audio1 spoken by the person in audio2": {"like": {"input": "audio2"}, "on": "audio1"},
-        "Take the timbre of audio1 and apply it to audio2": {"like": {"input": "audio1"}, "on": "audio2"},
-    },
-    needs=(VOICE_DETECTOR,),
-    finds_voice=True,
-)
+@tool({"She should sound like an old man": {"voice": "old man"}}, needs=(VOICE_DETECTOR,), finds_voice=True)
 def change_voice(
     edit: Edit, voice: Text | None = None, like: Target | None = None, target: Target | None = None
 ) -> Result:
@@ -61,34 +52,22 @@ def change_voice(
         right = {"man": height < 0, "woman": height > 0, "child": hz > 240, None: True}[wanted.kind] or own.sung
         if not wanted.kind and wanted.pitch != 1 and not own.sung:
             right = (hz - old_hz) * (wanted.pitch - 1) > 0.03 * old_hz * abs(wanted.pitch - 1)
-        return Check(name="voice", passed=right, evidence=f"it lies at {hz:.0f} Hz, from {old_hz:.0f}", blames="seed")
+        why = ", since what may be sung moves by whole octaves only" if own.may_be_sung else ""
+        evidence = f"it lies at {hz:.0f} Hz, from {old_hz:.0f}{why}"
+        return Check(name="voice", passed=right, evidence=evidence, blames="seed")
 
-    regenerable = not own.sung and _editor_can(own, "timbre")
+    regenerable = (not own.may_be_sung or bool(wanted.beyond and not own.sung)) and _editor_can(own, "timbre")
     alternatives = _other_backend(regenerable and not wanted.beyond)
     if regenerable and (wanted.beyond or not edit.context.other_backend):
-        return _regenerated(own, "timbre", voice, summary, [is_it]).offering(*alternatives)
+        return _regenerated(own, "timbre", voice, summary, [is_it, *_in_key(own)]).offering(*alternatives)
     if wanted.beyond or wanted == voices.wanted(""):
         trait = quoted(" ".join(wanted.beyond) or voice)
         raise _beyond(own, "timbre", f"pitch and formants alone cannot make a voice {trait}")
-    made = [(span, new_speech.as_described(own.clip[span], wanted, edit.scale, own.sung)) for span in own.phrases()]
-    return _result(own, made, summary, [is_it], own_room=True).offering(*alternatives)
+    made = [(s, new_speech.as_described(own.clip[s], wanted, edit.scale, own.may_be_sung)) for s in own.phrases()]
+    return _result(own, made, summary, [is_it, *_in_key(own)], own_room=True).offering(*alternatives)
 
 
-@tool(
-    {
-        "He should sound furious": {"style": "furious"},
-        'Put the stress on "mine"': {"style": "stress", "target": {"words": "mine"}},
-        "Turn it into a question": {"style": "question"},
-        "Have the woman whisper": {"style": "whisper", "target": {"speaker": "woman"}},
-        "From tense to a bit calmer": {"style": "calmer", "strength": "slight"},
-        "The last sentence should be said cheerfully": {
-            "style": "cheerfully",
-            "target": {"each": "sentence", "nth": [-1]},
-        },
-    },
-    needs=(VOICE_DETECTOR,),
-    finds_voice=True,
-)
+@tool({"He should sound furious": {"style": "furious"}}, needs=(VOICE_DETECTOR,), finds_voice=True)
 def change_delivery(edit: Edit, style: Text, strength: Strength | None = None, target: Target | None = None) -> Result:
     """Change how it is said: emotion, stress on a word, intonation, whisper or accent.
 
@@ -112,6 +91,8 @@ def change_delivery(edit: Edit, style: Text, strength: Strength | None = None, t
         )
     if mode == "stress" and not target:
         raise ToolError("stress needs the words to stress as its target")
+    if own.sung:
+        raise Unavailable(f"making it {quoted(style)} would move the singing out of key")
     semitones, intervals, db, length = MOODS[mode]
     free = not own.separated and (mode == "stress" or not edit.defaults.keep_timeline)
     made = []
@@ -124,6 +105,10 @@ def change_delivery(edit: Edit, style: Text, strength: Strength | None = None, t
         made.append((span, amplified(new, db * amount)))
     result = _result(own, made, summary, [lambda before, after: _in_mood(before, after, mode)], own_room=True)
     return result.offering(*alternatives)
+
+
+def _in_key(own: Voice) -> list[Comparison]:
+    return [measured.in_key] if own.may_be_sung else []
 
 
 def _other_backend(both_can: bool) -> list[Alternative]:
@@ -167,19 +152,21 @@ def _like(own: Voice, like: Clip) -> Result:
         return Check(name="voice", passed=now >= min(0.75, was + 0.05), evidence=evidence, blames="seed")
 
     def converted(span: Span, candidate: int) -> Clip:
-        new = context.backends.voice_converter.convert(own.clip[span], like, own.sung, candidate)
+        new = context.backends.voice_converter.convert(own.clip[span], like, own.may_be_sung, candidate)
         return conformed(new, own.clip[span])
 
     alternatives = _other_backend(context.backends.has(VOICE_CONVERTER))
     if context.backends.has(VOICE_CONVERTER) and not context.other_backend:
-        result = first_right(own.edit, "the reference's voice", _draws(own, converted, summary, [closer]))
+        result = first_right(
+            own.edit, "the reference's voice", _draws(own, converted, summary, [closer, *_in_key(own)])
+        )
         return result.offering(*alternatives)
     made = []
     for span in own.phrases():
         own_hz, hz = median_pitch_hz(own.clip[span]), median_pitch_hz(like)
-        tuned_hz = own_hz * 2 ** round(np.log2(hz / own_hz)) if own.sung and own_hz and hz else None
+        tuned_hz = own_hz * 2 ** round(np.log2(hz / own_hz)) if own.may_be_sung and own_hz and hz else None
         made.append((span, new_speech.toward(own.clip[span], like, tuned_hz)))
-    result = _result(own, made, f"{summary}, by pitch, formants and colour", [closer], own_room=True)
+    result = _result(own, made, f"{summary}, by pitch, formants and colour", [closer, *_in_key(own)], own_room=True)
     return result.offering(*alternatives)
 
 
@@ -198,6 +185,7 @@ def _result(
     own_room: bool = False,
 ) -> Result:
     laid, before = own.laid_back(made, True, own_room), own.clip.gathered([span for span, _ in made])
+    comparisons = [*comparisons, *[measured.follows] * own_room]  # A model may time the words in its own way.
     claims = [lambda output, compare=compare: compare(before, laid.voice_in(output)) for compare in comparisons]
     words = [] if own.sung else TranscriptChecks(own.edit, laid.take, laid.places).remain(least=0.75)
     return Result(laid.take, f"{summary}: {own.edit.where(own.spans)}", claims, laid.places, listening=words)

@@ -11,6 +11,7 @@ from tools.audio.clip import Clip
 from tools.audio.levels import amplified, level_db
 from tools.audio.spans import Span, intersection, union
 from tools.audio.splice import FADE_S, isolated, overwritten
+from tools.checks import measured
 from tools.checks.listening import ListeningChecks
 from tools.edit import Edit, Strength
 from tools.errors import ToolError
@@ -21,46 +22,12 @@ from tools.sources.overlaps import has_words, hiding
 from tools.sources.targeting import material
 
 DUCKING_S = 0.15
-PLAINLY_DB = 3
 HIDING_DB = 40  # Speech that is turned down this far is as good as muted.
 AUDIBLE_DB = 12  # After a larger change, part of the audio may rightly be too quiet to detect.
 
 
 @tool(
-    {
-        "Turn it down 4 dB between 1 and 7 seconds": {
-            "change": "quieter",
-            "db": 4,
-            "target": {"start_s": 1, "end_s": 7},
-        },
-        "I can barely hear this": {"change": "louder"},
-        "Boost the opening 5 s a little": {"change": "louder", "strength": "slight", "target": {"first_s": 5}},
-        "Amplify everything after 0:12": {"change": "louder", "target": {"start_s": 12}},
-        "It's way too loud in the latter half": {
-            "change": "quieter",
-            "strength": "strong",
-            "target": {"portion": "second half"},
-        },
-        "Halve the level in the final 2 seconds": {"change": "quieter", "factor": 0.5, "target": {"last_s": 2}},
-        "Let it swell more and more over time": {"change": "louder", "gradual": True},
-        "Raise the gain by 30%": {"change": "louder", "percent": 30},
-        "Attenuate the recording": {"change": "quieter"},
-        "The siren is too loud": {"change": "quieter", "target": {"sound": "siren"}},
-        "Bring the third voice up by 5 dB": {"change": "louder", "db": 5, "target": {"speaker": 3}},
-        'Stress "never" by making it louder': {"change": "louder", "target": {"words": "never"}},
-        "I can hardly hear the woman": {"change": "louder", "target": {"speaker": "woman"}},
-        "Soften the man a bit, not the child": {
-            "change": "quieter",
-            "strength": "slight",
-            "target": {"speaker": "man"},
-        },
-        "The music drowns the voice, fix that": {"change": "quieter", "target": {"sound": "music"}},
-        "Lift the talking above the traffic": {"change": "louder", "target": {"each": "speech"}},
-        "Turn up the birds chirping, leaving the speech alone": {
-            "change": "louder",
-            "target": {"sound": "birds chirping"},
-        },
-    },
+    {"Turn it down 4 dB between 1 and 7 seconds": {"change": "quieter", "db": 4, "target": {"start_s": 1, "end_s": 7}}}
 )
 def volume(
     edit: Edit,
@@ -97,16 +64,9 @@ def volume(
         return clip.holding(clip.samples * 10 ** (np.linspace(0, gain_db, clip.frames, dtype=np.float32) / 20))
 
     def compare(before: Clip, after: Clip) -> Check:
-        if (was_db := level_db(before)) < -90:
-            return Check(name="level", passed=None, evidence="the target is silent")
         heard = Span(before.frames * 3 // 4 * gradual, before.frames)
-        moved_db = level_db(after[heard]) - (level_db(before[heard]) if gradual else was_db)
-        if gradual or db is None or gain_db < -30:
-            passed = moved_db * sign >= min(PLAINLY_DB, abs(gain_db) / 2)
-        else:
-            passed = abs(moved_db - gain_db) <= 1
-        evidence = f"the level moved by {moved_db:+.1f} dB of {gain_db:+.1f}"
-        return Check(name="level", passed=passed, evidence=evidence, blames="amount")
+        wanted_db = gain_db * (3 / 4 if gradual else 1)
+        return measured.level_moved(before[heard], after[heard], wanted_db, stated=db is not None and not gradual)
 
     summary = f"volume {gain_db:+.1f} dB{' gradually' if gradual else ''}"
     result = edit.process(spans, effect, compare, summary, fade_s=DUCKING_S if under else FADE_S)
@@ -116,44 +76,21 @@ def volume(
     return replace(result, listening=ListeningChecks(edit, target, spans, result.take).still_there() if audible else [])
 
 
-@tool(
-    {
-        "Silence 2.5s-3s": {"target": {"start_s": 2.5, "end_s": 3}},
-        "Blank out the final 2 seconds": {"target": {"last_s": 2}},
-        "No sound during the first half": {"target": {"portion": "first half"}},
-        "Mute it from 7 s onwards": {"target": {"start_s": 7}},
-        "Replace the opening 4 s with silence": {"target": {"first_s": 4}},
-    },
-    by_time=True,
-)
-def mute(edit: Edit, target: Target | None = None) -> Result:
+@tool({"Silence 2.5s-3s": {"target": {"start_s": 2.5, "end_s": 3}}}, by_time=True)
+def mute(edit: Edit, target: Target = Target()) -> Result:  # noqa: B008 (frozen)
     """Make a stretch silent, keeping its length."""
 
-    def compare(before: Clip, after: Clip) -> Check:
-        passed = level_db(after) <= max(level_db(before) - 20, -90)
-        return Check(name="muted", passed=passed, evidence=f"the target is at {level_db(after):.0f} dB")
-
     spans = edit.spans(target)
-    result = edit.process(spans, lambda clip: clip.silence(clip.frames), compare, "muted")
+    result = edit.process(spans, lambda clip: clip.silence(clip.frames), measured.silenced, "muted")
     return replace(
         result,
         removed=isolated(edit.take, spans),
         erased=spans,
-        hidden=hiding(target if target and has_words(target) else None, spans),
+        hidden=hiding(target if has_words(target) else None, spans),
     )
 
 
-@tool(
-    {
-        "Let the ending die away": {"direction": "out"},
-        "Ease it in from silence during the first 4 s": {"direction": "in", "length_s": 4},
-        "Fade both ends, 1 second each": {"direction": "both", "length_s": 1},
-        "Fade to nothing across the closing 5 seconds": {"direction": "out", "length_s": 5},
-        "The start is too abrupt, bring it up gently": {"direction": "in"},
-        "Fade down from 6 s to 9 s": {"direction": "out", "target": {"start_s": 6, "end_s": 9}},
-    },
-    by_time=True,
-)
+@tool({"Let the ending die away": {"direction": "out"}}, by_time=True)
 def fade(
     edit: Edit,
     direction: Literal["in", "out", "both"],
@@ -183,7 +120,12 @@ def fade(
     edges = [Span(s.start + s.frames // 20, s.start + s.frames // 5 + 1) for s in rises]
     edges += [Span(s.end - s.frames // 5 - 1, s.end - s.frames // 20) for s in falls]
 
+    tops = [Span(s.end - s.frames // 5 - 1, s.end) for s in rises]
+    tops += [Span(s.start, s.start + s.frames // 5 + 1) for s in falls]
+
     def claim(output: Clip) -> Check:
+        if any(level_db(output[top]) < level_db(edit.clip[top]) - 10 for top in tops):
+            return Check(name="fade", passed=False, evidence="the sound is cut off, and does not fade")
         levels = [(level_db(edit.clip[edge]), level_db(output[edge])) for edge in edges]
         passed = all(after <= max(before - 10, -90) for before, after in levels)
         evidence = ", ".join(f"the edge fell by {before - after:.0f} dB" for before, after in levels[:4])

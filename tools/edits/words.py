@@ -39,17 +39,7 @@ TRANSLATE = "You translate speech into {}. Reply with the translation alone. The
 
 
 @tool(
-    {
-        'Make "Tuesday" into "Friday"': {"target": {"words": "Tuesday"}, "new_words": "Friday"},
-        'She should say "north" instead of "south"': {"target": {"words": "south"}, "new_words": "north"},
-        'Correct the second "ten" to "twelve"': {"target": {"words": "ten", "nth": [2]}, "new_words": "twelve"},
-        'Substitute "tea" for "coffee"': {"target": {"words": "coffee"}, "new_words": "tea"},
-        'Rewrite the last sentence as "See you soon"': {
-            "target": {"each": "sentence", "nth": [-1]},
-            "new_words": "See you soon",
-        },
-        'Swap "big" for "tiny"': {"target": {"words": "big"}, "new_words": "tiny"},
-    },
+    {'Make "Tuesday" into "Friday"': {"target": {"words": "Tuesday"}, "new_words": "Friday"}},
     needs=SPEAKS,
     finds_voice=True,
 )
@@ -59,10 +49,7 @@ def replace_words(edit: Edit, target: Target, new_words: Words) -> Result:
 
 
 @tool(
-    {
-        'Have her sing "moon" where it is "sun"': {"target": {"words": "sun"}, "new_words": "moon"},
-        'The lyric "let go" should be "hold on"': {"target": {"words": "let go"}, "new_words": "hold on"},
-    },
+    {'Have her sing "moon" where it is "sun"': {"target": {"words": "sun"}, "new_words": "moon"}},
     needs=(SPEECH_EDITOR, TRANSCRIBER, VOICE_DETECTOR),
     finds_voice=True,
 )
@@ -72,15 +59,7 @@ def change_lyrics(edit: Edit, target: Target, new_words: Words) -> Result:
 
 
 @tool(
-    {
-        'Slip in "really" before "good"': {"new_words": "really", "place": {"before": {"words": "good"}}},
-        'After "Monday" he should also say "at noon"': {
-            "new_words": "at noon",
-            "place": {"after": {"words": "Monday"}},
-        },
-        'Have her finish with "thanks a lot"': {"new_words": "thanks a lot", "place": {"at": "end"}},
-        'Insert the word "not" after "is"': {"new_words": "not", "place": {"after": {"words": "is"}}},
-    },
+    {'Slip in "really" before "good"': {"new_words": "really", "place": {"before": {"words": "good"}}}},
     needs=SPEAKS,
     finds_voice=True,
 )
@@ -96,24 +75,7 @@ def insert_words(edit: Edit, new_words: Words, place: Place) -> Result:
     return first_right(edit, quoted(new_words), results)
 
 
-@tool(
-    {
-        'Put in a man announcing "Doors closing"': {"new_words": "Doors closing", "voice": "man"},
-        'At 4 s someone should say "Watch out"': {"new_words": "Watch out", "place": {"at_s": 4}},
-        'Open with a young woman narrating "Chapter two"': {
-            "new_words": "Chapter two",
-            "voice": "young woman",
-            "place": {"at": "start"},
-        },
-        'After the siren, have a child call "Hello"': {
-            "new_words": "Hello",
-            "voice": "child",
-            "place": {"after": {"sound": "siren"}},
-        },
-        'Overdub the line "Mind the gap"': {"new_words": "Mind the gap"},
-    },
-    needs=(SPEAKER,),
-)
+@tool({'Put in a man announcing "Doors closing"': {"new_words": "Doors closing", "voice": "man"}}, needs=(SPEAKER,))
 def say(
     edit: Edit,
     new_words: Words,
@@ -157,15 +119,7 @@ def say(
     return first_right(edit, quoted(new_words), results())
 
 
-@tool(
-    {
-        "Have her say it in Italian": {"language": "Italian"},
-        "Dub the French parts into English": {"language": "English", "target": {"language": "French"}},
-        "I need the man in German": {"language": "German", "target": {"speaker": "man"}},
-    },
-    needs=SPEAKS,
-    finds_voice=True,
-)
+@tool({"Have her say it in Italian": {"language": "Italian"}}, needs=SPEAKS, finds_voice=True)
 def translate(edit: Edit, language: Text, target: Target | None = None) -> Result:
     """Translate speech into another language, in the same voice."""
     if not (code := code_of(language)):
@@ -203,7 +157,7 @@ def _replaced(edit: Edit, target: Target, text: str) -> Result:
     if not target.words or target.each:  # a passage is replaced once, whatever pauses it holds
         voice = Voice(edit, [Span(voice.spans[0].start, voice.spans[-1].end)], True) if _one(voice) else voice
     result = first_right(edit, quoted(text), _reworded(voice, [text] * len(voice.spans), summary, old))
-    return replace(result, hidden=hiding(target, voice.spans))
+    return replace(result, hidden=hiding(target, voice.spans), speaks_over_hidden=True)
 
 
 def _one(voice: Voice) -> bool:

@@ -156,9 +156,8 @@ def _nothing_for(context: Context, description: str) -> str:
 
 def _trimmed(clip: Clip) -> Clip | None:
     """Trim the clip to start at its first clear onset, so that it is heard on time. Return None for silence."""
-    levels, hop = measures.envelope_db(clip), clip.to_frames(measures.HOP_S)
     if not (sounding := measures.sounding(clip)):
         return None
-    start = max(0, (int((levels > levels.max() - 22).argmax()) - 3) * hop)
+    start, hop = measures.onset(clip), clip.to_frames(measures.HOP_S)
     part = clip[Span(start, min(max(hull(sounding).end, start + hop), start + clip.to_frames(LONGEST_S)))]
     return part.holding(part.samples * window(part.frames, part.to_frames(0.003), part.to_frames(0.02)))

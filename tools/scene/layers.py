@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tools.audio.clip import Clip
 from tools.audio.levels import level_db
 from tools.audio.measures import HOP_S, active_level_db, envelope_db
-from tools.audio.spans import Span, intersection, runs, touching, union
+from tools.audio.spans import Span, intersection, runs, union, with_edges
 from tools.backends.capabilities import BED, LAYERS, PASSING, SOUND_SEPARATOR, STEADY, Stems
 from tools.scene.detections import SEPARATED_WHOLE_S, Detections
 
@@ -60,10 +60,8 @@ def during_speech(scene: Detections, behind: Detections) -> list[OverlaidSound]:
     found = []
     for core in union(runs(levels_db > speech_db - LOUD_DB, hop), clip.to_frames(RUN_GAP_S)):
         edge_db = max(behind.edges.peak_db(core) - EDGE_DB, speech_db - EDGE_DB)
-        heard = touching(union(runs(levels_db > edge_db, hop), 2 * hop), [core])
-        reach = core.widened(clip.to_frames(REACH_S), clip.frames)
-        whole = Span(max(reach.start, heard[0].start), min(reach.end, heard[-1].end))
-        found.append(whole.widened(2 * hop, clip.frames))
+        heard, reach = union(runs(levels_db > edge_db, hop), 2 * hop), clip.to_frames(REACH_S)
+        found.append(with_edges(core, heard, reach, reach).widened(2 * hop, clip.frames))
     return [
         OverlaidSound(
             span, (behind.excerpt([span]), scene.excerpt([span])), behind.edges.peak_db(span) > speech_db - CLEAR_DB

@@ -35,6 +35,11 @@ def form_of(scene: Scene) -> form.Form:
     return form.form(scene.clip, form.bars(scene.clip, scene.beats))
 
 
+def is_plain(scene: Scene, target: Target) -> bool:
+    """Return whether a listener would pick the same section. All but the chorus are named only by their place."""
+    return target.section == "chorus" and form_of(scene).is_plain
+
+
 def _run(units: list[Span], numbers: tuple[int, int], name: str) -> Span:
     if max(map(abs, numbers)) > len(units):
         raise ToolError(f"there are only {len(units)} {name}")

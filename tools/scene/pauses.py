@@ -10,7 +10,7 @@ from tools.scene.scene import Scene
 
 GUARD_S = 0.06  # A voice detector is late for a soft consonant, and early at the end of one.
 OVER_BED_DB, INAUDIBLE_DB, MUSIC_DB = 5, 50, 30
-DRONE_DB = 1
+DRONE_DB, IDLE_DB = 1, 20
 PHRASE_S = 0.5  # A shorter phrase says little about how loud its speaker is.
 
 
@@ -26,6 +26,14 @@ def pauses(scene: Scene, shortest_s: float) -> list[Span]:
     spoken = [span.widened(clip.to_frames(GUARD_S), clip.frames) for span in speech]
     found = complement([*spoken, *over_bed(clip), *music(scene)], clip.frames)
     return [span for span in found if span.frames >= clip.to_frames(shortest_s)]
+
+
+def busy(scene: Scene, beside: Clip) -> list[Span]:
+    """Return where a track is heard. The noise of an idle microphone, far under the track `beside`, is not."""
+    clip = scene.clip
+    if not speech_of(scene) and measures.active_level_db(clip) < measures.active_level_db(beside) - IDLE_DB:
+        return over_bed(clip)
+    return complement(pauses(scene, 0), clip.frames)
 
 
 def music(scene: Scene) -> list[Span]:

@@ -1,8 +1,9 @@
 """A step names a part of the audio with a `Target`, and a point in it with a `Place`."""
 
-from typing import Annotated, Literal, Self
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from tools.audio.routing import Channel
 from tools.music.form import Section
@@ -10,7 +11,15 @@ from tools.text import times
 
 
 def _read_time(value: object) -> object:
-    return value if not isinstance(value, str) or (seconds := times.seconds(value)) is None else seconds
+    if isinstance(value, bool) or (isinstance(value, str) and times.seconds(value) is None):
+        raise ValueError(f"{value!r} is not plainly a time; write it like 65.5, 1:05.5 or 1m5s")
+    return times.seconds(value) if isinstance(value, str) else value
+
+
+def _said(text: str) -> str:
+    if not any(map(str.isalnum, text)):
+        raise ValueError("it has no letter or digit, so it names nothing")
+    return text
 
 
 Seconds = Annotated[float, Field(ge=0, le=86400), BeforeValidator(_read_time)]
@@ -25,45 +34,74 @@ Portion = Literal[
     "last quarter",
 ]
 Unit = Literal["speech", "turn", "sentence", "word", "number", "filler", "sound", "silence", "pause", "beat"]
-Text = Annotated[str, Field(min_length=1, max_length=300)]
+StepPart = Literal["changed", "result", "removed", "added", "original"]
+VoiceKind = Literal["man", "woman", "child"]
+Name = Annotated[str, Field(min_length=1)]
+Text = Annotated[str, Field(min_length=1, max_length=300), AfterValidator(_said)]
 CONTENT_KEYS = ("name", "about", "each", "words", "sound", "speaker", "says", "language")
+_SCOPE_KEYS = {"input", "part", "channel", "nth"}  # None of these picks a moment by itself.
 
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+@dataclass(frozen=True)
+class Selects:
+    """This says what a key selects. It goes into the manual, and not into the schemas that a model reads."""
+
+    text: str
+
+
 class Target(Strict):
     """Each key narrows the choice, so an empty target is the whole audio."""
 
-    input: str | None = None
-    step: str | None = None
-    part: Literal["changed", "result", "removed", "added", "original"] | None = None
-    # This names a part of the scene. A `sound` or `each` beside it only says what kind of part it is.
-    name: Text | None = None
-    about: Text | None = None  # selects the passage on this topic
-    each: Unit | None = None
-    words: Text | None = None
-    sound: Text | None = None
-    speaker: int | Literal["man", "woman", "child"] | None = None
-    says: Text | None = None  # selects the speaker who says this
-    language: Text | None = None
-    start_s: Seconds | None = None
-    end_s: Seconds | None = None
-    for_s: Seconds | None = None
-    first_s: Seconds | None = None
-    last_s: Seconds | None = None
-    portion: Portion | None = None
-    section: Section | None = None
-    bars: tuple[int, int] | None = None  # the first and the last, from 1, or back from -1
-    beats: tuple[int, int] | None = None
-    channel: Channel | None = None
-    any_of: list["Target"] | None = None
-    before: "Target | None" = None
-    after: "Target | None" = None
-    during: "Target | None" = None
-    nth: list[int] | None = None
-    without: "Target | None" = None
+    input: Annotated[Name | None, Selects('An input, such as `"audio2"`')] = None
+    step: Annotated[Name | None, Selects("Where a step made its change, by the step's id")] = None
+    part: Annotated[StepPart | None, Selects("Which audio of that step or input")] = None
+    # A `sound` or `each` beside a name only says what kind of part it is.
+    name: Annotated[Text | None, Selects('A part of the scene, such as `"second dog bark"`')] = None
+    about: Annotated[Text | None, Selects("The passage on a topic")] = None
+    each: Annotated[Unit | None, Selects("Every one of a kind")] = None
+    words: Annotated[Text | None, Selects("A word or phrase, wherever it is said")] = None
+    sound: Annotated[Text | None, Selects('A sound, such as `"dog barking"`, `"vocals"` or `"background"`')] = None
+    speaker: Annotated[int | VoiceKind | None, Selects("A speaker, by number from 1 or back from -1, or by kind")] = (
+        None
+    )
+    says: Annotated[Text | None, Selects("The speaker who says a phrase")] = None
+    language: Annotated[Text | None, Selects("Speech in a language")] = None
+    start_s: Annotated[Seconds | None, Selects("From this time on")] = None
+    end_s: Annotated[Seconds | None, Selects("Up to this time")] = None
+    for_s: Annotated[Seconds | None, Selects("This long, from `start_s` or from the start of a section")] = None
+    first_s: Annotated[Seconds | None, Selects("This much at the beginning")] = None
+    last_s: Annotated[Seconds | None, Selects("This much at the end")] = None
+    portion: Annotated[Portion | None, Selects("A share of the length")] = None
+    section: Annotated[Section | None, Selects("A section of a song")] = None
+    bars: Annotated[tuple[int, int] | None, Selects("The first bar and the last, from 1 or back from -1")] = None
+    beats: Annotated[tuple[int, int] | None, Selects("The first beat and the last, counted like bars")] = None
+    channel: Annotated[Channel | None, Selects("One channel, for a tool that keeps the length")] = None
+    any_of: Annotated["list[Target] | None", Selects("All that any of these targets selects")] = None
+    before: Annotated["Target | None", Selects("What comes before another target")] = None
+    after: Annotated["Target | None", Selects("What comes after another target")] = None
+    during: Annotated["Target | None", Selects("What sounds during another target")] = None
+    nth: Annotated[list[int] | None, Selects("A list of occurrences, from 1 or back from -1")] = None
+    without: Annotated["Target | None", Selects("Everything except another target")] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_everything_by_accident(cls, given: Any) -> Any:
+        """A value that went missing must not widen the target. Beside a key that does select, null means absent."""
+        if not isinstance(given, dict):
+            return given
+        if empty := [key for key in ("any_of", "nth") if given.get(key) == []]:
+            raise ValueError(f"{empty[0]} is empty, so it selects nothing")
+        selects = any(value is not None for key, value in given.items() if key not in _SCOPE_KEYS)
+        # A target that was written out with all its keys has lost none of them.
+        missing = [key for key, value in given.items() if value is None] if set(given) != set(cls.model_fields) else []
+        if not selects and (missing or given.get("nth")):
+            fault = f"{missing[0]} is null" if missing else "nth has nothing to count"
+            raise ValueError(f"{fault}, and no other key selects anything; for the whole audio, write {{}}")
+        return given
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
@@ -84,6 +122,10 @@ class Target(Strict):
             raise ValueError("bars and beats count from 1, or back from -1")
         if self.is_musical and (self.start_s, self.end_s, self.last_s, self.portion) != (None,) * 4:
             raise ValueError("beside a section, give only for_s, bars or beats")
+        if self.any_of and Target() in self.any_of:
+            raise ValueError("any_of holds an empty target, which would be the whole audio")
+        if 0 in (self.for_s, self.first_s, self.last_s):
+            raise ValueError("a length must be more than 0")
         if self.speaker == 0:
             raise ValueError("speaker counts from 1, or back from -1")
         return self
@@ -175,6 +217,9 @@ class Place(Strict):
     def _one_point(self) -> Self:
         if sum(way is not None for way in (self.at_s, self.at, self.before, self.after)) > 1:
             raise ValueError("give one of: at_s, at, before, after")
+        is_placed = any(way is not None for way in (self.at_s, self.at, self.before, self.after))
+        if not is_placed and 0 < len({"at_s", "at", "before", "after"} & self.model_fields_set) < 4:
+            raise ValueError("a place cannot be null; for the start, write {}")
         return self
 
     @property

@@ -24,4 +24,5 @@ def run(edit: Edit, channel: Channel, apply: Callable[[Edit], Result]) -> Result
     take = Take(edit.clip.holding(samples), edit.take.pieces, result.take.footprint)
     claims = [there(claim) for claim in (*result.claims, *result.listening)]
     summary = f"{result.summary}, on the {channel} channel"
-    return Result(take, summary, claims, result.changed, hidden=result.hidden, allowed_peak=result.allowed_peak)
+    kept = Result(take, summary, claims, result.changed, hidden=result.hidden, allowed_peak=result.allowed_peak)
+    return replace(kept, speaks_over_hidden=True)  # The other channels go on.

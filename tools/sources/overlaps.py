@@ -1,8 +1,9 @@
 """Say what else is heard together with a target, which is why it would have to be separated."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from weakref import WeakKeyDictionary
 
-from tools.audio.spans import Span, shared_frames, touching, union
+from tools.audio.spans import Span, intersection, shared_frames, tiles, touching, union
 from tools.backends.capabilities import EVENT_DETECTOR, VOICE_DETECTOR
 from tools.scene.detections import SEPARATED_WHOLE_S
 from tools.scene.entries import Part, overlap
@@ -12,6 +13,9 @@ from tools.text import descriptions
 
 SPEECH, ANOTHER_VOICE, OTHER_SOUND = "speech", "another voice", "other sound"
 SHARED_S = 0.25  # A shorter overlap is only where one thing gives way to the next.
+WINDOW_S, WINDOW_OVERLAP_S = 60, 1
+VOICES_AROUND_S = 8
+_WINDOWS = WeakKeyDictionary[Scene, dict[Span, Scene]]()
 
 
 def sound_of(target: Target) -> str | None:
@@ -20,11 +24,11 @@ def sound_of(target: Target) -> str | None:
 
 
 def has_words(target: Target) -> bool:
-    """Return whether the target may hold words that are spoken or sung, and is not just a sound or a gap."""
+    """Return whether the target may hold speech, and is not just a sound, the singing or a gap."""
     if target.any_of and not target.content:
         return any(map(has_words, target.any_of))
     if sound := sound_of(target):
-        return descriptions.stem_of(sound) == "vocals" or descriptions.names_everything(sound)
+        return descriptions.names_everything(sound)
     return target.each not in ("filler", "sound", "silence", "pause")
 
 
@@ -43,7 +47,8 @@ def names_speaker(target: Target) -> bool:
 def alongside(scene: Scene, target: Target, spans: Sequence[Span]) -> str | None:
     """Name what else is heard during a good part of the target, or return None if it is heard alone."""
     if sound := sound_of(target):
-        return _with_sound(scene, sound, spans)
+        others = (other for _, _, other in by_window(scene, sound, spans))
+        return _with_sound(scene, sound, spans) or next(filter(None, others), None)
     if target.each in ("sound", "silence", "beat") or not scene.has(VOICE_DETECTOR):
         return None
     if _is_talked_over(scene, target, spans):
@@ -53,6 +58,22 @@ def alongside(scene: Scene, target: Target, spans: Sequence[Span]) -> str | None
     least = _least_shared_frames(scene, spans)
     over = (part for part in scene.layers if shared_frames(part.spans, spans) > min(least, part.frames / 2))
     return next((_called(part) for part in over if part.under == SPEECH), None)
+
+
+def by_window(scene: Scene, sound: str, spans: Sequence[Span]) -> Iterator[tuple[Span, list[Span], str | None]]:
+    """Listen to a lasting sound of a long recording a minute at a time, since its scene lists no layers.
+
+    Yield each window, the spans within it, and what else is heard there. The windows overlap a little.
+    """
+    clip, known = scene.clip, _WINDOWS.setdefault(scene, {})
+    frames = clip.to_frames(WINDOW_S)
+    if clip.duration_s <= SEPARATED_WHOLE_S or sum(span.frames for span in spans) < frames:
+        return
+    for tile in tiles(clip.whole, -(-clip.frames // round(clip.frames / frames))):
+        window = tile.widened(clip.to_frames(WINDOW_OVERLAP_S / 2), clip.frames)
+        if inside := [span.shifted(-window.start) for span in intersection(spans, [window])]:
+            own = known.setdefault(window, Scene(clip[window], scene.backends))
+            yield window, inside, _with_sound(own, sound, inside)
 
 
 def passing_over(scene: Scene, sound: str, spans: Sequence[Span]) -> list[Part]:
@@ -88,11 +109,17 @@ def _with_sound(scene: Scene, sound: str, spans: Sequence[Span]) -> str | None:
 
 
 def _is_talked_over(scene: Scene, target: Target, spans: Sequence[Span]) -> bool:
-    # Finding the speakers of a long recording is too slow to do for the sake of a few words.
-    is_worded = (target.words or target.each == "sentence") and scene.clip.duration_s <= SEPARATED_WHOLE_S
-    if not (names_speaker(target) or is_worded):
+    if not (names_speaker(target) or target.words or target.each == "sentence") or not scene.hears_overlaps:
         return False
-    return shared_frames(scene.crosstalk, spans) > _least_shared_frames(scene, spans)
+    clip, least = scene.clip, _least_shared_frames(scene, spans)
+    if names_speaker(target) or clip.duration_s <= SEPARATED_WHOLE_S:
+        return shared_frames(scene.crosstalk, spans) > least
+    # Finding all the speakers of a long recording is too slow to do for the sake of a few words.
+    for near in union(span.widened(clip.to_frames(VOICES_AROUND_S), clip.frames) for span in spans):
+        inside = (span.shifted(-near.start) for span in intersection(spans, [near]))
+        if shared_frames(scene.excerpt([near]).crosstalk, inside) > least:
+            return True
+    return False
 
 
 def _least_shared_frames(scene: Scene, spans: Sequence[Span]) -> float:

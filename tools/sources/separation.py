@@ -33,7 +33,15 @@ from tools.scene.listing import quoted
 from tools.scene.scene import Scene
 from tools.scene.target import Target
 from tools.sources import crosstalk
-from tools.sources.overlaps import ANOTHER_VOICE, SPEECH, names_speaker, passing_over, sound_of
+from tools.sources.overlaps import (
+    ANOTHER_VOICE,
+    SPEECH,
+    WINDOW_OVERLAP_S,
+    by_window,
+    names_speaker,
+    passing_over,
+    sound_of,
+)
 from tools.text import descriptions
 
 AROUND_S = 4  # In a long recording, a separator is given this much on each side of the target.
@@ -62,6 +70,8 @@ def stem(context: Context, clip: Clip, target: Target, spans: Sequence[Span], ot
     sound = sound_of(target)
     if other == ANOTHER_VOICE:
         return _one_voice(context, clip, target, spans)
+    if sound and other != SPEECH and (windows := list(by_window(context.scene(clip), sound, spans))):
+        return _window_by_window(context, clip, target, windows, unwanted)
     if sound and other != SPEECH and (layered := _layer_call(context.scene(clip), sound, spans, unwanted)):
         return next(_stems(context, clip, layered, spans))
     throughout = sum(span.frames for span in spans) > 0.8 * clip.frames or descriptions.is_music(sound or "")
@@ -76,6 +86,22 @@ def stem(context: Context, clip: Clip, target: Target, spans: Sequence[Span], ot
         alternatives.add("seed")
     found = _separated(context, clip, calls, spans, sound or SPEECH, unwanted)
     return replace(found, alternatives=frozenset(alternatives))
+
+
+def _window_by_window(
+    context: Context, clip: Clip, target: Target, windows: Sequence[tuple[Span, list[Span], str | None]], unwanted: bool
+) -> Stem:
+    """Separate each window as a recording of its own. Where nothing else is heard, the mix is the stem."""
+    samples, origins, fade = np.zeros_like(clip.samples), [], 2 * clip.to_frames(WINDOW_OVERLAP_S / 2)
+    for span, inside, other in windows:
+        part = clip[span]
+        if other:
+            found = stem(context, part, target, inside, other, unwanted)
+            origins.append(found.origin)
+        own = found.clip.samples if other else part.samples * _gate(part, inside)
+        share = window(span.frames, fade * (span.start > 0), fade * (span.end < clip.frames))
+        samples[:, span.start : span.end] += own * share
+    return Stem(clip.holding(samples), " and the ".join(dict.fromkeys(origins)) or "times alone")
 
 
 def _one_voice(context: Context, clip: Clip, target: Target, spans: Sequence[Span]) -> Stem:

@@ -54,8 +54,9 @@ def run(edit: Edit, target: Target, apply: Callable[[Edit], Result], unwanted: b
     doubts = [_recognised(edit, stem.clip, part) for part in parts if part.sound]
     result = remix.with_result(result, speech, edit.step_id).also([claim for claims in doubts for claim in claims])
     result = result.offering(*stem.alternatives)
-    if result.drops_rest and (not overlaps.has_words(target) or overlaps.ANOTHER_VOICE in others):
-        result = replace(result, hidden=overlaps.hiding(None, [edit.clip.whole]))
+    if overlaps.ANOTHER_VOICE in others:
+        hidden = overlaps.hiding(None, [edit.clip.whole]) if result.drops_rest else result.hidden
+        result = replace(result, hidden=hidden, speaks_over_hidden=True)
     if (removes or result.drops_rest) and not (target.words or target.each in WORDS):
         leaks = [_no_leak(edit, target, *each, not result.drops_rest) for each in zip(parts, others, strict=True)]
         result = replace(result, listening=[*result.listening, *leaks])

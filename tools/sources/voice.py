@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, distance, intersection, shared_frames, union
+from tools.audio.voicing import holds_notes
 from tools.backends.capabilities import DIARIZER, EVENT_DETECTOR, TRANSCRIBER
 from tools.edit import Edit
 from tools.errors import ToolError
@@ -16,11 +17,13 @@ from tools.scene.scene import Scene
 from tools.scene.target import Target
 from tools.sources import overlaps, separation
 from tools.sources.remix import PlacedSpeech, Remix
+from tools.text.descriptions import MUSICAL
 
 SPEECH, VOCALS = Target(each="speech"), Target(sound="vocals")
 SINGING = re.compile(r"sing|choir|chant|capella|yodel")
 AROUND_S = 6  # This much of the same voice on each side serves as a sample of it.
 PHRASE_S = 15
+MUSICAL_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,15 @@ class Voice:
     @cached_property
     def sung(self) -> bool:
         return _sings(self.scene, self._around)
+
+    @cached_property
+    def may_be_sung(self) -> bool:
+        """Return whether the voice must stay in key. A detector takes much singing for speech, with music or alone."""
+        tags = self.scene.tags if self.scene.has(EVENT_DETECTOR) else []
+        music = shared_frames(self.spans, [tag.span for tag in tags if MUSICAL.search(tag.label)])
+        if self.sung or music > MUSICAL_SHARE * sum(span.frames for span in self.spans):
+            return True
+        return holds_notes(self.clip.gathered(self.spans)[Span(0, self.clip.to_frames(4 * PHRASE_S))])
 
     @cached_property
     def words(self) -> list[Word]:
