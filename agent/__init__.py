@@ -1,6 +1,9 @@
 """An audio editor that takes instructions in plain words. docs/python.md describes what is exported here."""
 
 import importlib
+import os
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -18,6 +21,27 @@ _HOMES = {
     "Result": "agent.session.results",
     "Session": "agent.session.session",
 }
+
+
+def _look_past_other_tools() -> None:
+    """`python -m` searches the current folder first, and many research projects have a `tools` package there."""
+    own = Path(__file__).resolve().parent.parent
+    others = [place for place in sys.path if Path(place).resolve() != own and _has_tools(Path(place))]
+    if others:
+        sys.path[:] = [*(place for place in sys.path if place not in others), *others]
+        # The processes that the command starts must not search there either.
+        inherited = [place for place in os.environ.get("PYTHONPATH", "").split(os.pathsep) if place]
+        kept = [place for place in inherited if Path(place).resolve() == own or not _has_tools(Path(place))]
+        os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(kept))
+
+
+def _has_tools(folder: Path) -> bool:
+    return (folder / "tools/__init__.py").is_file() or (folder / "tools.py").is_file()
+
+
+# Python sets this while it looks for the module to run, and no import from a user's program sees it.
+if sys.argv[:1] == ["-m"] and any(argument.removeprefix("-m").startswith("agent.") for argument in sys.orig_argv):
+    _look_past_other_tools()
 
 
 def __getattr__(name: str) -> Any:

@@ -17,6 +17,7 @@ UNLIMITED = Budgets(tool_calls=2**62, seconds=1e9, storage_mb=1e18)  # for what 
 class Totals(BaseModel):
     seconds: float = 0
     model_seconds: float = 0
+    saved_seconds: float = 0  # what the replies that came from the cache had first taken
     attempts: int = 0
     tool_calls: int = 0
     model_calls: int = 0
@@ -70,6 +71,7 @@ class Meter:
             self.totals.model_calls += 1
             self.totals.cached_model_calls += event.cached
             self.totals.model_seconds += event.seconds
+            self.totals.saved_seconds += getattr(event, "original_seconds", None) or 0
             if isinstance(event.reply, dict) and not event.cached:
                 self.totals.prompt_tokens += event.reply.get("prompt_tokens", 0)
                 self.totals.output_tokens += event.reply.get("output_tokens", 0)

@@ -13,6 +13,7 @@ COMMANDS = {
     "evaluate": "score a run with MMAE's rubrics",
     "mmae": "go from nothing to a score on MMAE",
     "submit": "check a run, and pack it for the challenge",
+    "audit": "check a packed run, as an organizer would",
     "doctor": "say which models work on this machine",
     "serve": "keep the models running between runs",
     "edit": "open the editor in a browser",

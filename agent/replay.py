@@ -17,7 +17,17 @@ def _parser() -> argparse.ArgumentParser:
     add("folder", type=Path, metavar="DIR", help="the run's folder, or an unpacked audit bundle; it is only read")
     add("--id", action="append", default=[], help="replay this item only; may be repeated")
     add("--workers", type=cli.positive, metavar="N", help="items at a time (default: by the cores and the items)")
-    add("--strict", action="store_true", help="fail on a changed model, prompt, package or commit alone")
+    add(
+        "--strict",
+        action="store_true",
+        help="also fail on a changed model, prompt, package or commit, or a person's work",
+    )
+    add(
+        "--against",
+        type=Path,
+        metavar="OTHER",
+        help="replay nothing; compare the statuses, plans and audio of two runs",
+    )
     add("--output-dir", type=Path, metavar="DIR", help="write each output as it was rendered now, to <id>.wav")
     add = parser.add_argument_group("running the models").add_argument
     add("--rerun-models", action="store_true", help="run the audio models again, and measure distances")
@@ -35,8 +45,10 @@ def main(arguments: list[str] | None = None) -> int:
         parser.error("--config needs --rerun-models")
     if args.wav_root and not args.input:
         parser.error("--wav-root needs --input")
-    from agent.reproduce import command
+    from agent.reproduce import command, comparison
 
+    if other := vars(args).pop("against"):
+        return comparison.compare(args.folder, other, args.id)
     return command.replay(command.Options(**vars(args)))
 
 

@@ -22,7 +22,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=cli.program("submit"), description=__doc__)
     add = parser.add_argument
     add("folder", type=Path, metavar="DIR", help="the run's folder")
-    add("--input", "--meta", type=Path, metavar="FILE", help="the manifest with every id (default: the run's own)")
+    add("--input", "--meta", type=Path, metavar="FILE", help="the official manifest, to compare each item with")
+    add("--wav-root", type=Path, metavar="DIR", help="where its audio paths start (default: its own folder)")
     add("--output-dir", type=Path, metavar="DIR", help="default: DIR/upload")
     add(
         "--weights",
@@ -40,7 +41,8 @@ def main(arguments: list[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
     from agent.challenge.submission import command
 
-    return command.submit(args.folder, args.output_dir or args.folder / "upload", args.input, dict(args.weights))
+    out = args.output_dir or args.folder / "upload"
+    return command.submit(args.folder, out, args.input, dict(args.weights), args.wav_root)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,14 @@
 import ast
 import shutil
-import site
 import subprocess
 import sys
 
 import pytest
-from harness import ROOT, agent, save, without_backends, write_manifest
+from harness import ROOT, save, without_backends
+from installing import alone, copied, installed
 from signals import noise
 
-from agent.runs import manifest
+from agent.runs import manifest, record
 from agent.runs.folder import RunFolder
 from tools.media.reading import read
 
@@ -33,45 +33,22 @@ def test_the_page_of_tools_is_up_to_date():
 
 
 @pytest.mark.install
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_outside_the_checkout_the_same_job_runs(llm, tmp_path, source):
+def test_installed_from_a_git_url_a_job_runs_beside_another_agent_and_records_the_commit(llm, tmp_path):
     def run(*command, cwd=tmp_path):
-        subprocess.run(command, cwd=cwd, check=True)
+        return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True, env=alone()).stdout
 
-    copy = shutil.copytree(ROOT, tmp_path / "copy", ignore=shutil.ignore_patterns(".*", "logs", "__pycache__"))
-    if source == "wheel":
-        run(sys.executable, "-m", "build", "--outdir", "dist", copy)
-        (package,) = (tmp_path / "dist").glob("*.whl")
-    else:
-        for arguments in (
-            ["init"],
-            ["add", "."],
-            ["-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-mt"],
-        ):
-            run("git", *arguments, cwd=copy)
-        package = f"git+{copy.as_uri()}"
-    run(sys.executable, "-m", "venv", "--without-pip", "env")
-    python = tmp_path / "env/bin/python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", package)
+    copy = copied(tmp_path)
+    for arguments in (["init"], ["add", "."], ["-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-mt"]):
+        run("git", *arguments, cwd=copy)
+    commit, python = run("git", "rev-parse", "HEAD", cwd=copy).strip(), installed(f"git+{copy.as_uri()}", tmp_path)
     shutil.rmtree(copy)
-    # The dependencies are borrowed. A folder added this way has its own .pth files ignored, so the checkout is not.
-    (packages,) = (tmp_path / "env").glob("lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
-    run(python, "-c", "import agent, sys; assert agent.__file__.startswith(sys.prefix)")
 
     save(noise(), tmp_path / "a.wav")
-    llm.plans({"tool": "reverse"})
-    path = write_manifest(tmp_path, {"id": "a", "audio": "a.wav", "instruction": "Flip it"})
-    done = agent(
-        tmp_path, "--input", path, "--config", without_backends(tmp_path), "--llm-base-url", llm.url, python=python
-    )
-    assert done.returncode == 0, done.stderr
-    assert RunFolder(tmp_path / "logs/test").result("a").status == "verified"
-
     (tmp_path / "tools").mkdir()
     for stranger in ("agent.py", "tools/__init__.py"):
         (tmp_path / stranger).write_text("raise SystemExit('the wrong module was imported')")
     llm.plans({"tool": "reverse"})
     flags = ["--config", without_backends(tmp_path), "--llm-base-url", llm.url, "--no-cache"]
-    run(tmp_path / "env/bin/audio-editing-agent", "run", "--audio", "a.wav", "--instruction", "Flip it", *flags)
-    assert RunFolder(tmp_path / "logs/a.edited.wav.run").result("edit").status == "verified"
+    run(python.with_name("audio-editing-agent"), "run", "--audio", "a.wav", "--instruction", "Flip it", *flags)
+    assert RunFolder(folder := tmp_path / "logs/a.edited.wav.run").result("edit").status == "verified"
+    assert record.read(folder).commit == commit

@@ -20,7 +20,7 @@ from agent.challenge.submission import bundle, keys, listing, software, upload, 
 from agent.challenge.submission.findings import Findings, lines
 from agent.models.servers import Servers
 from agent.plan.steps import Plan
-from agent.runs import manifest, meta
+from agent.runs import journal, manifest, meta
 from agent.runs.folder import RunFolder
 from agent.runs.item import Job, process
 from agent.trace.events import PlanGiven
@@ -199,7 +199,9 @@ def test_a_key_that_a_packed_config_spells_out_is_found():
 
 def test_the_bundle_leaves_out_no_file_of_the_packages():
     files = {path for name in ("agent", "tools", "prompts", "configs") for path in (software.ROOT / name).rglob("*.*")}
-    assert {path for path in files if "__pycache__" not in path.parts and path.name[0] != "."} <= set(bundle._code())
+    assert {path for path in files if "__pycache__" not in path.parts and path.name[0] != "."} <= set(
+        bundle.code().values()
+    )
 
 
 def test_bad_arguments_are_explained(run):
@@ -280,7 +282,7 @@ def test_help_loads_nothing_heavy():
 
 def test_an_output_that_was_retouched_is_refused(run, refusal):
     (run / "audio/a.wav").write_bytes(audio())
-    assert "not the one that the agent wrote. Run these again with --id: a" in refusal()
+    assert "not the one that the agent wrote: a" in refusal()
 
 
 def test_a_given_plan_is_refused_whoever_the_record_names(run, refusal):
@@ -293,6 +295,7 @@ def test_the_longest_id_is_packed_and_one_byte_more_is_refused(run, refusal):
         (run / "items" / old).rename(run / "items" / new)
         (run / f"audio/{old}.wav").rename(run / f"audio/{new}.wav")
         RunFolder(run).write_submission([manifest.Item(name, (), ()) for name in (new, "b")])
+        journal.append(run, journal.read(run)[0].model_copy(update={"id": new}))
         change(run / "run_meta.json", manifest={"ids": [new, "b"]})
 
     longest = "é" * 48

@@ -15,10 +15,11 @@ from agent.batch import machine
 from agent.config import Config
 from agent.models.startup import read_sound_library
 from agent.plan.steps import Plan
-from agent.runs import meta, provenance
+from agent.runs import hardware, journal, meta, provenance, software
 from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.manifest import Item
-from tools.errors import InputError
+from agent.runs.masking import masked
+from tools.errors import InputError, readable
 from tools.media.sound_library import Library
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def run(
             with ExitStack() as stack:
                 if todo:
                     editors = _editors(assignment, stack, ray_address)
-                    _set_aside(todo, folder)
+                    _begin(todo, config, folder, again, is_submission=bool(manifest))
                     _edit(todo, editors, assignment, started, listed)
         finally:
             if editors or not todo:
@@ -107,10 +108,27 @@ def _not_done(
     return [item for item in chosen if item.id not in current]
 
 
-def _set_aside(todo: Sequence[Item], folder: RunFolder) -> None:
-    edited = [item.id for item in todo if (result := folder.result(item.id)) and result.status != "failed"]
-    if place := folder.set_aside(edited):
+def _begin(todo: Sequence[Item], config: Config, folder: RunFolder, again: bool, is_submission: bool) -> None:
+    """Move the results that are about to be replaced, and enter the command in the run's history."""
+    edited = [result for item in todo if (result := folder.result(item.id)) and result.status != "failed"]
+    if place := folder.set_aside([result.id for result in edited]):
         notify(f"The earlier results are now in {place}.")
+    if not is_submission:
+        return
+    if any(result.fingerprint for result in edited):
+        notify("A run in which a finished item is redone cannot be submitted. For that, use a new --output-dir.")
+    command = journal.Command(
+        hardware=hardware.described(),
+        arguments=masked([readable(each) for each in sys.argv[1:]]),
+        config=meta.recorded(config),
+        commit=software.commit(),
+        code=provenance.code(),
+        items=len(todo),
+        named=[item.id for item in todo] if again else [],
+        replaces=[result.id for result in edited],
+        moved_to=place.relative_to(folder.root).as_posix() if place else None,
+    )
+    journal.append(folder.root, command)
 
 
 def _editors(assignment: machine.Assignment, stack: ExitStack, ray_address: str | None) -> "machine.Machine | Cluster":

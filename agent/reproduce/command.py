@@ -4,7 +4,7 @@ import multiprocessing
 import signal
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
@@ -43,7 +43,7 @@ def replay(options: Options) -> int:
     ids = _chosen(recorded, list(map(readable, options.id)))
     if options.output_dir and options.output_dir.resolve().is_relative_to(recorded.folder.root.resolve()):
         raise InputError(f"{options.output_dir} lies in the run's folder, which a replay leaves as it is")
-    paths = {each.id: each.paths for each in manifest.read(options.input, options.wav_root)[0]} if options.input else {}
+    paths = {one.id: one.paths for one in manifest.read(options.input, options.wav_root)[0]} if options.input else {}
     results = []
     with ExitStack() as stack:
         live = None
@@ -52,13 +52,13 @@ def replay(options: Options) -> int:
 
             live = rerun.start(recorded, options.config, stack)
             print(distances.TOLERANCES)
-        workers = options.workers or (1 if options.rerun_models else _workers(len(ids)))
-        replayed = _each(ReplayJob(recorded, live, paths, options.output_dir), ids, min(workers, len(ids)), stack)
-        for result in tqdm(replayed, "Replaying", len(ids), unit="item", delay=2, leave=False, disable=None):
+        workers = options.workers or (1 if options.rerun_models else None)
+        for result in each(ReplayJob(recorded, live, paths, options.output_dir), ids, workers, stack):
             results.append(result)
             if (lines := [*result.differences, *result.gaps, *result.notes]) or result.unfinished:
                 tqdm.write("\n  ".join(map(_printable, [f"{result.id}: {result.verdict}", *lines])))
-    changed = [*changes.in_traces(recorded, {each.id: each.models for each in results}), *changes.here(recorded, live)]
+    changed = [*changes.in_traces(recorded, {one.id: one.models for one in results}), *changes.here(recorded, live)]
+    changed += [f"made by a person: {one.id}" for one in results if one.author == "person"]
     for line in changed:
         print(_printable(line))
     counts = Counter(result.verdict for result in results)
@@ -70,12 +70,17 @@ def replay(options: Options) -> int:
     return int(bool(counts["different"] or counts["not replayable"] or nothing or (options.strict and is_changed)))
 
 
+def each(task: ReplayJob, ids: Sequence[str], workers: int | None, stack: ExitStack) -> Iterable[Replayed]:
+    replayed = _each(task, ids, max(1, min(workers or _workers(len(ids)), len(ids))), stack)
+    return tqdm(replayed, "Replaying", len(ids), unit="item", delay=2, leave=False, disable=None)
+
+
 def _chosen(recorded: run.Run, wanted: Sequence[str]) -> list[str]:
     if not (ids := recorded.ids):
         raise InputError(f"{recorded.folder.root} holds no item")
     if unknown := set(wanted) - set(ids):
         raise InputError(f"{recorded.folder.root} has no item {', '.join(sorted(unknown))}")
-    return [each for each in ids if not wanted or each in wanted]
+    return [item_id for item_id in ids if not wanted or item_id in wanted]
 
 
 def _workers(items: int) -> int:
@@ -84,7 +89,7 @@ def _workers(items: int) -> int:
 
 def _each(task: ReplayJob, ids: Sequence[str], workers: int, stack: ExitStack) -> Iterator[Replayed]:
     if workers == 1:
-        yield from (item.replay(task, each) for each in ids)
+        yield from (item.replay(task, item_id) for item_id in ids)
         return
     ignoring_ctrl_c = signal.signal, (signal.SIGINT, signal.SIG_IGN)
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), *ignoring_ctrl_c)

@@ -14,7 +14,7 @@ from agent.reproduce.run import Run
 from agent.reproduce.steps import Steps, footprint_s
 from agent.session.inputs import Inputs
 from agent.trace import recording
-from agent.trace.events import ItemEnded
+from agent.trace.events import Author, ItemEnded
 from agent.trace.files import Differs, Files, NotKept
 from agent.trace.recording import Damaged, Recording, essence
 from tools.audio.clip import Clip
@@ -41,6 +41,7 @@ class Replayed:
     gaps: list[str] = field(default_factory=list)  # what could not be replayed
     notes: list[str] = field(default_factory=list)
     models: dict[str, set[str]] = field(default_factory=dict)  # the model names in its trace, by role
+    author: Author = "agent"
     steps: int = 0
     from_storage: int = 0  # how many of those could only be checked against their stored audio
     approximate: bool = False
@@ -78,7 +79,7 @@ def replay(task: ReplayJob, item_id: str) -> Replayed:
 
 def _replay(task: ReplayJob, recorded: Recording, result: Replayed) -> None:
     run, own = task.run, task.run.folder.item(result.id)
-    result.models = dict(recorded.models)
+    result.models, result.author = dict(recorded.models), recorded.began.author if recorded.began else "agent"
     if not (ended := recorded.ended):
         if result.id in run.listed:
             raise Differs("it is submitted, but its trace stops before its end")

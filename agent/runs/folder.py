@@ -221,12 +221,15 @@ def _real(path: Path) -> Path:
 
 def fingerprint(item: Item, config: Config, plan: Plan | None = None) -> str:
     """Hash the item and the settings that its result depends on."""
+    given = plan and plan.model_dump(mode="json")
+    return digest(ledger.hashes(item.paths), item.instructions, item.track, settings_hash(config), given)
+
+
+def settings_hash(config: Config) -> str:
     # Leave out the settings that one changes to get a stopped run going again, so that its work is kept.
     reaching: Any = dict.fromkeys(("base_url", "port", "api_key_env", "request_timeout_s", "start_timeout_s"), True)
     reaching |= {"models": {"__all__": {"rewinds"}}}  # It changes only the speed.
     left_out: Any = {"cache": True, "name": True, "patience_s": True, "planner": reaching, "captioner": reaching}
     settings = config.model_dump(mode="json", exclude=left_out) | {"captioner_served": bool(config.captioner.base_url)}
 
-    return digest(
-        ledger.hashes(item.paths), item.instructions, settings, plan and plan.model_dump(mode="json"), item.track
-    )
+    return digest(settings)

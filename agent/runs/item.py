@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,9 @@ from agent.config import Config
 from agent.models.clients import Models
 from agent.plan.steps import Plan
 from agent.rubrics.outcome import Outcome
-from agent.runs import provenance
-from agent.runs.folder import ItemResult, RunFolder, fingerprint
+from agent.runs import hardware, journal, provenance
+from agent.runs.folder import ItemResult, RunFolder, fingerprint, settings_hash
+from agent.runs.journal import Try
 from agent.runs.manifest import Item, Outputs
 from agent.runs.provenance import MadeWith
 from agent.session import subtitles
@@ -247,6 +249,13 @@ def _end(
         models=trace.meter.models,
         written=[readable(str(path)) for path in written],
     )
+    if not (item.outputs or job.output):
+        facts: dict[str, Any] = {
+            "finished": bool(stamp),
+            "settings": settings_hash(job.config),
+            "exported": ended.exported,
+        }
+        journal.append(job.folder.root, Try(id=item.id, status=ended.status, hardware=hardware.described(), **facts))
     job.folder.save(result)
     if job.draw and outcome:
         with suppress(Exception):  # the run's end draws what is missing, and reports what is wrong

@@ -13,7 +13,7 @@ from typing import Any
 from agent.budget import Totals
 from agent.config import Config
 from agent.runs import software
-from agent.runs.folder import ItemResult, RunFolder
+from agent.runs.folder import ItemResult, RunFolder, settings_hash
 from agent.runs.manifest import Item
 from agent.runs.masking import masked
 from tools.backends.llm.chat import public_url
@@ -62,15 +62,14 @@ def write(
     used = {call.model for result in results for call in result.models.values()} if known else None
     with suppress(InputError):
         models = merged(_read(folder)["models"], models, used)
-    settings, ended = config.model_dump(mode="json"), datetime.now(UTC)
-    for role, server in (("planner", config.planner), ("captioner", config.captioner)):
-        settings[role]["base_url"] = server.base_url and public_url(server.base_url)
+    ended = datetime.now(UTC)
     meta = {
         "format": 1,
         "started": started.isoformat(timespec="seconds"),
         "ended": ended.isoformat(timespec="seconds"),
         "seed": config.seed,
-        "config": masked(settings),
+        "config": recorded(config),
+        "settings": settings_hash(config),
         "models": masked(models),
         "versions": software.packages() | {"platform": platform.platform()},
         "commit": software.commit(),
@@ -79,6 +78,14 @@ def write(
         "manifest": manifest,
     }
     write_text(folder.root / NAME, json.dumps(meta, indent=1))
+
+
+def recorded(config: Config) -> dict[str, Any]:
+    """Return the config as JSON, without its secrets."""
+    settings = config.model_dump(mode="json")
+    for role, server in (("planner", config.planner), ("captioner", config.captioner)):
+        settings[role]["base_url"] = server.base_url and public_url(server.base_url)
+    return dict(masked(settings))
 
 
 def recount(folder: RunFolder, results: Sequence[ItemResult], manifest: Listed) -> None:

@@ -52,7 +52,12 @@ def differences(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
 def code() -> str:
     """Hash the source, since a commit says nothing of uncommitted changes, and an installed package has none."""
     folders = [Path(package.__path__[0]) for package in (agent, tools)]
-    files = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
+    files = [
+        path
+        for folder in folders
+        for path in sorted(folder.rglob("*.py"))
+        if "shipped" not in path.relative_to(folder).parts
+    ]
     return digest([file_sha256(path) for path in (*files, shipped("configs") / "models/catalogue.toml")])
 
 

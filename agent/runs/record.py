@@ -31,6 +31,7 @@ class Role(BaseModel):
     adapter: str | None = None
     models: list[Weights] = []
     unavailable: str | None = None
+    unseeded: bool = False
 
     @property
     def name_only(self) -> bool:
@@ -53,6 +54,7 @@ class Manifest(BaseModel):
 class RunMeta(BaseModel):
     format: Literal[1]
     seed: int
+    settings: str | None = None  # their hash
     config: Annotated[dict[str, Any], AfterValidator(migrations.config)]
     models: dict[str, Role]
     versions: dict[str, str]

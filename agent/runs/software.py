@@ -1,5 +1,6 @@
 """Say which commit, packages and prompts are here."""
 
+import json
 import platform
 import shutil
 import subprocess
@@ -18,8 +19,12 @@ PACKAGES = [
 
 @cache
 def commit() -> str | None:
-    """Return the commit of the checkout that this runs from, or None if it is not a checkout."""
+    """Return the commit of the checkout that this runs from, or the one that pip installed from a git URL."""
     root = shipped("configs").parent
+    if root.name == "shipped":
+        with suppress(metadata.PackageNotFoundError, ValueError, LookupError):
+            source = json.loads(metadata.distribution(PACKAGES[0]).read_text("direct_url.json") or "")
+            return str(source["vcs_info"]["commit_id"])
     if not (root / ".git").exists() or not shutil.which("git"):
         return None
     described = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]

@@ -1,7 +1,6 @@
 """Write tar files whose bytes depend on the names and contents alone."""
 
 import io
-import os
 import tarfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -14,16 +13,13 @@ def content(source: Source) -> bytes:
     return source if isinstance(source, bytes) else source.read_bytes() if isinstance(source, Path) else source()
 
 
-def write(path: Path, members: Members, tar_format: int, programs: str | None = None) -> None:
-    """Write a tar in which only names that start with `programs` stay executable.
-
-    Some file systems mark every file as executable.
-    """
+def write(path: Path, members: Members, tar_format: int) -> None:
+    """Write a tar in which only scripts are executable, since some file systems mark every file so."""
     with tarfile.TarFile(path, "w", format=tar_format, encoding="utf-8") as tar:
         for name, source in members.items():
             data, header = content(source), tarfile.TarInfo(name)
             header.size = len(data)
-            if programs and name.startswith(programs) and isinstance(source, Path) and os.access(source, os.X_OK):
+            if data.startswith(b"#!"):
                 header.mode = 0o755
             tar.addfile(header, io.BytesIO(data))
 

@@ -4,42 +4,52 @@ import hashlib
 import json
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import soundfile
 
-from agent.challenge.submission import archive, listing, software
+from agent.challenge.submission import afresh, archive, listing, software
 from agent.challenge.submission.findings import Findings
-from agent.challenge.submission.items import CheckedItems
-from agent.challenge.submission.weights import Used
-from agent.runs.record import RunMeta
+from agent.challenge.submission.rules import Checked
+from agent.resources import shipped
+from agent.runs import journal
 from agent.trace import audio, reader
 from tools.audio.clip import Clip
 from tools.media.writing import write_float
 
 PACKAGES = ("agent", "tools")
-PROJECT = ("configs", "prompts", "scripts", "docs", "examples", "pyproject.toml", "README.md", "LICENSE", "Dockerfile")
+PROJECT = (
+    "configs",
+    "prompts",
+    "scripts",
+    "docs",
+    "examples",
+    "pyproject.toml",
+    "README.md",
+    "LICENSE",
+    "Dockerfile",
+    ".dockerignore",
+)
 # This lists what to include rather than what to leave out, since a file of keys may have any name.
 CODE_SUFFIXES = {".py", ".toml", ".md", ".css", ".svg", ".html", ".js", ".png", ".wav", ".flac", ".jsonl"}
 PRIVATE = re.compile(r"^\.|\.(?:env|pem|key|p12|pfx)$|^(?:secrets?|credentials?|tokens?)(?:\.(?!py$)|$)", re.IGNORECASE)
 
 
-def members(
-    root: Path, paths: dict[str, str], run: RunMeta, models: Sequence[Used], work: CheckedItems, findings: Findings
-) -> dict[str, archive.Source]:
-    """Return the bundle's files, without evaluation/ or report.html, which quotes the rubrics once a run is scored."""
-    files = [root / "run_meta.json", root / listing.NAME, *(root / path for path in paths.values())]
-    files += _walk(root, ["servers", *(f"items/{item_id}" for item_id in paths)])
-    packed: dict[str, archive.Source] = {"README.md": Path(__file__).with_name("bundle.md")}
-    packed |= _records(run, models, work)
+def members(root: Path, checked: Checked, findings: Findings) -> dict[str, archive.Source]:
+    """Return the bundle's files, without evaluation/ or the report, which quotes the rubrics once a run is scored."""
+    paths, here = checked.paths, Path(__file__).parent
+    files = [root / name for name in ("run_meta.json", journal.NAME, listing.NAME, *paths.values())]
+    files += (path for path in _walk(root, ["servers", *(f"items/{each}" for each in paths)]) if path.suffix != ".js")
+    packed: dict[str, archive.Source] = {"README.md": here / "bundle.md", "rerun.sh": here / "rerun.sh"}
+    packed |= _records(checked) | afresh.files(root, checked)
     for file in files:
         if archive.linked(file, root):
             findings.refuse("links are not allowed", file.relative_to(root).as_posix())
         elif file.is_file() and not file.match(f"*{audio.NEW}.*"):
             name, source = _whole(file, findings)
             packed[f"run/{file.with_name(name).relative_to(root).as_posix()}"] = source
-    return packed | {f"code/{file.relative_to(software.ROOT).as_posix()}": file for file in _code()}
+    return packed | {f"code/{name}": file for name, file in code().items()}
 
 
 def checksums(packed: archive.Members) -> bytes:
@@ -74,10 +84,11 @@ def _wav(clip: Clip) -> bytes:
         return path.read_bytes()
 
 
-def _records(run: RunMeta, models: Sequence[Used], work: CheckedItems) -> dict[str, bytes]:
+def _records(checked: Checked) -> dict[str, bytes]:
+    run, models, work = checked.run, checked.models, checked.work
+    seeds = {item_id: began.seed for item_id, began in work.began.items()}
     items = [
-        {"id": each.id, "status": each.status, "seed": work.seeds.get(each.id), **dict(each.totals)}
-        for each in work.results
+        {"id": each.id, "status": each.status, "seed": seeds.get(each.id), **dict(each.totals)} for each in work.results
     ]
     sounds = [{"path": path, "source": source, "licence": licence} for path, source, licence in sorted(work.sounds)]
     records: dict[str, dict[str, object]] = {
@@ -89,14 +100,17 @@ def _records(run: RunMeta, models: Sequence[Used], work: CheckedItems) -> dict[s
     return written | {"packages.txt": pins.encode()}
 
 
-def _code() -> Iterator[Path]:
-    root = software.ROOT
-    for file in _walk(root, PACKAGES + PROJECT * software.CHECKOUT):
-        wanted = file.parent == root or file.suffix in CODE_SUFFIXES
-        if file.is_file() and not file.is_symlink() and (wanted or file.read_bytes().startswith(b"#!")):
-            yield file
-    if software.CHECKOUT and (root / ".dockerignore").is_file():
-        yield root / ".dockerignore"
+def code() -> dict[str, Path]:
+    """Return the project's files by their names in a checkout, from which an installed package has moved some."""
+    project, found = shipped("configs").parent, {}
+    for root, names in ((software.ROOT, PACKAGES), (project, PROJECT)):
+        for file in _walk(root, names):
+            is_moved = root != project and file.is_relative_to(project)
+            if file.is_symlink() or is_moved or not file.is_file():
+                continue
+            if file.parent == root or file.suffix in CODE_SUFFIXES or file.read_bytes().startswith(b"#!"):
+                found[file.relative_to(root).as_posix()] = file
+    return found
 
 
 def _walk(root: Path, names: Iterable[str]) -> Iterator[Path]:

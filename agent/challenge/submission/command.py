@@ -8,16 +8,17 @@ from pathlib import Path
 from agent.challenge.submission import (
     archive,
     bundle,
-    items,
     keys,
     listing,
+    official,
+    rules,
     software,
     system_description,
     upload,
     weights,
 )
 from agent.challenge.submission.findings import Findings, lines
-from agent.runs import manifest, record
+from agent.runs import record
 from agent.runs.folder import RunFolder
 from tools.errors import InputError
 from tools.storage import replacing, write_text
@@ -25,44 +26,35 @@ from tools.storage import replacing, write_text
 UPLOAD, BUNDLE, DRAFT = "submission.tar", "audit.tar", "system-description.draft.md"
 
 
-def submit(root: Path, out: Path, manifest_path: Path | None, declarations: Mapping[str, Path]) -> int:
+def submit(
+    root: Path, out: Path, manifest_path: Path | None, declarations: Mapping[str, Path], audio_root: Path | None = None
+) -> int:
     """Check and pack a run, and return the exit status, which is 1 if the run is refused."""
     folder, findings = RunFolder(root), Findings()
     record.read(root)  # Read before locking, since the lock would create a folder of any name.
+    declared = {role: weights.declared(path) for role, path in declarations.items()}
+    listed = official.read(manifest_path, audio_root) if manifest_path else None
     with folder.locked():
-        run = record.read(root)
-        models = weights.check(run, declarations, findings)
-        paths = upload.check_folder(root, _expected(run, manifest_path), findings)
-        work = items.check(folder, paths, run, findings)
-        software.check(run, findings)
-        draft = system_description.draft(run, models, work, lines(findings.warnings))
-        packed = bundle.members(root, paths, run, models, work, findings) | {DRAFT: draft.encode()}
+        checked = rules.check(folder, run := record.read(root), listed, declared, findings)
+        paths = checked.paths
+        software.check(run, checked.work, findings)
+        draft = system_description.draft(checked, lines(findings.warnings))
+        packed = bundle.members(root, checked, findings) | {DRAFT: draft.encode()}
         keys.check(run.config, packed, findings)  # the bundle holds all that the other two files do
         if not findings.faults:
             _write_upload(root, paths, out / UPLOAD)
             with replacing(out / BUNDLE) as path:
                 packed["SHA256SUMS"] = bundle.checksums(packed)
                 inside = {f"audit/{name}": source for name, source in packed.items()}
-                archive.write(path, inside, tarfile.PAX_FORMAT, programs="audit/code/scripts/")
+                archive.write(path, inside, tarfile.PAX_FORMAT)
             write_text(out / DRAFT, draft)
-    for kind, found in (("warning", findings.warnings), ("fault", findings.faults)):
-        for line in lines(found):
-            print(f"{kind}: {line}", file=sys.stderr)
+    findings.show()
     if findings.faults:
         stale = f" What is in {out} is from an earlier call." if (out / UPLOAD).exists() else ""
         print(f"Refused, and nothing was written.{stale}", file=sys.stderr)
         return 1
     print(f"Upload ({len(paths)} items): {out / UPLOAD}\nAudit bundle: {out / BUNDLE}\nTo finish: {out / DRAFT}")
     return 0
-
-
-def _expected(run: record.RunMeta, path: Path | None) -> list[str] | None:
-    if not path:
-        return run.manifest.ids if run.manifest else None
-    listed, faults = manifest.read(path)
-    if faults:  # a line that cannot be read may hold an id that is missing
-        raise InputError("\n".join(faults))
-    return [item.id for item in listed]
 
 
 def _write_upload(root: Path, paths: Mapping[str, str], target: Path) -> None:

@@ -1,5 +1,6 @@
 """Gather what is wrong with a submission, so that all of it is reported at once."""
 
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -18,6 +19,11 @@ class Findings:
 
     def warn(self, message: str, *subjects: str) -> None:
         self.warnings.setdefault(message, []).extend(subjects)
+
+    def show(self) -> None:
+        for kind, found in (("warning", self.warnings), ("fault", self.faults)):
+            for line in lines(found):
+                print(f"{kind}: {line if line.isprintable() else repr(line)}", file=sys.stderr)
 
 
 def lines(found: dict[str, list[str]]) -> list[str]:

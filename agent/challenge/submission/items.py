@@ -1,6 +1,6 @@
 """Check that each item's result and trace show the agent's own work, with declared models and credited sounds."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from agent.challenge.submission.findings import Findings
 from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.record import RunMeta
 from agent.trace import reader
+from agent.trace.events import InputRead, ItemBegan
 from tools.errors import InputError
 from tools.events import Chosen
 from tools.media import reading
@@ -22,7 +23,9 @@ from tools.media.sound_library import SUFFIXES
 @dataclass
 class CheckedItems:
     results: list[ItemResult] = field(default_factory=list)
-    seeds: dict[str, int] = field(default_factory=dict)
+    began: dict[str, ItemBegan] = field(default_factory=dict)
+    inputs: dict[str, list[InputRead]] = field(default_factory=lambda: defaultdict(list))
+    exported: dict[str, str | None] = field(default_factory=dict)  # the hash of each output, as its trace has it
     tools: Counter[str] = field(default_factory=Counter)
     sounds: set[tuple[str, str, str]] = field(default_factory=set)  # path, source and licence
 
@@ -46,10 +49,10 @@ def check(folder: RunFolder, ids: Iterable[str], run: RunMeta, findings: Finding
                 last = event["event"]
             if last != "item_ended":
                 findings.refuse("the trace stops before the item's end", item_id)
-            elif item_id not in work.seeds and event["status"] != "failed":  # a process may die before it begins
+            elif item_id not in work.began and event["status"] != "failed":  # a process may die before it begins
                 findings.refuse("the trace does not say who began the item", item_id)
             elif _retouched(folder, item_id, event.get("exported")):
-                findings.refuse("the output is not the one that the agent wrote. Run these again with --id", item_id)
+                findings.refuse("the output is not the one that the agent wrote", item_id)
         except (OSError, ValueError, LookupError, TypeError):
             findings.refuse("trace.jsonl is missing or damaged", item_id)
     return work
@@ -60,13 +63,19 @@ def _check_event(
 ) -> None:
     match event["event"]:
         case "item_began":
-            work.seeds[item_id] = event["seed"]
-            _check_author(item_id, event.get("author", "agent"), findings)
+            work.began[item_id] = ItemBegan.model_validate(event)
+            _check_author(item_id, work.began[item_id].author, findings)
+        case "input_read":
+            work.inputs[item_id].append(InputRead.model_validate(event))
+        case "item_ended":
+            work.exported[item_id] = event.get("exported")
         case "model_call" if event["model"] not in models:
             model = f"{event['model']} as the {event['role']}"
-            findings.refuse(f"made with {model}, which run_meta.json does not list. Run these again with --id", item_id)
+            findings.refuse(f"made with {model}, which run_meta.json does not list", item_id)
         case "plan_given":
             findings.refuse("its trace holds a plan that the planner did not make", item_id)
+        case "tool_call" if event.get("restored"):
+            findings.refuse("its trace holds a step from other work", item_id)
         case "tool_call":
             work.tools[event["step"]["tool"]] += 1
         case "chosen":

@@ -24,7 +24,7 @@ def read(data: bytes, expected: Collection[str] | None, findings: Findings) -> d
     if text.startswith("\ufeff"):
         findings.refuse(f"{NAME} starts with a byte order mark")
     paths: dict[str, str] = {}
-    for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
+    for number, line in enumerate(text.removeprefix("\ufeff").split("\n"), 1):
         if not line.strip():
             continue
         if not (row := _row(line)):

@@ -6,12 +6,12 @@ from importlib import metadata
 from pathlib import Path
 
 from agent.challenge.submission.findings import Findings
-from agent.resources import shipped
+from agent.challenge.submission.items import CheckedItems
+from agent.runs import provenance
 from agent.runs import software as here
 from agent.runs.record import RunMeta
 
 ROOT = Path(__file__).parents[3]
-CHECKOUT = shipped("configs").parent == ROOT
 
 
 @cache
@@ -21,13 +21,14 @@ def packages() -> dict[str, str]:
     return dict(sorted((each["Name"].lower().replace("_", "-"), each["Version"]) for each in found if "Name" in each))
 
 
-def check(run: RunMeta, findings: Findings) -> None:
-    if not CHECKOUT:
-        findings.warn("this is an installed package, so the bundle has no scripts or Dockerfile. Use a checkout")
-    elif (own := here.commit()) != run.commit:
-        findings.warn(f"the run was made at commit {run.commit}, but the bundle holds the code that is here: {own}")
-    elif own and own.endswith("-dirty"):
-        findings.warn("the checkout has uncommitted changes, so the bundle's code may not be what ran")
+def check(run: RunMeta, work: CheckedItems, findings: Findings) -> None:
+    if any(provenance.differences(each.made_with, {provenance.CODE: provenance.code()}) for each in work.results):
+        findings.warn(
+            f"the run was made with other code (commit {run.commit}) than the bundle holds, so an audit may fail. "
+            "Pack it with the code that made it"
+        )
+    elif not run.commit or run.commit.endswith("-dirty"):
+        findings.warn("the code is not that of any commit. The bundle holds it as it ran")
     prompts = here.prompts()
     if changed := [name for name, own in run.prompts.items() if prompts.get(name) != own]:
         findings.warn("prompts that changed since the run", *changed)

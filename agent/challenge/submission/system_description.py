@@ -8,19 +8,23 @@ from string import Template
 
 from agent.budget import Totals
 from agent.challenge.submission.items import CheckedItems
+from agent.challenge.submission.rules import Checked
+from agent.challenge.submission.tries import Story
 from agent.challenge.submission.weights import Used
 from agent.runs.record import RunMeta
 
 Row = Sequence[object]
 
 
-def draft(run: RunMeta, models: Sequence[Used], work: CheckedItems, warnings: Iterable[str]) -> str:
+def draft(checked: Checked, warnings: Iterable[str]) -> str:
+    run, models, work, story = checked.run, checked.models, checked.work, checked.story
     weights = [(m.role, m.id, m.revision, m.licence, m.released, m.evidence, m.link) for m in models]
     return Template(Path(__file__).with_suffix(".md").read_text("utf-8")).substitute(
         models=_table(("Role", "Model", "Revision", "Licence", "Released", "Evidence", "Weights"), weights),
         remarks="\n".join(f"- {remark}" for remark in _remarks(run, models)),
         sounds=_table(("Sound", "Source", "Licence"), sorted(work.sounds)),
-        settings=_table(("Setting", "Value"), list(_settings(run))),
+        settings=_table(("Setting", "Value"), [*_settings(run), ("Hardware", "; ".join(story.hardware) or None)]),
+        history="\n".join(f"- {line}" for line in _history(story)) or "The run kept no history.",
         totals=_table(("Measure", "Value"), list(_totals(work))),
         tools=_table(("Tool", "Calls"), work.tools.most_common()),
         warnings="\n".join(f"- {warning}" for warning in warnings) or "Nothing.",
@@ -36,6 +40,15 @@ def _remarks(run: RunMeta, models: Sequence[Used]) -> Iterator[str]:
             yield f"The run had no {name.replace('_', ' ')}."
         elif role.adapter and not role.models:
             yield f"The {name.replace('_', ' ')} (`{role.adapter}`) lists no weights."
+        if role.unseeded:
+            yield f"The {name.replace('_', ' ')} takes no seed, so its audio differs from run to run."
+
+
+def _history(story: Story) -> Iterator[str]:
+    for number, command in enumerate(story.commands):
+        yield f"{command.time:%Y-%m-%d %H:%M} UTC: {'resumed' if number else 'began'} with {command.items} items."
+    for item_id, tries in story.retried.items():
+        yield f"`{item_id}` took {tries} tries, since it failed, was cut short or lost its output."
 
 
 def _settings(run: RunMeta) -> Iterator[Row]:
@@ -53,7 +66,9 @@ def _settings(run: RunMeta) -> Iterator[Row]:
 def _totals(work: CheckedItems) -> Iterator[Row]:
     statuses = Counter(result.status for result in work.results)
     yield "Items", f"{len(work.results)}: " + ", ".join(f"{count} {name}" for name, count in statuses.most_common())
-    yield "Seconds of the slowest item", round(max((result.seconds for result in work.results), default=0), 1)
+    whole_s = [result.seconds + result.totals.saved_seconds for result in work.results]
+    yield "Seconds, with each cached reply at the time that it first took", f"{sum(whole_s):,.1f}"
+    yield "Such seconds of the slowest item", round(max(whole_s, default=0), 1)
     for name, value in sum((result.totals for result in work.results), Totals()):
         yield f"Total {name.replace('_', ' ')}", f"{round(value, 1):,}"
 

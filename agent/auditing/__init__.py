@@ -1,0 +1,5 @@
+"""Check an entrant's bundle as an organizer would."""
+
+from agent import arithmetic
+
+arithmetic.pin()
