@@ -49,8 +49,6 @@ flags = ["--dtype", "float32", "--enforce-eager"]
 [planner.env]
 VLLM_CPU_KVCACHE_SPACE = "1"
 VLLM_CPU_OMP_THREADS_BIND = "nobind"
-VLLM_HOST_IP = "127.0.0.1"
-GLOO_SOCKET_IFNAME = "lo"
 {MODEL}"""
 OBSERVATION = Observation(("one", "two"), rounds([noise(0.1)] * 2, [step("reverse")]), all_tools())
 

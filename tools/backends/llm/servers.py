@@ -27,6 +27,8 @@ from tools.storage import cache_folder, digest, replacing
 Notify = Callable[[str], None]
 MOST_NAMES = 30
 VLLM_KEY = "VLLM_API_KEY"
+# Otherwise vLLM looks for the machine's outward address, and its processes listen for each other on that.
+VLLM_ON_LOOPBACK = {"VLLM_HOST_IP": HOST, "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
 
 
 class LanguageModel(Model):
@@ -128,7 +130,8 @@ def _vllm(server: Server, model: LanguageModel, log: Path, notify: Notify) -> It
     with ExitStack() as stack:
         token = stack.enter_context(tokens.issued(port, api_key(server.api_key_env) if has_own_key else ""))
         # vLLM compiles kernels with programs that pip puts beside its Python.
-        env = {"PATH": os.pathsep.join([str(Path(command[0]).parent), os.environ.get("PATH", "")])} | server.env
+        env = {"PATH": os.pathsep.join([str(Path(command[0]).parent), os.environ.get("PATH", "")])}
+        env |= VLLM_ON_LOOPBACK | server.env
         env |= sharing_our_code(stack, env) | {VLLM_KEY: token, tokens.VARIABLE: token}
         stack.enter_context(Service(model.id, command, port, log, env=env)).wait_until_ready(server.start_timeout_s)
         version = json.loads(request(port, "/version", timeout_s=60, token=token)[1]).get("version")
