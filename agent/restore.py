@@ -140,7 +140,8 @@ def _of_audio_alone(call: ToolCall, files: Files, again: StepRun, given: Take) -
     tool = all_tools().get(call.step.tool)
     erased = tuple(anchor for own in call.step.anchors.values() for anchor in own) if tool and tool.erases else ()
     return Product(
-        replace(take, erased=(*given.erased, *erased), hidden=(*given.hidden, *map(Hidden, erased))), call.footprint
+        replace(take, erased=(*given.erased, *erased), hidden=(*given.hidden, *(Hidden(each) for each in erased))),
+        call.footprint,
     )
 
 

@@ -5,10 +5,12 @@ import os
 import subprocess
 
 import pytest
+from fakes import placed
 from harness import command, save, without_backends, write_manifest
+from media import ffmpeg
 from signals import noise
 
-from agent import Editor
+from agent import Editor, replay
 from agent.runs import provenance
 from agent.runs.folder import RunFolder
 from tools.media.reading import read
@@ -134,3 +136,16 @@ def test_the_report_to_share_has_verified_results_and_nothing_of_the_originals(l
     assert sorted(path.name for path in shared.iterdir()) == ["done.wav", "index.html"]
     page = (shared / "index.html").read_text()
     assert 'src="done.wav"' in page and "reverse" in page and "Mirela" not in page and str(tmp_path) not in page
+
+
+def test_a_pause_is_where_every_track_of_the_file_is_quiet_in_a_run_and_its_replay(inside, tmp_path):
+    host, guest = (save(placed(noise(1), start_s, 7), tmp_path / f"{start_s}.wav") for start_s in (1, 5))
+    ffmpeg("-i", host, "-i", guest, "-map 0 -map 1 -c:a flac", tmp_path / "both.mka")
+    (tmp_path / "plan.json").write_text(json.dumps({"steps": [{"id": "s1", "tool": "remove_silence"}]}))
+    flags = ["--config", without_backends(tmp_path), "--output", "out.mka", "--output-dir", "run"]
+    assert inside("--audio", "both.mka", "--plan", "plan.json", *flags).returncode == 0
+    for track, source in enumerate((host, guest), 1):
+        output = read(tmp_path / "out.mka", track)
+        assert output.duration_s < 4
+        assert (output.samples**2).sum() == pytest.approx((read(source).samples ** 2).sum(), rel=0.02)
+    assert replay.main([str(tmp_path / "run"), "--workers", "1"]) == 0

@@ -11,12 +11,12 @@ from agent.runs.ledger import Ledger
 from agent.runs.manifest import Item, Outputs
 from agent.session import finished_item, subtitles
 from tools.errors import InputError, readable
-from tools.media import containers, cut_list, film, picture, writing
+from tools.media import cut_list, writing
 from tools.storage import digest
 
 # A folder's files are taken for recordings if they end in one of these, or in a suffix that can be written.
 _ONLY_READ = (
-    ".3gp .aac .ac3 .aifc .amr .ape .au .avi .bwf .caf .eac3 .flv .m2ts .mka .mp2 .mpeg .mpg .mts .mxf .oga .ogv "
+    ".3gp .aac .ac3 .aifc .amr .ape .au .avi .caf .eac3 .flv .m2ts .mp2 .mpeg .mpg .mts .mxf .ogv "
     ".ts .w64 .wma .wmv .wv"
 )
 RECORDINGS = {*writing.SUFFIXES, *_ONLY_READ.split()}
@@ -91,7 +91,7 @@ def one_by_one(recordings: Sequence[Path], folder: Path, request: Request, ledge
 
 
 def _outputs_in(folder: Path, path: Path, named: Path, request: Request, has_own_stem: bool) -> Outputs:
-    name = named.name if path.suffix.lower() in writing.SUFFIXES else named.name + _suffix_for(path)
+    name = named.name if path.suffix.lower() in writing.SUFFIXES else named.name + writing.suffix_for(path)
     stem = folder / (named.stem if has_own_stem else named.name)
     return Outputs(
         (folder / name).absolute() if request.instructions or request.has_plan else None,
@@ -103,7 +103,7 @@ def _outputs_in(folder: Path, path: Path, named: Path, request: Request, has_own
 def _outputs(request: Request, originals: Sequence[Path], copies: Sequence[Path]) -> Outputs:
     audio = request.output
     if not audio and request.wants_audio:
-        first, suffix = originals[0], _suffix_for(copies[0])
+        first, suffix = originals[0], writing.suffix_for(copies[0])
         suffix = first.suffix if first.suffix.lower() == suffix else suffix
         names = (first.with_name(f"{first.stem}.edited{f'-{n}' if n > 1 else ''}{suffix}") for n in count(1))
         audio = next(name for name in names if not name.exists())
@@ -111,16 +111,6 @@ def _outputs(request: Request, originals: Sequence[Path], copies: Sequence[Path]
     _check(outputs, [*originals, *copies])
     _refuse_repeats(outputs.paths)
     return outputs
-
-
-def _suffix_for(path: Path) -> str:
-    """Return the input's own suffix if that can be written, and otherwise one that loses nothing."""
-    suffix = path.suffix.lower()
-    if suffix in writing.SUFFIXES and suffix not in film.MUXERS:
-        return suffix
-    if picture.is_film(path):
-        return ".wav" if len(containers.parts(path)) > 1 else suffix if suffix in film.MUXERS else ".mkv"
-    return suffix if suffix in film.MUXERS else ".wav"
 
 
 def _beside(stem: Path, wanted: Sequence[Path], known: Sequence[str]) -> tuple[Path, ...]:

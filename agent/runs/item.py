@@ -176,7 +176,7 @@ def _refuse_early(outputs: Outputs, inputs: Inputs, context: Context) -> None:
     """Refuse what can be known not to work, before the edit is paid for."""
     if outputs.subtitles and not context.backends.has(TRANSCRIBER):
         raise InputError(subtitles.NO_TRANSCRIBER)
-    if outputs.audio and outputs.audio.suffix.lower() in film.MUXERS:
+    if outputs.audio and outputs.audio.suffix.lower() in film.WITH_PICTURE:
         for source in inputs.sources.values():
             picture.check(source)
 

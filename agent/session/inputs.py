@@ -37,7 +37,7 @@ class Inputs:
         """Return the context with what the tools must know of the files, besides their samples."""
         if not self.sources:
             return context
-        return replace(context, layout=self.sources["audio1"].layout)  # TRACKS
+        return replace(context, layout=self.sources["audio1"].layout, other_tracks=self._other_tracks)
 
     def _other_tracks(self, name: str) -> Iterator[Clip]:
         source = self.sources[name]

@@ -282,7 +282,8 @@ class Session:
     def write_subtitles(self, path: Path) -> list[str]:
         """Write the words and return notes. The output is heard afresh, since an edit may have changed what is said."""
         writing.check_output(path, self.files.protected, subtitles.SUFFIXES)
-        notes = subtitles.write(self.renderer.context.scene(self.outcome.rendering.output.clip), path)
+        output = self.outcome.rendering.output
+        notes = subtitles.write(self.renderer.context.scene(output.clip), path, output)
         privacy.protect_files([path], self.files.protected)
         return notes
 
@@ -290,7 +291,9 @@ class Session:
         files = self.files
         writing.check_output(path, files.protected, cut_list.SUFFIXES)
         originals = dict(zip(files.sources, files.originals, strict=True))
-        return cut_list.write(self.outcome.rendering.output, path, files.sources, originals)
+        notes = cut_list.write(self.outcome.rendering.output, path, files.sources, originals)
+        privacy.protect_files([path], files.protected)
+        return notes
 
     def _left_out(self) -> str | None:
         """Say which of several inputs the output was not made from."""
