@@ -17,7 +17,7 @@ from tools.backends.client import Backends
 from tools.backends.models import Model, local_stamp, stored_identity
 from tools.backends.reply_cache import ReplyCache
 from tools.backends.service import healthy, request
-from tools.backends.workers.launch import Binding, launch
+from tools.backends.workers.launch import Binding, anchor_adapters, launch
 from tools.errors import BackendError
 
 GAIN = Binding(adapter="adapters:Gain", options={"factor": 0.5}, timeout_s=1)
@@ -37,6 +37,7 @@ def test_audio_travels_exactly_and_replies_are_traced_and_cached(start, tmp_path
     assert np.array_equal(first["clips"][0].samples, clip.samples / 2)
     assert first["pid"] != os.getpid()
     assert [event.cached for event in events] == [False, True]
+    assert events[0].original_seconds is None and 0 < events[1].original_seconds <= events[0].seconds
     assert events[1].request["arguments"] == {"clip": {"sha256": clip.sha256}}
     assert events[1].reply["clips"] == [{"sha256": second["clips"][0].sha256}]
     assert backends.workers["gain"].languages == ["en"]
@@ -96,6 +97,21 @@ def test_a_worker_that_fails_costs_one_call(start, how, message):
     with pytest.raises(BackendError, match=message):
         backends.call("gain", "misbehave", how=how)
     assert backends.call("gain", "apply", clip=noise())["clips"][0].frames == 32000
+
+
+def test_an_adapter_loads_from_a_file_beside_its_config_and_may_say_that_it_is_unseeded(start, tmp_path):
+    (folder := tmp_path / "my: adapters").mkdir()
+    (folder / "answers.py").write_text("ANSWER = 42")
+    (folder / "numpy.py").write_text(
+        "import answers, numpy\nfrom tools.backends.worker import Backend\n"
+        "class Own(Backend):\n    unseeded = True\n    def ask(self): return numpy.int64(answers.ANSWER)\n"
+    )
+    table = {"own": [{"adapter": "my: adapters/numpy.py:Own"}, {"adapter": "adapters:Gain"}, {}, 3], "bad": 3}
+    anchor_adapters(table, tmp_path)
+    own, shipped = (start(Binding(**each))[0] for each in table["own"][:2])
+    assert Backends(own).call("gain", "ask") == 42
+    assert own["gain"].model_dump()["unseeded"] and "unseeded" not in shipped["gain"].model_dump()
+    assert "gone.py" in start(Binding(adapter=f"{tmp_path}/gone.py:Own"))[1]["gain"]
 
 
 def test_the_second_choice_is_used_with_a_notice(start):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class Event(BaseModel):
@@ -22,6 +22,8 @@ class ModelCall(Event):
     error: str | None = None
     cached: bool = False
     seconds: float
+    # A cached reply took this long when the model gave it.
+    original_seconds: float | None = Field(default=None, exclude_if=lambda seconds: seconds is None)
 
 
 class Captioned(Event):

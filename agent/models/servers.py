@@ -93,5 +93,6 @@ class Servers:
 def _served(endpoint: Endpoint) -> dict[str, Any]:
     weights = endpoint.model.model_dump(mode="json") if endpoint.model else {"id": endpoint.name}
     dialect = {} if endpoint.dialect == Dialect() else {"dialect": asdict(endpoint.dialect)}
+    unseeded = {"unseeded": True} if "seed" in endpoint.dialect.refused else {}
     build = {"build": endpoint.build} if endpoint.build else {}
-    return weights | {"base_url": public_url(endpoint.base_url)} | build | dialect
+    return weights | {"base_url": public_url(endpoint.base_url)} | build | dialect | unseeded

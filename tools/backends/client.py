@@ -39,6 +39,7 @@ class Worker(BaseModel):
     code: str = ""
     timeout_s: float = 600
     commits: dict[str, str] = {}  # the git commits of packages that were installed from a repository
+    unseeded: bool = Field(False, exclude_if=lambda unseeded: not unseeded)
     local_weights: str = Field("", exclude_if=lambda stamp: not stamp)  # See `models.local_stamp`.
     binding: str = ""  # a digest of the binding that started it
 
@@ -102,7 +103,8 @@ class Backends:
         reply = wire.decode(data)
         if mix := self._separated_mix(capability, method, arguments):
             reply = compact_stems.compacted(reply, mix)
-        record(reply=wire.plain(reply, lambda clip: {"sha256": self.keep(clip)}), cached=cached)
+        plain = wire.plain(reply, lambda clip: {"sha256": self.keep(clip)})
+        record(reply=plain, cached=cached, original_seconds=self.cache.original_seconds(key) if cached else None)
         return compact_stems.restored(reply, mix) if mix else reply
 
     def _separated_mix(self, capability: str, method: str, arguments: Mapping[str, Any]) -> Clip | None:

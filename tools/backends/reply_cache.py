@@ -1,6 +1,8 @@
 """Cache model replies on disk, keyed by everything that went into them."""
 
 import hashlib
+import struct
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,7 +10,7 @@ from pathlib import Path
 
 from tools.storage import is_disk_full, replacing
 
-CHECKSUM_BYTES = 32  # An entry is the SHA-256 of the reply, and then the reply.
+_HEADER = struct.Struct("<d32s")  # An entry begins with the seconds that its reply took, and a SHA-256 of both.
 
 
 @dataclass(frozen=True)
@@ -20,21 +22,37 @@ class ReplyCache:
         if self.folder is None or key is None:
             return ask(), False
         path = self.folder / key[:2] / key
-        with suppress(OSError, ValueError):  # An entry that is missing, unreadable or damaged in any way is a miss.
+        with suppress(
+            OSError, ValueError, struct.error
+        ):  # An entry that is missing, unreadable or damaged in any way is a miss.
             return _checked(path.read_bytes()), True
-        reply = ask()
+        started, reply = time.monotonic(), ask()
+        seconds = time.monotonic() - started
         try:
             with replacing(path) as draft, draft.open("wb") as file:
-                file.writelines([hashlib.sha256(reply).digest(), reply])
+                file.writelines([_HEADER.pack(seconds, _checksum(seconds, reply)), reply])
         except OSError as error:
             if is_disk_full(error):
                 raise
         return reply, False
 
+    def original_seconds(self, key: str | None) -> float | None:
+        """Return how long the model took over a reply that `get_or_ask` has just found in the cache."""
+        if self.folder and key:
+            with suppress(OSError, struct.error), (self.folder / key[:2] / key).open("rb") as file:
+                return float(_HEADER.unpack(file.read(_HEADER.size))[0])
+        return None
+
+
+def _checksum(seconds: float, reply: bytes) -> bytes:
+    checksum = hashlib.sha256(seconds.hex().encode())
+    checksum.update(reply)
+    return checksum.digest()
+
 
 def _checked(entry: bytes) -> bytes:
     """Return the entry's reply, or raise if it is damaged."""
-    checksum, reply = entry[:CHECKSUM_BYTES], entry[CHECKSUM_BYTES:]
-    if hashlib.sha256(reply).digest() != checksum:
+    (seconds, checksum), reply = _HEADER.unpack_from(entry), entry[_HEADER.size :]
+    if _checksum(seconds, reply) != checksum:
         raise ValueError("the checksum differs")
     return reply

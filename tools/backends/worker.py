@@ -46,6 +46,8 @@ class Backend:
     bundled: ClassVar[tuple[Callable[[], object], ...]] = ()  # Each fetches weights that no config names.
     languages: ClassVar[tuple[str, ...]] = ()  # ISO 639-1; empty for any
     modes: ClassVar[tuple[str, ...]] = ()
+    # Python, NumPy and torch are seeded before each call. Set this if the model draws from anything else.
+    unseeded: ClassVar[bool] = False
 
     @classmethod
     def spoken_languages(cls, options: dict[str, Any]) -> tuple[str, ...]:
@@ -53,13 +55,27 @@ class Backend:
         return cls.languages
 
 
+def load_adapter(adapter: str) -> tuple[str, Any]:
+    """Import `module:Class` or `file.py:Class`, and return the module's name and the class."""
+    module, _, name = adapter.rpartition(":")
+    if module.endswith(".py"):
+        file = Path(module).expanduser().absolute()
+        # Its own name may be a package's, as whisper.py is. For the same reason its neighbours come last in the path.
+        module = f"adapter_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"
+        sys.path.append(str(file.parent))
+        spec = importlib.util.spec_from_file_location(module, file)
+        assert spec and spec.loader
+        sys.modules[module] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[module])
+    return module, getattr(importlib.import_module(module), name)
+
+
 class Host:
     def __init__(
         self, adapter: str, folders: list[str], options: dict[str, Any], timeout_s: float, slot: str | None = None,
         peak_file: str | None = None,
     ) -> None:  # fmt: skip
-        module, _, name = adapter.partition(":")
-        self.adapter = getattr(importlib.import_module(module), name)
+        module, self.adapter = load_adapter(adapter)
         if missing := [package for package in self.adapter.packages if not importlib.util.find_spec(package)]:
             sys.exit(f"not installed: {', '.join(missing)}. Run scripts/setup, or see docs/troubleshooting.md")
         try:
@@ -106,6 +122,7 @@ class Host:
         return {
             "languages": self.adapter.spoken_languages(self.options),
             "modes": self.adapter.modes,
+            "unseeded": getattr(self.adapter, "unseeded", False),
             "packages": {name: metadata.version(name) for name in names},
             "commits": {name: each["vcs_info"]["commit_id"] for name, each in origins.items() if "vcs_info" in each},
             "code": self.code,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tools.audio.clip import Clip
-from tools.backends.adapters.common import onnx_session
+from tools.backends.adapters.seeded_onnx import SeededSession
 from tools.backends.capabilities import Speaker
 from tools.backends.worker import Backend
 
@@ -15,7 +15,7 @@ SENTENCE_GAP_S = 0.25
 
 
 class Piper(Backend, Speaker):
-    packages = ("piper", "onnxruntime")
+    packages = ("piper", "onnx", "onnxruntime")
 
     def __init__(self, folder: Path, voices: dict[str, dict[str, str]]) -> None:
         """`voices` names a model file for each language, and within it for "man" and "woman"."""
@@ -35,7 +35,7 @@ class Piper(Backend, Speaker):
         text = text.replace("[", " ").replace("]", " ")  # Piper reads what stands in brackets as phonemes
 
         def said(length_scale: float) -> Clip:
-            # Piper takes no seed, so the first candidate is drawn without noise: it is the same on every run.
+            # The first candidate is the voice at its steadiest. The others differ by the noise that the seed gives.
             steady = {"noise_scale": 0, "noise_w_scale": 0} if candidate == 0 else {}
             chunks = model.synthesize(text, SynthesisConfig(length_scale=length_scale, **steady))
             gap = round(SENTENCE_GAP_S * model.config.sample_rate)
@@ -54,5 +54,5 @@ class Piper(Backend, Speaker):
 
         if file not in self._loaded:
             settings = PiperConfig.from_dict(json.loads((self._folder / f"{file}.json").read_bytes()))
-            self._loaded[file] = PiperVoice(onnx_session(self._folder / file), settings)
+            self._loaded[file] = PiperVoice(SeededSession(self._folder / file), settings)
         return self._loaded[file]

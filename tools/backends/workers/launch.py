@@ -1,6 +1,5 @@
 """Start a worker for each capability that a config binds. Those whose bindings are equal share one."""
 
-import importlib
 import importlib.util
 import json
 import sys
@@ -15,7 +14,7 @@ from tools.backends import missing_models, progress, telemetry, tokens
 from tools.backends.client import Backends, Worker
 from tools.backends.models import Model, Settings, fetch, is_here, local_stamp, resolved
 from tools.backends.service import Service, free_port, request, sharing_our_code
-from tools.backends.worker import LOAD, SETTINGS_VARIABLE
+from tools.backends.worker import LOAD, SETTINGS_VARIABLE, load_adapter
 from tools.backends.workers.environments import Environment, ensure
 from tools.errors import BackendError
 from tools.storage import cache_folder, digest, temporary_folder, write_text
@@ -25,7 +24,7 @@ EXTRAS = {"demucs": "torch", "torch": "torch", "transformers": "torch", "diffuse
 
 
 class Binding(Settings):
-    adapter: str  # module:Class
+    adapter: str  # module:Class, or file.py:Class
     models: list[Model] = []
     bundled: list[Model] = []  # weights that come inside its packages, for the record
     options: dict[str, Any] = {}
@@ -46,15 +45,23 @@ class Binding(Settings):
         if self.python or self.environment or "PYTHONPATH" in self.env or all(map(is_here, self.models)):
             return
         telemetry.switch_off()
-        module, _, name = self.adapter.partition(":")
         try:
-            packages = getattr(importlib.import_module(module), name).packages
+            packages = load_adapter(self.adapter)[1].packages
         except Exception as error:  # An adapter may be anybody's code.
             raise BackendError(f"{self.adapter} could not be imported ({type(error).__name__}: {error})") from error
         if missing := [package for package in packages if not importlib.util.find_spec(package)]:
             extra = min((EXTRAS[package] for package in missing if package in EXTRAS), default="")
             remedy = f'. Run `scripts/setup {extra}`, or `pip install ".[{extra}]"`' if extra else ""
             raise BackendError(f"{missing_models.NOT_INSTALLED}{', '.join(missing)}{remedy}")
+
+
+def anchor_adapters(backends: object, folder: Path) -> None:
+    """Resolve the adapters' files in a config's `backends` table from its folder. The table is not yet validated."""
+    for choices in backends.values() if isinstance(backends, dict) else ():
+        for binding in choices if isinstance(choices, list) else ():
+            file, _, name = str(isinstance(binding, dict) and binding.get("adapter")).rpartition(":")
+            if file.endswith(".py"):
+                binding["adapter"] = f"{(folder / Path(file).expanduser()).resolve()}:{name}"
 
 
 def launch(
