@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from agent import chosen_planner
 from tools.errors import AgentError
 
 if TYPE_CHECKING:
@@ -69,8 +70,10 @@ def settings(args: argparse.Namespace) -> dict[str, Any]:
 def load_config(args: argparse.Namespace, one_file: bool = False) -> "Config":
     from agent import config
 
-    loaded, why = config.load(args.config, settings(args), one_file)
+    loaded, why = config.load(args.config, given := chosen_planner.added(args.config, settings(args)), one_file)
     print(f"Config: {loaded.name}" + (f", since {why}" if why else "") + ".", file=sys.stderr)
+    if given != settings(args):
+        print(f"Planner: {loaded.planner.model_name}, as chosen with `use`.", file=sys.stderr)
     return loaded
 
 

@@ -14,6 +14,7 @@ COMMANDS = {
     "mmae": "go from nothing to a score on MMAE",
     "submit": "check a run, and pack it for the challenge",
     "audit": "check a packed run, as an organizer would",
+    "use": "choose a planner behind an address, once",
     "doctor": "say which models work on this machine",
     "serve": "keep the models running between runs",
     "edit": "open the editor in a browser",

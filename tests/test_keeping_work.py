@@ -161,13 +161,13 @@ def test_an_assistants_edits_outlive_its_server_until_they_are_exported(editor, 
         return calls, calls.open(["a.wav"], **arguments)["so_far"]["seconds"]
 
     calls, _ = opened()
-    calls.by_name["cut"].run(target={"first_s": 0.25})
+    calls.apply("cut", '{"target": {"first_s": 0.25}}')
     calls._unexported.release()
     calls, seconds = opened()
     assert seconds == 0.75
     calls.export("b.wav")
     assert calls.open(["a.wav"])["so_far"]["seconds"] == 1
-    calls.by_name["cut"].run(target={"first_s": 0.25})
+    calls.apply("cut", '{"target": {"first_s": 0.25}}')
     assert calls.open(["a.wav"], afresh=True)["so_far"]["seconds"] == 1
 
 

@@ -1,8 +1,11 @@
 """The MCP server, through the official SDK's client."""
 
 import asyncio
+import json
 import os
 import sys
+import threading
+from unittest.mock import patch
 
 import jsonschema
 import pytest
@@ -13,7 +16,9 @@ from signals import db, noise
 
 from agent.assistant.calls import Calls
 from agent.assistant.folders import Folders
+from agent.assistant.jobs import Jobs
 from agent.assistant.server import server
+from agent.models.servers import Servers
 from tools.media.reading import read
 from tools.registry import offered
 
@@ -28,7 +33,8 @@ def allowed(tmp_path):
 def in_process(llm, tmp_path, allowed, monkeypatch):
     hear_tones(monkeypatch)
     with scripted_editor(llm, tmp_path) as editor:
-        yield server(Calls(editor, Folders([allowed]), SPEECH.adapters, tmp_path / "work"))
+        calls = Calls(editor, Folders([allowed]), SPEECH.adapters, tmp_path / "work")
+        yield server(calls, Jobs(calls))
 
 
 async def call(client, tool, /, **arguments):
@@ -59,18 +65,17 @@ def test_an_assistant_edits_over_stdio(llm, tmp_path, allowed):
 
     async def job():
         async with Client(command) as client:
-            tools = {tool.name: tool for tool in (await client.list_tools()).tools}
-            assert set(offered([])) < set(tools) and "replace_words" not in tools
-            for name, tool in offered([]).items():
-                jsonschema.validate(next(iter(tool.examples.values())), tools[name].input_schema)
+            assert set((await call(client, "tools"))["edits"]) == set(offered([]))
+            described = await call(client, "tools", name="cut")
+            jsonschema.validate(next(iter(described["examples"].values())), described["arguments"])
             assert (await call(client, "open", paths=["in.wav"]))["inputs"]["audio1"]["seconds"] == 4
-            cut = await call(client, "cut", target={"first_s": 1})
+            cut = await call(client, "apply", tool="cut", arguments='{"target": {"first_s": 1}}')
             assert cut["status"] == "verified" and {check["passed"] for check in cut["checks"]} == {True}
             told = await client.call_tool("tell", {"instruction": "Down 6 dB"}, progress_callback=note)
             assert told.structured_content["status"] == "verified"
-            await call(client, "reverse")
+            await call(client, "apply", tool="reverse")
             assert len((await call(client, "undo"))["so_far"]["steps"]) == 2
-            assert (await call(client, "inspect_measure"))["answer"].startswith("3.00 s")
+            assert (await call(client, "inspect", name="measure"))["answer"].startswith("3.00 s")
             await call(client, "export", path="new/out.flac")
 
     asyncio.run(job())
@@ -86,8 +91,9 @@ def test_the_scene_names_what_a_tool_then_removes(in_process, allowed):
         async with Client(in_process) as client:
             await call(client, "open", paths=[str(allowed / "talk.wav")])
             assert "well um hello" in (await call(client, "scene"))["inputs"]["audio1"][0]
-            assert (await call(client, "inspect_find", target={"words": "um"}))["answer"].startswith("3 found")
-            await call(client, "remove", target={"words": "um"})
+            ums = {"target": {"words": "um"}}
+            assert (await call(client, "inspect", name="find", arguments=ums))["answer"].startswith("3 found")
+            await call(client, "apply", tool="remove", arguments=ums)
             await call(client, "export", path="talk.srt", kind="subtitles")
 
     asyncio.run(job())
@@ -110,7 +116,7 @@ def test_it_stays_in_its_folders_and_overwrites_no_input(in_process, tmp_path, a
             assert "cannot be read" in await refusal(client, "open", paths=["list.ffconcat"])
             for path in kept:
                 await call(client, "open", paths=[path.name])
-            await call(client, "reverse")
+            await call(client, "apply", tool="reverse")
             for path in ("../out.wav", "up/out.wav", "link.wav"):
                 assert "outside" in await refusal(client, "export", path=path, overwrite=True)
             for path in ("in.wav", "first.wav", "same.wav"):
@@ -118,9 +124,47 @@ def test_it_stays_in_its_folders_and_overwrites_no_input(in_process, tmp_path, a
             await call(client, "export", path="out.wav")
             assert "exists" in await refusal(client, "export", path="out.wav")
             await call(client, "export", path="out.wav", overwrite=True)
-            assert "db" in await refusal(client, "volume", change="louder", db=900)
-            assert "it lasts" in await refusal(client, "cut", target={"start_s": 99})
+            assert "db" in await refusal(client, "apply", tool="volume", arguments={"change": "louder", "db": 900})
+            assert "it lasts" in await refusal(client, "apply", tool="cut", arguments={"target": {"start_s": 99}})
+            assert "JSON" in await refusal(client, "apply", tool="cut", arguments="{first")
             assert "no tool" in await refusal(client, "sing")
 
     asyncio.run(job())
     assert all(path.read_bytes() == data for path, data in kept.items()) and not (tmp_path / "out.wav").exists()
+
+
+def test_the_list_of_tools_is_small_and_its_schemas_are_flat(in_process):
+    async def job():
+        async with Client(in_process) as client:
+            return (await client.list_tools()).tools
+
+    tools = asyncio.run(job())
+    assert sum(len(tool.model_dump_json(exclude_none=True)) for tool in tools) < 6000
+    for own in (own for tool in tools for own in tool.input_schema["properties"].values()):
+        assert own["type"] in ("string", "integer", "boolean") or own["items"] == {"type": "string"}
+        assert own.keys() <= {"type", "description", "enum", "items"}
+
+
+def test_a_slow_start_reports_progress_returns_in_time_and_can_be_cancelled(in_process, allowed, monkeypatch):
+    save(noise(), allowed / "in.wav")
+    may_start, start_all, news = threading.Event(), Servers.start_all, []
+    monkeypatch.setattr(Servers, "start_all", lambda servers: may_start.wait(60) and start_all(servers))
+
+    async def note(progress, total, message):
+        news.append(message)
+
+    async def job():
+        async with Client(in_process) as client:
+            await call(client, "open", paths=["in.wav"])
+            await call(client, "apply", tool="reverse")
+            with patch.multiple("agent.assistant.jobs", PATIENCE_S=0.3, PULSE_S=0):
+                told = await client.call_tool("tell", {"instruction": "Sing"}, progress_callback=note)
+            assert "tell is running" in news and await call(client, "tools")
+            await call(client, "cancel", job=(number := told.structured_content["job"]))
+            assert "cancelled" in await refusal(client, "wait", job=number)
+            assert (await call(client, "undo"))["undone"] and (await call(client, "redo"))["redone"]
+            may_start.set()
+            failed = await call(client, "tell", instruction="Sing")
+            assert failed["status"] == "failed" and "verified" not in json.dumps(failed)
+
+    asyncio.run(job())

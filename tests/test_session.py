@@ -176,6 +176,6 @@ def test_a_reopened_session_keeps_its_defaults_and_names_the_original_while_that
         warnings.simplefilter("ignore")  # A cut list cannot hold a change of volume.
         again = later.reopen(folder)
         assert again.status == "verified" and np.array_equal(again.samples, session.samples)
-        assert "/in.wav" in again.export_cut_list(listed).read_text()
+        assert '"in.wav"' in again.export_cut_list(listed).read_text()
         (tmp_path / "in.wav").unlink()
-        assert "/saved/input-audio1.wav" in later.reopen(folder).export_cut_list(listed).read_text()
+        assert "saved/input-audio1.wav" in later.reopen(folder).export_cut_list(listed).read_text()

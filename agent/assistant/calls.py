@@ -1,14 +1,13 @@
 """Define what an assistant can call. The docstrings of the methods are written for it."""
 
-import inspect
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass
-from functools import partial
+from inspect import getdoc
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter
 
 from agent.assistant.folders import Folders
 from agent.assistant.unexported import Unexported
@@ -18,13 +17,20 @@ from agent.session.results import Result
 from agent.session.session import OnProgress, Session
 from tools.errors import InputError, readable
 from tools.inspections import inspections
-from tools.registry import Tool, arguments_of, offered
+from tools.registry import ToolSpec, arguments_of, offered
 from tools.scene import outline
 from tools.storage import DRAFT, temporary_folder
 
 SCENE_WORDS = 1000
 Reply = dict[str, Any]
-Track = Annotated[str | None, Field(description="audio1, audio2 and so on; by default, the result so far")]
+Track = Annotated[str, Field(description="audio1, audio2 and so on; by default, the result so far")]
+# It is text, since some clients refuse an object whose keys are not listed. An object is taken as well.
+Arguments = Annotated[
+    str,
+    BeforeValidator(lambda given: given if isinstance(given, str) else json.dumps(given)),
+    Field(description='a JSON object, such as {"target": {"first_s": 2}}'),
+]
+_OBJECT = TypeAdapter(dict[str, Any])
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,8 @@ class Call:
     description: str
     arguments: type[BaseModel]
     run: Callable[..., Reply]
-    read_only: bool = False
+    read_only: bool
+    needs_session: bool
 
 
 class Calls:
@@ -43,15 +50,13 @@ class Calls:
         self._unexported: Unexported | None = None
         self._opened: Session | None = None
         self.on_progress: OnProgress | None = None
+        self._edits, self._inspections = offered(capabilities), inspections(capabilities)
         self.by_name: dict[str, Call] = {}
-        for method in (Calls.open, Calls.scene, Calls.tell, Calls.undo, Calls.redo, Calls.export):
-            described, own = inspect.getdoc(method) or "", getattr(self, method.__name__)
-            self.by_name[method.__name__] = Call(described, arguments_of(method), own, method is Calls.scene)
-        for name, inspection in inspections(capabilities).items():
-            arguments, run = _on_a_track(inspection.arguments), partial(self._inspect, name)
-            self.by_name[f"inspect_{name}"] = Call(inspection.doc, arguments, run, read_only=True)
-        for name, tool in offered(capabilities).items():
-            self.by_name[name] = Call(_described(tool), _on_a_track(tool.arguments), partial(self._apply, name))
+        for name in ("open", "scene", "tools", "inspect", "apply", "tell", "undo", "redo", "export"):
+            method, only_looks = getattr(Calls, name), name in ("scene", "tools", "inspect")
+            self.by_name[name] = Call(
+                getdoc(method) or "", arguments_of(method), getattr(self, name), only_looks, name != "tools"
+            )
 
     def cancel(self) -> None:
         if self._opened:
@@ -60,7 +65,7 @@ class Calls:
     def open(
         self,
         paths: Annotated[list[str], Field(min_length=1, max_length=16)],
-        track: int | None = None,
+        track: int = 0,
         afresh: bool = False,
     ) -> Reply:
         """Open audio or video files as audio1, audio2 and so on. Edits of them that were never exported come back.
@@ -68,7 +73,7 @@ class Calls:
         afresh drops those edits. track chooses among the audio tracks of a file, counted from 1.
         """
         found = [self.folders.inside(path) for path in paths]
-        session = self._editor.open(*found, track=track)
+        session = self._editor.open(*found, track=track or None)
         if self._unexported:
             self._unexported.release()
         self._opened, self._unexported = None, Unexported(self._work_folder, found, track)
@@ -96,6 +101,28 @@ class Calls:
                 for name, clip in renderer.inputs.items()
             }
         return {"inputs": scenes, **self._state()}
+
+    def tools(self, name: str = "") -> Reply:
+        """List the edits that apply can make and the inspections, or give the arguments of the one that is named."""
+        if not name:
+            kinds: dict[str, Mapping[str, ToolSpec]] = {"edits": self._edits, "inspections": self._inspections}
+            return {kind: {each.name: each.summary for each in own.values()} for kind, own in kinds.items()}
+        if not (found := self._edits.get(name) or self._inspections.get(name)):
+            raise InputError(f"there is no edit or inspection called {name!r}. Call tools with no name for the list")
+        return {"does": found.doc, "examples": dict(found.examples), "arguments": found.arguments.model_json_schema()}
+
+    def inspect(self, name: str, arguments: Arguments = "{}", on: Track = "") -> Reply:
+        """Measure, find or transcribe something, with one of the inspections that tools lists. Nothing changes."""
+        if name not in self._inspections:
+            raise InputError(f"there is no inspection {name!r}; there is {', '.join(self._inspections)}")
+        session, given = self._session, _OBJECT.validate_json(arguments)
+        rendering = session.outcome.rendering
+        with session.call():
+            return {"answer": session.renderer.inspect(rendering, name, on or rendering.plan.output, given)}
+
+    def apply(self, tool: str, arguments: Arguments = "{}", on: Track = "") -> Reply:
+        """Make one of the edits that tools lists, such as cut, volume or fade. The reply has its checks and status."""
+        return self._reported(self._session.apply(tool, **{"on": on or None} | _OBJECT.validate_json(arguments)))
 
     def tell(self, instruction: str) -> Reply:
         """Have the editor's own planner carry out an instruction in plain words, and check the result against it."""
@@ -135,19 +162,13 @@ class Calls:
             raise InputError("nothing is open. Call open first")
         return self._opened
 
-    def _inspect(self, name: str, /, on: str | None = None, **arguments: Any) -> Reply:
-        session = self._session
-        rendering = session.outcome.rendering
-        with session.call():
-            return {"answer": session.renderer.inspect(rendering, name, on or rendering.plan.output, arguments)}
-
-    def _apply(self, tool: str, /, **arguments: Any) -> Reply:
-        return self._reported(self._session.apply(tool, **arguments))
-
     def _reported(self, result: Result) -> Reply:
         own = [run for run in self._session.outcome.rendering.runs if run.step.round == len(self._session.instructions)]
         checks = [check.model_dump(include={"name", "passed", "evidence"}) for run in own for check in run.checks]
-        return {**asdict(result), "checks": checks if result.changes else [], **self._saved_state()}
+        state = self._saved_state()
+        if not result.changes:  # The status of the earlier edits would seem to be that of this call.
+            state["so_far"].pop("status", None)
+        return {**asdict(result), "checks": checks if result.changes else [], **state}
 
     def _saved_state(self) -> Reply:
         assert self._unexported
@@ -162,13 +183,5 @@ class Calls:
         rendering = session.outcome.rendering
         steps = {run.step.id: run.summary for run in rendering.runs}
         seconds = round(rendering.output.clip.duration_s, 3)
-        return {"so_far": {"status": session.status, "notes": session.notes, "steps": steps, "seconds": seconds}}
-
-
-def _on_a_track(arguments: type[BaseModel]) -> type[BaseModel]:
-    return create_model(arguments.__name__, __base__=arguments, on=(Track, None))
-
-
-def _described(tool: Tool) -> str:
-    request, arguments = next(iter(tool.examples.items()))
-    return f"{tool.doc}\n\nFor example, {request!r} is {json.dumps(arguments, ensure_ascii=False)}."
+        status = {"status": session.status} if steps else {}
+        return {"so_far": {**status, "notes": session.notes, "steps": steps, "seconds": seconds}}

@@ -3,15 +3,18 @@
 import logging
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from agent import chosen_planner
 from agent import config as configs
 from agent.budget import Meter
 from agent.models.servers import Servers
@@ -19,6 +22,7 @@ from agent.models.startup import read_sound_library
 from agent.planner.planner import Planner
 from agent.render import Renderer
 from agent.session import finished_item, saved
+from agent.session.background import Background
 from agent.session.inputs import read_inputs
 from agent.session.session import Session
 from agent.trace import inputs as kept_inputs
@@ -31,6 +35,8 @@ from tools.media import reading, writing
 from tools.storage import derive_seed, file_name, temporary_folder
 
 Audio = str | Path | NDArray[np.floating[Any]]
+Started = TypeVar("Started")
+CANCEL_POLL_S = 0.1
 
 
 class Editor:
@@ -40,13 +46,15 @@ class Editor:
     """
 
     def __init__(self, config: str | Path = "auto", settings: Mapping[str, Any] | None = None) -> None:
-        self._config, _ = configs.load(str(config), settings or {}, one_file=True)
+        self._config, _ = configs.load(str(config), chosen_planner.added(str(config), settings or {}), one_file=True)
         sounds = read_sound_library(self._config)
         self._stack = ExitStack()
         self._folder = self._stack.enter_context(temporary_folder())
         self._stack.callback(lazy_clip.release)
         servers = Servers(self._config, sounds, self._folder / "servers", logging.getLogger("agent").warning)
-        self._servers = self._stack.enter_context(closing(servers))
+        self._servers, self._starter = servers, Background()
+        self._starting: Future[Any] | None = None
+        self._stack.callback(self._stop_servers)
 
     def open(self, *audio: Audio, rate_hz: int | None = None, track: int | None = None) -> Session:
         """Open files or arrays, which are named audio1, audio2 and so on.
@@ -109,21 +117,37 @@ class Editor:
             config = config.model_copy(update={"defaults": defaults})
         trace = self._stack.enter_context(Trace(self._new_folder(), Meter(config.budgets), sharing=True))
 
+        def started(start: Callable[[], Started]) -> Started:
+            """Wait for models to start. If the call is cancelled, they go on starting, and are there for the next."""
+            self._starting = done = self._starter.submit(start)
+            while not wait([done], CANCEL_POLL_S).done:
+                session.stop_if_cancelled()
+            return done.result()
+
         def planner(renderer: Renderer) -> Planner:
             with renderer.meter.paused():
-                models = servers.start_all()
+                models = started(servers.start_all)
             if not renderer.context.backends.translator:  # The session was opened before the planner was up.
                 renderer.context = inputs.informing(models.context(config, seed, trace, for_submission=False))
             assert models.planner
             return models.planner(renderer)
 
-        context = replace(servers.models, start_worker=servers.worker).context(
+        context = replace(servers.models, start_worker=lambda role: started(partial(servers.worker, role))).context(
             config, seed, trace, for_submission=False
         )
         inputs = read_inputs(paths, trace, track, originals)
         for note in inputs.notes:
             logging.getLogger("agent").warning("%s", note)
-        return Session(inputs.clips, context, trace.meter, planner, trace, inputs)
+        session = Session(inputs.clips, context, trace.meter, planner, trace, inputs)
+        return session
+
+    def _stop_servers(self) -> None:
+        """Stop them now, or else as soon as a start that was cancelled has ended."""
+        if self._starting and not self._starting.done():
+            self._starter.submit(self._servers.close)
+        else:
+            self._servers.close()
+        self._starter.stop()
 
     def _new_folder(self) -> Path:
         if not self._folder.exists():

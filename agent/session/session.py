@@ -191,6 +191,10 @@ class Session:
         self._planner = self._planner or self._make_planner(self.renderer)
         return self._planner
 
+    def stop_if_cancelled(self) -> None:
+        if self._cancelled.is_set():
+            raise Cancelled("the edit was cancelled")
+
     def round(self, before: Rendering, instructions: Sequence[str]) -> Generator[loop.Stage, None, Outcome]:
         """Return the stages of a round, which the caller runs one by one. The session itself stays as it is."""
         return loop.one_round(before, instructions, self.planner(), self.renderer)
@@ -320,16 +324,18 @@ class Session:
         except BaseException:
             self._announce(self.outcome.rendering.plan)
             raise
+        finally:
+            self._cancelled.clear()
 
     def _watched(self, stages: Generator[loop.Stage, None, Returned], on_progress: OnProgress | None) -> Returned:
-        while not self._cancelled.is_set():
+        while True:
+            self.stop_if_cancelled()
             try:
                 progress = progress_of(next(stages))
             except StopIteration as stop:
                 return cast(Returned, stop.value)
             if progress and on_progress:
                 on_progress(progress)
-        raise Cancelled("the edit was cancelled")
 
     def _add_version(self) -> None:
         self.version = Version.of(self.outcome, self.instructions)
