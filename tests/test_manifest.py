@@ -194,3 +194,9 @@ def test_a_plan_of_a_million_empty_entries_is_refused_before_it_is_parsed(tmp_pa
     (tmp_path / "plan.json").write_text(f'{{"{key}": [{"{}," * 1_000_000}')
     with pytest.raises(InputError, match="limits of 2000 steps"):
         plan_file.read(tmp_path / "plan.json")
+
+
+@pytest.mark.parametrize(("value", "track"), [(2, 2), (2.0, 2), ("2", 2), (2.5, None), (True, None), (0, None)])
+def test_a_track_is_a_whole_number_however_it_is_spelled(read, value, track):
+    (item,), _ = read(json.dumps({**RECORDS[0], "audio_track": value}))
+    assert (item.track, bool(item.fault)) == (track, track is None)

@@ -40,6 +40,7 @@ def cues(path, texts, language="en", take=None):
         ("ar", ["كيف حالك؟", "بخير."]),
         ("ur", ["وہ گھر گیا۔", "ٹھیک ہے۔"]),
         ("zh", ["你好吗？", "他说“好。”", "走吧！", "行。"]),
+        ("zh", ["今天天气很好,", "我们去公园散步,", "他不想去。"]),
         ("ja", ["はい。", "「行こう。」", "そうですか？", "ええ"]),
     ],
 )
@@ -54,6 +55,16 @@ def test_a_long_speech_is_split_into_cues_that_can_be_read(tmp_path, word, colum
     blocks = [cue.plaintext.splitlines() for cue in cues(tmp_path / "a.srt", [word] * 100)]
     assert max(map(len, blocks)) == 2 and max(len(line) for lines in blocks for line in lines) * columns <= 42
     assert "".join(line for lines in blocks for line in lines).replace(" ", "") == word * 100
+
+
+def test_a_long_sentence_is_split_after_a_clause(tmp_path):
+    clauses = ["When the last of the guests had gone home,", "we sat by the fire and talked until the morning."]
+    assert [" ".join(cue.plaintext.split()) for cue in cues(tmp_path / "a.srt", " ".join(clauses).split())] == clauses
+
+
+def test_words_that_took_the_place_of_hidden_ones_are_printed(tmp_path):
+    take = replace(Take.of(CLIP, "a"), hidden=(Hidden(Anchor("a", 0.6, 0.9), "Alice", is_silent=False),))
+    assert cues(tmp_path / "a.srt", ["I", "met", "Bob"], take=take)[0].text == "I met Bob"
 
 
 @pytest.mark.parametrize("hidden", [Hidden(Anchor("a", 0.6, 0.9)), Hidden(Anchor("a", 0.9, 1), "Alice")])

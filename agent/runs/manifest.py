@@ -166,11 +166,19 @@ def _item(item_id: str, record: dict[str, Any], root: Path, instructed: bool) ->
         else:
             names = _texts(record, "audio")
             instructions = _texts(record, "instruction")
-        if (track := record.get("audio_track")) is not None and (type(track) is not int or track < 1):
-            raise InputError('"audio_track" must be a whole number, counted from 1')
+        track = _track(record.get("audio_track"))
     except InputError as error:
         return Item(item_id, tuple(_located(name, root).absolute() for name in names[:MAX_INPUTS]), (), str(error))
     return checked(item_id, [_located(name, root) for name in names[: MAX_INPUTS + 1]], instructions, instructed, track)
+
+
+def _track(value: Any) -> int | None:
+    """A table that was exported may spell the number as "2" or as 2.0."""
+    if value is None:
+        return None
+    if not (found := re.fullmatch(r"([1-9][0-9]{0,8})(?:\.0)?", str(value).strip())):
+        raise InputError('"audio_track" must be a whole number, counted from 1')
+    return int(found[1])
 
 
 def _texts(record: dict[str, Any], key: str) -> list[str]:

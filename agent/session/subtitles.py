@@ -38,7 +38,7 @@ def _unheard(words: Sequence[Word], take: Take) -> set[Word]:
     for hidden in take.hidden:
         places, around = _places(take, hidden, 0), _places(take, hidden, _GUESS_REACH_S)
         near = [word for word in words if any(word.span.start < end and start < word.span.end for start, end in around)]
-        if places:
+        if places and hidden.is_silent:
             found |= {word for word in near if 2 * shared_frames([word.span], places) >= max(1, word.span.frames)}
             # A word whose time is only an estimate had no sound of its own.
             found |= {word for word in near if word.estimated}

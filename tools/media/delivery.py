@@ -10,6 +10,7 @@ from pathlib import Path
 import soundfile
 
 from tools.audio import splice, timemap
+from tools.audio.levels import limited
 from tools.audio.loudness import Promise
 from tools.audio.take import Take
 from tools.errors import InputError, readable
@@ -120,7 +121,7 @@ def _other_tracks(censors: Sequence[Censor], suffix: str, report: Delivered) -> 
         if loaded:
             rate_hz, widest = max(clip.rate_hz for clip, _ in loaded), max((own.layout for _, own in loaded), key=len)
             first, *rest = (Take.of(clip.converted(rate_hz, len(widest)), "track") for clip, _ in loaded)
-            clip = splice.overlaid(first, [(0, each) for each in rest]).clip if rest else first.clip
+            clip = limited(splice.overlaid(first, [(0, each) for each in rest]).clip, 1) if rest else first.clip
             like = encoding.best_of([file_info.read(own.path, own.track) for _, own in loaded], clip)
             own_suffix = ".flac" if suffix == ".mp3" and clip.channels > 2 else suffix
             yield loaded[0][1].track, own_suffix, encoding.prepared(clip, widest, like, own_suffix)

@@ -11,7 +11,7 @@ from itertools import groupby, islice
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from tools.errors import InputError
+from tools.errors import InputError, readable
 from tools.media import plain_text
 from tools.storage import digest
 
@@ -79,7 +79,7 @@ def _sound(path: Path, folder: Path, rows: Mapping[str, Mapping[str, Any]]) -> S
 
 def _folded(name: str) -> str:
     """Spell a name in one way, since macOS stores an accent apart from its letter and Windows ignores case."""
-    return unicodedata.normalize("NFC", name).lower()
+    return unicodedata.normalize("NFC", readable(name)).lower()
 
 
 def _words(name: str) -> str:

@@ -15,7 +15,8 @@ LINE_CHARACTERS = 42
 CUE_CHARACTERS = 70  # With a speaker's name, this fills two lines.
 LONGEST_CUE_S = 7
 SHORTEST_CUE_S = 1
-PAUSE_S = 0.8
+PAUSE_S, PAUSE_AT_COMMA_S = 0.8, 0.25
+_COMMAS = (",", ";", ":", "\u060c", "\u3001")
 _UNSPACED = "\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"  # Chinese and Japanese, whose characters are twice as wide
 
 
@@ -42,19 +43,31 @@ def write(sentences: Sequence[Sequence[Spoken]], path: Path, duration_s: float) 
 
 
 def _cues(sentence: Sequence[Spoken]) -> list[list[Spoken]]:
+    """Split a sentence at its pauses and changes of speaker, and after a clause if it is still too long."""
     cues: list[list[Spoken]] = []
     for word in sentence:
-        if cues and _goes_on(cues[-1], word):
-            cues[-1].append(word)
-        else:
-            cues.append([word])
+        if not cues or _is_over(cues[-1], word):
+            cues.append([])
+        elif not _fits([*cues[-1], word]):
+            cue = cues.pop()
+            ends = (n for n, each in enumerate(cue, 1) if each.text.endswith(_COMMAS) and _fits([*cue[n:], word]))
+            end = max(ends, default=len(cue))
+            cues += [cue[:end], cue[end:]]
+        cues[-1].append(word)
     return cues
 
 
-def _goes_on(cue: Sequence[Spoken], word: Spoken) -> bool:
-    first, last, text = cue[0], cue[-1], _joined([*cue, word])
-    fits = _width(text) <= CUE_CHARACTERS and word.end_s - first.start_s <= LONGEST_CUE_S
-    return fits and word.speaker == last.speaker and word.start_s - last.end_s < PAUSE_S
+def _is_over(cue: Sequence[Spoken], following: Spoken) -> bool:
+    """A recogniser often ends a sentence with a comma, and in Chinese nearly always does."""
+    last, pause_s = cue[-1], following.start_s - cue[-1].end_s
+    ends_clause = last.text.endswith(_COMMAS) and last.end_s - cue[0].start_s >= SHORTEST_CUE_S
+    if ends_clause and (pause_s >= PAUSE_AT_COMMA_S or re.match(f"[{_UNSPACED}]", last.text)):
+        return True
+    return following.speaker != last.speaker or pause_s >= PAUSE_S
+
+
+def _fits(cue: Sequence[Spoken]) -> bool:
+    return _width(_joined(cue)) <= CUE_CHARACTERS and cue[-1].end_s - cue[0].start_s <= LONGEST_CUE_S
 
 
 def _subtitles(cues: Sequence[Sequence[Spoken]], is_dialogue: bool, duration_s: float, kind: str) -> str:
@@ -66,9 +79,10 @@ def _subtitles(cues: Sequence[Sequence[Spoken]], is_dialogue: bool, duration_s: 
         speaker, start_s = cue[0].speaker, cue[0].start_s
         end_s = max(start_s + 0.001, min(next_s, max(cue[-1].end_s, start_s + SHORTEST_CUE_S)))
         # Players take braces and angle brackets for markup, and pysubs2 takes a backslash so.
-        lines = textwrap.wrap(
-            text.translate(str.maketrans("{}<>\\", "()()/")), LINE_CHARACTERS * len(text) // _width(text)
-        )
+        plain = text.translate(str.maketrans("{}<>\\", "()()/"))
+        lines = textwrap.wrap(plain, LINE_CHARACTERS * len(text) // _width(text))
+        if len(lines) == 2 and not any(map(str.isalnum, lines[1])):  # A line never holds punctuation alone.
+            lines = [lines[0][:-1], lines[0][-1] + lines[1]]
         file.append(pysubs2.SSAEvent(start=round(1000 * start_s), end=round(1000 * end_s), text=r"\N".join(lines)))
     return file.to_string(kind)
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from tools.audio import timemap
 from tools.audio.clip import Clip
+from tools.audio.levels import CEILING, limited
 from tools.audio.spans import Span, complement, intersection, union
 from tools.audio.splice import join, overlaid, overwritten
 from tools.audio.stretch import stretched
@@ -124,8 +125,8 @@ class Timeline:
             parts += [Take.of(other.silence(piece.span.start - end), "silence"), part]
             end = piece.span.end
         parts.append(Take.of(other.silence(max(0, other.to_frames(self.duration_s) - end)), "silence"))
-        joined = join([part for part in parts if part.clip.frames])
-        return (overlaid(joined, layers) if layers else joined).clip
+        joined = join(parts, by_waveform=True)
+        return limited((overlaid(joined, layers) if layers else joined).clip, max(CEILING, other.peak))
 
 
 def _spans(clip: Clip, anchors: Iterable[Anchor]) -> list[Span]:
