@@ -76,6 +76,15 @@ def test_subtitles_follow_a_cut_unless_it_takes_words_out_of_them(films, tmp_pat
     assert cues(output) == [*LINES[:2], (2, 2.6, "Bye")]
 
 
+@pytest.mark.parametrize("suffix", [".mkv", ".mp4"])
+def test_the_subtitles_of_joined_films_are_joined(films, tmp_path, suffix):
+    loaded = {name: reading.load(films / name) for name in ("plain.mp4", "a.mkv")}
+    loaded["again"] = loaded["a.mkv"]
+    take = splice.join([Take.of(clip, name) for name, (clip, _) in loaded.items()])
+    delivery.deliver(take, output := tmp_path / f"b{suffix}", {name: own for name, (_, own) in loaded.items()})
+    assert cues(output) == [(start + late, end + late, text) for late in (3, 6) for start, end, text in LINES]
+
+
 def test_closed_captions_in_the_picture_do_not_keep_hidden_speech(films, tmp_path):
     stream = ffmpeg("-i", films / "plain.mp4", "-c:v libx264 -g 1 -f h264 -")
     captions = b"\xb5\x00\x31GA94\x03\x43\xff\xfcAl\xfcic\xfce!\xff"

@@ -103,11 +103,11 @@ def _picture(container: Any, take: Take, films: Mapping[str, Censor], stack: Exi
     if start := first.timecode:
         start += 0 if copies else round((cut[0].from_s + first.zero_s - first.start_s) * first.fps)
         (container if container.format.name in ("matroska", "webm") else stream).metadata["timecode"] = str(start)
-    seen.cues, lost = subtitle_tracks.carried(container, first, censor, seen.lead_s if is_untouched else None)
-    seen.attachments = list(_attachments(first, censor))
+    shown = [(each, films[name]) for name, each in pictures.items()]
+    seen.cues, lost = subtitle_tracks.carried(container, shown, seen.lead_s if is_untouched else None)
+    seen.attachments = list(dict.fromkeys(file for pair in shown for file in _attachments(*pair)))
     if still_s := sum(used.duration_s for used in cut if not used.speed):
         seen.notes.append(f"the picture stands still for {still_s:.2f} s, where sound was put in")
-    lost += sum(len(each.container.streams.subtitles) for each in pictures.values() if each is not first)
     lost += sum(len(decoding.pictures(each.container)) - 1 for each in pictures.values()) - max(0, len(copies) - 1)
     if lost:
         seen.notes.append(f"{lost} subtitle track(s) or further picture(s) of the input are not in the output")
