@@ -139,7 +139,8 @@ def test_a_selection_is_this_and_the_step_can_be_adjusted(llm, page, start, talk
     assert page.locator("#transcript .chosen").all_text_contents() == ["hello"]
     llm.plans({"tool": "volume", "change": "quieter", "db": 6, "target": {"start_s": 0.85, "end_s": 1.25}})
     tell(page, "Make this quieter")
-    page.get_by_label("dB").fill("12")
+    page.get_by_label("dB").fill("10")
+    page.keyboard.press("ArrowUp"), page.keyboard.press("ArrowUp")
     assert "0.85-1.25 s" in llm.requests[0]["messages"][-1]["content"]
     page.keyboard.press("Enter")
     see(page.locator(".row")).to_contain_text("-12.0 dB")
@@ -228,6 +229,8 @@ def test_a_video_shows_its_picture_and_is_exported_with_it(page, start, talk, tm
     page.locator(".row").wait_for()
     with av.open(io.BytesIO(exported(page, "Video as .mp4").read_bytes())) as film:
         assert len(list(film.decode(video=0))) == pytest.approx(29, abs=1)
+    page.get_by_role("button", name="Files").click()
+    see(page.locator("#saved li")).to_contain_text("By hand: cut")
 
 
 def test_an_item_of_a_run_opens_with_its_rounds_and_the_run_stays_as_it_was(llm, page, start, inside, tmp_path):
@@ -247,3 +250,33 @@ def test_an_item_of_a_run_opens_with_its_rounds_and_the_run_stays_as_it_was(llm,
     assert studio.work.steering.session.renderer.context.defaults.keep_timeline  # as it was in the run
     assert np.array_equal(*(soundfile.read(each)[0] for each in (exported(page, "Audio as .wav"), tmp_path / "a.wav")))
     assert before == {path: path.read_bytes() for path in (tmp_path / "run").rglob("*") if path.is_file()}
+
+
+def test_quick_edits_wait_in_sight_keep_their_selections_and_errors_come_once(page, start, talk):
+    studio, go_on = start(talk), threading.Event()
+    page.locator("#transcript span").first.wait_for()
+    studio.jobs.add("Busy", lambda _: go_on.wait(PATIENCE_MS / 1000))
+    for _ in range(2):
+        page.get_by_label("Find words").fill("UM")
+        page.keyboard.press("Enter")
+        if page.locator("#waiting li").count():
+            page.keyboard.press("Enter")
+        page.get_by_role("button", name="Cut", exact=True).click()
+        see(page.locator("#waiting li").last).to_have_text("Next: Cut")
+    see(page.locator("#waiting li")).to_have_count(2)
+    go_on.set()
+    see(page.locator("#transcript .gone")).to_have_text(["um", "um"])
+
+    page.get_by_label("Find words").fill("0:02.5")
+    page.keyboard.press("Enter")
+    page.set_input_files("#file", {"name": "notes.wav", "mimeType": "audio/wav", "buffer": b"not audio"})
+    see(page.get_by_role("alert")).to_contain_text("cannot be read")
+    page.reload()
+    see(page.locator("#transcript .gone")).to_have_count(2)
+    assert now_s(page) == 2.5 and page.locator("#error").is_hidden()
+
+    page.locator("#wave").focus()
+    page.keyboard.press("i")
+    drag(page, 2.8, 2.8, studio.work.after.clip.duration_s)
+    page.keyboard.press("o")
+    see(page.locator("#selection-times")).to_contain_text("0:02.50")

@@ -13,6 +13,7 @@ from tools.storage import write_text
 
 @dataclass(frozen=True)
 class ModelExchange:
+    number: int
     role: str
     seconds: float
     manual: Path | None  # a file with the first messages, which the run's items share
@@ -36,6 +37,7 @@ class ExchangeLog:
     folder: Path  # the trace's
     links: bool = False  # whether messages that the run's items share are linked to, and not shown
     _shown: set[tuple[str, str]] = field(default_factory=set)
+    _count: int = 0
 
     def exchange(self, entry: Entry) -> ModelExchange:
         messages, manual = entry["request"]["messages"], None
@@ -49,7 +51,9 @@ class ExchangeLog:
         new = [message for message in earlier if message not in self._shown]
         self._shown.update([*new, last])
         reply = entry["reply"] if isinstance(entry.get("reply"), dict) else {}
+        self._count += 1
         return ModelExchange(
+            number=self._count,
             role=entry.get("role", "model"),
             seconds=entry.get("seconds", 0),
             manual=manual,

@@ -16,6 +16,7 @@ from tools.text import phrases
 
 NO_TRANSCRIBER = "subtitles need a transcriber, and this config has none that works"
 _GUESS_REACH_S = 0.5  # A word that the recogniser guessed from its context is placed this near to where it was.
+_CUT_REACH_S = 0.2  # A cut leaves no gap to guess into, and the same word a little further off is really said.
 
 
 def write(scene: Scene, path: Path, take: Take | None = None) -> list[str]:
@@ -37,6 +38,7 @@ def _unheard(words: Sequence[Word], take: Take) -> set[Word]:
     found: set[Word] = set()
     for hidden in take.hidden:
         places, around = _places(take, hidden, 0), _places(take, hidden, _GUESS_REACH_S)
+        around = around if places else _places(take, hidden, _CUT_REACH_S)
         near = [word for word in words if any(word.span.start < end and start < word.span.end for start, end in around)]
         if places and hidden.is_silent:
             found |= {word for word in near if 2 * shared_frames([word.span], places) >= max(1, word.span.frames)}

@@ -75,7 +75,8 @@ class Jobs(logging.Handler):
             "seconds": int(time.monotonic() - job.began),
             "cancelled": job.cancelled,
         }
-        return {"job": described, "revision": self._revision}
+        waiting = [each.title for each in self._unfinished[1:] if not each.cancelled]
+        return {"job": described, "waiting": waiting, "revision": self._revision}
 
     @property
     def is_busy(self) -> bool:
@@ -98,7 +99,7 @@ class Jobs(logging.Handler):
             except Exception as error:
                 failure = error
             try:
-                self._publish(_explained(failure) if failure else None)
+                self._publish(_explained(failure, job) if failure else None)
             except Exception:  # The thread must live on, or the page would wait for ever.
                 logging.getLogger(__name__).exception("The page could not be brought up to date.")
             self._revision += 1
@@ -106,9 +107,9 @@ class Jobs(logging.Handler):
             job.done.set_exception(failure) if failure else job.done.set_result(None)
 
 
-def _explained(error: Exception) -> str:
+def _explained(error: Exception, job: QueuedJob) -> str:
     if isinstance(error, Cancelled):
-        return "Cancelled. Nothing was changed."
+        return f"Cancelled, and not done: {job.title}."
     if isinstance(error, AgentError | OSError):
         return readable(str(error))
     logging.getLogger(__name__).error("A job failed.", exc_info=error)

@@ -76,7 +76,7 @@ async def _progress(request: Request) -> Response:
 
 
 def _view(request: Request) -> Response:
-    return JSONResponse(_studio(request).view | {"max_upload_mb": request.app.state.max_upload_mb})
+    return JSONResponse(_studio(request).view_for_page() | {"max_upload_mb": request.app.state.max_upload_mb})
 
 
 def _scene(request: Request) -> Response:

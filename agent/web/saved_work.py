@@ -8,7 +8,10 @@ from typing import Any, Literal
 from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
+from agent.runs.folder import RunFolder
 from agent.session import saved
+from agent.session.session import Session
+from agent.trace import reader
 from agent.trace.events import Status
 from agent.validation import decoded, explain
 from tools.errors import InputError
@@ -60,6 +63,18 @@ def read(folder: Path) -> WorkRecord:
         raise InputError(f"{folder / NAME} cannot be opened: {explain(error)}") from error
 
 
+def of_item(folder: Path, session: Session) -> list[Exchange]:
+    """Return what a run's item was asked and what came of it, with which the conversation begins."""
+    result = RunFolder(folder.parent.parent).result(folder.name)
+    asked = " ".join(next(reader.entries(folder), {}).get("instructions", ()))
+    if not (result and asked):
+        return []
+    told = {"meaning": " ".join(result.meanings), "changes": tuple(result.changes), "notes": tuple(result.notes)}
+    return [
+        Exchange.model_validate({"asked": asked, "status": result.status, "output": session.version.output, **told})
+    ]
+
+
 class SavedWorks:
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -73,10 +88,12 @@ class SavedWorks:
     def listing(self) -> list[dict[str, Any]]:
         found = []
         for name in self.names():
-            title = f"{name} (damaged)"
+            title, last = f"{name} (damaged)", ""
             with suppress(InputError):
-                title = read(self.root / name).title
-            found.append({"name": name, "title": title, "saved": (self.root / name / NAME).stat().st_mtime})
+                record = read(self.root / name)
+                title, last = record.title, record.exchanges[-1].asked if record.exchanges else "No edits"
+            saved_at = (self.root / name / NAME).stat().st_mtime
+            found.append({"name": name, "title": title, "last": last, "saved": saved_at})
         return found
 
     def folder(self, name: str) -> Path:

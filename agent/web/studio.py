@@ -37,6 +37,7 @@ class Studio:
         self._download_numbers, self._export_notes = count(1), list[str]()
         self._held = ExitStack()  # the lock of the open work
         self.view: dict[str, Any] = {}
+        self._unseen_errors = list[str]()
         self._publish(None)
         self.jobs = Jobs(self._publish, self._save_again)
         self._handlers = [self.jobs, logging.StreamHandler()]
@@ -78,8 +79,12 @@ class Studio:
         self.jobs.add("Opening", run).done.add_done_callback(lambda _: shutil.rmtree(path.parent, ignore_errors=True))
 
     def submit(self, action: actions.Action) -> None:
-        title = action.text if isinstance(action, actions.Tell) else TITLES.get(action.do, "Editing")
-        self.jobs.add(title, lambda job: self._run(action, job), is_instruction=action.do == "tell")
+        self.jobs.add(_title(action), lambda job: self._run(action, job), is_instruction=action.do == "tell")
+
+    def view_for_page(self) -> dict[str, Any]:
+        """Tell each error once, so that none is lost to the next job and none comes back on a reload."""
+        errors = [self._unseen_errors.pop(0) for _ in range(len(self._unseen_errors))]
+        return self.view | {"error": " ".join(errors) or None}
 
     def cancel(self) -> None:
         self.jobs.cancel()
@@ -95,7 +100,7 @@ class Studio:
         elif not (work := self.work):
             raise InputError("open a recording first")
         elif isinstance(action, actions.Export):
-            self._export(work, action)
+            self._export(work, action, job)
         elif action.do == "close":
             work.save()
             self._close()
@@ -131,6 +136,7 @@ class Studio:
 
     def _start(self, name: str, title: str, session: Session, item: Path | None = None) -> None:
         record = WorkRecord(title=title, origin=Origin(item=readable(str(item.absolute())) if item else None))
+        record.exchanges = saved_work.of_item(item, session) if item else []
         self._open(name, record, lambda: session)
 
     def _reopen(self, name: str) -> None:
@@ -163,7 +169,7 @@ class Studio:
         self.work = None
         self._drop_downloads()
 
-    def _export(self, work: Work, action: actions.Export) -> None:
+    def _export(self, work: Work, action: actions.Export, job: QueuedJob) -> None:
         self._drop_downloads()
         folder = self.scratch / "downloads"
         folder.mkdir()
@@ -172,6 +178,7 @@ class Studio:
             self._export_notes = exports.write(work.steering.session, action.kind, path)
         except InputError as error:
             raise InputError(str(error).replace(str(path), path.name)) from error
+        job.stop_if_cancelled()
         self.downloads = {next(self._download_numbers): each for each in sorted(folder.iterdir())}
 
     def _drop_downloads(self) -> None:
@@ -180,6 +187,9 @@ class Studio:
 
     def _publish(self, error: str | None) -> None:
         """Replace the view whole, so that a request never sees the session halfway through a job."""
+        self._unseen_errors += filter(None, [error])
+        if self.work:
+            self.work.note_shown()
         self.view = {
             "work": view.of(self.work) if self.work else None,
             "saved": [] if self.work else self._saved.listing(),
@@ -187,6 +197,15 @@ class Studio:
             "export_notes": self._export_notes,
             "error": error,
         }
+
+
+def _title(action: actions.Action) -> str:
+    match action:
+        case actions.Tell():
+            return action.text
+        case actions.Apply():
+            return action.tool.replace("_", " ").capitalize()
+    return TITLES.get(action.do, "Editing")
 
 
 def plain_name(title: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from agent.plan.steps import CANNOT
-from agent.session import places, steering
+from agent.session import new_speech, places, steering
 from agent.session.sheet import Row
 from agent.web import sound
 from agent.web.work import Work
@@ -34,6 +34,10 @@ def of(work: Work) -> dict[str, Any]:
             for piece in pieces
         ],
         "erased": _spans_s(work.before, work.after.erased),
+        "new_speech": [
+            {"text": each.text, "before": [frame / work.before.clip.rate_hz for frame in each.stands_for]}
+            for each in new_speech.in_output(work.steering.rendering)
+        ],
         "steps": [_step(row, work) for row in work.steering.sheet.rows],
         "exchanges": [exchange.model_dump() for exchange in work.record.exchanges],
         "tools": list(offered(session.renderer.context.backends.capabilities)),

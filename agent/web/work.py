@@ -1,9 +1,12 @@
 """A piece of work is one open recording. It carries out the page's edits on its session."""
 
+from collections import deque
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from agent.session import new_speech
+from agent.session.new_speech import ROUNDING_FRAMES
 from agent.session.results import Progress, Result
 from agent.session.steering import Steering
 from agent.web import actions, saved_work
@@ -12,12 +15,14 @@ from agent.web.job_queue import QueuedJob
 from agent.web.saved_work import Exchange, HeardScene, Lane, WorkRecord
 from tools.audio import timemap
 from tools.audio.clip import Clip
-from tools.audio.spans import Span, describe, intersection
+from tools.audio.spans import Span, describe, hull, intersection, union
 from tools.audio.take import Take
 from tools.backends.capabilities import EVENT_DETECTOR
 from tools.errors import InputError
 from tools.scene.entries import Part
 from tools.storage import write_text
+
+VERSIONS_SELECTED_ON = 8  # A selection may wait in the queue while this many edits are made.
 
 
 class Work:
@@ -25,6 +30,7 @@ class Work:
         self.steering, self.record, self.folder = steering, record, folder
         self.has_picture = steering.source.has_picture
         self.is_saved = False
+        self._shown = deque[Take](maxlen=VERSIONS_SELECTED_ON)
 
     @property
     def before(self) -> Take:
@@ -37,6 +43,11 @@ class Work:
     @property
     def clips(self) -> dict[str, Clip]:
         return {take.clip.sha256: take.clip for take in (self.before, self.after)}
+
+    def note_shown(self) -> None:
+        """Remember the version that the page shows, so that a selection on it can be carried through later edits."""
+        if all(take.clip.sha256 != self.after.clip.sha256 for take in self._shown):
+            self._shown.appendleft(self.after)
 
     def save(self) -> None:
         self.is_saved = False
@@ -86,7 +97,9 @@ class Work:
         self.record.scene = HeardScene(speakers=speakers, sounds=sounds, words=words)
 
     def selected(self, selection: Selection) -> tuple[Take, Span]:
-        take = next((take for take in (self.before, self.after) if take.clip.sha256 == selection.audio), None)
+        take = next(
+            (take for take in (self.after, self.before, *self._shown) if take.clip.sha256 == selection.audio), None
+        )
         if not take:
             raise InputError("the audio has changed since that was selected. Select it again")
         span = Span(take.clip.to_frames(selection.start_s), take.clip.to_frames(selection.end_s))
@@ -102,7 +115,12 @@ class Work:
         take, span = self.selected(selection)
         if take is self.after:
             return [span]
-        if not (spans := timemap.spans_of(self.after.pieces, timemap.anchors_of(take.pieces, span))):
+        spans = timemap.spans_of(self.after.pieces, timemap.anchors_of(take.pieces, span))
+        # New words are in no earlier version, and are selected with the words that they replaced.
+        meant = timemap.spans_of(self.before.pieces, timemap.anchors_of(take.pieces, span))
+        for speech in new_speech.in_output(self.steering.rendering):
+            spans += speech.heard if meant and speech.lies_in(hull(meant)) else []
+        if not (spans := [each for each in union(spans, ROUNDING_FRAMES) if each.frames > ROUNDING_FRAMES]):
             raise InputError("all of the selection is cut out already")
         return spans
 

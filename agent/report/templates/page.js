@@ -5,6 +5,7 @@ const search = document.querySelector("nav input");
 const bodies = new WeakMap();
 const texts = new WeakMap();
 let wanted = "";
+let sought = null; // the item that a link led to
 
 // Case, accents, and the shapes of quotes and dashes make no difference to a search.
 function plain(text) {
@@ -14,7 +15,7 @@ function plain(text) {
 
 function matches(item, words) {
   if (!texts.has(item)) {
-    texts.set(item, plain([item.id, ...[...item.querySelectorAll(".asked span")].map((each) => each.textContent)].join(" ")));
+    texts.set(item, plain([item.id, ...[...item.querySelectorAll(".asked span, :scope > p")].map((each) => each.textContent)].join(" ")));
   }
   return words.every((word) => texts.get(item).includes(word));
 }
@@ -42,10 +43,17 @@ function toggled({ target: item }) {
     audio.load();
   }
   item.querySelector(".body")?.remove();
+  if (history.state) remember();
   if (!item.open) return;
   const body = Object.assign(document.createElement("div"), { className: "body" });
   const script = Object.assign(document.createElement("script"), { src: item.dataset.src });
-  script.onload = () => script.remove();
+  script.onload = () => {
+    script.remove();
+    // Until the details are there, the page is too short to bring one of its last rows to the top.
+    if (item !== sought) return;
+    item.scrollIntoView();
+    sought = null;
+  };
   script.onerror = () => (body.textContent = `${item.dataset.src} is missing. Keep this page in its run's folder.`);
   bodies.set(script, body);
   item.append(body);
@@ -65,17 +73,19 @@ function seek(event) {
 // Each entry of the browser's history keeps its own filter, so that Back restores the box and the list together.
 function remember() {
   filter();
-  history.replaceState({ wanted, words: search.value }, "");
+  history.replaceState({ wanted, words: search.value, open: items.filter((item) => item.open).map((item) => item.id) }, "");
 }
 
 function arrive() {
   const item = document.querySelector(".item:target");
   const isNew = !history.state;
   if (!isNew) [wanted, search.value] = [history.state.wanted, history.state.words];
+  for (const id of history.state?.open ?? []) document.getElementById(id).open = true;
   filter();
   if (isNew && item?.hidden) [wanted, search.value] = ["", ""];
   remember();
   if (!item || item.hidden) return;
+  sought = item.open ? null : item;
   item.open = true;
   item.scrollIntoView();
 }

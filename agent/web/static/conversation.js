@@ -84,6 +84,7 @@ byId("cancel").onclick = () => post("cancel");
 byId("this").querySelector("button").onclick = () => update({ selection: null });
 on(["work"], drawExchanges);
 on(["job"], drawJob);
+on(["waiting"], () => byId("waiting").replaceChildren(...state.waiting.map((title) => element("li", { dir: "auto" }, `Next: ${title}`))));
 on(["selection"], () => {
   byId("this").hidden = !state.selection;
   if (state.selection) byId("this").firstChild.textContent = `“This” is ${stretch(state.selection)}`;

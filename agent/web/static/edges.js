@@ -14,6 +14,7 @@ const KEY_PAUSE_MS = 500; // Several presses of a key make one change.
 const handles = [byId("edge-start"), byId("edge-end")];
 let span = null;
 let timer = null;
+let pending = null; // a move by keys that has not been sent yet
 
 const hull = (spans) => [spans[0][0], spans.at(-1)[1]];
 
@@ -29,7 +30,7 @@ export function pick(step, number) {
 }
 
 function find() {
-  clearTimeout(timer);
+  sendPending();
   const step = state.work?.steps.find((each) => each.id === state.picked?.step);
   const place = step?.can_choose && step.heard && step.places[state.picked.number];
   span = place?.on && place[state.side].length ? hull(place[state.side]) : null;
@@ -52,8 +53,12 @@ function moveEdge(end, time) {
   draw();
 }
 
-function send() {
-  act({ do: "move", step: state.picked.step, place: state.picked.number, selection: asSelection(span) });
+const moved = () => ({ do: "move", step: state.picked.step, place: state.picked.number, selection: asSelection(span) });
+
+function sendPending() {
+  clearTimeout(timer);
+  if (pending) act(pending);
+  pending = null;
 }
 
 handles.forEach((handle, end) => {
@@ -63,7 +68,7 @@ handles.forEach((handle, end) => {
     handle.onpointermove = (move) => moveEdge(end, timeAt(move));
     handle.onlostpointercapture = () => {
       handle.onpointermove = null;
-      if (span && span[end] !== was) send();
+      if (span && span[end] !== was) act(moved());
     };
   };
   handle.onkeydown = (event) => {
@@ -72,8 +77,9 @@ handles.forEach((handle, end) => {
     event.preventDefault();
     moveEdge(end, span[end] + direction * KEY_STEP_S * (event.shiftKey ? 10 : 1));
     clearTimeout(timer);
-    timer = setTimeout(send, KEY_PAUSE_MS);
+    [pending, timer] = [moved(), setTimeout(sendPending, KEY_PAUSE_MS)];
   };
 });
 on(["work", "side", "picked"], find);
 on(["shown"], draw);
+addEventListener("keydown", ({ key }) => ["ArrowLeft", "ArrowRight", "Shift"].includes(key) || sendPending(), true);

@@ -1,6 +1,6 @@
 // Have the server write an export, and download it.
 
-import { byId, element } from "./dom.js";
+import { byId, clock, element } from "./dom.js";
 import { act } from "./server.js";
 import { on, state } from "./state.js";
 
@@ -21,16 +21,21 @@ function row({ title, kind, suffixes }) {
 }
 
 function start(kind, suffix) {
-  if (isWaiting) return;
-  isWaiting = true;
-  result.replaceChildren(element("p", {}, "Writing it…"));
-  act({ do: "export", kind, suffix }).then((isTaken) => (isWaiting &&= isTaken));
+  wait(true);
+  act({ do: "export", kind, suffix });
+}
+
+function wait(value) {
+  isWaiting = value;
+  for (const button of byId("formats").querySelectorAll("button")) button.disabled = isWaiting;
+  if (isWaiting) result.replaceChildren(element("p", {}, state.job ? `Writing it… ${clock(state.job.seconds, 0)}` : "Writing it…"));
 }
 
 byId("show-export").onclick = () => {
   const { has_picture: hasPicture, status, notes } = state.work;
   byId("formats").replaceChildren(...FORMATS.filter(({ title }) => title !== "Video" || hasPicture).map(row));
   result.replaceChildren(...notes.map((note) => element("p", { className: status === "verified" ? "quiet" : "fault" }, note)));
+  wait(isWaiting);
   byId("export").showModal();
 };
 
@@ -39,9 +44,15 @@ on(["view"], () => {
   const isNew = downloads.length > 0 && downloads[0].number !== newest;
   newest = downloads[0]?.number;
   if (!isWaiting || !(isNew || error)) return;
-  isWaiting = false;
+  wait(false);
   const links = (isNew ? downloads : []).map(({ number, name }) => element("a", { href: `download/${number}`, download: name }, name));
   const faults = [error, ...notes].filter(Boolean).map((note) => element("p", { className: "fault" }, note));
   result.replaceChildren(...links.map((link) => element("p", {}, "Exported ", link)), ...faults);
   for (const link of links) link.click();
+});
+on(["job"], () => isWaiting && wait(true));
+on(["error"], () => {
+  if (!isWaiting || !state.error) return;
+  wait(false);
+  result.replaceChildren(element("p", { className: "fault" }, state.error));
 });

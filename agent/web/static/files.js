@@ -13,12 +13,13 @@ async function upload(files) {
   if (!(await post(`upload?name=${encodeURIComponent(file.name)}`, file))) byId("opening").textContent = "";
 }
 
-function savedItem({ name, title, saved }) {
+function savedItem({ name, title, last, saved }) {
   const remove = () => confirm(`Delete the edits of ${title}? Your own file stays.`) && act({ do: "delete", work: name });
   return element(
     "li",
     {},
     element("button", { className: "plain", onclick: () => act({ do: "reopen", work: name }) }, title),
+    element("span", { className: "quiet latest", dir: "auto" }, last),
     element("span", { className: "quiet" }, new Date(saved * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })),
     element("button", { className: "plain", ariaLabel: `Delete ${title}`, onclick: remove }, "Delete"),
   );

@@ -5,17 +5,22 @@ import { byId } from "./dom.js";
 import { showSide, toggle } from "./player.js";
 import { applyToSelection } from "./selection.js";
 import { act } from "./server.js";
-import { duration, state, update } from "./state.js";
+import { duration, on, state, update } from "./state.js";
 import { select } from "./timeline.js";
 import { fit, zoom } from "./zoom.js";
+
+let start = 0; // where I was pressed, which outlasts the click that moves the playhead to the end
 
 const KEYS = {
   " ": toggle,
   b: () => showSide(state.side === "after" ? "before" : "after"),
   n: () => jump(1),
   p: () => jump(-1),
-  i: () => select(state.time, state.selection?.[1] > state.time ? state.selection[1] : duration()),
-  o: () => select(state.selection?.[0] < state.time ? state.selection[0] : 0, state.time),
+  i: () => select((start = state.time), state.selection?.[1] > state.time ? state.selection[1] : duration()),
+  o: () => {
+    const from = state.selection?.[0] ?? start;
+    select(from < state.time ? from : 0, state.time);
+  },
   "+": () => zoom(2),
   "=": () => zoom(2),
   "-": () => zoom(1 / 2),
@@ -51,3 +56,4 @@ addEventListener("keydown", (event) => {
 });
 
 byId("show-keys").onclick = KEYS["?"];
+on(["work", "side"], () => (start = 0));

@@ -6,9 +6,10 @@ import "./exporting.js";
 import "./files.js";
 import "./keys.js";
 import "./picture.js";
+import "./search.js";
 import "./transcript.js";
 import "./steps.js";
-import { badge, byId } from "./dom.js";
+import { badge, byId, element } from "./dom.js";
 import { act, follow } from "./server.js";
 import { on, state, update } from "./state.js";
 
@@ -19,7 +20,7 @@ on(["work"], () => {
   document.title = byId("title").textContent = work?.title ?? "Audio editor";
   const isEdited = work?.steps.some((step) => step.on) || (work && work.status !== "verified");
   byId("status").replaceChildren(isEdited ? badge(work.status) : "");
-  byId("status").title = work?.notes.join("\n") ?? "";
+  byId("notes").replaceChildren(...(work?.notes ?? []).map((note) => element("li", { dir: "auto" }, note)));
   byId("undo").disabled = !work?.can_undo;
   byId("redo").disabled = !work?.can_redo;
 });

@@ -20,7 +20,7 @@ on(["work"], () => {
 video.onloadedmetadata = () => (video.hidden = !video.videoWidth);
 
 on(["time"], () => {
-  if (video.hidden) return video.pause();
+  if (video.hidden || !state.work) return video.pause();
   const time = moment(state.work, state.time, state.side, "before");
   if (!video.seeking && Math.abs(video.currentTime - time) > (playing() ? DRIFT_S : 0.01)) video.currentTime = time;
   if (!playing()) video.pause();

@@ -5,6 +5,7 @@ export const state = {
   work: null, // the open recording, from the view
   scene: null, // the speakers, sounds and words of the input
   job: null, // what the server is doing
+  waiting: [], // the titles of the jobs after that one
   error: null,
   side: "after", // the version that is shown and played: "before" or "after"
   time: 0, // the playhead, on that side

@@ -1,18 +1,24 @@
 // List the steps, each with its switch, its amounts and its places.
 
-import { badge, byId, element, stretch } from "./dom.js";
+import { badge, byId, clock, element, stretch } from "./dom.js";
 import { pick } from "./edges.js";
 import { act } from "./server.js";
 import { on, state } from "./state.js";
+import { placeOn } from "./timemap.js";
 import { wordsIn } from "./transcript.js";
 
 const UNITS = { db: "dB", s: "s", hz: "Hz", bpm: "BPM", lufs: "LUFS" };
+// A summary has the times of the audio that its step was given. The buttons have those of the side that is shown.
+const OWN_TIMES = /: \d+\.\d+-\d+\.\d+(?: s)?(?:, \d+\.\d+-\d+\.\d+(?: s)?)*/;
 const OPEN_UP_TO = 6; // places
+const KEY_PAUSE_MS = 500; // Several presses of an arrow make one change.
 const list = byId("steps");
+const typed = new Map(); // the amounts that are not sent yet, by their fields' ids
 const opened = new Map(); // whether the person opened or closed a step's places, by its id
 
 function draw() {
   if (!state.work) return;
+  for (const [id, { isSent }] of typed) if (isSent && !state.waiting.length) typed.delete(id);
   const focused = list.contains(document.activeElement) && document.activeElement.id;
   const empty = element("p", { className: "empty" }, "Each edit appears here, where you can change it or switch it off.");
   list.replaceChildren(...(state.work.steps.length ? state.work.steps.map(row) : [empty]));
@@ -28,7 +34,7 @@ function row(step) {
     "div",
     { className: step.on ? "row" : "row off" },
     element("div", { className: "group" }, toggle, element("b", {}, name), element("span", { className: "quiet last" }, step.by_hand && "by hand"), step.doubts.length && badge("unverified")),
-    element("p", { className: "summary quiet", title: step.summary }, step.summary),
+    element("p", { className: "summary quiet", title: step.summary }, step.places.length ? step.summary.replace(OWN_TIMES, "") : step.summary),
     step.on && !step.heard && step.tool !== "cannot" && element("p", { className: "quiet" }, "It works on a step that is off."),
     ...step.doubts.map((doubt) => element("p", { className: "fault" }, doubt)),
     element("div", { className: "group controls" }, step.places.length === 1 && placeButton(step, 0), ...amounts),
@@ -39,17 +45,30 @@ function row(step) {
 function amount(step, name, value) {
   const factor = name === "scale" ? 100 : 1;
   const label = name === "scale" ? "% strength" : name.split("_").map((word) => UNITS[word] ?? word).join(" ");
-  const input = element("input", { id: `amount-${step.id}-${name}`, type: "number", step: "any", value: Number((value * factor).toFixed(3)), disabled: !step.heard });
-  input.onchange = () => input.value && act({ do: "amount", step: step.id, name, value: input.valueAsNumber / factor });
+  const id = `amount-${step.id}-${name}`;
+  const input = element("input", { id, type: "number", step: "any", value: typed.get(id)?.text ?? Number((value * factor).toFixed(3)), disabled: !step.heard });
+  input.oninput = () => {
+    clearTimeout(typed.get(id)?.timer);
+    typed.set(id, { text: input.value });
+  };
+  input.onchange = () => {
+    const [text, number] = [input.value, input.valueAsNumber];
+    clearTimeout(typed.get(id)?.timer);
+    const send = () => {
+      typed.set(id, { text, isSent: true });
+      if (text) act({ do: "amount", step: step.id, name, value: number / factor });
+    };
+    typed.set(id, { text, timer: setTimeout(send, KEY_PAUSE_MS) });
+  };
   return element("label", { className: "group" }, input, label);
 }
 
 function placeButton(step, number) {
-  const { before, after } = step.places[number];
-  const spans = before.length ? before : after;
+  const spans = placeOn(state.work, step.places[number], state.side);
   if (!spans.length) return null;
-  const title = step.can_choose ? "Show it, and drag its edges. The times are those of the input" : "Show it";
-  const button = element("button", { id: `place-${step.id}-${number}`, className: "plain time", title }, stretch([spans[0][0], spans.at(-1)[1]]));
+  const [start, end] = [spans[0][0], spans.at(-1)[1]];
+  const title = step.can_choose ? "Show it, and drag its edges" : "Show it";
+  const button = element("button", { id: `place-${step.id}-${number}`, className: "plain time", title }, start === end ? `at ${clock(start)}` : stretch([start, end]));
   button.onclick = () => pick(step, number);
   button.ariaPressed = isPicked(button);
   return button;
@@ -80,5 +99,5 @@ function placeItem(step, number) {
   return element("li", { className: "group" }, step.can_choose && box, placeButton(step, number), element("span", { className: "quiet" }, said));
 }
 
-on(["work", "scene"], draw);
+on(["work", "scene", "side"], draw);
 on(["picked"], () => list.querySelectorAll("button.time").forEach((button) => (button.ariaPressed = isPicked(button))));

@@ -6,6 +6,7 @@ import { duration, on, state, update } from "./state.js";
 import { showFrom, shownWidth, zoom } from "./zoom.js";
 
 const DRAG_PX = 4;
+const SCROLL_MS = 50; // A drag past the edge scrolls this often, by as much as it is past.
 const canvas = byId("wave");
 
 export const leftOf = (time) => `${(100 * (time - state.shown[0])) / shownWidth()}%`;
@@ -24,15 +25,25 @@ canvas.onpointerdown = (down) => {
   const from = timeAt(down);
   let isDrag = false;
   canvas.setPointerCapture(down.pointerId);
+  let pointer = down;
   canvas.onpointermove = (move) => {
-    isDrag ||= Math.abs(move.clientX - down.clientX) > DRAG_PX;
+    isDrag ||= Math.abs((pointer = move).clientX - down.clientX) > DRAG_PX;
     if (isDrag) select(from, timeAt(move));
   };
+  const scrolling = setInterval(() => {
+    const past = timeAt(pointer) - clamp(timeAt(pointer), ...state.shown);
+    if (!isDrag || !past) return;
+    showFrom(state.shown[0] + past);
+    select(from, clamp(timeAt(pointer), ...state.shown));
+  }, SCROLL_MS);
   canvas.onpointerup = () => {
     if (!isDrag) select(from, from);
     seek(state.selection?.[0] ?? from);
   };
-  canvas.onlostpointercapture = () => (canvas.onpointermove = canvas.onpointerup = null);
+  canvas.onlostpointercapture = () => {
+    clearInterval(scrolling);
+    canvas.onpointermove = canvas.onpointerup = null;
+  };
 };
 
 canvas.onwheel = (event) => {

@@ -63,12 +63,17 @@ export function placeOn(work, place, side) {
   return [[time, time]];
 }
 
-// Return the playhead and the shown stretch for another side, or for a new version of the work.
-export function carried({ work, side, time, shown }, newWork, newSide) {
-  const newTime = moment(newWork, moment(work, time, side, "before"), "before", newSide);
+// Return the time of the same content on another side, or in a new version of the work.
+export const carriedTime = ({ work, side }, time, newWork, newSide) => moment(newWork, moment(work, time, side, "before"), "before", newSide);
+
+// Return the playhead and the shown stretch there. The view keeps to the playhead if it shows that, and else to its middle.
+export function carried(now, newWork, newSide) {
+  const { work, side, shown } = now;
+  const time = carriedTime(now, now.time, newWork, newSide);
   const total = newWork[newSide].seconds;
   const width = shown[1] - shown[0];
-  if (width >= Math.min(total, work[side].seconds) - 1e-6) return { time: newTime, shown: [0, total] };
-  const start = clamp(shown[0] + newTime - time, 0, total - width);
-  return { time: newTime, shown: [start, start + width] };
+  if (width >= Math.min(total, work[side].seconds) - 1e-6) return { time, shown: [0, total] };
+  const held = shown[0] <= now.time && now.time <= shown[1] ? now.time : shown[0] + width / 2;
+  const start = clamp(shown[0] + carriedTime(now, held, newWork, newSide) - held, 0, total - width);
+  return { time, shown: [start, start + width] };
 }

@@ -6,6 +6,7 @@ import { act } from "./server.js";
 import { on, state, update } from "./state.js";
 import { heardAt, lastUpTo, moment } from "./timemap.js";
 import { SPEAKER_COLOURS } from "./waveform.js";
+import { revealAll } from "./zoom.js";
 
 const PARAGRAPH_WORDS = 60;
 const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}，。？！、]$/u;
@@ -61,10 +62,10 @@ function markEdits() {
   if (!state.work) return;
   const covered = new Set(state.work.erased.flatMap(wordsIn));
   const replacements = new Map();
-  for (const step of state.work.steps.filter((each) => each.heard && each.new_words)) {
-    for (const place of step.places.filter((each) => each.on)) {
-      replacements.set(place.before.flatMap(wordsIn).at(-1), step.new_words);
-    }
+  for (const { text, before } of state.work.new_speech) {
+    // Words that replaced nothing follow the word before them.
+    const word = wordsIn(before).at(-1) ?? words[Math.max(0, lastUpTo(words, before[0], (each) => middle(each.span)))];
+    replacements.set(word, [replacements.get(word), text].filter(Boolean).join(" "));
   }
   for (const word of words) {
     const time = middle(word.span);
@@ -106,6 +107,27 @@ function selectWords() {
     return selectWords();
   }
   update({ selection: spans[0], picked: null });
+  revealAll(spans[0]);
+}
+
+// Case, accents, spaces and punctuation make no difference to a search.
+const plain = (text) => text.normalize("NFKD").replace(/[^\p{L}\p{N}]/gu, "").toLowerCase();
+
+// Select the next words that say the phrase, and return whether there are any.
+export function selectPhrase(phrase) {
+  const [wanted, starts] = [plain(phrase), []];
+  let all = "";
+  for (const word of words) {
+    starts.push(all.length);
+    all += plain(word.text);
+  }
+  const next = all.indexOf(wanted, state.selection ? (starts[cursor + 1] ?? 0) : 0);
+  const at = next < 0 ? all.indexOf(wanted) : next;
+  if (!wanted || at < 0) return false;
+  [anchor, cursor] = [at, at + wanted.length - 1].map((place) => lastUpTo(starts, place, (start) => start));
+  selectWords();
+  words[anchor].shown.scrollIntoView({ block: "nearest" });
+  return true;
 }
 
 const seekWord = () => seek(moment(state.work, words[cursor].span[0], "before", state.side));

@@ -26,6 +26,12 @@ export function reveal(time, share = 0.3) {
   if (time < state.shown[0] || time > state.shown[1]) showFrom(time - share * shownWidth());
 }
 
+export function revealAll([start, end]) {
+  if (start >= state.shown[0] && end <= state.shown[1]) return;
+  const width = Math.max(shownWidth(), (end - start) * 1.2);
+  showFrom((start + end - width) / 2, width);
+}
+
 // Show a span so that its edges can be told apart.
 export function frame([start, end]) {
   const width = Math.max(4, (end - start) * 3);
@@ -41,6 +47,13 @@ on(["shown"], () => {
   scroll.style.setProperty("--thumb", `max(28px, ${(100 * shownWidth()) / duration()}%)`);
 });
 scroll.oninput = () => showFrom(scroll.valueAsNumber);
+// The browser's own step is a hundredth of the whole, which zoomed in is many screens.
+scroll.onkeydown = (event) => {
+  const screens = { ArrowLeft: -0.1, ArrowRight: 0.1, PageUp: -0.9, PageDown: 0.9 }[event.key];
+  if (!screens) return;
+  event.preventDefault();
+  showFrom(state.shown[0] + screens * shownWidth());
+};
 byId("zoom-in").onclick = () => zoom(2);
 byId("zoom-out").onclick = () => zoom(1 / 2);
 byId("zoom-fit").onclick = fit;
