@@ -29,14 +29,14 @@ class Guidance(Settings):
     """How much a model is shown and asked. Every model takes the same path, and the defaults suit a large one."""
 
     heard_rubrics: bool = True  # whether the planner drafts questions for the captioner, if that is an audio LLM
-    # If set, the planner sees each tool's details, every key of a target, and all that an attempt did.
+    # If set, the planner sees every kind and tool in detail, may write its own steps, and sees what they did.
     full_manual: bool = True
-    examples: NonNegativeInt | None = None  # how many of each prompt's examples are shown
+    examples: NonNegativeInt | None = None  # how many of the fixed examples are shown
+    nearest_examples: NonNegativeInt = 2  # With the short manual, this many more are chosen for each request.
     scene_s: NonNegativeFloat = 300  # In a longer input, the parts are found only when they are named.
     # This many words of an input's transcript are shown: those nearest to the request.
     scene_words: PositiveInt = 1000
     inspections: NonNegativeInt = 3  # how many replies in a row may only inspect
-    plan_sees_rubric: bool = False
     review: bool = True  # whether the planner reviews an attempt that passed, and may correct the rubric
     thinking_tokens: NonNegativeInt = 0  # for each revision and review
     system_suffix: str = ""  # This ends each system prompt, for a chat template that takes its options there.

@@ -11,7 +11,7 @@ from typing import Any
 
 Json = dict[str, Any]
 
-RETIRED_GUIDANCE = {"staged", "narrow", "scene_first"}
+RETIRED_GUIDANCE = {"staged", "narrow", "scene_first", "plan_sees_rubric"}
 # Traces of formats 2 and 3 stored audio as what lies between the first `head` and the last `tail` frames of a base.
 AUDIO_PATCH = re.compile(r"[0-9a-f]{16}\.(?P<base>[0-9a-f]{16})-(?P<head>[0-9]+)-(?P<tail>[0-9]+)\.wav")
 

@@ -73,10 +73,9 @@ def chosen_for(line: Line, served: ServedPlanner) -> list[list[str]]:
     for number in range(1, len(line.rounds) + 1):
         observation = Unheard(tuple(line.rounds[:number]), done, all_tools(), guidance=planner.guidance)
         try:
-            rubric = planner.expect(observation)
-            patch = planner.plan(observation, rubric) if rubric.lines else []
+            patch = planner.read(observation).patch
         except NoValidReply:
-            patch = []
+            patch = ()
         rounds.append([each.tool for each in patch])
         plan = done.plan.patched(patch, number)
         runs = [StepRun(step, "", [], Product(done.output, ())) for step in plan.steps if step.tool != CANNOT]

@@ -15,10 +15,10 @@ from typing import Any
 from written_plans import Rounds, written_plan
 
 from agent import config
+from agent.judging.assessment import without_rubric
 from agent.models.clients import Models
 from agent.models.startup import reply_cache
 from agent.plan.steps import Proposal
-from agent.rubrics.outcome import without_rubric
 from agent.runs import manifest
 from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.item import Job, process

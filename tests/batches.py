@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import psutil
 from harness import save, without_backends, write_manifest
-from replies import expects, first_keys, steps
+from replies import reads
 from signals import noise
 
 from agent import cli, run
@@ -22,9 +22,8 @@ PATIENCE_S = 240  # only a test that fails waits for it
 
 
 def planned(request):
-    if ("meaning", "expect") in first_keys(request):
-        return expects({"quieter": "all"})
-    return steps({"tool": "volume", "change": "quieter", "db": 6 + request["seed"] % 1000 / 1000})  # seeds are heard
+    own = {"tool": "volume", "change": "quieter", "db": 6 + request["seed"] % 1000 / 1000}  # seeds are heard
+    return reads({"quieter": "all", "steps": [own]})
 
 
 class Batch:

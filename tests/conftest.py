@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from hypothesis import settings
-from replies import expects, first_keys, line_for, steps
+from replies import expects, first_keys, line_for, steps, with_steps
 
 from agent.batch import forking
 
@@ -35,7 +35,7 @@ class ScriptedServer(ThreadingHTTPServer):
     """An OpenAI-compatible server on loopback that gives the replies it was told to, in turn.
 
     A dict is sent as JSON and a string as it is; a tuple is the text and the finish reason; an int is an HTTP status.
-    None drops the connection, and a function is called with the request.
+    None drops the connection, and a function is called with the request. Steps that follow a reading become its own.
     """
 
     request_queue_size = 64
@@ -50,7 +50,8 @@ class ScriptedServer(ThreadingHTTPServer):
 
     def plans(self, *attempts, expect=None):
         """The replies for a round of one step, with each revision. The last is the right one, unless `expect` says."""
-        self.replies += [expects(expect or line_for(attempts[-1])), *map(steps, attempts)]
+        reading = with_steps(expects(expect or line_for(attempts[-1])), steps(attempts[0]))
+        self.replies += [reading, *map(steps, attempts[1:])]
 
     def reply_to(self, request):
         if self.outage:
@@ -61,11 +62,19 @@ class ScriptedServer(ThreadingHTTPServer):
             return {"reason": "It is as asked.", "right": True}
         self.requests.append(request)
         reply = self.replies.pop(0) if self.replies else self.otherwise
-        return reply(request) if callable(reply) else reply
+        reply = reply(request) if callable(reply) else reply
+        is_reading = isinstance(reply, dict) and "outcomes" in reply and "reason" not in reply
+        if is_reading and "steps" not in reply["outcomes"][0] and self.replies[:1] and _is_patch(self.replies[0]):
+            return with_steps(reply, self.replies.pop(0))
+        return reply
 
     def handle_error(self, request, client_address):
         if not isinstance(sys.exception(), ConnectionError):  # some tests kill the client
             super().handle_error(request, client_address)
+
+
+def _is_patch(reply):
+    return isinstance(reply, dict) and list(reply) == ["steps"]
 
 
 class Handler(BaseHTTPRequestHandler):

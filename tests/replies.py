@@ -1,10 +1,38 @@
 """What a planner would reply."""
 
+KINDS = {
+    **{"removed": "remove", "muted": "mute", "isolated": "keep_only", "bleeped": "bleep", "reversed": "reverse"},
+    **{"higher": "pitch_up", "lower": "pitch_down", "added": "add_sound", "changed": "other", "undone": "undo"},
+    **{"normalised": "normalise", "stretched": "stretch", "faded in": "fade_in", "faded out": "fade_out"},
+}
+AMOUNTS = {"db": ("by", "dB"), "factor": ("to", "x"), "percent": ("by", "%"), "semitones": ("by", "semitones")}
+AMOUNTS |= {"lufs": ("to", "LUFS"), "peak_db": ("peak", "dB")}
+
+
+def reads(*outcomes):
+    return {"meaning": "As it says.", "outcomes": list(outcomes)}
+
 
 def expects(*lines):
-    """For short, each line is given as {kind: part, **details}."""
-    split = [(*next(iter(line.items())), dict(list(line.items())[1:])) for line in lines]
-    return {"meaning": "As it says.", "expect": [{"part": part, "must_be": kind, **more} for kind, part, more in split]}
+    """For short, each outcome is given as {what it must be: part, **details}, with its amounts as plain numbers."""
+    return reads(*map(_outcome, lines))
+
+
+def _outcome(line):
+    (kind, part), *details = line.items()
+    outcome = {KINDS.get(kind, kind): part}
+    for key, value in details:
+        if key in AMOUNTS and not isinstance(value, list):
+            outcome[AMOUNTS[key][0]] = ["", value, AMOUNTS[key][1]]
+        else:
+            outcome["at" if key == "place" else key] = value
+    return outcome
+
+
+def with_steps(reading, patch):
+    """The reading with the planner's own steps, which the first outcome carries for all."""
+    first, *others = reading["outcomes"]
+    return reading | {"outcomes": [first | patch, *(each | {"steps": []} for each in others)]}
 
 
 def steps(*each):

@@ -4,12 +4,13 @@ import time
 
 from harness import save
 from replies import expects
-from signals import noise, step
+from signals import noise
 
 from agent import config
 from agent.batch import pool
 from agent.models.clients import Models
 from agent.planner import replies
+from agent.planner.targets import Converter
 from agent.runs import manifest
 from agent.runs.folder import RunFolder
 from agent.runs.item import Job
@@ -25,13 +26,10 @@ class Unreliable:
     def __init__(self, _renderer):
         pass
 
-    def expect(self, brief):
+    def read(self, brief):
         {"crash": os.abort, "hang": lambda: time.sleep(600)}.get(brief.instruction, lambda: None)()
-        return replies.rubric(expects({"faster": "all"}), brief)
-
-    def plan(self, brief, rubric):
         assert "torch" not in sys.modules
-        return [step("speed", change="faster")]
+        return replies.reading(expects({"faster": "all"}), Converter(brief))
 
 
 def run(folder, instructions, workers, **settings):

@@ -16,7 +16,7 @@ from harness import run_item
 from replies import expects, steps
 from signals import chain, db, rounds, step, tone
 
-from agent.rubrics.heard import HeardQuestions
+from agent.judging.heard import HeardQuestions
 from agent.trace.requirements import Question
 from tools.audio.clip import Clip
 from tools.audio.take import Take
@@ -150,7 +150,7 @@ def test_without_questions_a_line_that_cannot_be_measured_is_not_verified(run):
 
 def test_a_wrong_plan_that_is_not_repaired_is_not_verified(run):
     item = run([GONE], MUTE_HUM, MUTE_HUM)
-    assert item.result.status == "unverified"
+    assert item.result.status == "incomplete"
     assert "whistle" in item.result.notes[0]
 
 
@@ -195,9 +195,9 @@ def test_a_rubric_that_proves_nothing_is_dropped(run):
 
 
 def test_it_is_kept_where_a_round_undoes_another(llm, listener, tmp_path):
-    llm.replies += [expects(UNMEASURED), {"questions": [GONE]}, steps(MUTE_WHISTLE)]
-    llm.replies += [expects({"undone": ["s1"]}), {"questions": [heard_rubric("r2a", "whistle", "Audible")]}]
-    llm.replies += [steps(MUTE_HUM), steps({"tool": "undo", "steps": ["s1"]})]
+    llm.replies += [expects(UNMEASURED), steps(MUTE_WHISTLE), {"questions": [GONE]}]
+    llm.replies += [expects({"undone": ["s1"]}), steps(MUTE_HUM)]
+    llm.replies += [{"questions": [heard_rubric("r2a", "whistle", "Audible")]}, steps({"tool": "undo", "steps": ["s1"]})]
     item = run_item(llm, tmp_path, CLIP, INSTRUCTION, "Take that back", captioner={"base_url": listener.url})
     later = [(each.passed, each.dropped) for each in item.of("heard") if each.rubric.about == "r2a"]
     assert later == [(True, False), (False, False), (True, False)]
@@ -212,7 +212,7 @@ def test_a_later_round_is_screened_on_what_the_earlier_ones_made_too(questions):
 
 
 @pytest.mark.parametrize(
-    ("change", "opinion", "status"), [("quieter", "Louder", "verified"), ("louder", "Quieter", "unverified")]
+    ("change", "opinion", "status"), [("quieter", "Louder", "verified"), ("louder", "Quieter", "incomplete")]
 )
 def test_what_can_be_measured_is_not_put_to_the_listener(run, listener, change, opinion, status):
     listener.votes = choosing(opinion)
@@ -300,7 +300,7 @@ def test_a_listener_that_fails_or_talks_nonsense_loses_no_edit(run, listener, re
 def test_a_listener_that_always_objects_does_not_displace_the_first_attempt(run, listener):
     listener.votes = choosing("None of the above")
     item = run([GONE, STAYS], MUTE_WHISTLE, MUTE_HUM, {"tool": "reverse"})
-    assert (item.result.status, len(item.of("attempted")), sounds_in(item.output)) == ("unverified", 3, ["hum"])
+    assert (item.result.status, len(item.of("attempted")), sounds_in(item.output)) == ("incomplete", 3, ["hum"])
 
 
 def test_a_listeners_reason_reaches_the_planner_as_quoted_data(run, llm, listener):

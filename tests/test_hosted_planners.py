@@ -19,7 +19,7 @@ from tools.backends.llm.chat import Chat, Endpoint, Prompt, said, served_models
 from tools.backends.llm.dialect import Dialect
 from tools.errors import BackendError, InputError
 
-QUIETER = [expects({"quieter": "all"}), steps({"tool": "volume", "change": "quieter", "db": 6})]
+QUIETER = [expects({"quieter": "all", "db": 6})]
 APPROVAL = {"reason": "It is as asked.", "right": True}
 NO_TEMPLATE = ("chat_template_kwargs",)
 KEY = "sk-" + "".join(f"{n:x}" for n in range(300, 340))

@@ -98,21 +98,21 @@ def test_of_a_recording_too_long_to_list_the_planner_inspects_what_it_needs(llm)
     llm.plans({"tool": "remove", "target": "sentence 3"})
     outcome, events = planned(llm, SPEECH.say(*SPEECH.hz), "No farewell", Guidance(scene_s=1), **SPEECH.adapters)
     assert [event.tool for event in events if event.event == "inspected"] == ["search"]
-    assert ["Goodbye" in told(llm, number) for number in range(3)] == [False, True, True]
+    assert ["Goodbye" in told(llm, number) for number in range(2)] == [False, True]
     assert (outcome.status, len(SPEECH.heard(outcome.rendering.output.clip))) == ("verified", 3)
 
 
 def test_the_planner_can_inspect_its_own_attempt(llm):
     llm.plans({"tool": "cut", "target": {"first_s": 3}}, {"tool": "cut", "target": {"first_s": 1}})
-    llm.replies.insert(2, {"inspect": [{"tool": "measure"}]})
+    llm.replies.insert(1, {"inspect": [{"tool": "measure"}]})
     assert planned(llm, noise(10), "Lose a second")[0].status == "verified"
-    assert "7.00 s" in told(llm, -1).partition("measure on your attempt")[2]
+    assert "7.00 s" in json.dumps(llm.requests[-1]["messages"]).partition("measure on your attempt")[2]
 
 
 def test_a_planner_cannot_inspect_for_ever(llm):
-    llm.replies = [expects({"reversed": "all"}), *[{"inspect": [{"tool": "measure"}]}] * 3, steps({"tool": "reverse"})]
+    llm.replies = [*[{"inspect": [{"tool": "measure"}]}] * 3, expects({"reversed": "all"})]
     assert planned(llm, noise(), "Flip it")[0].status == "verified"
-    assert [("inspect",) in first_keys(request) for request in llm.requests[1:]] == [True, True, True, False]
+    assert [("inspect",) in first_keys(request) for request in llm.requests] == [True, True, True, False]
 
 
 def test_dropping_a_target_that_is_not_found_is_no_repair(llm):

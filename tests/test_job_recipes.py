@@ -32,14 +32,14 @@ def test_the_recipes_for_speech_and_music_do_what_they_say(run, llm, monkeypatch
         assert run(*flags).returncode == 0
         return read(tmp_path / flags[-1])
 
-    episode = output(podcast, {"polished": "all"}, {"tool": "polish"})
+    episode = output(podcast, {"polish": "podcast"}, {"tool": "polish"})
     assert (loudness(episode).value, episode.duration_s < 13) == (pytest.approx(-16, abs=1), True)
-    show = output(intro, {"intro": "audio2"}, {"tool": "theme_music", "add": "audio2", "on": "audio1"})
+    show = output(intro, {"theme_music": "audio2", "where": "both"}, {"tool": "theme_music", "add": "audio2", "on": "audio1"})
     assert show.duration_s > talk().duration_s + 4
     louder = {"tool": "volume", "target": "left channel", "change": "louder", "db": 6}
     even = output(channel, {"louder": "left channel", "db": 6}, louder)
     assert [db(a) - db(b) for a, b in zip(even.samples, SIDES.samples, strict=True)] == pytest.approx([6, 0], abs=0.1)
-    chorus = {"name": "chorus", "for_s": 20}
+    chorus = {"section": "chorus", "for_s": 20}
     ring = output(
         ringtone, {"isolated": chorus}, {"tool": "trim", "keep": chorus}, {"tool": "fade", "direction": "out"}
     )

@@ -12,13 +12,12 @@ import pytest
 from fakes import ToneSpeech, band, placed, summed
 from scipy.signal import resample_poly
 from signals import band_db, chain, db, noise, part, rounds, step, strongest_hz, tone, voice
-from test_rubrics import Replying, call
+from test_judging import Replying, call
 
 from agent.render import Renderer
 from tools.audio import hum
 from tools.audio.clip import Clip
 from tools.context import Defaults
-from tools.scene import terms
 from tools.scene.target import Target
 
 RATE = 16000
@@ -103,7 +102,7 @@ def true_peak_db(clip):
 
 
 def test_one_step_makes_a_rough_recording_ready_to_publish():
-    output = done(ROUGH, {"polished": "all"}, use("polish"), use("normalise"))
+    output = done(ROUGH, {"polish": "podcast"}, use("polish"), use("normalise"))
     assert lufs(output) == pytest.approx(-16, abs=0.3)
     assert true_peak_db(output) <= -1
     assert 9 < output.duration_s < 11
@@ -113,7 +112,7 @@ def test_one_step_makes_a_rough_recording_ready_to_publish():
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_the_same_job_can_be_asked_for_and_done_piece_by_piece(order):
-    lines = [{"removed": ["mains hum", "hiss", "pauses"]}, {"levelled": "all"}, {"normalised": "all", "lufs": -18}]
+    lines = [{"clean": "hum"}, {"clean": "hiss"}, {"removed": "pauses"}, {"level_voices": "all"}, {"normalised": "all", "lufs": -18}]
     mends = [use("clean", fault="hum"), use("clean", fault="hiss"), use("remove_silence")][::order]
     steps = [*mends, use("level_voices"), use("normalise", lufs=-18)]
     assert lufs(done(ROUGH, lines, steps, *([steps[1:]] if order == 1 else []))) == pytest.approx(-18, abs=0.3)
@@ -136,7 +135,7 @@ def test_loudness_is_reached_under_a_true_peak_ceiling(asked, wanted, ceiling):
 def test_speakers_are_levelled_and_the_bed_stays():
     clip = summed(TALK, HISS)
     plain_gain = call("volume", {"start_s": 5, "end_s": 10}, change="louder", db=12)
-    output = done(clip, {"levelled": "all"}, use("level_voices"), plain_gain, use("normalise"))
+    output = done(clip, {"level_voices": "all"}, use("level_voices"), plain_gain, use("normalise"))
     assert db(part(output, 1, 4)) == pytest.approx(db(part(output, 6, 9)), abs=1)
     for at_s in (0.2, 4.4, 5.4, 9.3, 10.4):
         assert db(part(output, at_s, at_s + 0.4)) == pytest.approx(db(HISS.samples), abs=1)
@@ -145,23 +144,9 @@ def test_speakers_are_levelled_and_the_bed_stays():
 @pytest.mark.parametrize("hz", [50.1, 60])
 def test_hum_falls_with_its_harmonics_and_the_speech_stays(hz):
     high_pass = use("equalise", change="remove", band="bass", frequency_hz=90)
-    output = done(summed(TALK, HISS, mains(hz)), {"removed": "hum"}, use("clean", fault="hum"), high_pass)
+    output = done(summed(TALK, HISS, mains(hz)), {"clean": "hum"}, use("clean", fault="hum"), high_pass)
     assert db(output.samples - summed(TALK, HISS).samples) < db(mains(hz).samples) - 20
     assert db(part(output, 6, 9)) == pytest.approx(db(part(TALK, 6, 9)), abs=0.3)
-
-
-@pytest.mark.parametrize(
-    ("wrong", "hint"),
-    [
-        (call("remove", "mains hum"), "clean takes out"),
-        (call("cut", "pauses"), "remove_silence"),
-        (call("remove", {"about": "beans"}), "cut takes out"),
-        (use("swap", one="left channel", other="right channel"), "channels can"),
-        (use("polish", standard="podcast", lufs=-18), "leave lufs out"),
-    ],
-)
-def test_a_step_that_cannot_work_is_refused_and_not_rewritten(wrong, hint):
-    assert hint in " ".join(outcome(ROUGH, [{"removed": "hum"}], wrong, HEARS).doubts)
 
 
 def test_speech_music_and_noise_are_not_taken_for_hum():
@@ -170,7 +155,7 @@ def test_speech_music_and_noise_are_not_taken_for_hum():
 
 def test_a_dc_offset_goes():
     clip = TALK.holding(TALK.samples + 0.02)
-    output = done(clip, {"removed": "DC offset"}, use("clean", fault="dc offset"), use("remove_silence"))
+    output = done(clip, {"clean": "dc offset"}, use("clean", fault="dc offset"), use("remove_silence"))
     assert np.abs(output.samples - TALK.samples).max() < 1e-4
 
 
@@ -179,13 +164,13 @@ def test_clicks_are_bridged():
     samples = clean.samples.copy()
     samples[0, [8000, 35000, 110000]] += 0.5
     dull = use("equalise", change="reduce", band="treble")
-    output = done(clean.holding(samples), {"removed": "clicks"}, use("clean", fault="clicks"), dull)
+    output = done(clean.holding(samples), {"clean": "clicks"}, use("clean", fault="clicks"), dull)
     assert np.abs(output.samples - clean.samples).max() < 0.02
 
 
 def test_harsh_esses_are_softened_and_the_vowels_are_not():
     clip = summed(TALK, placed(band(noise(0.12, rms=0.12), 5500, 7500), 4.02, 15))
-    output = done(clip, {"quieter": "sibilance"}, use("clean", fault="sibilance"), call("volume", change="quieter"))
+    output = done(clip, {"clean": "sibilance"}, use("clean", fault="sibilance"), call("volume", change="quieter"))
     assert band_db(output, 5500, 7500) < band_db(clip, 5500, 7500) - 6
     assert np.array_equal(part(output, 0, 3.9), part(clip, 0, 3.9))
 
@@ -193,7 +178,7 @@ def test_harsh_esses_are_softened_and_the_vowels_are_not():
 def test_a_breath_goes_and_the_room_tone_stays():
     clip = summed(TALK, HISS, placed(band(noise(0.4, rms=0.015, seed=1), 1200, 3500), 10.4, 15))
     output = done(
-        clip, {"removed": "breaths"}, use("clean", fault="breaths"), call("mute", {"start_s": 10, "end_s": 12})
+        clip, {"clean": "breaths"}, use("clean", fault="breaths"), call("mute", {"start_s": 10, "end_s": 12})
     )
     assert db(part(output, 10.45, 10.75)) == pytest.approx(db(HISS.samples), abs=5)
     assert np.array_equal(part(output, 11), part(clip, 11))
@@ -231,8 +216,8 @@ def says(clip):
 @pytest.mark.parametrize(
     ("said", "line", "right", "left"),
     [
-        ("we grow we grow beans", {"removed": "false starts"}, use("clean", fault="retakes"), "we grow beans"),
-        ("we um grow um beans", {"removed": "fillers"}, use("clean", fault="fillers"), "we grow beans"),
+        ("we grow we grow beans", {"clean": "retakes"}, use("clean", fault="retakes"), "we grow beans"),
+        ("we um grow um beans", {"clean": "fillers"}, use("clean", fault="fillers"), "we grow beans"),
         (
             "we grow beans Ann",
             {"removed": {"after": {"words": "grow"}}},
@@ -260,7 +245,7 @@ def test_words_are_cut_whole(said, line, right, left):
 def test_a_filler_that_runs_into_a_word_is_left_and_reported():
     run_on = chain(tone(WORDS.hz["um"], 0.3), tone(WORDS.hz["beans"], 0.3), tone(0, 0.2))
     clip = chain(WORDS.say("we", "um", "grow"), run_on)
-    result = outcome(clip, [{"removed": "fillers"}], use("clean", fault="fillers"), WORDS.adapters)
+    result = outcome(clip, [{"clean": "fillers"}], use("clean", fault="fillers"), WORDS.adapters)
     assert says(result.rendering.output.clip) == "we grow um beans"
     assert result.status == "unverified"
     assert "cannot be cut cleanly" in " ".join(result.doubts)
@@ -274,25 +259,6 @@ def test_a_topic_is_cut_from_a_noisy_recording():
     assert says(output) == "we grow we grow"
 
 
-def test_a_cut_that_the_first_plan_asked_for_and_the_rubric_forgot_is_not_verified_away():
-    clip = WORDS.say("we", "grow", 1, "beans", 1, "we", "grow")
-    first = [call("volume", {"words": "beans"}, change="quieter", db=0.5), use("normalise", lufs=-20)]
-    planner = Replying([{"normalised": "all", "lufs": -18}], first, [use("normalise", lufs=-18)])
-    result = harness.edit(["As it says"], planner, Renderer({"audio1": clip}, fakes.context(**WORDS.adapters)))
-    assert (lufs(result.rendering.output.clip), result.status) == (pytest.approx(-18, abs=0.3), "unverified")
-    assert "read in two ways" in " ".join(result.doubts)
-
-
-def test_a_refusal_loses_to_an_attempt_that_meets_the_rubric_as_well():
-    clip = WORDS.say("we", "grow", "beans")
-    wanted = round(lufs(clip))
-    attempts = [use("change_delivery", style="broadcast")], [use("normalise", lufs=wanted)]
-    planner = Replying([{"normalised": "all", "lufs": wanted}], *attempts)
-    result = harness.edit(["As it says"], planner, Renderer({"audio1": clip}, fakes.context(**WORDS.adapters)))
-    assert len(planner.faults) == 1
-    assert result.status == "verified"
-
-
 def test_a_fragment_that_names_the_topic_does_not_shrink_the_passage_to_itself():
     clip = WORDS.say(*[each for word in ("we", "we", "grow", "Ann", "grow", "we") for each in (word, 1)])
     fits = {"we": 0, "grow": 0.33, "Ann": 0.7}
@@ -302,7 +268,7 @@ def test_a_fragment_that_names_the_topic_does_not_shrink_the_passage_to_itself()
 
 
 def test_theme_music_plays_alone_ducks_and_fades():
-    music, lines = tone(5000, 8), [{"intro": "audio2"}, {"outro": "audio2"}]
+    music, lines = tone(5000, 8), {"theme_music": "audio2", "where": "both"}
     bed, joined = use("mix", add=["audio2"], background=True), use("concatenate", parts=["audio2", "audio1", "audio2"])
     output = done([TALK, music], lines, use("theme_music", add="audio2"), bed, joined)
     theme, speech = band(output, 4950, 5050), band(output, 100, 3000)
@@ -323,7 +289,7 @@ def test_a_tool_acts_on_one_channel():
     assert db(output.samples[1]) == pytest.approx(db(SIDES.samples[1]) + 12, abs=0.1)
     assert np.array_equal(output.samples[0], SIDES.samples[0])
     wrongs = call("mute", "left channel"), call("mute"), use("pan", to="left")
-    output = done(SIDES, {"muted": "the right channel"}, call("mute", "right channel"), *wrongs)
+    output = done(SIDES, {"muted": "right channel"}, call("mute", "right channel"), *wrongs)
     assert not output.samples[1].any()
     assert np.array_equal(output.samples[0], SIDES.samples[0])
 
@@ -336,10 +302,10 @@ def test_time_is_not_cut_from_one_channel_alone():
 @pytest.mark.parametrize(
     ("line", "to", "wanted"),
     [
-        ({"routed": "all", "to": "mono"}, "mono", SIDES.samples.mean(0, keepdims=True)),
-        ({"swapped": ["left channel", "right channel"]}, "swapped", SIDES.samples[::-1]),
+        ({"channels": "mono"}, "mono", SIDES.samples.mean(0, keepdims=True)),
+        ({"swap": ["left channel", "right channel"]}, "swapped", SIDES.samples[::-1]),
         ({"isolated": "left channel"}, "left on both", SIDES.samples[[0, 0]]),
-        ({"routed": "all", "to": "balanced"}, "balanced", None),
+        ({"channels": "balanced"}, "balanced", None),
     ],
 )
 def test_channels_are_routed(line, to, wanted):
@@ -353,11 +319,10 @@ def test_channels_are_routed(line, to, wanted):
 @pytest.mark.parametrize("text", ["1m5.5s", "00:01:05,500", "00h01m05.500s", "1:05.5", "1 min 5,5 sec", "65500 ms"])
 def test_a_time_is_read_as_it_was_written(text):
     assert Target(start_s=text).start_s == 65.5
-    assert terms.keys_for(f"0:02 --> {text}") == {"start_s": 2, "end_s": 65.5}
 
 
 def test_the_final_second_is_one_second():
-    output = done(SIDES, {"muted": "the final second"}, call("mute", "final second"), call("mute"))
+    output = done(SIDES, {"muted": {"last": ["", 1, "s"]}}, call("mute", {"last_s": 1}), call("mute"))
     assert not part(output, 2.01).any()
     assert np.array_equal(part(output, 0, 2), part(SIDES, 0, 2))
     with pytest.raises(ValueError, match="start_s"):
@@ -373,10 +338,10 @@ def test_rejoining_a_split_clip_changes_no_sample(at):
 
 
 def test_bars_and_beats_are_units():
-    line, seconds = {"repeated": "first 2 bars", "times": 4}, call("repeat", {"first_s": 2}, times=4)
-    output = done(SONG, line, call("repeat", "the first two bars", times=4), seconds, listeners={})
+    line, seconds = {"repeat": {"first": ["", 2, "bars"]}, "times": ["", 4, "times"]}, call("repeat", {"first_s": 2}, times=4)
+    output = done(SONG, line, call("repeat", {"bars": [1, 2]}, times=4), seconds, listeners={})
     assert output.duration_s == pytest.approx(32 + 3 * 4, abs=0.1)
-    output = done(SONG, {"removed": "beats 5 to 10"}, call("cut", "beats 5 to 10"), listeners={})
+    output = done(SONG, {"removed": {"from": ["", 5, "beats"], "to": ["", 10, "beats"]}}, call("cut", {"beats": [5, 10]}), listeners={})
     assert output.duration_s == pytest.approx(29, abs=0.05)
 
 
@@ -384,7 +349,7 @@ def test_a_tempo_and_a_key_are_reached_from_the_measured_ones():
     clip = SONG.fitted(8 * RATE)
     guessed = use("speed", change="slower", from_bpm=110, to_bpm=100)
     output = done(
-        clip, {"faster": "all", "to_bpm": 100}, use("speed", change="faster", to_bpm=100), guessed, listeners={}
+        clip, {"faster": "all", "to": ["", 100, "BPM"]}, use("speed", change="faster", to_bpm=100), guessed, listeners={}
     )
     assert output.duration_s == pytest.approx(9.6, rel=0.005)
     guessed = use("pitch", change="higher", from_key="D", to_key="Eb")
@@ -395,7 +360,7 @@ def test_a_tempo_and_a_key_are_reached_from_the_measured_ones():
 
 
 def test_a_ringtone_starts_with_the_chorus():
-    ringtone = {"name": "chorus", "for_s": 10}
+    ringtone = {"section": "chorus", "for_s": 10}
     output = done(
         SONG, {"isolated": ringtone}, use("trim", keep=ringtone), use("trim", keep={"first_s": 10}), listeners={}
     )

@@ -4,97 +4,164 @@ import json
 from dataclasses import replace
 from functools import cache
 
+import fakes
 import pytest
-from replies import expects
+import xgrammar
+from replies import reads
 from signals import noise, rounds, step
+from test_judging import LISTENERS, SCENE
 
 from agent.config import Guidance
-from agent.planner import prompts, replies, schemas
+from agent.outcomes.kind import all_kinds
+from agent.planner import examples, grammar, prompts, replies
 from agent.planner.conversation import compact
 from agent.planner.observation import Observation
+from agent.planner.targets import Converter
 from tools.backends import capabilities
 from tools.backends.client import Worker
+from tools.edit import Edit
+from tools.errors import ToolError
 from tools.inspections import inspections
-from tools.registry import all_tools
+from tools.registry import Tool, all_tools
+from tools.scene.target import Target
 
 WORKERS = {name: Worker(adapter="", port=0) for name in vars(capabilities).values() if isinstance(name, str)}
 DONE = rounds([noise(0.1)] * 3, [step("reverse"), step("volume", change="louder")])
-OBSERVATION = Observation(("one", "two"), DONE, all_tools(), inspections=inspections(WORKERS))
-SCHEMAS = {
-    "rubric": schemas.rubric(OBSERVATION, True),
-    "plan": schemas.patch(OBSERVATION, True, True),
-    "review": schemas.review(OBSERVATION, True),
-    "questions": schemas.questions(["r2a", "rest"]),
-}
+FULL = Observation(("one", "two"), DONE, all_tools(), inspections=inspections(WORKERS))
+BRIEF = Guidance(full_manual=False)
+
+
+def asked(instruction, clip=SCENE):
+    context = fakes.context(**LISTENERS)
+    return Observation((instruction,), rounds(clip, context=context), all_tools(), context, BRIEF)
 
 
 @cache
-def grammar(name):
-    import xgrammar
-
+def compiled(schema):
     compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo([]))
-    return compiler.compile_json_schema(json.dumps(SCHEMAS[name]), any_whitespace=False, separators=(",", ":"))
+    return compiler.compile_json_schema(schema, any_whitespace=False, separators=(",", ":"))
 
 
-def can_write(name, reply):
-    import xgrammar
-
-    matcher = xgrammar.GrammarMatcher(grammar(name), terminate_without_stop_token=True)
+def can_write(schema, reply):
+    matcher = xgrammar.GrammarMatcher(compiled(json.dumps(schema)), terminate_without_stop_token=True)
     return matcher.accept_string(reply if isinstance(reply, str) else compact(reply)) and matcher.is_terminated()
 
 
-@pytest.mark.parametrize(("name", "parse"), [("rubric", replies.rubric), ("plan", replies.patch)])
-def test_every_example_in_a_prompt_can_be_written_and_is_understood(name, parse):
-    for example in prompts.examples(name):
-        assert can_write(name, example["reply"]), example["reply"]
-        assert parse(json.loads(example["reply"]), OBSERVATION)
+def test_every_example_can_be_written_and_quotes_its_own_request():
+    shown = [(each.request, json.loads(each.reply)) for each in examples.fixed("reading")]
+    shown += [(request, reads(written)) for kind in all_kinds().values() for request, _, written in kind.examples]
+    schema = grammar.reading(FULL)
+    schema["$defs"]["Target"]["anyOf"].append(grammar.obj({"said": grammar.TEXT, "is": grammar.array(grammar.TEXT)}))
+    for request, reply in shown:
+        assert can_write(schema, reply), reply
+        if "keep_unchanged" not in compact(reply):
+            observation = replace(FULL, instructions=("one", request), guidance=BRIEF)
+            reading = replies.reading(reply, Converter(observation))
+            assert reading.patch or reading.answer or reading.refusal
+            assert not any("None" in each.text or "{" in each.text for each in reading.outcomes)
+            for proposal in reading.patch:
+                FULL.specs[proposal.tool].arguments.model_validate(proposal.args)
 
 
-def test_every_example_in_the_full_manual_can_be_written():
-    manual = prompts.for_plan(OBSERVATION, None).fixed[0]["content"].splitlines()
-    shown = [(line.partition("(")[0], json.loads(line.rpartition('" = ')[2])) for line in manual if '" = {' in line]
-    assert len(shown) > 10
-    for tool, arguments in shown:
-        assert can_write("plan", {"steps": [{"tool": tool, **arguments}]}), (tool, arguments)
+def test_every_tool_is_on_a_route_and_its_example_can_be_written_as_a_step():
+    assert not examples.unrouted(FULL)
+    for spec in all_tools().values():
+        own = {"steps": [examples.step(spec, next(iter(spec.examples.values())))]}
+        assert can_write(grammar.revision(FULL, False, False), own), own
+
+
+def test_a_tool_that_is_added_reaches_a_small_planner():
+    def invert(edit: Edit, target: Target | None = None): ...
+
+    shown = {"Flip the polarity": {}, "Invert the first 2 s": {"target": {"first_s": 2}}}
+    tool = Tool("invert", "Invert the polarity.", invert, shown, invert, (), False)
+    observation = replace(asked("Invert the first 2 s of it"), tools={**all_tools(), "invert": tool})
+    prompt = prompts.for_reading(observation)
+    assert "invert(target?) Invert the polarity." in prompt.fixed[0]["content"]
+    example = prompt.variable[-2]["content"]
+    assert can_write(grammar.reading(observation), example)
+    (proposal,) = replies.reading(json.loads(example), Converter(observation)).patch
+    assert (proposal.tool, proposal.args, proposal.chosen_by) == ("invert", {"target": {"first_s": 2}}, "planner")
 
 
 @pytest.mark.parametrize(
-    "target",
+    "outcome",
     [
-        {"after": "gong", "before": "siren"},
-        {"before": "siren", "after": "gong"},
-        {"sound": "gong", "input": "audio2"},
-        {"input": "audio2", "sound": "gong"},
-        {"words": 'the "best" one'},
+        {"paint": "all"},
+        {"remove": "siren"},
+        {"remove": {"said": "it", "is": ["siren"]}},
+        {"remove": {"sound": "buzz", "words": "red"}},
+        {"remove": {"first": ["2 s", 2, "s"], "last": ["2 s", 2, "s"]}},
+        {"remove": {"first": ["3 s", 3, "s"]}},
+        {"louder": "all", "by": 3},
+        {"louder": "all", "by": ["25%", 25, "semitones"]},
+        {"louder": "left channel"},
+        {"undo": "s1"},
     ],
 )
-def test_two_keys_of_a_target_can_be_written_in_either_order_and_a_string_may_hold_a_quote(target):
-    assert can_write("plan", {"steps": [{"tool": "remove", "target": target}]})
-    assert can_write("rubric", expects({"removed": target}) | {"meaning": 'Lose "it".'})
+def test_nonsense_cannot_be_written(outcome):
+    schema = grammar.reading(asked("Raise the buzz by 25% for 2 s"))
+    assert can_write(schema, reads({"louder": {"said": "the buzz", "is": ["buzz"]}, "by": ["25%", 25, "%"]}))
+    assert not can_write(schema, reads(outcome))
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [
+        {"remove": {"sound": "buzz", "words": "red"}},
+        {"remove": {"first_s": 2}},
+        {"remove": {"first": ["3 s", 3, "s"]}},
+        {"louder": "all", "by": 3},
+        {"louder": "all", "by": ["", 3, "dB"]},
+        {"faster": "all", "to": ["25%", 25, "%"]},
+        {"swap": [[], None]},
+    ],
+)
+def test_nonsense_from_a_server_with_no_grammar_is_refused(outcome):
+    with pytest.raises((ToolError, ValueError)):
+        replies.reading(reads(outcome), Converter(asked("Raise the buzz by 25% for 2 s")))
+
+
+@pytest.mark.parametrize(
+    ("outcome", "arguments"),
+    [
+        ({"faster": "all", "by": ["25%", 0.25, "x"]}, {"factor": 1.25}),
+        ({"faster": "all", "by": ["by half", 0.5, "x"]}, {"factor": 1.5}),
+        ({"slower": "all", "by": ["twice", 2, "x"]}, {"factor": 0.5}),
+        ({"slower": "all", "to": ["0,8x", 0.8, "x"]}, {"factor": 0.8}),
+        ({"faster": "all", "to": ["120", 120, "BPM"], "was": ["96", 96, "BPM"]}, {"factor": 1.25}),
+        ({"louder": "all", "by": ["-6 dB", 6, "dB"]}, {"change": "quieter", "db": 6}),
+        ({"quieter": "all", "by": ["六分贝", 6, "dB"]}, {"change": "quieter", "db": 6}),
+        ({"quieter": "all", "to": ["50%", 50, "%"]}, {"change": "quieter", "db": 6.02}),
+        ({"quieter": "all", "by": ["a touch", "a little"]}, {"strength": "slight"}),
+        ({"pitch_up": "all", "by": ["a perfect fifth", 5, "semitones"]}, {"semitones": 7}),
+        ({"pitch_down": "all", "by": ["two octaves", 2, "octaves"]}, {"change": "lower", "semitones": 24}),
+        (
+            {"mute": {"from": ["1:05", 1.05, "min"], "to": ["00:01:07,500", 7.5, "s"]}},
+            {"target": {"start_s": 65, "end_s": 67.5}},
+        ),
+        ({"keep_only": {"first": ["500 ms", 0.5, "ms"]}}, {"keep": {"first_s": 0.5}}),
+        ({"keep_only": {"first": ["2 and a half seconds", 2.5, "s"]}}, {"keep": {"first_s": 2.5}}),
+        ({"repeat": {"last": ["two bars", 2, "bars"]}}, {"target": {"bars": [-2, -1]}}),
+    ],
+)
+def test_code_checks_a_quoted_amount_and_does_the_arithmetic(outcome, arguments):
+    observation = asked(compact(outcome))
+    (proposal,) = replies.reading(reads(outcome), Converter(observation)).patch
+    assert {key: proposal.args.get(key) for key in arguments} == arguments
 
 
 def test_the_other_replies_can_be_written():
     question = {"about": "r2a", "question": 'Is "no" said?', "right": "Yes", "wrong": ["No"], "measure": "said"}
-    assert can_write("questions", {"questions": [question | {"words": "no"}]})
-    assert can_write("review", {"reason": 'It says "no".', "right": False})
-    assert can_write("review", {"inspect": [{"tool": "search", "topic": "rain"}]})
-    assert can_write("plan", {"reason": "I misread it."} | expects({"reversed": "all"}))
+    assert can_write(grammar.questions(["r2a", "rest"]), {"questions": [question | {"words": "no"}]})
+    assert can_write(grammar.review(FULL, True), {"reason": 'It says "no".', "right": False})
+    assert can_write(grammar.review(FULL, True), {"inspect": [{"tool": "search", "topic": "rain"}]})
+    assert can_write(grammar.revision(FULL, False, True), {"reason": "I misread it."} | reads({"reverse": "all"}))
+    assert can_write(grammar.second_opinion(["dog"]), {"fits": []})
 
 
-def test_what_is_no_step_cannot_be_written():
-    for wrong in ({"tool": "paint"}, {"tool": "volume"}, {"tool": "undo", "steps": ["s9"]}):
-        assert not can_write("plan", {"steps": [wrong]})
-
-
-def test_every_example_of_a_tool_is_valid_for_it():
-    for spec in OBSERVATION.specs.values():
-        for arguments in spec.examples.values():
-            spec.arguments.model_validate({key: value for key, value in arguments.items() if key != "on"})
-
-
-@pytest.mark.parametrize("guidance", [Guidance(), Guidance(full_manual=False)])
+@pytest.mark.parametrize("guidance", [Guidance(), BRIEF])
 def test_the_fixed_part_of_a_prompt_is_the_same_for_every_item(guidance):
-    one = replace(OBSERVATION, guidance=guidance)
+    one = replace(FULL, guidance=guidance)
     other = replace(one, instructions=("something else",), before=rounds(noise(0.2)))
-    assert prompts.for_rubric(one).fixed == prompts.for_rubric(other).fixed
-    assert prompts.for_plan(one, None).fixed == prompts.for_plan(other, None).fixed
+    assert prompts.for_reading(one).fixed == prompts.for_reading(other).fixed

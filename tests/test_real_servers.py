@@ -17,7 +17,7 @@ from test_llama_cpp import either_build  # noqa: F401
 
 from agent import config
 from agent.models.startup import start_planner
-from agent.planner import schemas
+from agent.planner import grammar
 from agent.planner.observation import Observation
 from agent.runs.folder import RunFolder
 from agent.trace import reader
@@ -75,8 +75,8 @@ def assert_every_schema_is_accepted(endpoint):
         return Chat(endpoint, "planner").ask(prompt, schema, seed=0, max_tokens=max_tokens, emit=lambda _: None).text
 
     for schema, opening in [
-        (schemas.patch(OBSERVATION), '{"steps":[{"tool":"'),
-        (schemas.rubric(OBSERVATION, False), '{"meaning":"'),
+        (grammar.revision(OBSERVATION, False, False), '{"steps":[{"tool":"'),
+        (grammar.reading(OBSERVATION), '{"meaning":"'),
     ]:
         assert "".join(ask(schema, 40).split()).removeprefix("```json").startswith(opening)  # llama.cpp allows a fence
 

@@ -69,14 +69,14 @@ def test_the_amount_when_the_listener_misses_a_slight_change(llm, listener):  # 
     outcome, patches = repaired(
         llm, CLIP, "Down a bit", captioner=Chat(Endpoint(listener.url, "scripted"), "captioner")
     )
-    assert (outcome.status, changes(patches), len(llm.requests)) == ("verified", [{}, {"scale": 1.6}], 3)
+    assert (outcome.status, changes(patches), len(llm.requests)) == ("verified", [{}, {"scale": 1.6}], 2)
     assert db(outcome.rendering.output.clip.samples) - db(CLIP.samples) == pytest.approx(-7.9, abs=0.1)
 
 
-def test_the_amount_when_too_little_is_measured_and_the_first_attempt_stays_if_more_is_no_better(llm):
+def test_the_amount_when_too_little_is_measured_is_not_raised_under_a_limiter(llm):
     llm.plans(*[{"tool": "volume", "change": "louder"}] * 2)
     outcome, patches = repaired(llm, tone(peak=0.85), "Turn it up")
-    assert (outcome.status, changes(patches)) == ("unverified", [{}, {"scale": 1.6}])
+    assert (outcome.status, changes(patches)) == ("incomplete", [{}])
     assert outcome.rendering.plan.steps[0].scale == 1
 
 
@@ -84,7 +84,7 @@ def test_an_amount_that_was_stated_is_left_to_the_planner(llm):
     llm.plans(*[{"tool": "volume", "change": "louder", "db": 12}] * 2)
     outcome, patches = repaired(llm, tone(peak=0.5), "Up 12 dB")
     assert "should be louder by 12 dB, but it is" in last_told(llm)
-    assert (outcome.status, changes(patches)) == ("unverified", [{}])
+    assert (outcome.status, changes(patches)) == ("incomplete", [{}])
 
 
 def test_the_seed_of_the_one_step_whose_sound_is_not_what_was_asked_for(llm):
@@ -93,7 +93,7 @@ def test_the_seed_of_the_one_step_whose_sound_is_not_what_was_asked_for(llm):
     generator = maker(1000, 3000)
     outcome, patches = repaired(llm, tone(400), "Flip in a whistle", sound_maker=generator, event_detector=DETECTOR)
     assert (changes(patches), changes(patches, 1)) == ([{}, {}], [{}, {"redraws": 1}])
-    assert (outcome.status, len(llm.requests), len(set(generator.asked))) == ("verified", 2, 6)
+    assert (outcome.status, len(llm.requests), len(set(generator.asked))) == ("verified", 1, 6)
     again = Renderer({"audio1": tone(400)}, fakes.context(sound_maker=(other := maker(3000)), event_detector=DETECTOR))
     assert again.render(outcome.rendering.plan).output.clip.sha256 == outcome.rendering.output.clip.sha256
     assert other.asked == generator.asked[3:]  # the saved plan holds the repair
@@ -104,7 +104,7 @@ def test_when_other_seeds_do_no_better_it_is_the_planners_turn(llm):
     llm.plans(*[{"tool": "add", "sound": "whistle"}] * 2)
     outcome, patches = repaired(llm, tone(400), "A whistle", sound_maker=maker(1000), event_detector=DETECTOR)
     assert 'not recognised as "whistle"' in last_told(llm)
-    assert (outcome.status, changes(patches)) == ("unverified", [{}, {"redraws": 1}])
+    assert (outcome.status, changes(patches)) == ("incomplete", [{}, {"redraws": 1}])
 
 
 def test_the_seed_when_only_the_listener_can_tell(llm, listener):  # noqa: F811
@@ -113,7 +113,7 @@ def test_the_seed_when_only_the_listener_can_tell(llm, listener):  # noqa: F811
     captioner, lenient = Chat(Endpoint(listener.url, "scripted"), "captioner"), BandDetector(whistle=(800, 3200))
     backends = {"captioner": captioner, "sound_maker": maker(1000, 3000), "event_detector": lenient}
     outcome, patches = repaired(llm, tone(400), "A whistle", **backends)
-    assert (outcome.status, changes(patches), len(llm.requests)) == ("verified", [{}, {"redraws": 1}], 3)
+    assert (outcome.status, changes(patches), len(llm.requests)) == ("verified", [{}, {"redraws": 1}], 2)
 
 
 def test_the_backend_when_one_separator_takes_the_speech_too(llm):
@@ -127,7 +127,7 @@ def test_the_backend_when_one_separator_takes_the_speech_too(llm):
     backends = {"speech_separator": deaf, "sound_separator": fakes.separator(apart), "event_detector": DETECTOR}
     llm.plans({"tool": "remove", "target": {"sound": "whistle"}})
     outcome, patches = repaired(llm, clip, "No whistle", **backends, **SPEECH.adapters)
-    assert (outcome.status, changes(patches), len(llm.requests)) == ("unverified", [{}, {"other_backend": True}], 2)
+    assert (outcome.status, changes(patches), len(llm.requests)) == ("unverified", [{}, {"other_backend": True}], 1)
     output = outcome.rendering.output.clip
     assert (len(SPEECH.heard(output)), present(output, 2800, 3200).sum() < 5) == (9, True)
 

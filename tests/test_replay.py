@@ -19,11 +19,11 @@ from signals import chain, noise, tone
 from agent import arithmetic, config, replay, submit
 from agent.budget import Meter
 from agent.challenge.submission import keys
+from agent.judging.assessment import without_rubric
 from agent.models.servers import Servers
 from agent.plan.steps import Plan, Step
 from agent.reproduce import distances
 from agent.reproduce.distances import Edited
-from agent.rubrics.outcome import without_rubric
 from agent.runs import manifest, meta
 from agent.runs.folder import RunFolder
 from agent.runs.item import Job, process

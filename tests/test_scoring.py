@@ -18,7 +18,7 @@ from signals import db, shared, tone
 
 from agent import evaluate, serve
 from agent.challenge.scoring import records, statistics
-from agent.rubrics.multiple_choice import parsed
+from agent.judging.multiple_choice import parsed
 from tools.backends.llm import servers
 from tools.errors import BackendError, InputError
 

@@ -52,11 +52,11 @@ def test_tell_reports_its_stages_and_only_its_own_changes(llm, session, capsys):
 def test_a_wrong_edit_stays_unverified_through_later_edits_undo_and_reopening(llm, editor, session, tmp_path):
     llm.plans(QUIETER | {"db": 2}, expect={"quieter": "all", "db": 12})
     wrong = session.tell("Down 12 dB")
-    assert wrong.status == "unverified" and wrong.notes
-    assert (session.apply("reverse").status, session.status) == ("verified", "unverified")
+    assert wrong.status == "incomplete" and wrong.notes
+    assert (session.apply("reverse").status, session.status) == ("verified", "incomplete")
     again = editor.reopen(session.save(tmp_path / "saved"))
-    assert (again.status, again.notes) == ("unverified", session.notes)
-    assert again.undo() and again.status == "unverified"
+    assert (again.status, again.notes) == ("incomplete", session.notes)
+    assert again.undo() and again.status == "incomplete"
     assert again.undo() and again.notes == ()
 
 

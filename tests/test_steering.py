@@ -97,12 +97,12 @@ def test_an_amount_changes_and_a_refused_change_leaves_all_as_it_was(editor):
 
 def test_switching_a_wrong_edit_off_and_on_does_not_verify_it_and_the_trace_shows_the_hand(llm, talk):
     llm.plans(QUIETER | {"db": 2}, expect={"quieter": "all", "db": 12})
-    assert talk.tell("Down 12 dB").status == "unverified"
+    assert talk.tell("Down 12 dB").status == "incomplete"
     assert "plan_given" not in [event.event for event in reader.read(talk.folder)]
     talk.switch("s1", False)
     assert talk.session.notes == ()
     talk.switch("s1", True)
-    assert talk.session.status == "unverified"
+    assert talk.session.status == "incomplete"
     assert "plan_given" in [event.event for event in reader.read(talk.folder)]  # which a submission refuses
 
 
@@ -110,9 +110,9 @@ def test_a_change_by_hand_keeps_the_doubts_of_a_round_that_added_no_step(llm, ta
     talk.apply("volume", change="quieter", db=6)
     talk.apply("fade", direction="in", length_s=0.2)
     llm.plans({"tool": "undo", "steps": ["s1"]}, expect={"louder": "all", "db": 20})
-    assert talk.tell("Up 20 dB").status == "unverified"
+    assert talk.tell("Up 20 dB").status == "incomplete"
     talk.set_amount("s2", "length_s", 0.3)
-    assert talk.session.status == "unverified"
+    assert talk.session.status == "incomplete"
 
 
 def test_a_step_on_one_channel_stays_on_it_when_its_edges_move(editor):

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from agent.models.clients import ServedPlanner
-from agent.planner.schemas import obj, one_of
+from agent.planner.grammar import obj, one_of
 from agent.runs.folder import ItemResult
 from agent.runs.item import Job
 from tools.backends.llm.chat import Chat, Prompt, said

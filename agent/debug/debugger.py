@@ -11,9 +11,9 @@ from agent import loop
 from agent.budget import UNLIMITED, Meter
 from agent.debug import views
 from agent.debug.stops import Stop, anchored
+from agent.judging.assessment import Assessment, without_rubric
 from agent.plan.steps import Plan
 from agent.render import Rendering, StepDone
-from agent.rubrics.outcome import Outcome, without_rubric
 from agent.session.history import History
 from agent.session.session import Session
 from agent.trace import reader
@@ -40,7 +40,7 @@ class Debugger:
         self.going: Literal["step", "continue"] | None = None
         self.ending: Literal["done", "quit", "interrupted", "crashed"] | None = None
         self.history = History[Stop]()
-        self._stages: Generator[loop.Stage, None, Outcome] | None = None  # the stages of the round under way
+        self._stages: Generator[loop.Stage, None, Assessment] | None = None  # the stages of the round under way
         self._open: Stop | None = None  # that round's latest stop
         self._next: Stop | None = None  # where a round is about to begin
         self._traced: Rendering | None = session.outcome.rendering  # what the trace says that the audio is
@@ -178,7 +178,7 @@ class Debugger:
                 own.shortfalls = [*origin.outcome.shortfalls, *own.shortfalls, *faults]
                 self._pause(f"attempt {event.attempt} was judged", views.attempt(event), **changes, midway=False)
 
-    def _end_round(self, own: Outcome) -> None:
+    def _end_round(self, own: Assessment) -> None:
         assert self._open and self._open.origin
         origin, told = self._open.origin, self._open.told
         outcome = origin.outcome.followed_by(own, len(told))

@@ -64,8 +64,8 @@ def _planned(item: Item, config: Config, models: Models, one_file: bool) -> Plan
             raise InputError(f"round {number} builds on {views.step(broken.step)}, which cannot run: {broken.summary}")
         planner = session.planner()
         observation = loop.observe(before, item.instructions[:number], planner, session.renderer)
-        if (rubric := planner.expect(observation)).lines:
-            plan = before.plan.patched(planner.plan(observation, rubric), number)
+        if (reading := planner.read(observation)).outcomes:
+            plan = before.plan.patched(reading.patch, number)
         else:
-            say(f"{item.id}: {rubric.answer or rubric.refusal}", to=sys.stderr)
+            say(f"{item.id}: {reading.answer or reading.refusal}", to=sys.stderr)
     return plan

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, field, replace
 
+from agent.judging.assessment import Assessment
 from agent.plan.steps import Plan
 from agent.render import Rendering
-from agent.rubrics.outcome import Outcome
 
 
 @dataclass(frozen=True, eq=False)
 class Stop:
     title: str
-    outcome: Outcome
+    outcome: Assessment
     # This plan is shown and edited, so it includes steps that could not run, or have not run yet.
     plan: Plan = field(default_factory=Plan)
     rendered: Plan = field(default_factory=Plan)  # what the audio was made from
@@ -31,7 +31,7 @@ class Stop:
         return not (self.midway or self.waiting)
 
     @property
-    def final(self) -> Outcome:
+    def final(self) -> Assessment:
         """Return the outcome that the session would have if it ended here."""
         undone = [*self.told[-1:] * self.midway, *self.waiting]
         notes = [f"the session ended before this was done: {text}" for text in undone]

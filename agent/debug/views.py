@@ -7,9 +7,9 @@ from typing import Any
 
 from agent.debug import arguments
 from agent.debug.stops import Stop
+from agent.judging.assessment import Assessment
 from agent.plan.steps import CANNOT, Plan, Step
 from agent.render import Rendering
-from agent.rubrics.outcome import Outcome
 from agent.trace import events
 from agent.trace.requirements import Requirement
 from tools.events import Captioned, Chosen, Event, ModelCall
@@ -72,7 +72,7 @@ def attempt(made: events.Attempted) -> list[str]:
     return [standings, *(f"fault: {fault}" for fault in made.faults)]
 
 
-def doubts(outcome: Outcome) -> list[str]:
+def doubts(outcome: Assessment) -> list[str]:
     """List the doubts that `plan` does not already show."""
     shown = tuple(run.summary for run in outcome.rendering.runs if run.error)
     return [f"doubt: {text}" for text in outcome.shortfalls if not text.endswith(shown)]

@@ -56,14 +56,12 @@ class ServedPlanner:
         if not (prefixes := self.endpoint.prefixes):
             return
         observation = blank_observation(offered(workers), self.guidance, inspections(workers))
-        for name, prompt in (
-            ("first", prompts.for_rubric(observation)),
-            ("second", prompts.for_plan(observation, None)),
-        ):
-            if not prefixes.holds(prompt.fixed, self.endpoint.extra_body):
-                notify(f"The planner reads the {name} of its two prompts. That takes minutes, and is done only once.")
-                with prefixes.loaded(prompt.fixed, self.endpoint.extra_body):
-                    pass
+        fixed = [prompts.for_reading(observation).fixed, prompts.for_second_opinion(observation, "").fixed]
+        if unread := [each for each in fixed if not prefixes.holds(each, self.endpoint.extra_body)]:
+            notify("The planner reads its prompts. That takes a few minutes, and is done only once.")
+        for each in unread:
+            with prefixes.loaded(each, self.endpoint.extra_body):
+                pass
 
 
 def blank_observation(

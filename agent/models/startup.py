@@ -6,7 +6,7 @@ from pathlib import Path
 from agent.config import Config, Guidance, PlannerSettings
 from agent.models import downloads, placement, warm
 from agent.models.clients import ServedPlanner, blank_observation
-from agent.planner import schemas
+from agent.planner import grammar
 from agent.planner.conversation import obeys_schemas
 from tools.backends import missing_models
 from tools.backends.client import Worker
@@ -96,7 +96,7 @@ def _first_that_starts(
             if endpoint := warm.found(settings, model):
                 return endpoint, model.guidance
         guidance = settings.guidance or settings.models[0].guidance
-        hardest_schema = schemas.patch(blank_observation(all_tools(), guidance, {}))
+        hardest_schema = grammar.reading(blank_observation(all_tools(), guidance, {}))
         return external(settings, settings.base_url, notify, hardest_schema), guidance
     reasons: list[str] = []
     for model in settings.models:

@@ -29,6 +29,7 @@ class Proposal(Strict):
     args: Annotated[dict[str, Any], AfterValidator(shallow)] = {}
     on: str | None = None
     replaces: str | None = None
+    chosen_by: Literal["route", "planner"] = "planner"  # an outcome's usual route, or the planner's own choice
     # A repair sets these, and they mean the same as the fields of a step.
     scale: float = 1
     redraws: int = 0

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from agent.budget import Meter
-from agent.planner.schemas import Schema, obj, one_of
+from agent.planner.grammar import Schema, obj, one_of
 from agent.trace.events import Rejected
 from agent.validation import explain
 from tools.backends.llm.chat import Chat, Prompt, Reply, said

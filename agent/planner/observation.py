@@ -1,27 +1,39 @@
 """An observation is what the planner knows when a round begins."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 from agent.config import Guidance
+from agent.judging.nothing_else import Parts
+from agent.outcomes.fates import Fate
 from agent.plan.steps import ADJUST, UNDO
 from agent.planner.directives import DIRECTIVES
 from agent.render import Rendering
-from agent.rubrics.fates import Fate
-from agent.rubrics.nothing_else import Parts
 from tools.audio import timemap
 from tools.audio.spans import Span, complement, intersection
 from tools.audio.take import Take
 from tools.context import Context
+from tools.music.form import Section
 from tools.registry import Tool, ToolSpec
 from tools.scene import outline
 from tools.scene.entries import Part
+from tools.scene.target import Portion
+from tools.text.descriptions import MUSICAL
 
 # It takes a rendering, the name of an inspection, a track and arguments.
 Inspector = Callable[[Rendering, str, str, dict[str, Any]], str]
+# These names mean the same in every recording. Each is given with the keys of its target.
+NAMES: Mapping[str, Mapping[str, str]] = {
+    "all": {},
+    "speech": {"each": "speech"},
+    "pauses": {"each": "pause"},
+    **{stem: {"sound": stem} for stem in ("vocals", "accompaniment")},
+    **{f"{side} channel": {"channel": side} for side in ("left", "right")},
+    **{portion: {"portion": portion} for portion in get_args(Portion)},
+}
 
 
 @dataclass(frozen=True)
@@ -67,6 +79,51 @@ class Observation:
         return [name for name in self.specs if self.step_ids or name not in (UNDO, ADJUST)]
 
     @cached_property
+    def names(self) -> list[str]:
+        """Return the names of the parts that the scene lists."""
+        own = [part.name for take in self._originals for part in self._listed(take)]
+        sentences = [part.name for take in self._originals for part in self._sentences(take)]
+        return list(dict.fromkeys([*own, *(name for name in sentences if f"{name} " in self.scene)]))
+
+    @property
+    def plain_names(self) -> list[str]:
+        """Return the other names that can stand as a target here."""
+        is_stereo = any(take.clip.channels > 1 for take in (*self._originals, self.before.output))
+        unusable = [] if is_stereo else ["left channel", "right channel"]
+        unusable += [] if self.sections else ["vocals", "accompaniment"]
+        return [*(name for name in NAMES if name not in unusable), *self.inputs, *self.step_ids]
+
+    @property
+    def sections(self) -> tuple[str, ...]:
+        has_music = not self.lists_everything or any(map(MUSICAL.search, self.names))
+        return get_args(Section) if has_music or self.guidance.full_manual else ()
+
+    @property
+    def may_have_words(self) -> bool:
+        speaks = any(part.kind == "speaker" for take in self._originals for part in self._listed(take))
+        return speaks or bool(self.sections or self.step_ids)
+
+    @property
+    def lists_everything(self) -> bool:
+        return all(map(self.is_listed, self._originals))
+
+    @property
+    def may_inspect(self) -> bool:
+        """A planner with the short manual is told of the inspections only where the scene leaves something out."""
+        needs = self.guidance.full_manual or not self.lists_everything
+        return bool(needs and self.inspections and self.guidance.inspections)
+
+    def covered(self, names: Collection[str]) -> set[str]:
+        """Return those parts with each speaker as their sentences, so that either way of naming them compares equal."""
+        found = set(names)
+        for take in self._originals:
+            for sentence in self._sentences(take):
+                speaker = self.context.scene(take.clip).parts.speaker_of(sentence.spans[0])
+                if speaker and speaker.name in names:
+                    found = found - {speaker.name} | {sentence.name}
+        return found
+
+    @cached_property
     def scene(self) -> str:
         """Describe each input's parts, under the names that they keep through all rounds."""
         lines = []
@@ -97,6 +154,13 @@ class Observation:
 
     def is_listed(self, take: Take) -> bool:
         return take.clip.duration_s <= self.guidance.scene_s
+
+    @property
+    def _originals(self) -> list[Take]:
+        return list(self.before.workspace.originals.values())
+
+    def _sentences(self, take: Take) -> list[Part]:
+        return self.context.scene(take.clip).parts.sentences if self.is_listed(take) else []
 
     def _listed(self, take: Take) -> list[Part]:
         parts = self.context.scene(take.clip).parts

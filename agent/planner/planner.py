@@ -1,19 +1,20 @@
-"""The planner says first what must be true of the output, then the steps, and then what to do about the result."""
+"""The planner reads a request into outcomes, and then says what to do about a result that fails."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from agent.config import Guidance
+from agent.judging.attempts import Attempt
+from agent.judging.questions import DraftedQuestions
+from agent.outcomes.reading import Reading
 from agent.plan.steps import Proposal
-from agent.planner import prompts, replies, schemas
+from agent.planner import grammar, prompts, replies, second_opinion
 from agent.planner.conversation import Conversation, NoValidReply, Parsed, require_known
+from agent.planner.grammar import Schema
 from agent.planner.observation import Observation
-from agent.planner.schemas import Schema
-from agent.rubrics.attempts import Attempt
-from agent.rubrics.lines import Rubric, requirements
-from agent.rubrics.questions import DraftedQuestions
+from agent.planner.targets import Converter
 from agent.trace.requirements import Question
 from tools.backends.llm.chat import Prompt
 from tools.errors import BackendError, ToolError
@@ -22,25 +23,33 @@ from tools.result import Check
 
 @dataclass(frozen=True)
 class Correction:
-    """With a correction, the planner says that the rubric was wrong, and not the edit."""
+    """With a correction, the planner says that the reading was wrong, and not the edit."""
 
-    rubric: Rubric
+    reading: Reading
     reason: str
+
+
+@dataclass(frozen=True)
+class Keep:
+    """The planner says that the check is wrong, and not the edit."""
+
+    reason: str
+
+
+Revision = Sequence[Proposal] | Correction | Keep
 
 
 class Planner(Protocol):
     @property
     def guidance(self) -> Guidance: ...
 
-    def expect(self, observation: Observation) -> Rubric: ...
+    def read(self, observation: Observation) -> Reading: ...
 
-    def questions(self, observation: Observation, rubric: Rubric) -> list[Question]:
+    def questions(self, observation: Observation, reading: Reading) -> list[Question]:
         """Draft questions by which a listener can check what cannot be measured."""
 
-    def plan(self, observation: Observation, rubric: Rubric) -> list[Proposal]:
-        """Return the whole patch for this round."""
-
-    def revise(self, observation: Observation, last: Attempt, may_correct: bool) -> list[Proposal] | Correction: ...
+    def revise(self, observation: Observation, last: Attempt, may_correct: bool) -> Revision:
+        """Return a whole new patch, which is empty if there is nothing to try, or else say why none is needed."""
 
     def review(self, observation: Observation, attempt: Attempt) -> Check:
         """Take a second look at an attempt that passed."""
@@ -51,57 +60,63 @@ class LanguagePlanner:
     conversation: Conversation
     guidance: Guidance
 
-    def expect(self, observation: Observation) -> Rubric:
-        asked_for_edit = False
+    def read(self, observation: Observation) -> Reading:
+        tries: list[Any] = []
 
-        def parse(reply: Any) -> Rubric:
-            """Parse a rubric, refusing a reply that answers our objection as if that were the request."""
-            nonlocal asked_for_edit
-            asked_for_edit |= isinstance(reply, dict) and bool(reply.get("expect"))
-            if not (rubric := replies.rubric(reply, observation)).lines and asked_for_edit:
-                raise ToolError('the request is for an edit, so give "expect"')
-            return rubric
+        def parse(reply: Any) -> tuple[Reading, Converter]:
+            """Refuse a reply that answers our objection as if that were the request."""
+            is_last = reply in tries or len(tries) >= self.conversation.retries
+            tries.append(reply)
+            reading = replies.reading(reply, converter := Converter(observation), lenient=is_last)
+            if not reading.outcomes and any(isinstance(each, dict) and each.get("outcomes") for each in tries):
+                raise ToolError('the request is for an edit, so give "outcomes"')
+            return reading, converter
 
-        return self._ask(
-            observation,
-            lambda: prompts.for_rubric(observation),
-            lambda may_inspect: schemas.rubric(observation, may_inspect),
-            parse,
+        reading, converter = self._ask(
+            observation, lambda: prompts.for_reading(observation), lambda may: grammar.reading(observation, may), parse
         )
+        return second_opinion.weighed(reading, converter, self.conversation) if reading.outcomes else reading
 
-    def questions(self, observation: Observation, rubric: Rubric) -> list[Question]:
-        ids = [requirement.id for requirement in requirements(rubric)]
+    def questions(self, observation: Observation, reading: Reading) -> list[Question]:
+        ids = [requirement.id for requirement in reading.requirements]
 
         def parse(reply: Any) -> list[Question]:
             drafted = DraftedQuestions.model_validate(reply).questions
-            require_known("line", [question.about for question in drafted], ids)
+            require_known("outcome", [question.about for question in drafted], ids)
             return [question for question in drafted if question.right not in question.wrong]
 
         with suppress(NoValidReply, BackendError):  # The measurements still stand.
-            return self.conversation.ask(prompts.for_questions(observation, rubric), schemas.questions(ids), parse)
+            return self.conversation.ask(prompts.for_questions(observation, reading), grammar.questions(ids), parse)
         return []
 
-    def plan(self, observation: Observation, rubric: Rubric) -> list[Proposal]:
-        return self._ask(
-            observation,
-            lambda: prompts.for_plan(observation, rubric if self.guidance.plan_sees_rubric else None),
-            lambda may_inspect: schemas.patch(observation, may_inspect),
-            lambda reply: replies.patch(reply, observation),
-        )
+    def revise(self, observation: Observation, last: Attempt, may_correct: bool) -> Revision:
+        """A planner that is not shown the tools can only read again, and only what could not be carried out.
 
-    def revise(self, observation: Observation, last: Attempt, may_correct: bool) -> list[Proposal] | Correction:
-        def parse(reply: Any) -> list[Proposal] | Correction:
-            if not (may_correct and isinstance(reply, dict) and "expect" in reply):
-                return replies.patch(reply, observation)
-            rubric = replies.rubric(reply, observation)
-            if len(rubric.lines) < len(last.rubric.lines) or not reply.get("reason"):
-                raise ToolError("a line may be corrected with a reason, but never dropped")
-            return Correction(rubric, str(reply["reason"]))
+        Told that something is not there, it would take another thing for it.
+        """
+        may_correct &= self.guidance.review or last.slipped
+        if not (self.guidance.full_manual or may_correct):
+            return []
+        ids = [outcome.id for outcome in last.reading.outcomes]
+
+        def parse(reply: Any) -> Revision:
+            if isinstance(reply, dict) and reply.get("keep"):
+                return Keep(str(reply["keep"])[:300])
+            if not (may_correct and isinstance(reply, dict) and "outcomes" in reply):
+                return replies.patch(reply, observation, ids)
+            reading = replies.reading(reply, Converter(observation))
+            if len(reading.outcomes) < len(ids) or not reply.get("reason"):
+                raise ToolError("an outcome may be corrected with a reason, but never dropped")
+            return (
+                []
+                if reading.outcomes == last.reading.outcomes and reading.patch == tuple(last.patch)
+                else Correction(reading, str(reply["reason"]))
+            )
 
         return self._thinking._ask(
             observation,
             lambda: prompts.for_revision(observation, last, may_correct),
-            lambda may_inspect: schemas.patch(observation, may_inspect, may_correct),
+            lambda may_inspect: grammar.revision(observation, may_inspect, may_correct),
             parse,
             last,
         )
@@ -111,7 +126,7 @@ class LanguagePlanner:
             review = self._thinking._ask(
                 observation,
                 lambda: prompts.for_review(observation, attempt),
-                lambda may_inspect: schemas.review(observation, may_inspect),
+                lambda may_inspect: grammar.review(observation, may_inspect),
                 replies.Review.model_validate,
                 attempt,
             )
@@ -141,7 +156,7 @@ class LanguagePlanner:
             return []
 
         request = prompts.request_line(observation)
-        for _ in range(self.guidance.inspections):
+        for _ in range(self.guidance.inspections if observation.may_inspect else 0):
             if answers := self.conversation.ask(prompt(), schema(True), parse_or_inspect, request):
                 return answers[0]
         return self.conversation.ask(prompt(), schema(False), parse, request)

@@ -1,38 +1,46 @@
-"""Turn the planner's replies into rubrics, patches and inspections. An invalid reply raises an error."""
+"""Turn the planner's replies into readings, patches and inspections. An invalid reply raises an error."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
-from agent.plan.steps import Proposal
-from agent.planner import schemas, shorthand, targets
+from agent.outcomes.kind import ALL, Call, Outcome, all_kinds, call, listed
+from agent.outcomes.located import Resolver
+from agent.outcomes.others import Cannot, KeepUnchanged
+from agent.outcomes.presence import KeepOnly
+from agent.outcomes.reading import Reading
+from agent.plan.steps import CANNOT, Proposal
+from agent.planner import answers, grammar
 from agent.planner.conversation import compact, require_known
 from agent.planner.directives import with_ids
 from agent.planner.observation import Observation
-from agent.rubrics.lines import ADDING, AS_IT_IS, KINDS, UNWRITTEN, Details, Line, Rubric
+from agent.planner.targets import Converter
+from agent.validation import explain
 from tools.errors import ToolError
-from tools.registry import ToolSpec
+from tools.registry import ToolSpec, all_tools
 from tools.scene.target import Target
-from tools.text.descriptions import core, word_stems
 
 Objects = list[dict[str, Any]]
 Sentences = Annotated[str, Field(max_length=2000)]
+Steps = Annotated[Objects, Field(max_length=grammar.MAX_STEPS)]
 
 
-class Expectation(BaseModel):
+class WrittenReading(BaseModel):
     meaning: Sentences
-    expect: Annotated[Objects, Field(max_length=schemas.MAX_LINES)] = []
+    outcomes: Annotated[Objects, Field(max_length=grammar.MAX_OUTCOMES)] = []
+    measure: Annotated[Objects, Field(max_length=grammar.MAX_OUTCOMES)] = []
     answer: Sentences | None = None
     decline: Sentences | None = None
 
 
 class Patch(BaseModel):
-    steps: Annotated[Objects, Field(min_length=1, max_length=schemas.MAX_PROPOSALS)]
+    steps: Steps
 
 
 class Inspect(BaseModel):
-    inspect: Annotated[Objects, Field(min_length=1, max_length=schemas.MAX_INSPECTIONS)]
+    inspect: Annotated[Objects, Field(min_length=1, max_length=grammar.MAX_INSPECTIONS)]
 
 
 class Review(BaseModel):
@@ -40,90 +48,134 @@ class Review(BaseModel):
     right: bool
 
 
-def rubric(reply: Any, observation: Observation) -> Rubric:
-    given = Expectation.model_validate(reply)
-    if sum(map(bool, (given.expect, given.answer, given.decline))) != 1:
-        raise ToolError('give one of "expect", "answer" and "decline"')
-    changes = [each for each in given.expect if each.get("must_be") != AS_IT_IS and each.get("db") != 0]
-    # A rubric that only lists parts to keep asks for the others to go.
-    kept = [each for each in given.expect if each.get("must_be") == AS_IT_IS and each.get("part") != "all"]
-    changes = changes or [each | {"must_be": "isolated"} for each in kept]
-    if given.expect and not changes:
-        raise ToolError("no line says what must change")
-    require_known("must_be", [str(each.get("must_be")) for each in changes], [k for k in KINDS if k != UNWRITTEN])
-    lines = []
-    for number, (each, more) in enumerate(shorthand.lines(changes, observation)):
-        line = _line(f"r{observation.round}{chr(ord('a') + number)}", each, observation)
-        lines.append(line.model_copy(update={"written": compact(more.pop("from", each)), **more}))
-    return Rubric(given.meaning, tuple(lines), given.answer, given.decline)
+def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
+    """With `lenient`, an outcome that is not valid is declined, so that it does not cost the others."""
+    observation, given = converter.observation, WrittenReading.model_validate(reply)
+    if sum(map(bool, (given.outcomes, given.measure, given.answer, given.decline))) != 1:
+        raise ToolError('give one of "outcomes", "measure", "answer" and "decline"')
+    audio, read = Resolver.of(observation.before, observation.context), Reading(given.meaning, written=compact(reply))
+    if not given.outcomes:
+        return replace(read, answer=_answer(given, converter, audio, lenient), refusal=given.decline)
+    wanted: list[tuple[Outcome, Any]] = []
+    for written in given.outcomes:
+        try:
+            spelled = _outcome(written, converter).spelled_out(audio)
+        except (ToolError, ValidationError) as error:
+            if not lenient:
+                raise
+            reason = str(error) if isinstance(error, ToolError) else explain(error).rpartition(", ")[2]
+            wanted.append((Cannot(reason=f"A part of the request was not understood: {reason}"[:300]), None))
+            continue
+        # The planner's own steps stand for all that the outcome was spelled out into.
+        steps = written.get("steps")
+        wanted += [(each, steps if steps is None or not number else []) for number, each in enumerate(spelled)]
+    outcomes, patch = list[Outcome](), list[Proposal]()
+    for number, (outcome, steps) in enumerate(_consistent(wanted)):
+        outcomes.append(outcome := outcome.model_copy(update={"id": _id(observation.round, number)}))
+        if steps is None:
+            patch += [_proposal(each, outcome.id, "route") for each in _route(outcome, audio, observation)]
+        else:
+            patch += _own_steps(Patch(steps=steps).steps, converter, outcome.id, len(patch))
+    # Steps that stand for several outcomes serve them all.
+    if any(steps == [] for _, steps in wanted):
+        shared = {"meets": f"r{observation.round}"}
+        patch = [each.model_copy(update=shared) if each.chosen_by == "planner" else each for each in patch]
+    observation.before.plan.patched(patch, observation.round)
+    return replace(read, outcomes=tuple(outcomes), patch=tuple(patch))
 
 
-def _line(line_id: str, given: Mapping[str, Any], observation: Observation) -> Line:
-    kind, part = str(given.get("must_be")), given.get("part")
-    details = {key: value for key, value in given.items() if key not in ("part", "must_be") and value is not None}
-    require_known(f"detail of {kind} called", list(details), KINDS[kind].details)
-    if missing := [key for key in ("part", *KINDS[kind].required) if not given.get(key)]:
-        raise ToolError(f"{kind} needs {missing[0]}")
-    properties = schemas.schema_of(Details)["properties"]
-    fields = {key: targets.held(value, properties[key], observation) for key, value in details.items()}
-    if kind == "added" and isinstance(part, Mapping) and list(part) == ["words"]:
-        fields |= {"new": part["words"], "spoken": True}
-    elif kind in ADDING and isinstance(part, str) and part not in observation.inputs:
-        fields["new"] = part
-    else:
-        members = targets.members(targets.held(part, schemas.TARGET, observation))
-        fields |= {"steps": _steps_on(members, observation)} if kind == "undone" else {"targets": members}
-    line = Line.model_validate({"id": line_id, "kind": kind, "written": compact(given), **fields})
-    # The amount says which way it goes: louder by -6 dB is quieter.
-    if (kind == "louder" and (line.db or 0) < 0) or (kind == "higher" and (line.semitones or 0) < 0):
-        line = line.model_copy(update={"kind": "quieter" if kind == "louder" else "lower"})
-    return line
+def _answer(given: WrittenReading, converter: Converter, audio: Resolver, lenient: bool) -> str | None:
+    observation = converter.observation
+    if given.measure:
+        asked = [each for measure in given.measure for each in measure.items()]
+        require_known("measure", [name for name, _ in asked], list(answers.MEASURES))
+        return answers.measured([(name, Target.model_validate(converter.target(of))) for name, of in asked], audio)
+    shown = "\n".join([observation.scene, *observation.heard, *observation.instructions])
+    if figures := answers.unmeasured(given.answer or "", shown):
+        if lenient:
+            return f"That was not measured. This is what is heard.\n{observation.scene}"
+        raise ToolError(f'{figures[0]} was not measured. Give "measure" for a figure, and write a count in words')
+    return given.answer
 
 
-def _steps_on(members: Sequence[Target], observation: Observation) -> list[str]:
-    """Return the steps that are named, or that changed a part that is named."""
-    found, steps = [], observation.before.plan.changes
-    for member in members:
-        words = word_stems(core(member.name or member.sound or member.words or ""))
-        own = [step.id for step in steps if words and words <= word_stems(compact(step.args))]
-        if not (own := [step.id for step in steps if step.id == member.step or member == Target()] or own):
-            raise ToolError(
-                f"no step changed {member.described}; name one of {', '.join(observation.step_ids) or 'none'}"
-            )
-        found += own
-    return found
+def _outcome(written: Mapping[str, Any], converter: Converter) -> Outcome:
+    kinds = all_kinds()
+    if not (name := next((key for key in written if key in kinds), None)):
+        require_known("kind of outcome", [next(iter(written), "{}")], list(kinds))
+    kind, given = (
+        kinds[str(name)],
+        {key: value for key, value in written.items() if value is not None and key != "steps"},
+    )
+    properties = grammar.written(kind)["properties"]
+    require_known(f"argument of {name} called", list(given), list(properties))
+    values = {key: converter.value(value, properties[key]) for key, value in given.items()}
+    return kind.model_validate({kind.arguments()[0] if key == name else key: each for key, each in values.items()})
 
 
-def patch(reply: Any, observation: Observation) -> list[Proposal]:
-    steps = [each for step in Patch.model_validate(reply).steps for each in _split(step)]
-    for step in steps:
-        shorthand.require_able(step, observation)
-    proposals = [_proposal(step, observation) for step in steps]
+def _consistent(wanted: list[tuple[Outcome, Any]]) -> list[tuple[Outcome, Any]]:
+    """Drop what is said twice or goes without saying, and make one outcome of all the parts that are to be left."""
+    changes = [
+        each for n, each in enumerate(wanted) if not isinstance(each[0], KeepUnchanged) and each not in wanted[:n]
+    ]
+    if not changes:  # A reading that only lists parts to keep asks for the others to go.
+        changes = [(KeepOnly(target=listed(each.targets)), steps) for each, steps in wanted if each.targets != [ALL]]
+    if not changes:
+        raise ToolError("no outcome says what must change")
+    alone = [each for each, steps in changes if isinstance(each, KeepOnly) and steps is None and each.target.listens]
+    if len(alone) < 2:
+        return changes
+    together = alone[0].model_copy(update={"target": listed([part for each in alone for part in each.targets])})
+    return [(together if each is alone[0] else each, steps) for each, steps in changes if each not in alone[1:]]
+
+
+def _id(round: int, number: int) -> str:
+    return f"r{round}{chr(ord('a') + number) if number < 26 else f'.{number}'}"
+
+
+def _route(outcome: Outcome, audio: Resolver, observation: Observation) -> list[Call]:
+    try:
+        calls = outcome.route(audio)
+    except ToolError:  # The measure meets the same error, and reports it.
+        return []
+    if any(each.tool in all_tools() and each.tool not in observation.tools for each in calls):
+        return call(CANNOT, reason=f"{outcome.text}, but no model for that is set up.")
+    return calls
+
+
+def _proposal(step: Call, meets: str, chosen_by: Literal["route", "planner"]) -> Proposal:
+    return Proposal(meets=meets, tool=step.tool, args=step.args, on=step.on, chosen_by=chosen_by)
+
+
+def patch(reply: Any, observation: Observation, outcome_ids: Sequence[str]) -> list[Proposal]:
+    meets = outcome_ids[0] if len(outcome_ids) == 1 else f"r{observation.round}"
+    proposals = _own_steps(Patch.model_validate(reply).steps, Converter(observation), meets, 0)
     observation.before.plan.patched(proposals, observation.round)
     return proposals
 
 
-def _split(step: dict[str, Any]) -> Objects:
-    """Return a step for each thing that the step removes, so that each can be brought back alone."""
-    several = step.get("tool") == "remove" and isinstance(step.get("target"), list) and not step.get("replaces")
-    return [step | {"target": target} for target in step["target"]] if several and step["target"] else [step]
+def _own_steps(steps: Objects, converter: Converter, meets: str, earlier: int) -> list[Proposal]:
+    """`earlier` counts the steps that come before these in the patch, from which their ids follow."""
+    observation, proposals = converter.observation, list[Proposal]()
+    converter = replace(converter, in_step=True)
+    for step in steps:
+        own = {key: step[key] for key in ("tool", "on", "replaces") if key in step}
+        proposal = Proposal.model_validate({"meets": step.get("for") or meets, **own})
+        require_known("tool", [proposal.tool], observation.choices)
+        on = converter.labels.get(proposal.on or "", proposal.on)
+        given = {key: value for key, value in step.items() if key not in (*own, "as", "for")}
+        arguments = _arguments(observation.specs[proposal.tool], given, converter, on)
+        arguments = with_ids(proposal.tool, arguments, observation.before.plan.changes)
+        proposals.append(proposal.model_copy(update={"args": arguments, "on": on}))
+        if label := step.get("as"):
+            converter.labels[str(label)] = f"s{observation.before.plan.ids_used + earlier + len(proposals)}"
+    return proposals
 
 
-def _proposal(step: Mapping[str, Any], observation: Observation) -> Proposal:
-    own = {key: value for key, value in step.items() if key in ("tool", "on", "replaces")}
-    proposal = Proposal.model_validate({"meets": f"r{observation.round}", **own})
-    require_known("tool", [proposal.tool], observation.choices)
-    given = {key: value for key, value in step.items() if key not in own}
-    arguments = _arguments(observation.specs[proposal.tool], given, observation, proposal.on)
-    return proposal.model_copy(update={"args": with_ids(proposal.tool, arguments, observation.before.plan.changes)})
-
-
-def _arguments(spec: ToolSpec, given: Mapping[str, Any], observation: Observation, on: str | None) -> dict[str, Any]:
-    schema = schemas.arguments(spec)
+def _arguments(spec: ToolSpec, given: Mapping[str, Any], converter: Converter, on: str | None) -> dict[str, Any]:
+    schema = grammar.arguments(spec)
+    properties = schema["properties"]
     values = {
-        key: targets.held(value, schema["properties"].get(key, {}), observation, on)
-        for key, value in given.items()
-        if value is not None
+        key: converter.value(each, properties.get(key, {}), on) for key, each in given.items() if each is not None
     }
     if values.get("target") == {} and "target" not in schema["required"]:
         del values["target"]
@@ -132,9 +184,9 @@ def _arguments(spec: ToolSpec, given: Mapping[str, Any], observation: Observatio
 
 def inspections(reply: Any, observation: Observation) -> Sequence[tuple[str, str | None, dict[str, Any]]]:
     """Return the name, the track and the arguments of each inspection in the reply."""
-    calls = []
-    for call in Inspect.model_validate(reply).inspect:
-        name, track = str(call.pop("tool", None)), call.pop("on", None)
+    calls, converter = [], Converter(observation, in_step=True)
+    for each in Inspect.model_validate(reply).inspect:
+        name, track = str(each.pop("tool", None)), each.pop("on", None)
         require_known("inspection", [name], list(observation.inspections))
-        calls.append((name, track and str(track), _arguments(observation.inspections[name], call, observation, None)))
+        calls.append((name, track and str(track), _arguments(observation.inspections[name], each, converter, None)))
     return calls

@@ -1,116 +1,229 @@
-"""Convert targets between the form that the planner writes, mostly names, and the form that a plan holds."""
+"""Convert the targets, places and amounts that the planner writes into the values that a plan holds."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
-from agent.planner.observation import Observation
-from agent.planner.schemas import RELATIONS, Schema, definition_of
+from agent.outcomes.amounts import AMOUNTS, VAGUE, Amount, Extent, Time
+from agent.planner.grammar import Schema, definition_of
+from agent.planner.observation import NAMES, Observation
 from tools.errors import ToolError
-from tools.scene import lookup, terms
-from tools.scene.finder import Finder
+from tools.scene import lookup
 from tools.scene.target import Target
+from tools.text.descriptions import core, word_stems
 
-WHOLE = ("all", "everything")
+Keys = dict[str, Any]
+SomeAmount = TypeVar("SomeAmount", bound=Amount)
+RELATIONS = ("after", "before", "during", "without")
+TIMES = ("from", "to", "for", "first", "last", "middle")
+# A target has one of these forms. The other keys only narrow it.
+FORMS = (
+    "is",
+    "sound",
+    "words",
+    "about",
+    "language",
+    "speaker",
+    "says",
+    "first",
+    "last",
+    "middle",
+    "all_but",
+    "between",
+)
 
 
-def held(value: Any, schema: Schema, observation: Observation, on: str | None = None) -> Any:
-    """Return an argument with the targets in it resolved."""
-    kind = definition_of(schema)
-    if kind == "Target":
-        return _target(value, observation, on)
-    if kind == "Place" and isinstance(value, Mapping):
-        return {key: _landmark(each, observation, on) if key in RELATIONS else each for key, each in value.items()}
-    if "items" in schema and isinstance(value, list):
-        return [held(each, schema["items"], observation, on) for each in value]
-    return value
+class Mention(NamedTuple):
+    """A mention is a part that the request describes, with the listed names that the planner took it for."""
+
+    description: str
+    names: tuple[str, ...]
 
 
-def _landmark(value: Any, observation: Observation, on: str | None) -> Any:
-    """Resolve what a place lies beside. Only here may a name mean a spoken word, as "dog" may be said but not heard."""
-    target = _target(value, observation, on)
-    if isinstance(value, str) and target == {"name": value} and not observation.step_ids:
-        for take in observation.before.workspace.originals.values():
+@dataclass
+class Converter:
+    observation: Observation
+    meant: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by description, names that overrule the reply's
+    mentions: list[Mention] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)  # the ids of the steps that the reply has named so far
+    in_step: bool = False  # A step's amounts are the planner's own, so it may also use the keys of a saved plan.
+
+    def value(self, given: Any, schema: Schema, on: str | None = None) -> Any:
+        """Convert an argument as its schema says."""
+        kind = definition_of(schema)
+        if kind == "Target":
+            return self.target(given, on)
+        if kind == "Place":
+            return self._place(given, on)
+        if kind in AMOUNTS:
+            return self._amount(given, AMOUNTS[kind])
+        if "items" in schema:
+            return [self.value(each, schema["items"], on) for each in (given if isinstance(given, list) else [given])]
+        return given
+
+    def target(self, given: Any, on: str | None = None) -> Keys:
+        if isinstance(given, list) and given:
+            return _any_of([self.target(each, on) for each in given])
+        if isinstance(given, str):
+            return self._named(given, on)
+        if not isinstance(given, Mapping):
+            raise ToolError(f"{json.dumps(given)} is not a target")
+        keys = {key: each for key, each in given.items() if each is not None}
+        self._require_one_form(keys)
+        if (source := keys.pop("in", None)) is not None:
+            source = self.labels.get(str(source), source)
+            keys["input" if source in self.observation.inputs else "step"] = source
+        if "version" in keys:
+            keys["part"] = keys.pop("version")
+        on = keys["input"] if isinstance(keys.get("input"), str) else on
+        keys |= {key: self.target(keys[key], on) for key in RELATIONS if key in keys}
+        own = self._heard(keys, on) | self._times(keys) | self._relative(keys, on)
+        return own | keys
+
+    def _require_one_form(self, keys: Keys) -> None:
+        if self.in_step or self.observation.guidance.full_manual:
+            return
+        if len(forms := [key for key in FORMS if key in keys]) > 1:
+            raise ToolError(f"a target has {forms[0]} or {forms[1]}, and not both")
+        if unquoted := [key for key in keys if key.endswith("_s")]:
+            raise ToolError(f"a target has no {unquoted[0]}; quote the time")
+
+    def _heard(self, keys: Keys, on: str | None) -> Keys:
+        said, names, sound = (
+            keys.pop("said", None),
+            keys.pop("is", None),
+            keys.pop("sound", None) or keys.pop("name", None),
+        )
+        if names is None and sound is None and said is None:
+            return {"any_of": [self.target(each, on) for each in keys.pop("any_of")]} if keys.get("any_of") else {}
+        description, names = str(said or sound or ""), [names] if isinstance(names, str) else names or []
+        if not isinstance(names, list):
+            raise ToolError('"is" takes a list of names')
+        if description in self.meant:
+            names = list(self.meant[description])
+        found = [self._named(str(name), on) for name in dict.fromkeys(map(str, names))]
+        own = _any_of(found) if found else self._named(description, on)
+        if description and (names or list(own) == ["name"]):
+            self.mentions.append(Mention(description, tuple(dict.fromkeys(map(str, names)))))
+        return own
+
+    def _relative(self, keys: Keys, on: str | None) -> Keys:
+        if "all_but" in keys:
+            return {"without": self.target(keys.pop("all_but"), on)}
+        if "starting_with" in keys:
+            return {"without": {"before": self.target(keys.pop("starting_with"), on)}}
+        if "between" not in keys:
+            return {}
+        if not isinstance(ends := keys.pop("between"), list) or len(ends) != 2:
+            raise ToolError("between takes a list of two targets")
+        return {"after": self.target(ends[0], on), "before": self.target(ends[1], on)}
+
+    def _times(self, keys: Keys) -> Keys:
+        given = {key: self._amount(keys.pop(key), Extent) for key in TIMES if key in keys}
+        if not given:
+            return {}
+        track = self.observation.before.workspace.tracks.get(str(keys.get("input")), self.observation.before.output)
+        whole_s, (key, extent) = track.clip.duration_s, next(iter(given.items()))
+        if extent.unit in ("bars", "beats", "words", "sentences"):
+            return _counted(given)
+        if key == "middle":
+            length_s = min(whole_s, extent.seconds(whole_s))
+            return {"start_s": round((whole_s - length_s) / 2, 3), "for_s": length_s}
+        if any(each.unit not in (*Time.units, "%") for each in given.values()):
+            raise ToolError("give both ends in the same kind of unit")
+        names = {"from": "start_s", "to": "end_s", "for": "for_s", "first": "first_s", "last": "last_s"}
+        return {names.get(key, key): round(each.seconds(whole_s), 6) for key, each in given.items()}
+
+    def _place(self, given: Any, on: str | None) -> Any:
+        if given in ("start", "middle", "end"):
+            return {"at": given}
+        if not isinstance(given, Mapping):
+            return {"at_s": self._amount(given, Time).seconds()}
+        keys = {key: self.target(each, on) if key in RELATIONS else each for key, each in given.items()}
+        for key, name in (("from", "at_s"), ("every", "every_s")):
+            keys |= {name: self._amount(keys.pop(key), Time).seconds()} if key in keys else {}
+        return keys
+
+    def _amount(self, given: Any, kind: type[SomeAmount]) -> SomeAmount:
+        match given:
+            case [str(), str(vague)] if vague in VAGUE and kind.may_be_vague:
+                return kind(unit=vague)
+            case [str(quote), int(number) | float(number), str(unit)] if abs(number) < 1e9:
+                if quote or not (self.in_step or self.observation.guidance.full_manual):
+                    self._require_quoted(quote)
+                return kind.quoted(quote, number, unit)
+        raise ToolError(
+            f'write an amount as ["its words in the request",number,"unit"], and not as {json.dumps(given)}'
+        )
+
+    def _require_quoted(self, quote: str) -> None:
+        plain = "".join(quote.lower().split())
+        if not plain or not any(plain in "".join(text.lower().split()) for text in self.observation.instructions):
+            raise ToolError(f'the request does not say "{quote}". Quote its own words, or leave the amount out')
+
+    def _named(self, name: str, on: str | None) -> Keys:
+        """Resolve a name. One that fits nothing stays a bare name, which is then not found."""
+        observation = self.observation
+        if name in NAMES:
+            return dict(NAMES[name])
+        if name in observation.inputs:
+            return {"input": name}
+        if name in self.labels or name in observation.step_ids:
+            return {"step": self.labels.get(name, name)}
+        if added := self._added(name):
+            return {"step": added}
+        originals = observation.before.workspace.originals
+        for track in sorted(originals, key=lambda each: each != on):
             with suppress(ToolError):
-                if Finder(observation.context.scene(take.clip)).phrase(value):
-                    return {"words": value}
-    return target
-
-
-def _target(value: Any, observation: Observation, on: str | None) -> Any:
-    if isinstance(value, list):
-        members = [_target(each, observation, on) for number, each in enumerate(value) if each not in value[:number]]
-        return members[0] if len(members) == 1 else {"any_of": members}
-    if isinstance(value, str):
-        value = {"name": value}
-    if not isinstance(value, Mapping):
-        return value
-    keys = {key: each for key, each in value.items() if each is not None}
-    track = keys.get("input") if isinstance(keys.get("input"), str) else on
-    keys |= {key: _target(keys[key], observation, track) for key in RELATIONS if key in keys}
-    if isinstance(keys.get("any_of"), list):
-        keys["any_of"] = [_target(each, observation, track) for each in keys["any_of"]]
-    name = keys.pop("name", None) or keys.pop("sound", None)
-    keys.pop("sound", None)
-    # Where nothing is said, a quoted name can only be that of a sound.
-    is_misquoted = name is None and isinstance(keys.get("words"), str) and _is_wordless(observation)
-    if is_misquoted and "sound" in (named := _named(keys["words"], observation, track)):
-        return named | {key: each for key, each in keys.items() if key != "words"}
-    return keys if name is None else _named(name, observation, track) | keys
-
-
-def _is_wordless(observation: Observation) -> bool:
-    takes = observation.before.workspace.originals.values()
-    if observation.step_ids or not all(map(observation.is_listed, takes)):
-        return False
-    return not any(observation.context.scene(take.clip).parts.speakers for take in takes)
-
-
-def _named(name: Any, observation: Observation, on: str | None) -> dict[str, Any]:
-    """Resolve a name to a target's keys. A name that fits nothing stays a bare name, which is then not found."""
-    if not isinstance(name, str):
+                if found := lookup.target_for(observation.context.scene(originals[track].clip), name):
+                    elsewhere = len(originals) > 1 and not observation.step_ids and track != on and found != Target()
+                    is_whole = len(originals) > 1 and not observation.step_ids and found == Target()
+                    return found.model_dump(exclude_none=True) | ({"input": track} if elsewhere or is_whole else {})
         return {"name": name}
-    if name.strip().lower() in WHOLE:
-        return {}
-    if name in observation.inputs:
-        return {"input": name}
-    if name in observation.step_ids or (name[:1] == "s" and name[1:].isdigit()):
-        return {"step": name}
-    if keys := terms.keys_for(name):
-        return keys
-    originals = observation.before.workspace.originals
-    music = originals.get(on or "", observation.before.output)
-    if keys := terms.section_for(observation.context.scene(music.clip), name):
-        return keys
-    for track in sorted(originals, key=lambda each: each != on):
-        with suppress(ToolError):
-            if found := lookup.target_for(observation.context.scene(originals[track].clip), name):
-                elsewhere = len(originals) > 1 and not observation.step_ids and track != on
-                return found.model_dump(exclude_none=True) | ({"input": track} if elsewhere and found.name else {})
-    # An earlier round may have added it.
-    scene = observation.context.scene(observation.before.output.clip)
-    return {"sound": name} if observation.step_ids and lookup.is_heard(scene, name) else {"name": name}
+
+    def _added(self, name: str) -> str | None:
+        """Return the latest step that added a sound by that name."""
+        wanted = word_stems(core(name))
+        for step in reversed(self.observation.before.plan.steps):
+            made = step.args.get("sound") or step.args.get("new") or step.args.get("part")
+            if wanted and isinstance(made, str) and wanted <= word_stems(made):
+                return step.id
+        return None
+
+
+def _any_of(members: list[Keys]) -> Keys:
+    return members[0] if len(members) == 1 else {"any_of": members}
+
+
+def _counted(given: Mapping[str, Extent]) -> Keys:
+    """Convert a run of bars, beats, words or sentences."""
+    counts = {key: round(abs(each.number or 1)) for key, each in given.items()}
+    first, last = (-counts["last"], -1) if "last" in counts else (counts.get("from", 1), counts.get("to", -1))
+    last, unit = counts.get("first", last), next(iter(given.values())).unit
+    if unit in ("bars", "beats") and "middle" not in counts:
+        return {unit: [first, last]}
+    if "middle" in counts or first * last < 0 or last - first > 1000:
+        raise ToolError(f"give the first and the last of those {unit}")
+    return {"each": unit.removesuffix("s"), "nth": list(range(first, last + 1))}
 
 
 def written(value: Any) -> Any:
-    """Shorten a plan's arguments to the form that the planner would write."""
+    """Write a plan's arguments as the planner would."""
     if isinstance(value, list):
         return [written(each) for each in value]
     if not isinstance(value, dict):
         return value
+    if name := next((name for name, keys in NAMES.items() if keys == value), None):
+        return name
     keys = {key: written(each) for key, each in value.items()}
     if "name" in keys:
         keys = {key: each for key, each in keys.items() if key not in ("sound", "each")}
-    if list(keys) == ["channel"]:
-        return f"{keys['channel']} channel"
-    if keys == {"each": "speech"}:
-        return "speech"
-    if len(keys) == 1 and next(iter(keys)) in ("name", "sound", "input", "step", "any_of"):
+    if len(keys) == 1 and next(iter(keys)) in ("name", "input", "step", "any_of", "at"):
         return next(iter(keys.values()))
-    return keys or WHOLE[0]
-
-
-def members(value: Any) -> list[Target]:
-    """Split a target that is only an `any_of` list into its members. Any other target is returned alone."""
-    target = Target.model_validate(value)
-    return list(target.any_of) if target.any_of and target == Target(any_of=target.any_of) else [target]
+    for key, name in (("start_s", "from"), ("end_s", "to"), ("for_s", "for"), ("first_s", "first"), ("last_s", "last")):
+        keys |= {name: [f"{keys[key]} s", keys.pop(key), "s"]} if key in keys else {}
+    if list(keys) == ["at_s"]:
+        return [f"{keys['at_s']} s", keys["at_s"], "s"]
+    return {{"input": "in", "step": "in", "name": "is"}.get(key, key): each for key, each in keys.items()}

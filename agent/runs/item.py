@@ -15,7 +15,7 @@ from agent.budget import Meter, OverBudget
 from agent.config import Config
 from agent.models.clients import Models
 from agent.plan.steps import Plan
-from agent.rubrics.outcome import Outcome
+from agent.judging.assessment import Assessment
 from agent.runs import hardware, journal, provenance
 from agent.runs.folder import ItemResult, RunFolder, fingerprint, settings_hash
 from agent.runs.journal import Try
@@ -221,7 +221,7 @@ def _end(
     trace: Trace,
     plan: Plan,
     ended: ItemEnded,
-    outcome: Outcome | None = None,
+    outcome: Assessment | None = None,
     stamp: str = "",
     inputs: Mapping[str, Clip] = {},
     written: Sequence[Path] = (),
@@ -229,7 +229,7 @@ def _end(
     exported = reading.read(job.folder.audio(item.id))
     trace.emit(ended := ended.model_copy(update={"exported": exported.sha256}))
     write_text(trace.folder / "plan.json", plan.model_dump_json(indent=1))
-    totals, rubrics = trace.meter.final(), outcome.rubrics if outcome else []
+    totals, readings = trace.meter.final(), outcome.readings if outcome else []
     notes = list(ended.notes)
     if ended.clipped_samples:
         notes.append(f"{ended.clipped_samples} samples clipped on export")
@@ -237,8 +237,8 @@ def _end(
         id=item.id,
         status=ended.status,
         seconds=totals.seconds,
-        meanings=[rubric.meaning for rubric in rubrics],
-        answers=[rubric.answer for rubric in rubrics if rubric.answer],
+        meanings=[reading.meaning for reading in readings],
+        answers=[reading.answer for reading in readings if reading.answer],
         changes=[run.summary for run in outcome.rendering.runs if not run.error] if outcome else [],
         notes=notes,
         requirements=outcome.verdicts if outcome else [],

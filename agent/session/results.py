@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from agent import loop
+from agent.judging.assessment import Assessment
 from agent.render import Rendering, StepDone
-from agent.rubrics.outcome import Outcome
 from agent.trace.events import Status
 from tools.errors import AgentError
 
@@ -35,7 +35,7 @@ def progress_of(stage: loop.Stage) -> Progress | None:
     """Turn a stage into a progress report, or None for a step whose result was already known."""
     match stage:
         case loop.Expected():
-            return Progress("understood", stage.rubric.meaning)
+            return Progress("understood", stage.reading.meaning)
         case loop.Proposed():
             return Progress("planned", ", ".join(step.tool for step in stage.plan.steps))
         case StepDone():
@@ -44,7 +44,7 @@ def progress_of(stage: loop.Stage) -> Progress | None:
             return Progress("checked", "; ".join(stage.event.faults) or "no check failed")
 
 
-def result_of(own: Outcome, before: Rendering) -> Result:
+def result_of(own: Assessment, before: Rendering) -> Result:
     """Judge a round by the steps that it added or altered. The earlier steps had their own results."""
     after = own.rendering
     earlier = {run.step.id: (run.step.args, run.step.scale, run.checks) for run in before.runs}
@@ -54,11 +54,11 @@ def result_of(own: Outcome, before: Rendering) -> Result:
     kept = {step.id for step in after.plan.steps}
     changes = [f"undid: {run.summary}" for run in before.runs if not run.error and run.step.id not in kept]
     changes += [run.summary for run in runs if not run.error]
-    rubric = own.rubrics[-1] if own.rubrics else None
+    reading = own.readings[-1] if own.readings else None
     return Result(
         own.status,
-        meaning=rubric.meaning if rubric else "",
+        meaning=reading.meaning if reading else "",
         changes=tuple(changes),
         notes=(*own.declined, *own.doubts),
-        answer=rubric.answer if rubric else None,
+        answer=reading.answer if reading else None,
     )

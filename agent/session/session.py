@@ -21,7 +21,7 @@ from agent.plan.steps import Plan, Proposal
 from agent.planner.planner import Planner
 from agent.render import Renderer, Rendering
 from agent.restore import RestoringRenderer
-from agent.rubrics.outcome import Outcome, without_rubric
+from agent.judging.assessment import Assessment, without_rubric
 from agent.session import saved, subtitles
 from agent.session.history import History
 from agent.session.inputs import Inputs
@@ -62,7 +62,7 @@ class Session:
         self.renderer = Renderer(inputs, context, meter)
         if trace:
             self.renderer = RestoringRenderer(inputs, context, meter, trace=trace, files=Files(trace.folder, ()))
-        self.outcome = Outcome(self.renderer.render(Plan()))
+        self.outcome = Assessment(self.renderer.render(Plan()))
         self.instructions = ()
         self.history = History[Json]()
         self.version: Version
@@ -132,10 +132,10 @@ class Session:
             listener = Renderer(
                 {"audio1": self.outcome.rendering.output.clip}, self.renderer.context, self.renderer.meter
             )
-            rubric = planner.expect(loop.observe(listener.render(Plan()), [_checked(question)], planner, listener))
-        if answer := rubric.answer or rubric.refusal:
+            reading = planner.read(loop.observe(listener.render(Plan()), [_checked(question)], planner, listener))
+        if answer := reading.answer or reading.refusal:
             return answer
-        raise InputError(f"that was understood as an edit, which `tell` carries out: {rubric.meaning}")
+        raise InputError(f"that was understood as an edit, which `tell` carries out: {reading.meaning}")
 
     def undo(self) -> bool:
         """Go back by one `tell` or `apply`. It returns False if there is none."""
@@ -195,7 +195,7 @@ class Session:
         if self._cancelled.is_set():
             raise Cancelled("the edit was cancelled")
 
-    def round(self, before: Rendering, instructions: Sequence[str]) -> Generator[loop.Stage, None, Outcome]:
+    def round(self, before: Rendering, instructions: Sequence[str]) -> Generator[loop.Stage, None, Assessment]:
         """Return the stages of a round, which the caller runs one by one. The session itself stays as it is."""
         return loop.one_round(before, instructions, self.planner(), self.renderer)
 
@@ -224,7 +224,7 @@ class Session:
                 raise ToolError(f"that cannot run here: {rendering.plan.steps[-1].args['reason']}")
         return rendering
 
-    def adopt(self, outcome: Outcome, instructions: tuple[str, ...], always: bool = False) -> None:
+    def adopt(self, outcome: Assessment, instructions: tuple[str, ...], always: bool = False) -> None:
         """Go on from this outcome. It is a new version, which can be undone, if its audio is new or if `always`."""
         is_new = outcome.rendering.output.clip.sha256 != self.outcome.rendering.output.clip.sha256
         self.outcome, self.instructions = outcome, instructions

@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from agent.judging.assessment import Assessment, without_rubric
 from agent.plan.steps import Plan
 from agent.render import Rendering
-from agent.rubrics.outcome import Outcome, without_rubric
 from agent.session import places
 from agent.session.places import StepSpan
 from agent.session.results import Result
@@ -154,7 +154,7 @@ class Steering:
         self._follow(sheet)
 
 
-def _steered(before: Outcome, rendering: Rendering) -> Outcome:
+def _steered(before: Assessment, rendering: Rendering) -> Assessment:
     """Judge each step by its own checks. A round's shortfalls go while it is off, and come back with it."""
 
     def of_rounds(plan: Plan) -> list[str]:

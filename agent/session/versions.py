@@ -4,10 +4,10 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
+from agent.judging.assessment import Assessment
 from agent.migrations import Json
 from agent.plan.steps import Plan
 from agent.render import Rendering
-from agent.rubrics.outcome import Outcome
 from agent.session.sheet import Sheet
 from agent.trace.requirements import Verdict
 from agent.validation import explain
@@ -28,7 +28,7 @@ class Version(BaseModel):
     sheet: Sheet | None = None  # once the editor has shown it
 
     @classmethod
-    def of(cls, outcome: Outcome, instructions: tuple[str, ...]) -> Self:
+    def of(cls, outcome: Assessment, instructions: tuple[str, ...]) -> Self:
         return cls(
             instructions=instructions,
             plan=outcome.rendering.saved_plan,
@@ -50,13 +50,13 @@ class Version(BaseModel):
         """Return the JSON, made of the objects of `before` where they are equal, so that it takes little memory."""
         return expanded(shortened(self.model_dump(mode="json"), before), before)
 
-    def outcome(self, rendering: Rendering) -> Outcome:
+    def outcome(self, rendering: Rendering) -> Assessment:
         """Rebuild the outcome, with a doubt if the samples are no longer those that the verdicts were reached on."""
         shortfalls = list(self.shortfalls)
         if rendering.output.clip.sha256 != self.output and self.plan.steps:
             shortfalls.append("this audio was not stored, and its plan now gives other samples than were checked")
             shortfalls += [run.summary for run in rendering.runs if run.error]
-        return Outcome(rendering, self.verdicts, shortfalls, refusals=self.refusals, by_round=self.by_round)
+        return Assessment(rendering, self.verdicts, shortfalls, refusals=self.refusals, by_round=self.by_round)
 
 
 def shortened(values: Json, before: Json) -> Json:

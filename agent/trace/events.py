@@ -11,7 +11,7 @@ from tools.audio.timemap import Piece
 from tools.events import Event
 from tools.result import Check
 
-Status = Literal["verified", "unverified", "unsupported", "failed", "answered"]
+Status = Literal["verified", "unverified", "incomplete", "unsupported", "failed", "answered"]
 Author = Literal["agent", "person", "saved plan"]  # only the agent's own work may be submitted
 
 
@@ -51,6 +51,25 @@ class RubricCorrected(Event):
     round: int
     requirements: list[Requirement]
     meaning: str
+    reason: str
+
+
+class SecondOpinion(Event):
+    """The parts that the reading took a description for, and those that fit it when that is asked apart."""
+
+    event: Literal["second_opinion"] = "second_opinion"
+    round: int
+    description: str
+    named: list[str]
+    fitting: list[str]
+
+
+class Kept(Event):
+    """The planner keeps an attempt against a check."""
+
+    event: Literal["kept"] = "kept"
+    round: int
+    attempt: int
     reason: str
 
 

@@ -22,6 +22,8 @@ AnyEvent = Annotated[
     | Captioned
     | Chosen
     | events.Inspected
+    | events.SecondOpinion
+    | events.Kept
     | events.Rejected
     | events.ToolCall
     | events.Heard

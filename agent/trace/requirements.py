@@ -12,7 +12,7 @@ Line = Annotated[str, Field(min_length=1, max_length=300)]
 Measure = Literal[
     "louder", "quieter", "as loud", "longer", "shorter", "as long", "higher", "lower", "as high", "said", "not said"
 ]
-Standing = Literal["met", "unproven", "failed", "declined", "not done"]
+Standing = Literal["met", "unproven", "failed", "declined", "not done", "left out"]
 
 
 class Requirement(BaseModel):

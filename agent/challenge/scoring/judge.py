@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from agent.challenge.scoring.judge_prompt import JudgePrompt
 from agent.challenge.scoring.records import MmaeRubric
 from agent.challenge.scoring.scores import Vote
-from agent.rubrics.multiple_choice import TEMPERATURE, VOTES, lettered, parsed
+from agent.judging.multiple_choice import TEMPERATURE, VOTES, lettered, parsed
 from tools.backends.llm.chat import Chat, Endpoint, Prompt, public_url, served_models
 from tools.backends.llm.transport import RequestFailed
 from tools.captions import audio_part

@@ -8,7 +8,7 @@ from agent.challenge.scoring.judge import Judge, JudgeQuestion
 from agent.challenge.scoring.polling import poll
 from agent.challenge.scoring.records import Task
 from agent.challenge.scoring.scores import ItemScore, JudgedRubric, Scores, file_hash
-from agent.rubrics.multiple_choice import VOTES
+from agent.judging.multiple_choice import VOTES
 
 
 def score(tasks: Sequence[Task], outputs: Mapping[str, Path], judge: Judge, place: Path, workers: int) -> Scores:

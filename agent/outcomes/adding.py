@@ -1,0 +1,267 @@
+"""Something is added: a sound, speech, an instrument, a pause, another input, or theme music."""
+
+from typing import Literal
+
+from agent.outcomes import additions, amounts, theme
+from agent.outcomes.amounts import Time
+from agent.outcomes.comparison import SAME_LENGTH_S, Comparison
+from agent.outcomes.kind import Call, Outcome, call, members, seen, worst
+from agent.outcomes.located import Resolver
+from tools.audio.levels import level_db
+from tools.edit import Strength
+from tools.result import Check
+from tools.scene.target import Place, Target, Text
+
+Volume = Literal["quiet", "loud"]
+STRENGTHS: dict[Volume | None, Strength] = {"quiet": "slight", "loud": "strong"}
+
+
+class Adding(Outcome):
+    adds = True
+
+    @property
+    def subject(self) -> str:
+        first = getattr(self, self.arguments()[0])
+        return first.described if isinstance(first, Target) else f'"{first}"'
+
+    @property
+    def detail(self) -> str:
+        return f" {place.described}" if (place := getattr(self, "at", None)) else ""
+
+
+class AddSound(Adding):
+    """A new sound or music, described in English, is heard at a place, during a part, or as a background."""
+
+    name, wording = "add_sound", "be added"
+    tools = ("add",)
+    examples = (
+        ("Put a siren in at 4 s", "A new sound.", {"add_sound": "siren", "at": ["4 s", 4, "s"]}),
+        ("Append applause to finish", "A new sound at the end.", {"add_sound": "applause", "at": "end"}),
+        (
+            "Add calm flute background music",
+            "New music under everything.",
+            {"add_sound": "calm flute music", "background": True},
+        ),
+        (
+            "Insert a gong sound effect right after the word 'begin'",
+            "A new sound after a word.",
+            {"add_sound": "gong", "at": {"after": {"words": "begin"}}},
+        ),
+    )
+    sound: Text
+    at: Place | None = None
+    during: Target | None = None
+    background: bool | None = None
+    length: Time | None = None
+    volume: Volume | None = None
+
+    def spelled_out(self, audio: Resolver) -> list[Outcome]:
+        if self.sound in audio.inputs:
+            return [Overlay(clip=Target(input=self.sound), at=self.at, background=self.background)]
+        return [self]
+
+    def route(self, audio: Resolver) -> list[Call]:
+        where = {"place": self.at, "during": self.during, "background": self.background}
+        length_s, strength = amounts.seconds(self.length), STRENGTHS.get(self.volume)
+        return call("add", None, sound=self.sound, length_s=length_s, strength=strength, **where)
+
+    def measure(self, compared: Comparison) -> Check:
+        spans = additions.own_spans(self, compared)
+        place = Place(before=self.during) if self.during else self.at
+        return worst([additions.heard(self.sound, spans, compared), additions.placed(place, spans, compared)])
+
+
+class Say(Adding):
+    """A new voice says these words. It is as described, or like a part."""
+
+    name, wording = "say", "be said"
+    tools = ("say",)
+    examples = (
+        (
+            'Add a male voiceover at the top saying "Doors closing"',
+            "New speech.",
+            {"say": "Doors closing", "voice": "man", "at": "start"},
+        ),
+    )
+    words: Text
+    voice: Text | None = None
+    like: Target | None = None
+    at: Place | None = None
+
+    def route(self, audio: Resolver) -> list[Call]:
+        return call("say", new_words=self.words, voice=self.voice, like=self.like, place=self.at)
+
+    def measure(self, compared: Comparison) -> Check:
+        spans = additions.own_spans(self, compared)
+        return worst([additions.placed(self.at, spans, compared), additions.said(self.words, compared)])
+
+
+class InsertWords(Adding):
+    """The speaker says these words too."""
+
+    name, wording = "insert_words", "be said"
+    tools = ("insert_words",)
+    examples = (
+        (
+            "She should say 'very' before 'good'",
+            "One more word.",
+            {"insert_words": "very", "at": {"before": {"words": "good"}}},
+        ),
+    )
+    words: Text
+    at: Place
+
+    def route(self, audio: Resolver) -> list[Call]:
+        return call("insert_words", new_words=self.words, place=self.at)
+
+    def measure(self, compared: Comparison) -> Check:
+        spans = additions.own_spans(self, compared)
+        return worst([additions.placed(self.at, spans, compared), additions.said(self.words, compared)])
+
+
+class AddInstrument(Adding):
+    """Drums, a harmony or an instrument play along, in time and in tune with the music."""
+
+    name, wording = "add_instrument", "play along"
+    tools = ("add_part",)
+    examples = (
+        ("Add a tambourine that follows the beat", "An instrument joins in.", {"add_instrument": "tambourine"}),
+        ("Add a vocal harmony to the melody", "A harmony joins in.", {"add_instrument": "harmony"}),
+    )
+    instrument: Text
+    during: Target | None = None
+
+    def route(self, audio: Resolver) -> list[Call]:
+        return call("add_part", part=self.instrument, during=self.during)
+
+    def measure(self, compared: Comparison) -> Check:
+        place = Place(before=self.during) if self.during else None
+        there = additions.placed(place, additions.own_spans(self, compared), compared)
+        return worst([there, seen(None, "only a listener can tell whether it suits the music")])
+
+
+class AddPause(Adding):
+    """A new gap is inserted at this place."""
+
+    name, wording = "add_pause", "be added {at}"
+    tools = ("pause",)
+    examples = (("Pad the end with 2 s of silence", "A new gap.", {"add_pause": "end", "length": ["2 s", 2, "s"]}),)
+    at: Place
+    length: Time | None = None
+
+    @property
+    def subject(self) -> str:
+        return f"a pause of {self.length.seconds():g} s" if self.length else "a pause"
+
+    @property
+    def detail(self) -> str:
+        return ""
+
+    def route(self, audio: Resolver) -> list[Call]:
+        return call("pause", place=self.at, length_s=amounts.seconds(self.length))
+
+    def measure(self, compared: Comparison) -> Check:
+        output, spans = compared.output.clip, additions.own_spans(self, compared)
+        if not (there := additions.placed(self.at, spans, compared, sounds=False)).passed:
+            return there
+        if level_db(output.gathered(spans)) > max(-80, level_db(output) - additions.SILENT_DB):
+            return seen(False, "something sounds there")
+        lasts_s = spans[0].frames / output.rate_hz
+        right = not self.length or abs(lasts_s - self.length.seconds()) <= SAME_LENGTH_S
+        return seen(right, f"it lasts {lasts_s:.1f} s", "amount")
+
+
+class AddingClip(Adding):
+    clip: Target
+
+    @property
+    def materials(self) -> list[Target]:
+        return members(self.clip)
+
+    def base(self, named: Target | None, audio: Resolver) -> str | None:
+        """Return the input that receives the clip: the one that is named, or else the first of the others."""
+        own = {each.input for each in self.materials}
+        others = [name for name in audio.tracks if name not in own and name in audio.inputs]
+        return named.input if named and named.input in others else next(iter(others), None)
+
+    def measure(self, compared: Comparison) -> Check:
+        place = getattr(self, "at", None)
+        return worst([additions.placed(place, additions.spans_of(each, compared), compared) for each in self.materials])
+
+
+class Overlay(AddingClip):
+    """An input, or a part of one, sounds together with another. As a background it is quiet, and loops to the end."""
+
+    name, wording = "overlay", "be laid over the audio"
+    tools = ("mix",)
+    examples = (
+        (
+            "Mix the first file into the second, 7 s in",
+            "audio1 is laid over audio2.",
+            {"overlay": "audio1", "onto": "audio2", "at": ["7 s", 7, "s"]},
+        ),
+        (
+            "Use the music of audio2 as the background of audio1",
+            "Its music is laid under audio1.",
+            {"overlay": {"sound": "music", "in": "audio2"}, "onto": "audio1", "background": True},
+        ),
+    )
+    onto: Target | None = None
+    at: Place | None = None
+    background: bool | None = None
+
+    def route(self, audio: Resolver) -> list[Call]:
+        return call("mix", self.base(self.onto, audio), add=self.materials, place=self.at, background=self.background)
+
+
+class InsertClip(AddingClip):
+    """An input, or a part of one, goes into another, and pushes the rest later."""
+
+    name, wording = "insert_clip", "be inserted"
+    tools = ("insert",)
+    examples = (
+        (
+            "Splice clip 2 into clip 1 following the word 'go'",
+            "audio2 interrupts audio1.",
+            {"insert_clip": "audio2", "into": "audio1", "at": {"after": {"words": "go"}}},
+        ),
+    )
+    into: Target | None = None
+    at: Place
+
+    def route(self, audio: Resolver) -> list[Call]:
+        return call("insert", self.base(self.into, audio), add=self.materials, place=self.at)
+
+
+class ThemeMusic(Adding):
+    """Intro or outro music, which is an input's name or a description, plays alone, ducks under speech and fades."""
+
+    name, wording = "theme_music", "play alone, duck under the speech and fade"
+    tools = ("theme_music",)
+    examples = (
+        ("Use audio2 as the intro and outro theme", "Theme music.", {"theme_music": "audio2", "where": "both"}),
+    )
+    music: Text
+    where: Literal["intro", "outro", "both"]
+    clip: Target | None = None
+
+    @property
+    def materials(self) -> list[Target]:
+        return [self.clip] if self.clip else []
+
+    def spelled_out(self, audio: Resolver) -> list[Outcome]:
+        return [self.model_copy(update={"clip": Target(input=self.music)}) if self.music in audio.inputs else self]
+
+    def route(self, audio: Resolver) -> list[Call]:
+        if not self.clip:
+            return call("theme_music", sound=self.music, where=self.where)
+        on = next((name for name in audio.tracks if name != self.clip.input and name in audio.inputs), None)
+        return call("theme_music", on, add=self.clip, where=self.where)
+
+    def measure(self, compared: Comparison) -> Check:
+        spans = additions.spans_of(self.clip, compared) if self.clip else compared.new_spans
+        if not (there := additions.placed(None, spans, compared)).passed:
+            return there
+        return worst(
+            [theme.framed(end == "outro", compared) for end in ("intro", "outro") if self.where in (end, "both")]
+        )

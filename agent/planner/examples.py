@@ -1,0 +1,74 @@
+"""Choose the examples that the planner is shown: a fixed set, and those whose requests are nearest to the item's."""
+
+import tomllib
+from collections import Counter
+from collections.abc import Mapping
+from functools import cache
+from math import log, sqrt
+from typing import Any, NamedTuple
+
+from agent.outcomes.follow_ups import FollowUp
+from agent.outcomes.kind import all_kinds
+from agent.outcomes.others import KeepUnchanged
+from agent.planner import grammar, targets
+from agent.planner.conversation import compact
+from agent.planner.observation import Observation
+from agent.resources import shipped
+from tools.registry import ToolSpec
+from tools.text.descriptions import word_stems
+
+LEAST_LIKENESS = 0.2
+
+
+class Shown(NamedTuple):
+    request: str
+    reply: str
+    scene: str = ""
+
+
+@cache
+def fixed(name: str) -> list[Shown]:
+    groups = tomllib.loads((shipped("prompts") / f"{name}_examples.toml").read_text("utf-8"))["scenes"]
+    return [Shown(request, reply, group["scene"].strip()) for group in groups for request, reply in group["examples"]]
+
+
+def nearest(observation: Observation, most: int) -> list[Shown]:
+    """Return the examples that share the most rare words with the request, the nearest last."""
+    pool = _pool(observation)
+    stems = [word_stems(each.request) for each in pool]
+    counts = Counter(stem for own in stems for stem in own)
+
+    def weight(words: set[str]) -> float:
+        return sum(log(len(pool) / counts[word]) ** 2 for word in words if word in counts)
+
+    asked = word_stems(observation.instruction)
+    scores = [weight(asked & own) / (sqrt(weight(asked) * weight(own)) or 1) for own in stems]
+    ranked = sorted(range(len(pool)), key=lambda index: -scores[index])[:most]
+    return [pool[index] for index in reversed(ranked) if scores[index] >= LEAST_LIKENESS]
+
+
+def step(spec: ToolSpec, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    order = [*grammar.arguments(spec)["properties"], "on"]
+    return {"tool": spec.name, **{key: targets.written(arguments[key]) for key in order if key in arguments}}
+
+
+def _pool(observation: Observation) -> list[Shown]:
+    pool = []
+    for kind in all_kinds().values():
+        if kind is KeepUnchanged or (issubclass(kind, FollowUp) and not observation.step_ids):
+            continue
+        for request, meaning, written in kind.examples:
+            if len(observation.inputs) > 1 or "audio2" not in compact(written):
+                pool.append(Shown(request, compact({"meaning": meaning, "outcomes": [written]})))
+    for spec in unrouted(observation):
+        for request, arguments in spec.examples.items():
+            own = step(spec, arguments)
+            written = {"other": own.get("target", "all"), "how": spec.name, "steps": [own]}
+            pool.append(Shown(request, compact({"meaning": spec.summary, "outcomes": [written]})))
+    return pool
+
+
+def unrouted(observation: Observation) -> list[ToolSpec]:
+    """Return the tools that no kind's route takes, such as one that a user added."""
+    routed = {tool for kind in all_kinds().values() for tool in kind.tools}
+    return [spec for name, spec in observation.tools.items() if name not in routed]

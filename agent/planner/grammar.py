@@ -1,0 +1,219 @@
+"""Build the JSON schemas of the planner's replies from the kinds of outcome, the scene and the request.
+
+A constrained decoder makes a model write keys in the schema's order, so the prompts show them in that order.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, get_args
+
+from pydantic import BaseModel
+
+from agent.judging.questions import MAX_QUESTIONS
+from agent.outcomes.amounts import AMOUNTS, VAGUE
+from agent.outcomes.follow_ups import FollowUp
+from agent.outcomes.kind import Outcome, all_kinds
+from agent.outcomes.others import Other
+from agent.plan.steps import ADJUST, UNDO
+from agent.planner import answers
+from agent.planner.observation import Observation
+from agent.trace.requirements import Question
+from tools.registry import Tool, ToolSpec
+from tools.scene.target import Unit
+
+Schema = dict[str, Any]
+MAX_OUTCOMES, MAX_STEPS, MAX_INSPECTIONS = 12, 16, 4
+QUOTED_TOKENS, MOST_TOKENS = 5, 120  # A quotation has this many words. In a longer request than that, it is free text.
+REFERENCE = "#/$defs/"
+TEXT: Schema = {"type": "string"}
+NUMBER: Schema = {"type": "number"}
+# A token is a number or a clock time, a word, or any other single character, such as one of Chinese.
+_TOKEN = re.compile(r"\d+(?:[.,:]\d+)*|[^\W\d\u2e80-\ud7ff]+|\S")
+
+
+def obj(properties: Mapping[str, Schema], required: Iterable[str] | None = None) -> Schema:
+    needed = [key for key in properties if required is None or key in list(required)]
+    return {"type": "object", "properties": dict(properties), "required": needed, "additionalProperties": False}
+
+
+def array(items: Schema, most: int | None = None, least: int = 1) -> Schema:
+    return {"type": "array", "items": items, "minItems": least} | ({"maxItems": most} if most else {})
+
+
+def one_of(values: Iterable[Any]) -> Schema:
+    return {"enum": list(dict.fromkeys(values))}
+
+
+def ref(name: str) -> Schema:
+    return {"$ref": REFERENCE + name}
+
+
+def definition_of(schema: Mapping[str, Any]) -> str:
+    return str(schema.get("$ref", "")).removeprefix(REFERENCE)
+
+
+def arguments(spec: ToolSpec) -> Schema:
+    """Return the schema of a tool's arguments, target first as in a sentence. Optional ones are omitted, never null."""
+    schema = schema_of(spec.arguments)
+    properties = dict(sorted(schema["properties"].items(), key=lambda each: each[0] != "target"))
+    return obj(properties, schema.get("required", []))
+
+
+def written(kind: type[Outcome]) -> Schema:
+    """Return the schema of a kind as the planner writes it, with its first argument under its own name."""
+    schema, (first, *others) = schema_of(kind), kind.arguments()
+    properties = {kind.name: schema["properties"][first], **{key: schema["properties"][key] for key in others}}
+    return obj(properties, [kind.name, *schema.get("required", [])])
+
+
+@cache
+def schema_of(model: type[BaseModel]) -> Any:
+    return _plain(model.model_json_schema())
+
+
+def reading(observation: Observation, may_inspect: bool = False) -> Schema:
+    measures = array({"anyOf": [obj({name: ref("Target")}) for name in answers.MEASURES]}, MAX_INSPECTIONS)
+    choices = {"outcomes": ref("Outcomes"), "measure": measures, "answer": TEXT, "decline": TEXT}
+    return _reply(observation, [obj({"meaning": TEXT, key: own}) for key, own in choices.items()], may_inspect)
+
+
+def revision(observation: Observation, may_inspect: bool, may_correct: bool) -> Schema:
+    replies = [obj({"reason": TEXT, "meaning": TEXT, "outcomes": ref("Outcomes")})] if may_correct else []
+    if observation.guidance.full_manual:
+        replies += [obj({"steps": ref("Steps")}), obj({"keep": TEXT})]
+    return _reply(observation, replies, may_inspect)
+
+
+def review(observation: Observation, may_inspect: bool) -> Schema:
+    return _reply(observation, [obj({"reason": TEXT, "right": {"type": "boolean"}})], may_inspect)
+
+
+def second_opinion(names: Sequence[str]) -> Schema:
+    return obj({"fits": array(one_of(names), least=0)})
+
+
+def questions(outcome_ids: Sequence[str]) -> Schema:
+    own = schema_of(Question)
+    question = obj(own["properties"] | {"about": one_of(outcome_ids)}, own["required"])
+    return obj({"questions": array(question, MAX_QUESTIONS, 0)})
+
+
+def _reply(observation: Observation, replies: list[Schema], may_inspect: bool) -> Schema:
+    specs = [*observation.specs.values(), *observation.inspections.values()]
+    definitions = {name: own for spec in specs for name, own in schema_of(spec.arguments).get("$defs", {}).items()}
+    if may_inspect and observation.inspections:
+        calls = []
+        for name, spec in observation.inspections.items():
+            own = arguments(spec)
+            calls.append(obj({"tool": one_of([name]), **own["properties"], "on": TEXT}, ["tool", *own["required"]]))
+        replies = [*replies, obj({"inspect": array({"anyOf": calls}, MAX_INSPECTIONS)})]
+    definitions |= _targets(observation) | _amounts(observation)
+    definitions |= {"Outcomes": _outcomes(observation), "Steps": _steps(observation)}
+    return (replies[0] if len(replies) == 1 else {"anyOf": replies}) | {"$defs": definitions}
+
+
+def _outcomes(observation: Observation) -> Schema:
+    """A planner that is not shown the tools would only stumble into `steps`, so it has them in one kind alone."""
+    choices = []
+    for kind in all_kinds().values():
+        if issubclass(kind, FollowUp) and not observation.step_ids:
+            continue
+        own = written(kind)
+        steps = {"steps": ref("Steps")} if observation.guidance.full_manual or kind is Other else {}
+        choices.append(obj(own["properties"] | steps, [*own["required"], *(steps if kind is Other else ())]))
+    return array({"anyOf": choices}, MAX_OUTCOMES)
+
+
+def _steps(observation: Observation) -> Schema:
+    choices = []
+    for name in observation.choices:
+        schema = arguments(spec := observation.specs[name])
+        fields = {"tool": one_of([name]), **schema["properties"]}
+        if name == UNDO:
+            fields["steps"] = array(one_of(observation.step_ids))
+        elif name == ADJUST:
+            fields["step"] = one_of(observation.step_ids)
+        elif isinstance(spec, Tool):
+            fields |= {"on": TEXT, "as": TEXT} | ({"replaces": TEXT} if observation.step_ids else {})
+        choices.append(obj(fields | {"for": TEXT}, ["tool", *schema["required"]]))
+    return array({"anyOf": choices}, MAX_STEPS, 0)
+
+
+def _amounts(observation: Observation) -> dict[str, Schema]:
+    definitions = {"Quote": TEXT if observation.guidance.full_manual else _quotations(observation.instructions)}
+    for name, kind in AMOUNTS.items():
+        forms = [[NUMBER, one_of(kind.units)], *([[one_of(VAGUE)]] if kind.may_be_vague else [])]
+        definitions[name] = {"anyOf": [_row(ref("Quote"), *form) for form in forms]}
+    return definitions
+
+
+def _row(*items: Schema) -> Schema:
+    return {"type": "array", "prefixItems": list(items), "minItems": len(items), "maxItems": len(items)}
+
+
+def _quotations(instructions: Sequence[str]) -> Schema:
+    """Return every short run of words in the request and in the two before it, which it may refer to."""
+    texts = [(text, list(_TOKEN.finditer(text))) for text in instructions[-3:]]
+    if not 0 < sum(len(tokens) for _, tokens in texts) <= MOST_TOKENS:
+        return TEXT
+    runs = (
+        text[first.start() : last.end()]
+        for text, tokens in texts
+        for index, first in enumerate(tokens)
+        for last in tokens[index : index + QUOTED_TOKENS]
+    )
+    found = [run for run in runs if run.isprintable() and not set(run) & set('"\\')]
+    return one_of(found) if found else TEXT
+
+
+def _targets(observation: Observation) -> dict[str, Schema]:
+    """Each form of target is an alternative of its own, so that no two can be mixed."""
+    target, time, in_full = ref("Target"), ref("Time"), observation.guidance.full_manual
+    tracks = [*observation.inputs, *observation.step_ids]
+    source = {"in": TEXT if in_full else one_of(tracks)} if in_full or len(observation.inputs) > 1 else {}
+    source |= {"version": one_of(["original", "result", "removed", "added"])} if in_full else {}
+    narrowing = {"nth": array({"type": "integer"}), "after": target, "before": target, "during": target, **source}
+    narrowing |= {"without": target} if in_full else {}
+    heard: list[dict[str, Schema]] = [{"sound": TEXT}, {"each": one_of(get_args(Unit))}]
+    if observation.names:
+        heard.append({"said": TEXT, "is": array(one_of(observation.names))})
+    if in_full or observation.may_have_words:
+        heard += [{"words": TEXT}, {"about": TEXT}, {"language": TEXT}]
+    if in_full or not observation.lists_everything:
+        heard += [{"speaker": {"anyOf": [one_of(["man", "woman", "child"]), {"type": "integer"}]}}, {"says": TEXT}]
+    if observation.sections:
+        heard.append({"section": one_of(observation.sections)})
+    times: list[dict[str, Schema]] = [{"from": ref("Extent"), "to": ref("Extent")}, {"from": time, "for": time}]
+    times += [{key: ref("Extent")} for key in ("from", "to", "first", "last", "middle")]
+    relations = [{key: target} for key in ("after", "before", "starting_with", "all_but")]
+    forms = [
+        TEXT if in_full else one_of(observation.plain_names),
+        array(target),
+        *(obj(own | narrowing, own) for own in heard),
+        *(obj(own | source, own) for own in times),
+        *map(obj, [*relations, {"between": _row(target, target)}, *([source] if in_full else [])]),
+    ]
+    series = {"times": {"type": "integer"}, "every": time}
+    points = [obj({key: own} | series, [key]) for key, own in (("after", target), ("before", target), ("from", time))]
+    return {"Target": {"anyOf": forms}, "Place": {"anyOf": [one_of(["start", "middle", "end"]), time, *points]}}
+
+
+def _plain(schema: Any) -> Any:
+    """Strip a schema of what costs tokens or trips a grammar engine. Replies are still validated against all of it.
+
+    This removes titles, defaults, nulls, bounds on fractions, and lengths of text, with which xgrammar forbids a quote.
+    """
+    if isinstance(schema, list):
+        return [_plain(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if len(options := [each for each in schema.get("anyOf", []) if each != {"type": "null"}]) == 1:
+        return _plain(options[0])
+    if schema.get("type") == "number":
+        return {"type": "number"}
+    return {
+        key: {name: _plain(each) for name, each in value.items()} if key in ("properties", "$defs") else _plain(value)
+        for key, value in schema.items()
+        if key not in ("title", "default", "description", "minLength", "maxLength")
+    }

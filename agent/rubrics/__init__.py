@@ -1,1 +1,0 @@
-"""A rubric says what must be true of the output. This package measures that, and ranks the attempts."""
