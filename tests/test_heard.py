@@ -197,7 +197,10 @@ def test_a_rubric_that_proves_nothing_is_dropped(run):
 def test_it_is_kept_where_a_round_undoes_another(llm, listener, tmp_path):
     llm.replies += [expects(UNMEASURED), steps(MUTE_WHISTLE), {"questions": [GONE]}]
     llm.replies += [expects({"undone": ["s1"]}), steps(MUTE_HUM)]
-    llm.replies += [{"questions": [heard_rubric("r2a", "whistle", "Audible")]}, steps({"tool": "undo", "steps": ["s1"]})]
+    llm.replies += [
+        {"questions": [heard_rubric("r2a", "whistle", "Audible")]},
+        steps({"tool": "undo", "steps": ["s1"]}),
+    ]
     item = run_item(llm, tmp_path, CLIP, INSTRUCTION, "Take that back", captioner={"base_url": listener.url})
     later = [(each.passed, each.dropped) for each in item.of("heard") if each.rubric.about == "r2a"]
     assert later == [(True, False), (False, False), (True, False)]

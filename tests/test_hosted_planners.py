@@ -9,7 +9,7 @@ import hosts
 import pytest
 from harness import run_item, save, without_backends
 from hosts import completion, hosted, refusal
-from replies import expects, steps
+from replies import expects
 from signals import db, noise
 
 from agent import config

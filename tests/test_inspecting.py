@@ -11,7 +11,7 @@ import soundfile
 from conftest import serving
 from fakes import BandDetector, ToneSpeech, placed
 from harness import run_item
-from replies import expects, first_keys, steps
+from replies import expects, first_keys
 from signals import noise, tone
 
 from agent.config import Guidance

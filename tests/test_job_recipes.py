@@ -34,7 +34,9 @@ def test_the_recipes_for_speech_and_music_do_what_they_say(run, llm, monkeypatch
 
     episode = output(podcast, {"polish": "podcast"}, {"tool": "polish"})
     assert (loudness(episode).value, episode.duration_s < 13) == (pytest.approx(-16, abs=1), True)
-    show = output(intro, {"theme_music": "audio2", "where": "both"}, {"tool": "theme_music", "add": "audio2", "on": "audio1"})
+    show = output(
+        intro, {"theme_music": "audio2", "where": "both"}, {"tool": "theme_music", "add": "audio2", "on": "audio1"}
+    )
     assert show.duration_s > talk().duration_s + 4
     louder = {"tool": "volume", "target": "left channel", "change": "louder", "db": 6}
     even = output(channel, {"louder": "left channel", "db": 6}, louder)

@@ -112,7 +112,13 @@ def test_one_step_makes_a_rough_recording_ready_to_publish():
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_the_same_job_can_be_asked_for_and_done_piece_by_piece(order):
-    lines = [{"clean": "hum"}, {"clean": "hiss"}, {"removed": "pauses"}, {"level_voices": "all"}, {"normalised": "all", "lufs": -18}]
+    lines = [
+        {"clean": "hum"},
+        {"clean": "hiss"},
+        {"removed": "pauses"},
+        {"level_voices": "all"},
+        {"normalised": "all", "lufs": -18},
+    ]
     mends = [use("clean", fault="hum"), use("clean", fault="hiss"), use("remove_silence")][::order]
     steps = [*mends, use("level_voices"), use("normalise", lufs=-18)]
     assert lufs(done(ROUGH, lines, steps, *([steps[1:]] if order == 1 else []))) == pytest.approx(-18, abs=0.3)
@@ -177,9 +183,7 @@ def test_harsh_esses_are_softened_and_the_vowels_are_not():
 
 def test_a_breath_goes_and_the_room_tone_stays():
     clip = summed(TALK, HISS, placed(band(noise(0.4, rms=0.015, seed=1), 1200, 3500), 10.4, 15))
-    output = done(
-        clip, {"clean": "breaths"}, use("clean", fault="breaths"), call("mute", {"start_s": 10, "end_s": 12})
-    )
+    output = done(clip, {"clean": "breaths"}, use("clean", fault="breaths"), call("mute", {"start_s": 10, "end_s": 12}))
     assert db(part(output, 10.45, 10.75)) == pytest.approx(db(HISS.samples), abs=5)
     assert np.array_equal(part(output, 11), part(clip, 11))
 
@@ -338,10 +342,18 @@ def test_rejoining_a_split_clip_changes_no_sample(at):
 
 
 def test_bars_and_beats_are_units():
-    line, seconds = {"repeat": {"first": ["", 2, "bars"]}, "times": ["", 4, "times"]}, call("repeat", {"first_s": 2}, times=4)
+    line, seconds = (
+        {"repeat": {"first": ["", 2, "bars"]}, "times": ["", 4, "times"]},
+        call("repeat", {"first_s": 2}, times=4),
+    )
     output = done(SONG, line, call("repeat", {"bars": [1, 2]}, times=4), seconds, listeners={})
     assert output.duration_s == pytest.approx(32 + 3 * 4, abs=0.1)
-    output = done(SONG, {"removed": {"from": ["", 5, "beats"], "to": ["", 10, "beats"]}}, call("cut", {"beats": [5, 10]}), listeners={})
+    output = done(
+        SONG,
+        {"removed": {"from": ["", 5, "beats"], "to": ["", 10, "beats"]}},
+        call("cut", {"beats": [5, 10]}),
+        listeners={},
+    )
     assert output.duration_s == pytest.approx(29, abs=0.05)
 
 
@@ -349,7 +361,11 @@ def test_a_tempo_and_a_key_are_reached_from_the_measured_ones():
     clip = SONG.fitted(8 * RATE)
     guessed = use("speed", change="slower", from_bpm=110, to_bpm=100)
     output = done(
-        clip, {"faster": "all", "to": ["", 100, "BPM"]}, use("speed", change="faster", to_bpm=100), guessed, listeners={}
+        clip,
+        {"faster": "all", "to": ["", 100, "BPM"]},
+        use("speed", change="faster", to_bpm=100),
+        guessed,
+        listeners={},
     )
     assert output.duration_s == pytest.approx(9.6, rel=0.005)
     guessed = use("pitch", change="higher", from_key="D", to_key="Eb")

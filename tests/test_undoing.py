@@ -24,7 +24,7 @@ def test_undo_after_a_bit_less_takes_back_only_what_it_names(llm, inside, tmp_pa
     assert "(verified)" in inside(*flags, "A bit less", "--continue", "logs/b.wav.run").stdout
     llm.plans({"tool": "undo", "steps": [undone]}, expect={"undone": [expected]})
     assert f"({status})" in inside(*flags, "Undo that", "--continue", "logs/b.wav.run").stdout
-    shown = 'Earlier request: A bit less\ns2: adjust step s1, effect less\nRequest: Undo that'
+    shown = "Earlier request: A bit less\ns2: adjust step s1, effect less\nRequest: Undo that"
     assert json.dumps(shown)[1:-1] in json.dumps(llm.requests[-1]["messages"])
     assert db(read(tmp_path / "b.wav").samples) - db(CLIP.samples) == pytest.approx(gain_db, abs=0.01)
     assert replay.main([str(tmp_path / "logs/b.wav.run/continued/2"), "--workers", "1"]) == 0

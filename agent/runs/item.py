@@ -13,9 +13,9 @@ import numpy as np
 from agent import privacy
 from agent.budget import Meter, OverBudget
 from agent.config import Config
+from agent.judging.assessment import Assessment
 from agent.models.clients import Models
 from agent.plan.steps import Plan
-from agent.judging.assessment import Assessment
 from agent.runs import hardware, journal, provenance
 from agent.runs.folder import ItemResult, RunFolder, fingerprint, settings_hash
 from agent.runs.journal import Try

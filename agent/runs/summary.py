@@ -5,6 +5,7 @@ from agent.runs.manifest import Outputs
 
 HEADINGS = {
     "unverified": "I am not sure that this is right, so please listen to it:",
+    "incomplete": "This is missing, or was measured to be wrong:",
     "unsupported": "Not done:",
     "failed": "This could not be done:",
 }

@@ -115,7 +115,7 @@ def _session(own: Path, began: ItemBegan, inputs: list[InputRead], ended: ItemEn
     if plan.steps and ended.output:
         if began.author != "agent":
             plan, instructions = plan.as_rounds()
-        doubts = ended.notes if ended.status == "unverified" else []
+        doubts = ended.notes if ended.status in ("unverified", "incomplete") else []
         versions.append(
             Version(
                 instructions=instructions,
