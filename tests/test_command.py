@@ -46,7 +46,7 @@ def test_a_batch_with_bad_items_gives_a_whole_submission_and_resumes(llm, tmp_pa
     assert turns[0]["content"][1] == {"type": "audio", "audio_url": str(tmp_path / "a.flac")}
     assert turns[1] == {"role": "assistant", "content": [{"type": "audio", "audio_url": str(out / "audio/good.wav")}]}
     totals = json.loads((out / "run_meta.json").read_text())["totals"]
-    assert (totals["statuses"], totals["tool_calls"], totals["model_calls"]) == ({"failed": 3, "verified": 1}, 1, 4)
+    assert (totals["statuses"], totals["tool_calls"], totals["model_calls"]) == ({"failed": 3, "verified": 1}, 1, 3)
     assert 0 < totals["model_seconds"] < totals["seconds"]
     assert "&lt;b&gt;start" in (out / "report.html").read_text()
     assert not any(b"sesame" in file.read_bytes() for file in out.rglob("*") if file.is_file())

@@ -77,7 +77,7 @@ def submitted():
 
 def test_the_manual_is_stored_once_and_every_request_is_read_back_whole(made, run):
     requests = asked(each for name in IDS for each in reader.entries(run / "items" / name))
-    assert len(requests) >= 5 and json.dumps(requests) == json.dumps(made[1])  # The order of keys counts.
+    assert len(requests) >= 3 and json.dumps(requests) == json.dumps(made[1])  # The order of keys counts.
     manual = json.dumps(requests[0][0][0]["content"], ensure_ascii=False)
     assert [path.parent.name for path in run.rglob("*.json*") if manual in path.read_text()] == ["shared_prompts"]
     assert reader.read(run / "items/a")[0].format == 4

@@ -136,7 +136,7 @@ def test_a_person_steps_looks_mends_and_delivers(llm, tmp_path, clip, terminal):
     assert "s1 volume change=quieter db=6.0 target.start_s=20.0 target.end_s=30.0" in tty("")
     shown = tty("prompt")
     assert all(line in shown for each in llm.requests[-1]["messages"][:-1] for line in each["content"].split("\n"))
-    assert json.loads(shown.partition("--- reply\n")[2]) == steps(LOST)
+    assert json.loads(shown.partition("--- reply\n")[2])["outcomes"][0]["steps"] == [LOST]
     assert re.search(r"s1 could not run.*it lasts 4\.00 s", tty("s"), re.DOTALL)
 
     assert "[4] s1 was edited by hand" in tty("set s1 target.start_s=2 target.end_s=3")
@@ -195,7 +195,6 @@ def test_ctrl_c_pauses_then_interrupts_and_ctrl_d_leaves_without_writing(llm, tm
     tty.press("\x03", "Pausing")
     release.release()
     assert re.search(r"\[1] the requirements.*meaning: As it says", tty.read(), re.DOTALL)
-    llm.replies += [steps(QUIETER)]
     assert "round 1 ended: verified" in tty("continue")
     status, text = tty.leave("\x04")
     assert (status, "out.wav was not written" in text, (tmp_path / "out.wav").exists()) == (0, True, False)
@@ -274,7 +273,7 @@ def test_a_mistake_is_explained_and_leaves_the_round_where_it_was(llm, tmp_path,
     errors = re.findall("^error: (.*)", printed, re.MULTILINE)
     for error, wanted in zip(errors, MISTAKES.values(), strict=True):
         assert wanted in error
-    assert (folder.result("a").status, len(llm.requests)) == ("verified", 2)
+    assert (folder.result("a").status, len(llm.requests)) == ("verified", 1)
     assert not any(event.event == "plan_given" for event in reader.read(folder.item("a")))
     assert ((tmp_path / "there.json").read_text(), read(tmp_path / "a.wav").sha256) == ("mine", clip.sha256)
 

@@ -227,12 +227,12 @@ def test_a_run_is_carried_on_from_its_own_originals(run, llm, editor, tmp_path):
     assert len(editor.resume(tmp_path / "run").samples) == 3 * CLIP.rate_hz
 
 
-def test_a_run_that_was_unverified_stays_so(run, llm, editor, tmp_path):
+def test_a_run_that_was_incomplete_stays_so(run, llm, editor, tmp_path):
     llm.plans(QUIETER | {"db": 2}, expect={"quieter": "all", "db": 12})
     assert run("--audio", "a.wav", "--instruction", "Down 12 dB", "--output-dir", "run").returncode == 0
     llm.plans({"tool": "reverse"})
     assert run("--continue", "run", "--instruction", "Backwards", "--require-verified").returncode == 3
-    assert editor.resume(tmp_path / "run").status == "unverified"
+    assert editor.resume(tmp_path / "run").status == "incomplete"
     assert RunFolder(tmp_path / "run/continued/1").result("edit").written == [str(tmp_path / "a.edited-2.wav")]
 
 

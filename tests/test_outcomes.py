@@ -139,7 +139,7 @@ def test_a_wrong_result_fails(name):
         attempt = trial.judged(right)
         assert (attempt.faults(), attempt.verdicts[0].standing) == ([], "met")
         assert {step.tool for step in trial.reading.patch} <= {*all_kinds()[name].tools, "undo", "adjust"}
-    misplaced = trial.read({"other": "all", "how": "?", "steps": [slip]} if "tool" in slip else outcome | slip)
+    misplaced = trial.read({"other": "all", "how": "a slip", "steps": [slip]} if "tool" in slip else outcome | slip)
     wrong = {
         "unchanged": delivering(right, before.output),
         "silent": delivering(right, silenced(right.output)),

@@ -90,7 +90,7 @@ def test_09_intermediates_keep_peaks_above_full_scale_and_export_reports_them(tm
 
 def test_17_a_server_that_ignores_the_schema_is_noticed_and_its_prose_is_sent_back(llm, tmp_path):
     llm.obeys, notices = False, []
-    llm.replies += ["Sure! I would reverse it.", BACKWARDS, f"```json\n{json.dumps(REVERSE)}\n```"]
+    llm.replies += ["Sure! I would reverse it.", f"```json\n{json.dumps(BACKWARDS)}\n```"]
     item = run_item(llm, tmp_path, noise(), "Flip it", notify=notices.append)
     assert "ignores JSON schemas" in notices[0]
     assert llm.requests[0]["response_format"]["type"] == "json_schema"
@@ -99,20 +99,20 @@ def test_17_a_server_that_ignores_the_schema_is_noticed_and_its_prose_is_sent_ba
     assert item.result.status == "verified"
 
 
-@pytest.mark.parametrize("text", ['{"steps":' + " " * 1000, json.dumps(REVERSE)], ids=["spaces", "looks whole"])
+@pytest.mark.parametrize("text", ['{"steps":' + " " * 1000, json.dumps(BACKWARDS)], ids=["spaces", "looks whole"])
 def test_18_a_cut_off_reply_is_retried_a_bounded_number_of_times_and_never_runs(llm, tmp_path, text):
-    llm.replies += [BACKWARDS, *[(text, "length")] * 9]
+    llm.replies += [(text, "length")] * 9
     item = run_item(llm, tmp_path, noise(), "Flip it")
-    assert (item.result.status, len(llm.requests), item.of("tool_call")) == ("failed", 4, [])
+    assert (item.result.status, len(llm.requests), item.of("tool_call")) == ("failed", 3, [])
     assert all(request["max_tokens"] for request in llm.requests)
     assert '"disable_any_whitespace": true' in " ".join(vllm_command(Server(), "any", tmp_path))
 
 
 def test_19_a_tool_call_that_arrives_as_text_is_logged_raw_and_asked_for_again(llm, tmp_path):
     xml = "<tool_call>\n<function=reverse>\n</function>\n</tool_call>"
-    llm.replies += [BACKWARDS, xml, {"steps": []}, REVERSE]
+    llm.replies += [xml, {"steps": []}, BACKWARDS]
     item = run_item(llm, tmp_path, noise(), "Flip it")
-    assert item.of("model_call")[1].reply["text"] == xml
+    assert item.of("model_call")[0].reply["text"] == xml
     assert (len(item.of("rejected")), item.result.status) == (2, "verified")
 
 
@@ -148,7 +148,7 @@ def test_23_missing_weights_are_named_and_the_other_tools_still_work(llm, tmp_pa
     assert "Traceback" not in notices[0]
     quieter, cannot = {"tool": "volume", "change": "quieter"}, {"tool": "cannot", "reason": "No tool makes sounds."}
     llm.replies += [expects({"quieter": "all"}, {"added": "bark"}), steps(quieter, {"tool": "denoise"})]
-    llm.replies += [steps(quieter, cannot)] * 2
+    llm.replies += [expects({"quieter": "all"}, {"added": "bark"}), steps(quieter, cannot)]
     item = run_item(llm, tmp_path, noise(), "Quieter, with a bark", workers=workers)
     assert "there is no tool denoise" in item.of("rejected")[0].reason
     assert item.result.status == "unsupported"

@@ -241,7 +241,7 @@ def test_a_call_that_was_not_recorded_is_a_difference_and_reaches_no_model(run, 
 
 def test_a_changed_model_prompt_or_package_is_named_and_fails_a_strict_replay(run, replayed):
     def age(record):
-        record["prompts"]["plan.md"], record["versions"]["numpy"] = "0", "0.1"
+        record["prompts"]["reading.md"], record["versions"]["numpy"] = "0", "0.1"
         record["models"]["sound_separator"]["models"] = [{"id": "lab/other"}]
         small = config.load("small")[0].model_dump(mode="json")["backends"]["transcriber"]
         small[0]["models"][0]["revision"] = "older"
@@ -253,7 +253,7 @@ def test_a_changed_model_prompt_or_package_is_named_and_fails_a_strict_replay(ru
     rewrite(run / "run_meta.json", age)
     said = replayed("--id", "separated", status=0)
     for line in (
-        "changed prompt: plan.md\n",
+        "changed prompt: reading.md\n",
         f"changed package: numpy was 0.1, and is {np.__version__}\n",
         "changed model: separated had replay_adapters:Bands as the sound separator, which run_meta.json does not list",
         "changed model: the transcriber was openai/whisper-base@older",

@@ -230,7 +230,7 @@ def test_a_phone_shows_the_planner_s_messages_a_missing_file_and_a_failure(folde
     page.goto((folder.root / "report.html").as_uri() + "#cut")
     item = page.locator("#cut")
     item.get_by_text("audio/cut.wav is missing").wait_for()
-    asked, answered = item.locator(".attempt .said").nth(1).locator("> pre").all_text_contents()
+    asked, answered = item.locator(".said").first.locator("> pre").all_text_contents()
     assert "Cut from 1 to 2 s" in asked and '"tool": "cut"' in answered and "\n" in answered
     assert item.get_by_label("Before: audio1").count() == 1 and not page.locator("audio:not([aria-label])").count()
     assert item.locator(".step > div").first.bounding_box()["width"] > 300

@@ -111,7 +111,7 @@ def test_a_good_run_gives_the_upload_the_bundle_and_the_draft(run, capsys):
     assert b"private" not in files.values()
     needed = [path for name in ("items", "audio") for path in (run / name).rglob("*.*") if "env" not in path.name]
     assert all(files[f"run/{path.relative_to(run)}"] == path.read_bytes() for path in needed)
-    assert {"run/run_meta.json", "code/pyproject.toml", "code/prompts/plan.md", "code/Dockerfile"} <= set(files)
+    assert {"run/run_meta.json", "code/pyproject.toml", "code/prompts/reading.md", "code/Dockerfile"} <= set(files)
     sums = files.pop("SHA256SUMS").decode().splitlines()
     assert sums == [f"{hashlib.sha256(data).hexdigest()}  {name}" for name, data in files.items()]
     (planner,) = json.loads(files["models.json"])["models"]
@@ -137,7 +137,7 @@ def test_every_fault_is_reported_at_once(run, refusal, monkeypatch):
     models = json.loads((run / "run_meta.json").read_text())["models"]
     models["transcriber"] = Worker(adapter="a:B", port=0, models=[late, undated]).model_dump(mode="json")
     models["captioner"] = {"id": "remote", "base_url": "http://127.0.0.1/v1"}
-    change(run / "run_meta.json", models=models, manifest={"ids": ["a", "b", "c"]}, prompts={"plan.md": "old"})
+    change(run / "run_meta.json", models=models, manifest={"ids": ["a", "b", "c"]}, prompts={"reading.md": "old"})
     for name in ("lab/late, lab/undated", "lab/earlier"):
         add_event(run, ModelCall(role="transcriber", model=name, seed=0, request={}, reply=None, seconds=0))
     add_event(run, chosen("bark.WAV"))
@@ -163,7 +163,7 @@ def test_every_fault_is_reported_at_once(run, refusal, monkeypatch):
         "16-bit PCM: audio/a.wav",
         "links are not allowed: audio/b.wav",
         "larger than 2 GiB",
-        "prompts that changed since the run: plan.md",
+        "prompts that changed since the run: reading.md",
     ):
         assert fault in said
     assert said.count("made with") == 1

@@ -130,7 +130,7 @@ class Aimed(Outcome):
         """Call a tool on the target, in the input that holds it. Where it is all of that, the tool gets no target."""
         inputs = {each.input for each in self.targets}
         on = inputs.pop() if len(inputs) == 1 else None
-        is_whole = self.target in (ALL, Target(input=on))
+        is_whole = self.target == ALL or is_input(self.target)
         return call(tool, on=on, **{target_as: None if is_whole else self.target}, **arguments)
 
 
@@ -153,6 +153,11 @@ def members(target: Target) -> list[Target]:
 
 def listed(targets: Sequence[Target]) -> Target:
     return targets[0] if len(targets) == 1 else Target(any_of=list(targets))
+
+
+def is_input(target: Target) -> bool:
+    """Return whether the target is one whole input."""
+    return list(target.model_dump(exclude_none=True)) == ["input"]
 
 
 def is_time(target: Target) -> bool:

@@ -7,7 +7,7 @@ from agent.outcomes.amounts import Count, Time
 from agent.outcomes.channels import Channels
 from agent.outcomes.comparison import SAME_LENGTH_S, Comparison
 from agent.outcomes.fates import Fate
-from agent.outcomes.kind import ALL, Aimed, Call, Outcome, call, listed, seen
+from agent.outcomes.kind import ALL, Aimed, Call, Outcome, call, is_input, listed, seen
 from agent.outcomes.located import Located, Resolver
 from tools.audio.spans import Span, complement
 from tools.errors import ToolError
@@ -89,9 +89,9 @@ class Move(Aimed):
     def spelled_out(self, audio: Resolver) -> list[Outcome]:
         """To move one input beside another is to join them."""
         own, other = self.target, self.to.before or self.to.after
-        if not own.input or own != Target(input=own.input) or len(audio.tracks) < 2 or self.to.at_s:
+        if not is_input(own) or len(audio.tracks) < 2 or self.to.at_s:
             return [self]
-        if (other and other != Target(input=other.input)) or self.to.at == "middle":
+        if (other and not is_input(other)) or self.to.at == "middle":
             return [self]
         order = [Target(input=name) for name in audio.inputs if name != own.input]
         index = order.index(other) + bool(self.to.after) if other in order else len(order) * (self.to.at == "end")
@@ -135,7 +135,7 @@ class Swap(Aimed):
             raise ToolError("swap takes two parts; join puts more of them in an order")
         if len(parts) == 1:  # One name may stand for both, as "speech" does.
             return [Swap(target=listed([self.target.model_copy(update={"nth": [n]}) for n in (1, 2)]))]
-        if all(each.input and each == Target(input=each.input) for each in parts):
+        if all(map(is_input, parts)):
             return [Join(target=listed(sorted(parts, key=lambda each: str(each.input), reverse=True)))]
         return [self]
 

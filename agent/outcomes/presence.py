@@ -87,7 +87,7 @@ class Remove(Going):
         if target.without and target == Target(without=target.without) and not target.without.before:
             return [KeepOnly(target=target.without)]
         made = products.get(target.step or "")
-        if made and target == Target(step=target.step) and made.added and not made.removed:
+        if made and target == Target(step=str(target.step)) and made.added and not made.removed:
             return [Undo(target=target)]
         return super().spelled_out(audio)
 
