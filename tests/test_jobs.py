@@ -385,5 +385,7 @@ def test_a_ringtone_starts_with_the_chorus():
 
 
 def test_a_chorus_that_does_not_return_is_never_verified():
-    result = outcome(SONG.fitted(24 * RATE), [{"isolated": {"section": "chorus"}}], use("trim", keep={"section": "chorus"}), {})
+    result = outcome(
+        SONG.fitted(24 * RATE), [{"isolated": {"section": "chorus"}}], use("trim", keep={"section": "chorus"}), {}
+    )
     assert result.status == "unverified"

@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from agent import loop, migrations, privacy
 from agent.budget import UNLIMITED, Meter
 from agent.config import Budgets
+from agent.judging.assessment import Assessment, without_rubric
 from agent.migrations import Json
 from agent.models.clients import MakePlanner
 from agent.plan.steps import Plan, Proposal
 from agent.planner.planner import Planner
 from agent.render import Renderer, Rendering
 from agent.restore import RestoringRenderer
-from agent.judging.assessment import Assessment, without_rubric
 from agent.session import saved, subtitles
 from agent.session.history import History
 from agent.session.inputs import Inputs

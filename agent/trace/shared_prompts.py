@@ -1,6 +1,6 @@
 """Store once for a run what its items repeat in their requests to the planner: the manual, examples and schemas.
 
-In a trace, `{"$shared": NAME}` then stands for a request's first messages, or for a value of its schema.
+In a trace, `{"$shared": NAME}` then stands for a request's first messages, or for a part of its schema.
 """
 
 import errno
@@ -29,7 +29,9 @@ class Sharer:
         opening = self._opening(messages)
         if mark := self._stored(opening):
             messages[: len(opening)] = [mark]
-        schema |= {key: self._stored(value) or value for key, value in schema.items()}
+        # An item's own names are among the definitions, so those are shared one by one.
+        for own in (schema.get("$defs", {}), schema):
+            own |= {key: self._stored(value) or value for key, value in own.items() if key != "$defs"}
         return entry
 
     def _opening(self, messages: list[Entry]) -> list[Entry]:
@@ -74,6 +76,8 @@ def restored(entry: Entry, item_folder: Path) -> Entry:
         if name := name_in(messages[0]):
             messages[:1] = load(item_folder, name)
         schema |= {key: load(item_folder, name) for key, value in schema.items() if (name := name_in(value))}
+        own = schema.get("$defs", {})
+        own |= {key: load(item_folder, name) for key, value in own.items() if (name := name_in(value))}
     return entry
 
 
