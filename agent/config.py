@@ -16,7 +16,7 @@ from tools.backends.cards import cards_gb, recent_cards_gb
 from tools.backends.llm.chat import is_loopback
 from tools.backends.llm.servers import LanguageModel, Server
 from tools.backends.models import Settings
-from tools.backends.workers.launch import Binding
+from tools.backends.workers.launch import Binding, anchor_adapters
 from tools.context import Defaults
 from tools.errors import InputError
 
@@ -145,6 +145,7 @@ def _read(name: str, beside: Path, seen: list[Path]) -> dict[str, Any]:
         values = toml_file.read(path)
     except ValueError as error:
         raise InputError(f"config {name}: {error}") from error
+    anchor_adapters(values.get("backends"), path.parent)
     parents = values.pop("extends", [] if path.stem == "base" and name in known else "cpu")
     inherited: dict[str, Any] = {}
     for parent in parents if isinstance(parents, list) else [parents]:

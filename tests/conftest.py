@@ -20,6 +20,8 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def private_environment(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("AGENT_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
+    for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME"):
+        monkeypatch.setenv(name, str(tmp_path_factory.mktemp("home")))
     for name in ("AGENT_LLM_BASE_URL", "AGENT_LLM_MODEL", "AGENT_LLM_API_KEY", "AGENT_LLAMA_SERVER"):
         monkeypatch.delenv(name, raising=False)
 

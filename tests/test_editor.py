@@ -11,7 +11,7 @@ import soundfile
 from browsing import FILLERS, SPEECH, TALK, hear_tones, served
 from harness import save, without_backends, write_manifest
 from media import ffmpeg, needs_ffmpeg
-from replies import expects, steps
+from replies import steps
 from signals import db
 
 from tools.media.reading import read
@@ -196,10 +196,9 @@ def test_the_keyboard_alone_plays_cuts_switches_and_undoes(page, start, talk):
 def test_progress_cancelling_a_question_and_a_bad_file_on_a_phone(llm, page, start, talk):
     page.set_viewport_size({"width": 390, "height": 800})
     studio, go_on = start(talk), threading.Event()
-    llm.replies += [
-        expects({"reversed": "all"}),
-        lambda _: go_on.wait(PATIENCE_MS / 1000) and steps({"tool": "reverse"}),
-    ]
+    # The first attempt fails, so that the page is seen while the planner revises it.
+    llm.plans({"tool": "echo"}, expect={"reversed": "all"})
+    llm.replies += [lambda _: go_on.wait(PATIENCE_MS / 1000) and steps({"tool": "reverse"})]
     tell(page, "Backwards")
     see(page.locator("#job-stages")).to_contain_text("Understood: As it says.")
     page.get_by_role("button", name="Cancel").click()

@@ -80,7 +80,7 @@ def test_a_planner_that_hangs_is_tried_twice_and_never_past_the_budget(llm, paus
 
 def test_a_planner_that_stays_down_stops_the_run_and_the_same_command_goes_on(batch, llm, inside):
     flags = batch.flags(range(5), config="patience_s = 0")
-    llm.replies += [planned, planned, lambda _: setattr(llm, "outage", 500) or 500]
+    llm.replies += [planned, lambda _: setattr(llm, "outage", 500) or 500]
     done = inside(*flags)
     assert (done.returncode, "the planner is down" in done.stderr, "500" in done.stderr) == (2, True, True)
     assert batch.submitted() == ["i0", "i1"]
@@ -104,7 +104,7 @@ def test_a_planner_that_refuses_every_item_stops_the_run_but_those_items_never_b
     llm.replies += [400, 400]
     done = inside(*(flags := batch.flags(range(3))))
     assert (done.returncode, "failed on 2 items in a row" in done.stderr, batch.submitted()) == (2, True, ["i0", "i1"])
-    llm.replies += [planned, planned, 400, 400]
+    llm.replies += [planned, 400, 400]
     inside(*flags)
     assert batch.out.result("i2").status == "verified"
 

@@ -117,7 +117,7 @@ def test_it_starts_the_judge_on_the_cards_only_after_the_editing(world, llm, mon
     monkeypatch.setattr(servers, "require_vllm", lambda _: None)
     monkeypatch.setattr(servers, "serving", vllm)
     assert rows(command("--sample", "1")[1])["overall"] == [1, 100, 100, 100]
-    assert steps == [("fetch", 0), ("start", 2, "a,b", ["--tensor-parallel-size", "2"])]
+    assert steps == [("fetch", 0), ("start", 1, "a,b", ["--tensor-parallel-size", "2"])]
 
 
 def test_a_machine_that_cannot_judge_is_told_before_any_download(world, monkeypatch):

@@ -70,7 +70,11 @@ def test_an_item_is_resumed_from_its_stored_audio_with_no_model(old, editor, cha
     item = old / run / "items" / name
     with changed_tools:
         session = editor.resume(old / run, name)
-    assert (sha256(session), session.status) == (ended(item).output, ended(item).status)
+    # What was then unverified for a failed check is now called incomplete.
+    assert (sha256(session), session.status.replace("incomplete", "unverified")) == (
+        ended(item).output,
+        ended(item).status,
+    )
     session.apply("cut", target={"first_s": 0.1})
     stored = audio.read(item, ended(item).output).samples.T
     assert np.array_equal(session.samples[-500:], stored[-500:])

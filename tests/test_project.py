@@ -52,3 +52,9 @@ def test_installed_from_a_git_url_a_job_runs_beside_another_agent_and_records_th
     run(python.with_name("audio-editing-agent"), "run", "--audio", "a.wav", "--instruction", "Flip it", *flags)
     assert RunFolder(folder := tmp_path / "logs/a.edited.wav.run").result("edit").status == "verified"
     assert record.read(folder).commit == commit
+
+
+def test_the_page_of_outcomes_is_up_to_date():
+    script = ROOT / "scripts/document_outcomes.py"
+    page = subprocess.run([sys.executable, script], capture_output=True, check=True).stdout
+    assert page == (ROOT / "docs/outcomes.md").read_bytes(), f"run: python {script} > docs/outcomes.md"

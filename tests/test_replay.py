@@ -107,10 +107,10 @@ def made(tmp_path_factory):
         def hurried(renderer):
             def use_up_the_time(_):
                 renderer.meter.started -= loaded.budgets.seconds
-                return {"steps": [QUIETER]}
+                return expects({"quieter": "all"})
 
             llm.plans(REVERSE)
-            llm.replies += [expects({"quieter": "all"}), use_up_the_time]
+            llm.replies += [use_up_the_time]
             return job.models.planner(renderer)
 
         edit("late", "Flip it", "Down 6 dB", models=replace(job.models, planner=hurried))

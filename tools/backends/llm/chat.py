@@ -184,6 +184,7 @@ class Chat:
 
         def record(reply: Reply | None, cached: bool = False, error: str | None = None) -> None:
             outcome: dict[str, Any] = {"reply": reply and reply.model_dump(), "cached": cached, "error": error}
+            outcome["original_seconds"] = self.cache.original_seconds(key) if cached else None
             outcome |= {"request": request | {"messages": list(map(_without_audio, messages))}}
             emit(
                 ModelCall(
