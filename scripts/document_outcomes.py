@@ -5,8 +5,8 @@ from agent.planner.prompts import form_of
 
 INTRODUCTION = """# Outcomes
 
-The planner [reads a request](how-it-works.md#the-loop) into these. `python scripts/document_outcomes.py > docs/outcomes.md`
-writes this page from the classes in `agent/outcomes`. An argument with `?` is optional.
+The planner [reads a request](how-it-works.md#the-loop) into these. An argument with `?` is optional.
+`python scripts/document_outcomes.py > docs/outcomes.md` writes this page from the classes in `agent/outcomes`.
 
 | Kind and arguments | Meaning | Usual tools |
 |---|---|---|

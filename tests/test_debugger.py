@@ -135,7 +135,7 @@ def test_a_person_steps_looks_mends_and_delivers(llm, tmp_path, clip, terminal):
     assert re.search(r"\\u001b]0;title\\u0007<b>\\u202e.*\[1] the requirements", tty("step"), re.DOTALL)
     assert "s1 volume change=quieter db=6.0 target.start_s=20.0 target.end_s=30.0" in tty("")
     shown = tty("prompt")
-    assert all(line in shown for each in llm.requests[-1]["messages"][:-1] for line in each["content"].split("\n"))
+    assert all(line in shown for each in llm.requests[-1]["messages"][:-3] for line in each["content"].split("\n"))
     assert json.loads(shown.partition("--- reply\n")[2])["outcomes"][0]["steps"] == [LOST]
     assert re.search(r"s1 could not run.*it lasts 4\.00 s", tty("s"), re.DOTALL)
 

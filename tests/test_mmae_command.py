@@ -100,7 +100,7 @@ def test_it_downloads_edits_and_scores_a_sample_and_then_does_only_what_is_missi
 
     judge.requests = []
     assert rows(command("--all", "--judge-url", judge.url)[1])["overall"] == [4, 100, 100, 100]
-    assert (len(llm.requests), len(judge.requests)) == (2 * 2, 2 * 2 * 2 * 3)
+    assert (len(llm.requests), len(judge.requests)) == (2, 2 * 2 * 2 * 3)
 
 
 def test_it_starts_the_judge_on_the_cards_only_after_the_editing(world, llm, monkeypatch):

@@ -2,7 +2,7 @@
 
 from tools.audio.levels import level_db
 from tools.audio.measures import active_level_db
-from tools.audio.spans import Span, complement, union
+from tools.audio.spans import Span, complement, hull, union
 from tools.backends.capabilities import VOICE_DETECTOR
 from tools.scene.detections import Detections
 from tools.text import descriptions
@@ -20,7 +20,9 @@ def located(scene: Detections, description: str) -> list[Span]:
     if found and not scene.speech_with(found) and not (bed and speech and scene.has_backdrop):
         return found
     if not (behind := scene.behind_speech):
-        return found
+        # A long recording is not separated, so a bed is heard only between the words.
+        lasts = found and bed and speech and scene.has_backdrop and hull(found).frames > 0.8 * clip.frames
+        return [clip.whole] if lasts else found
     found = union([*found, *behind.edges.grown(behind.detected(description), 0.5)])
     if not found or not scene.has_backdrop or not (rest := complement(found, clip.frames)):
         return found
