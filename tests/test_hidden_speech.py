@@ -1,6 +1,8 @@
 """What an edit hid or trimmed away is nowhere in the files that are written."""
 
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import mutagen
 import numpy as np
@@ -18,19 +20,21 @@ from tools.audio.spans import Span
 from tools.audio.take import Hidden, Take
 from tools.audio.timemap import Anchor
 from tools.media import delivery, reading
+from tools.media.censoring import Censor
 
 pytestmark = needs_ffmpeg
 LINES = [(0, 1, "Hello"), (1, 2, "I am Alice"), (2, 3, "Bye")]
 LRC = "[00:00.00]Hello\n[00:01.00]I am Alice\n[00:02.00]Bye"
 
 
-def delivered(source, output, words="", cut_s=None, **options):
-    """Hide what is said from 1.4 to 1.8 s, or else make a plain cut."""
+def delivered(source, output, words="", cut_s=None, erased=(), **options):
+    """Hide what is said from 1.4 to 1.8 s, or else make a cut."""
     clip, own = reading.load(source)
     take = Take.of(clip, "audio1")
     if cut_s:
         take = splice.kept(take, [Span(0, clip.to_frames(cut_s[0])), Span(clip.to_frames(cut_s[1]), clip.frames)])
-    else:
+        take = replace(take, erased=erased)
+    if words or not cut_s:
         take = replace(take, hidden=(Hidden(Anchor("audio1", 1.4, 1.8), words),))
     return delivery.deliver(take, output, {"audio1": own}, **options)
 
@@ -74,6 +78,60 @@ def test_subtitles_follow_a_cut_unless_it_takes_words_out_of_them(films, tmp_pat
     assert cues(output) == [LINES[0], (1.6, 2.6, "Bye")]
     delivered(films / f"a{suffix}", output, cut_s=(2.3, 2.7))
     assert cues(output) == [*LINES[:2], (2, 2.6, "Bye")]
+
+
+@pytest.mark.parametrize("names", ["a.mkv b.mkv", "a.mp4 b.mp4", "a.mkv b.mov", "a.mp4 b.webm", "a.mkv b.mka"])
+def test_a_line_loses_only_the_words_that_were_hidden(films, tmp_path, names):
+    source, output = films / names.split()[0], tmp_path / names.split()[1]
+    delivered(source, output, "alice")
+    assert cues(output) == [LINES[0], (1, 2, "I am ***"), LINES[2]] and b"Alice" not in output.read_bytes()
+    delivered(source, output, "alice", cut_s=(1.4, 1.8))
+    assert cues(output)[1] == (1, 1.6, "I am")
+    delivered(source, output, cut_s=(1.4, 1.8), erased=(Anchor("audio1", 1.4, 1.8),))  # as for a filler
+    assert cues(output)[1] == (1, 1.6, "I am Alice")
+
+
+@pytest.mark.parametrize(
+    ("line", "left"),
+    [
+        (r"{\i1}Alice\NSmith{\i0}, said\NAlice", r"{\i1}***{\i0}, said\N***"),
+        ("我是Alice Smith。", "我是***。"),
+        ("I am Alice Smyth", None),
+        ("I am Alice Smith\n我是爱丽丝", None),
+    ],
+)
+def test_a_line_goes_if_it_may_hold_the_name_in_another_spelling(tmp_path, line, left):
+    take = replace(Take.of(noise(3), "audio1"), hidden=(Hidden(Anchor("audio1", 1.4, 1.8), "Alice Smith"),))
+    assert Censor.of(take, "audio1", reading.Source(tmp_path, 3)).line(line, 1, 2) == left
+
+
+def test_a_repeat_repeats_its_subtitles(films, tmp_path):
+    edited(Path(shutil.copy(films / "a.mkv", tmp_path)), output := tmp_path / "b.mka", ("repeat", {}))
+    assert cues(output) == [(start + late, end + late, text) for late in (0, 3) for start, end, text in LINES]
+
+
+@pytest.mark.parametrize(("tool", "target"), [("mute", {"channel": "left"}), ("mute", {"each": "silence"})])
+def test_silencing_what_is_no_speech_takes_no_text(tmp_path, tool, target):
+    sound = chain(noise(1), noise(1, rms=1e-4), noise(1))
+    source = encoded(sound, tmp_path / "a.flac", "-ac 2", ["-metadata", f"lyrics={LRC}"])
+    assert edited(source, output := tmp_path / "b.flac", (tool, {"target": target})).status == "verified"
+    assert texts(output)["lyrics"] == LRC
+
+
+def test_a_time_in_a_title_is_no_lyric_and_show_notes_keep_their_order(tmp_path):
+    notes = ["-metadata", "title=Verse [3:16]", "-metadata", "comment=Today:\n[00:02] News\n\nThanks"]
+    delivered(encoded(noise(3), tmp_path / "a.flac", notes), output := tmp_path / "b.flac", cut_s=(0.5, 1))
+    assert texts(output)["title"] == "Verse [3:16]"
+    assert mutagen.File(output)["description"] == ["Today:\n[00:01.50] News\n\nThanks"]
+
+
+def test_tracks_that_are_left_out_are_noted(films, tmp_path):
+    assert any("subtitle track" in note for note in delivered(films / "a.mp4", tmp_path / "b.m4a").notes)
+    ffmpeg(
+        "-i", films / "talk.wav", "-f data -i", films / "a.srt", "-map 0 -map 1 -c:d copy", source := tmp_path / "a.ts"
+    )
+    assert any("1 data track" in note for note in delivered(source, tmp_path / "b.mka").notes)
+    assert not any("data track" in note for note in delivered(song(tmp_path / "a.m4a"), tmp_path / "b.mka").notes)
 
 
 @pytest.mark.parametrize("suffix", [".mkv", ".mp4"])

@@ -23,6 +23,7 @@ def folder(tmp_path):
         f"My sounds; all of them\n\n{TABLE}",
         f"Labels,,\n,,\n{TABLE}",
         f"Audio,,\n{TABLE}",
+        f",Audio,Title\n,,\n{TABLE}",
         f"Recording,About it,\n{TABLE}",
         f"filename,label,licence\n(text),(text),(code)\n{ROWS}",
         f"File,Sound,Licence\nname,label,\n{ROWS}",

@@ -76,6 +76,16 @@ def test_a_pause_is_where_all_tracks_are_quiet(hears, first):
     assert (before[1], after[0]) == pytest.approx((4.15, 6.85), abs=0.2)
 
 
+@pytest.mark.parametrize(
+    "edit", [step("trim", keep={"each": "speech"}), step("cut", target={"without": {"each": "speech"}})]
+)
+def test_keeping_the_speech_keeps_that_of_every_track(edit):
+    host, guest = chain(voice(2), tone(0, 5), voice(2)), placed(voice(2, f0=200), 2, 9)
+    context = replace(fakes.context(voice_detector=fakes.LevelDetector()), other_tracks=lambda _: [guest])
+    rendering = rounds(host, [edit], context=context)
+    assert not failures(rendering) and rendering.output.clip.duration_s == pytest.approx(6, abs=0.5)
+
+
 def test_the_noise_of_an_idle_microphone_keeps_no_pause():
     context = replace(fakes.context(), other_tracks=lambda _: [noise(7, rms=0.001)])
     output = rounds(chain(voice(2), tone(0, 3), voice(2)), [step("remove_silence")], context=context).output.clip

@@ -20,11 +20,12 @@ from tools.scene.locator import Locator
 from tools.scene.scene import Scene
 from tools.scene.target import Place, Target
 from tools.scene.workspace import Product
-from tools.text.descriptions import names_silence
+from tools.text.descriptions import names_silence, names_speech
 
 Strength = Literal["slight", "strong"]
 STRENGTHS = {"slight": 0.55, None: 1.0, "strong": 1.6}
 INPUT = "@input"
+_WIDEBAND_HZ = 16_000
 
 
 class Edit:
@@ -60,6 +61,10 @@ class Edit:
                 raise ToolError("another track of the file is heard in each of those pauses")
         return spans
 
+    def kept_spans(self, target: Target | None) -> list[Span]:
+        """Return the spans to keep when the rest is cut away. All speech includes that on the file's other tracks."""
+        return union([*self.spans(target), *(self.busy_elsewhere if _is_all_speech(target) else ())])
+
     @property
     def busy_elsewhere(self) -> list[Span]:
         return self.context.busy_elsewhere(self.locator.take, self.locator.workspace.originals)
@@ -78,6 +83,19 @@ class Edit:
             found = replace(found, erased=whole.erased, hidden=whole.hidden, allowed_peak=whole.allowed_peak)
         self.sources[name] = found
         return take.copied(f"{self.step_id}{name}") if twice else take
+
+    def widen_for(self, *added: Clip) -> None:
+        """Give telephone audio the rate and channels of what is added to it, which would otherwise be as dull."""
+        rate_hz, old = max(clip.rate_hz for clip in added), self.locator.take
+        if self.defaults.keep_timeline or not self.clip.rate_hz < _WIDEBAND_HZ <= rate_hz:
+            return
+        channels = max(clip.channels for clip in (self.clip, *added))
+        self.allow(self.clip.duration_s * rate_hz, self.clip.silence(1).converted(rate_hz, channels))
+        new = old.converted(rate_hz, channels)
+        self.sources[INPUT] = replace(old, clip=new.clip, pieces=new.pieces, footprint=new.footprint, unlimited=None)
+        self.locator = replace(self.locator, take=self.sources[INPUT])
+        self.clip = self.mix = new.clip
+        self.take = Take.of(self.clip, INPUT)
 
     def made(self, clip: Clip, number: int = 0) -> Take:
         """Wrap audio that this step creates as a take."""
@@ -190,4 +208,10 @@ class Edit:
 def _is_pauses(target: Target) -> bool:
     if target.any_of and not target.content:
         return all(map(_is_pauses, target.any_of))
-    return target.each in ("pause", "silence") or names_silence(target.sound or "")
+    is_between = _is_all_speech(target.without) and not target.content
+    return is_between or target.each in ("pause", "silence") or names_silence(target.sound or "")
+
+
+def _is_all_speech(target: Target | None) -> bool:
+    keys = target.model_dump(exclude_none=True) if target else {}
+    return keys == {"each": "speech"} or (keys.keys() == {"sound"} and names_speech(keys["sound"]))

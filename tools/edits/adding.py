@@ -62,6 +62,10 @@ def add(
     edit.allow(start + (wanted or 0))
     made_s = max(span.frames for span in beds) / clip.rate_hz if bed else length_s and min(length_s, _LOOPED_FROM_S)
     found = new_sound.best(edit.context, sound, made_s, bed)
+    if bed:
+        edit.widen_for(found.clip)
+        beds = [Span(*(round(edge * edit.clip.frames / clip.frames) for edge in span)) for span in beds]
+        clip = edit.clip
     new = edit.made(found.clip.converted(clip.rate_hz, clip.channels))
     base_db = _base_db(clip)
     gain_db = db + 20 * np.log10(edit.scale * STRENGTHS[strength])

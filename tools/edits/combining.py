@@ -83,8 +83,10 @@ def mix(
     add is what is laid over; on is the base. background makes it quiet and loops it to the end. db changes its level.
     """
     layers: list[tuple[int, Take]] = []
-    for target in add:
-        take, gain_db = material(edit, target), db
+    takes = [material(edit, target) for target in add]
+    edit.widen_for(*(take.clip for take in takes))
+    for target, take in zip(add, takes, strict=True):
+        gain_db = db
         if take.clip.duration_s * edit.clip.rate_hz * edit.clip.channels > MAX_SAMPLES:
             raise ToolError(f"at the rate and channels of the base, {_name(target)} is past the limit of samples")
         take = take.converted(edit.clip.rate_hz, edit.clip.channels)
@@ -122,6 +124,7 @@ def insert(edit: Edit, add: Material, place: Place) -> Result:
     add is what goes in; on is the clip that receives it.
     """
     takes = [material(edit, target) for target in add]
+    edit.widen_for(*(take.clip for take in takes))
     points = [point for point in edit.points(place) if point <= edit.clip.frames]
     edit.allow(sum(take.clip.duration_s for take in takes) * edit.clip.rate_hz)
     new = splice.join([take.converted(edit.clip.rate_hz, edit.clip.channels) for take in takes])

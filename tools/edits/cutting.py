@@ -31,10 +31,10 @@ def trim(edit: Edit, keep: Target | None = None, drop: Target | None = None) -> 
     """
     if not keep and not drop:
         raise ToolError("trim needs keep or drop")
-    kept = intersection(union(edit.spans(keep)), complement(edit.spans(drop) if drop else [], edit.clip.frames))
+    dropped = edit.spans(drop) if drop else []
+    kept = intersection(edit.kept_spans(keep), complement(dropped, edit.clip.frames))
     result = _keeping(edit, kept, f"trimmed: kept {edit.where(kept)}")
-    hidden = hiding(drop, edit.spans(drop)) if drop and drop.listens else []
-    return replace(result, changed=[result.take.clip.whole], hidden=hidden)
+    return _without(drop, dropped, replace(result, changed=[result.take.clip.whole]))
 
 
 @tool({"Delete 1 s to 2.5 s": {"target": {"start_s": 1, "end_s": 2.5}}}, by_time=True)
@@ -42,7 +42,7 @@ def cut(edit: Edit, target: Target) -> Result:
     """Delete a stretch of time and close the gap."""
     spans = union(edit.spans(target))
     result = _keeping(edit, complement(spans, edit.clip.frames), f"cut out: {edit.where(spans)}")
-    return replace(result, hidden=hiding(target, spans) if target.listens else [])
+    return _without(target, spans, result)
 
 
 @tool({"Get rid of the dead air": {"where": "everywhere"}}, by_time=True)
@@ -57,7 +57,7 @@ def remove_silence(
     gaps = [gap for gap in gaps if where != "ends" or not gap.start or gap.end == clip.frames]
     gone = intersection(gaps, spans := edit.spans(target))
     summary = f"removed silence: {edit.where(gone)}" if gone else "found no silence to remove"
-    result = _keeping(edit, complement(gone, clip.frames), summary)
+    result = replace(_keeping(edit, complement(gone, clip.frames), summary), erased=gone)
     spared = [*complement(spans, clip.frames), *edit.busy_elsewhere]
     if where == "ends" and (heard := measures.sounding(clip)):
         spared.append(hull(heard))
@@ -108,6 +108,11 @@ def long_pauses(edit: Edit, longer_than_s: float) -> list[Span]:
 def _margin_s(edit: Edit, longer_than_s: float) -> float:
     """Less of this edit leaves more of each pause."""
     return min(BREATHING_S if pauses.speech_of(edit.scene) else 0.1, longer_than_s / 3) / float(edit.scale**1.5)
+
+
+def _without(target: Target | None, spans: Sequence[Span], result: Result) -> Result:
+    """Record what was cut, if the target says what it is."""
+    return replace(result, erased=spans, hidden=hiding(target, spans)) if target and target.listens else result
 
 
 def _keeping(edit: Edit, kept: Sequence[Span], summary: str) -> Result:

@@ -64,9 +64,10 @@ def extract(edit: Edit, target: Target, as_clip: bool | None = None) -> Result:
 
     The rest becomes silence. as_clip cuts it away instead.
     """
-    spans = union(edit.spans(target))
+    as_clip = not edit.defaults.keep_timeline if as_clip is None else as_clip
+    spans = edit.kept_spans(target) if as_clip and not edit.separated else union(edit.spans(target))
     rest = complement(spans, edit.clip.frames)
-    if not edit.defaults.keep_timeline if as_clip is None else as_clip:
+    if as_clip:
         take, changed = splice.kept(edit.take, spans), None
         held = measured.in_turn([edit.clip[span] for span in spans])
     else:

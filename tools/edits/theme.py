@@ -33,13 +33,14 @@ def theme_music(
 
     add is the music, or else sound describes it; on is the speech.
     """
-    clip, frames = edit.clip, edit.clip.to_frames
-    if not (spoken := pauses.speech_of(edit.scene) or measures.sounding(clip)):
-        raise ToolError("nobody speaks, so there is nothing for the music to lead into")
     if add and add.input == edit.locator.track:
         raise ToolError("add is the music, and on must be the speech")
     length_s = ALONE_S + UNDER_S
     music = material(edit, add) if add else edit.made(new_sound.best(edit.context, sound, length_s, True).clip)
+    edit.widen_for(music.clip)
+    clip, frames = edit.clip, edit.clip.to_frames
+    if not (spoken := pauses.speech_of(edit.scene) or measures.sounding(clip)):
+        raise ToolError("nobody speaks, so there is nothing for the music to lead into")
     music = music.converted(clip.rate_hz, clip.channels)
     music = music[hull(measures.sounding(music.clip) or [music.clip.whole])]
     speech_db, talk = measures.active_level_db(clip.gathered(spoken)), hull(spoken)

@@ -18,7 +18,7 @@ from tools.errors import ToolError
 from tools.registry import tool
 from tools.result import Check, Result
 from tools.scene.target import Target
-from tools.sources.overlaps import has_words, hiding
+from tools.sources.overlaps import hiding
 from tools.sources.targeting import material
 
 DUCKING_S = 0.15
@@ -86,7 +86,7 @@ def mute(edit: Edit, target: Target = Target()) -> Result:  # noqa: B008 (frozen
         result,
         removed=isolated(edit.take, spans),
         erased=spans,
-        hidden=hiding(target if has_words(target) else None, spans),
+        hidden=hiding(target, spans),
     )
 
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import soundfile
 
 from tools.audio import splice, timemap
-from tools.audio.levels import limited
+from tools.audio.levels import level_db, limited
 from tools.audio.loudness import Promise
+from tools.audio.spans import union
 from tools.audio.take import Take
 from tools.errors import InputError, readable
 from tools.media import (
@@ -36,6 +37,8 @@ from tools.media.timeline import Chapter
 from tools.storage import replacing, temporary_folder
 
 _AUDIOBOOK_RATE_HZ = 44100  # Shops that ask for a bit rate ask for this too, and for that bit rate to be constant.
+_MUSIC_BIT_RATE = 64_000  # for each channel
+_LASTING_S, _QUIET_DB = 3, -50
 
 
 def deliver(
@@ -65,7 +68,12 @@ def deliver(
         report.notes.append(f"{gone} chapter(s) or marker(s) lay in what was cut out, and are gone")
     if source.has_picture and suffix not in film.WITH_PICTURE:
         report.notes.append(f"the input's picture is not in the output, as {suffix} holds only sound")
-    tracks = [_edited_track(take, [source, *sources.values()], list(infos.values()), suffix)]
+    subtitled = [name for name in names if infos[name].subtitle_tracks]
+    if subtitled and suffix not in film.MUXERS:
+        report.notes.append(f"the input's subtitle track(s) are not in the {suffix} file; an .mka would hold them")
+    if data_tracks := sum(infos[name].data_tracks for name in names):
+        report.notes.append(f"{data_tracks} data track(s) of the input, such as telemetry, are not in the output")
+    tracks = [_edited_track(take, {names[0]: source, **sources}, list(infos.values()), suffix)]
     with ExitStack() as drafts:
         for number, own_suffix, other in _other_tracks([censors[name] for name in names], suffix, report):
             where = f"track {len(tracks) + 1} of the output"
@@ -83,7 +91,8 @@ def deliver(
         draft = drafts.enter_context(replacing(path))
         if suffix in film.MUXERS:
             films = {name: censor for name, censor in censors.items() if censor.source.has_picture}
-            writer.write_film(take, tracks, films if suffix in film.WITH_PICTURE else {}, path, draft)
+            films = films if suffix in film.WITH_PICTURE else {}
+            writer.write_film(take, tracks, films, [censors[name] for name in subtitled], path, draft)
         else:
             writer.write_audio(tracks, path, draft, take.promise)
     report.notes += [track.note for track in tracks if track.note]
@@ -95,16 +104,30 @@ def deliver(
     return report
 
 
-def _edited_track(take: Take, sources: Sequence[Source], infos: Sequence[FileInfo], suffix: str) -> Track:
-    clip, like = take.clip, encoding.best_of(infos, take.clip)
+def _edited_track(take: Take, sources: Mapping[str, Source], infos: Sequence[FileInfo], suffix: str) -> Track:
+    clip = take.clip
+    if _holds_new_sound(take, sources):
+        infos = [
+            *infos,
+            FileInfo(rate_hz=clip.rate_hz, channels=clip.channels, bit_rate=_MUSIC_BIT_RATE * clip.channels),
+        ]
+    like = encoding.best_of(infos, clip)
     if take.promise.least_kbps and suffix == ".mp3":
         bit_rate = max(like.bit_rate or 0, 1000 * take.promise.least_kbps)
         clip, like = (
             clip.converted(_AUDIOBOOK_RATE_HZ, clip.channels),
             replace(like, bit_rate=bit_rate, bit_rate_varies=False),
         )
-    layout = next((each.layout for each in sources if len(each.layout) == clip.channels), ())
+    layout = next((each.layout for each in sources.values() if len(each.layout) == clip.channels), ())
     return encoding.prepared(clip, layout, like, suffix)
+
+
+def _holds_new_sound(take: Take, inputs: Collection[str]) -> bool:
+    """Return whether a step added a lasting sound, such as music from a library. A pause or a bleep is not one."""
+    made = union(piece.span for piece in take.pieces if piece.origin.source not in inputs)
+    return any(
+        span.frames >= take.clip.to_frames(_LASTING_S) and level_db(take.clip[span]) > _QUIET_DB for span in made
+    )
 
 
 def _other_tracks(censors: Sequence[Censor], suffix: str, report: Delivered) -> Iterator[tuple[int, str, Track]]:
@@ -177,18 +200,27 @@ class _Writer:
             self.report.notes.append(f"the output does not have the input's {', '.join(lost)}")
 
     def write_film(
-        self, take: Take, tracks: Sequence[Track], films: Mapping[str, Censor], path: Path, draft: Path
+        self,
+        take: Take,
+        tracks: Sequence[Track],
+        films: Mapping[str, Censor],
+        subtitled: Sequence[Censor],
+        path: Path,
+        draft: Path,
     ) -> None:
         import av
 
         first, reviser = tracks[0], self._reviser(tracks[0])
         texts = {name: new for name, text in self.info.texts.items() if (new := reviser.revised(name, text))}
+        if film.MUXERS[draft.suffix] in ("matroska", "webm"):
+            with self._sparing_the_edit():
+                texts = {name: ";".join(values) for name, values in tags.translated(self.info, reviser).items()}
         in_turn = _end_to_end(self.chapters, take.clip.duration_s)
         try:
             if promises.are_at_risk(first, take.promise):
                 first = self._tried_alone(first, take.promise)
             titled = [self._titled(track) for track in (first, *tracks[1:])]
-            self.report.notes += film.write(take, titled, films, draft, texts, in_turn, self.info.cover)
+            self.report.notes += film.write(take, titled, films, subtitled, draft, texts, in_turn, self.info.cover)
         except (av.FFmpegError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise InputError(f"{path} cannot be written ({reason}). Try .mkv, or .wav for the sound alone") from error

@@ -30,6 +30,8 @@ class FileInfo:
     chapters: tuple[Chapter, ...] = ()
     cover: tuple[str, bytes] | None = None  # its media type and its data
     channels: int = 0
+    subtitle_tracks: int = 0
+    data_tracks: int = 0  # such as a camera's telemetry, but not its timecode or the chapters
 
 
 def read(path: Path, track: int = 1) -> FileInfo:
@@ -58,6 +60,7 @@ def _read(container: Any, stream: Any) -> FileInfo:
     covers = [each for each in container.streams.video if each.disposition & av.stream.Disposition.attached_pic]
     chapters = tuple(map(_chapter, container.chapters()))
     cover = bytes(next(container.demux(covers[0]))) if covers else b""
+    has_chapter_track = bool(chapters) and "mov" in container.format.name
     bit_rate, varies = (None, False) if is_lossless else _bit_rate(container, stream)
     return FileInfo(
         codec,
@@ -68,6 +71,8 @@ def _read(container: Any, stream: Any) -> FileInfo:
         texts=own if container.format.name == "ogg" else _texts(container.metadata),
         track_texts={} if container.format.name == "ogg" else own,
         chapters=chapters,
+        subtitle_tracks=len(container.streams.subtitles),
+        data_tracks=max(0, sum("timecode" not in each.metadata for each in container.streams.data) - has_chapter_track),
         cover=("image/png" if cover.startswith(b"\x89PNG") else "image/jpeg", cover) if cover else None,
         channels=context.channels,
     )

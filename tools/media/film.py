@@ -33,6 +33,7 @@ def write(
     take: Take,
     tracks: Sequence[Track],
     films: Mapping[str, Censor],
+    subtitled: Sequence[Censor],
     path: Path,
     texts: Mapping[str, str],
     chapters: Sequence[Chapter],
@@ -50,6 +51,10 @@ def write(
         container = stack.enter_context(av.open(str(path.absolute()), "w", muxer, container_options=options))
         container.metadata.update(texts)
         seen = _picture(container, take, films, stack) if films else _Seen()
+        cues, lost = subtitle_tracks.carried(container, subtitled, seen.lead_s if seen.is_untouched else None)
+        seen.notes += [f"{lost} subtitle track(s) are not in the output, as it cannot hold pictures of text"] * bool(
+            lost
+        )
         audio = [encoding.add_stream(container, track) for track in tracks]
         audio[0].disposition = av.stream.Disposition.default.value
         if muxer == "matroska":
@@ -62,7 +67,7 @@ def write(
         encoding.set_chapters(container, chapters)
         container.start_encoding()
         heard = [encoding.packets(stream, track.clip, seen.lead_s) for stream, track in zip(audio, tracks, strict=True)]
-        for packet in heapq.merge(seen.packets, seen.cues, *heard, key=streams.time_s):
+        for packet in heapq.merge(seen.packets, cues, *heard, key=streams.time_s):
             container.mux(packet)
     return seen.notes
 
@@ -74,17 +79,17 @@ def has_camera_tags(texts: Mapping[str, str]) -> bool:
 
 @dataclass
 class _Seen:
-    """This is all of a film but its sound, which begins `lead_s` after the picture."""
+    """This is a film's picture and its attached files. The sound begins `lead_s` after the picture."""
 
     packets: Iterable[Any] = ()
     lead_s: float = 0
-    cues: Iterable[Any] = ()
+    is_untouched: bool = False
     attachments: list[tuple[str, str, bytes]] = field(default_factory=list)  # name, media type and content
     notes: list[str] = field(default_factory=list)
 
 
 def _picture(container: Any, take: Take, films: Mapping[str, Censor], stack: ExitStack) -> _Seen:
-    """Add the streams of the picture and the subtitles."""
+    """Add the streams of the picture."""
     cut = source_ranges.for_picture(take, {name: each.source.duration_s for name, each in films.items()})
     names = dict.fromkeys(used.source for used in cut)
     pictures = {name: stack.enter_context(picture.opened(films[name].source)) for name in names}
@@ -103,14 +108,13 @@ def _picture(container: Any, take: Take, films: Mapping[str, Censor], stack: Exi
     if start := first.timecode:
         start += 0 if copies else round((cut[0].from_s + first.zero_s - first.start_s) * first.fps)
         (container if container.format.name in ("matroska", "webm") else stream).metadata["timecode"] = str(start)
-    shown = [(each, films[name]) for name, each in pictures.items()]
-    seen.cues, lost = subtitle_tracks.carried(container, shown, seen.lead_s if is_untouched else None)
-    seen.attachments = list(dict.fromkeys(file for pair in shown for file in _attachments(*pair)))
+    attached = (file for name, each in pictures.items() for file in _attachments(each, films[name]))
+    seen.attachments, seen.is_untouched = list(dict.fromkeys(attached)), is_untouched
     if still_s := sum(used.duration_s for used in cut if not used.speed):
         seen.notes.append(f"the picture stands still for {still_s:.2f} s, where sound was put in")
-    lost += sum(len(decoding.pictures(each.container)) - 1 for each in pictures.values()) - max(0, len(copies) - 1)
+    lost = sum(len(decoding.pictures(each.container)) - 1 for each in pictures.values()) - max(0, len(copies) - 1)
     if lost:
-        seen.notes.append(f"{lost} subtitle track(s) or further picture(s) of the input are not in the output")
+        seen.notes.append(f"{lost} further picture(s) of the input are not in the output")
     return seen
 
 

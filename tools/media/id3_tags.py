@@ -63,27 +63,19 @@ def _revised_frames(tags: Any, reviser: Reviser) -> Iterator[Any]:
         if frame.FrameID == "GEOB" and reviser.timeline.hidden:  # An embedded file may be a transcript.
             continue
         if frame.FrameID == "SYLT" and frame.format == _MILLISECONDS:
-            starts_s = reviser.lines([time_ms / 1000 for _, time_ms in frame.text])
-            frame.text = _in_milliseconds([words for words, _ in frame.text], starts_s)
-            if not frame.text:
-                continue
+            lines = reviser.lines([(time_ms / 1000, words) for words, time_ms in frame.text])
+            frame.text = [(words, round(1000 * start_s)) for start_s, words in lines]
         elif frame.FrameID == "ETCO" and frame.format == _MILLISECONDS:
-            times_s = [reviser.timeline.moment(time_ms / 1000) for _, time_ms in frame.events]
-            frame.events = _in_milliseconds([kind for kind, _ in frame.events], times_s)
+            events = ((kind, reviser.timeline.moment(time_ms / 1000)) for kind, time_ms in frame.events)
+            frame.events = sorted(((kind, round(1000 * s)) for kind, s in events if s is not None), key=lambda e: e[1])
         elif frame.FrameID in _TIMED_FRAMES and not reviser.timeline.is_intact:
             continue
         elif frame.FrameID == "USLT":
             frame.text = reviser.revised("lyrics", frame.text) or ""
         elif isinstance(frame, id3.TextFrame):
             frame.text = [new for text in frame.text if (new := reviser.revised(name, text)) is not None]
-            if not frame.text:
-                continue
-        yield frame
-
-
-def _in_milliseconds(things: Sequence[Any], times_s: Sequence[float | None]) -> list[tuple[Any, int]]:
-    pairs = ((thing, round(1000 * time_s)) for thing, time_s in zip(things, times_s, strict=True) if time_s is not None)
-    return sorted(pairs, key=lambda pair: pair[1])
+        if getattr(frame, "text", True):
+            yield frame
 
 
 def add_chapters(tags: Any, chapters: Sequence[Chapter], old_tags: Any) -> None:

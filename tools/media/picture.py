@@ -36,10 +36,7 @@ class Picture:
             raise InputError(f"the picture of {source.path} is of an unknown kind. Write its sound alone")
         self.stream.thread_type = "AUTO"
         self.start_s: float = (container.start_time or 0) / 1e6
-        with container_of(source) as again:
-            decoder = Decoder(again, again.streams.audio[source.track - 1])
-            next(decoder.blocks(), None)
-        self.zero_s: float = self.start_s if decoder.zero_s is None else decoder.zero_s
+        self.zero_s = zero_s(source)
         self._frames: Iterator[Any] = self._decoded()
         self._shown: Any = None
         self._coming: Any = None
@@ -106,6 +103,14 @@ class Picture:
                 yield from (frame for frame in packet.decode() if frame.pts is not None)
             except av.FFmpegError:
                 continue
+
+
+def zero_s(source: Source) -> float:
+    """Return the timestamp of the first sample of the track that was edited."""
+    with container_of(source) as container:
+        decoder = Decoder(container, container.streams.audio[source.track - 1])
+        next(decoder.blocks(), None)
+        return (container.start_time or 0) / 1e6 if decoder.zero_s is None else decoder.zero_s
 
 
 def packets(container: Any, streams: list[Any]) -> Iterator[Any]:

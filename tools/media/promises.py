@@ -11,8 +11,8 @@ from tools.media import encoding, reading
 from tools.media.encoding import Track
 from tools.media.export_checks import Delivered
 
-_LIMITED_TRIALS, _TRIALS = 6, 8  # The last ones give up the loudness for the ceiling.
-_TRIALS_AT_OWN_RATE = 3
+_LIMITED_TRIALS, _TRIALS = 9, 11  # The last ones give up the loudness for the ceiling.
+_RAISING_TRIALS = (3, 5, 7)
 _SPARE_DB, _NEAR_SHARE = 0.1, 0.6  # These leave room for another meter.
 
 
@@ -34,8 +34,9 @@ def kept(track: Track, promise: Promise, encode: Callable[[Track], Path], report
         if number >= _LIMITED_TRIALS:
             trial = replace(trial, clip=amplified(trial.clip, -over_db - number * _SPARE_DB))
             continue
-        if over_db and number >= _TRIALS_AT_OWN_RATE:
+        if number in _RAISING_TRIALS:  # More bits overshoot less, so the peaks need not be held as low.
             like = replace(like, bit_rate=round(1.5 * encoding.bit_rate(trial)))
+            aim = replace(aim, true_peak_db=((aim.true_peak_db or 0) + (promise.true_peak_db or 0)) / 2)
         elif over_db:
             aim = replace(aim, true_peak_db=true_peak_db(trial.clip) + MARGIN_DB - over_db - number * _SPARE_DB)
         if aim.level:

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -113,15 +113,17 @@ def _rows(table: Path) -> list[dict[str, Any]]:
 
 def _spreadsheet(text: str, delimiter: str) -> list[dict[str, Any]]:
     """Return the rows under the header, which may follow a title, and may be spread over several rows."""
-    rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    columns: dict[str, int] = {}
-    for row in islice(rows, MAX_HEADER_ROWS):
-        named = {_key(cell): number for number, cell in enumerate(row)}
+    rows = list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True))
+    heads = [{_key(cell): number for number, cell in enumerate(row)} for row in rows[:MAX_HEADER_ROWS]]
+    # A title can look like a header, so the last row that is a whole one counts.
+    whole = (at for at, named in enumerate(heads) if named.keys() & FILE_KEYS and named.keys() & LABEL_KEYS)
+    first, columns = max(whole, default=0), dict[str, int]()
+    for after, named in enumerate(heads[first:], first + 1):
         columns |= {key: named[key] for key in (*FILE_KEYS, *LABEL_KEYS, *SOURCE_KEYS, *LICENCE_KEYS) if key in named}
         files = {columns[key] for key in FILE_KEYS if key in columns}
         columns = {key: number for key, number in columns.items() if key in FILE_KEYS or number not in files}
-        if files and columns.keys() & set(LABEL_KEYS):
-            return [{key: row[number] for key, number in columns.items() if number < len(row)} for row in rows]
+        if files and columns.keys() & LABEL_KEYS:
+            return [{key: row[number] for key, number in columns.items() if number < len(row)} for row in rows[after:]]
     return []
 
 

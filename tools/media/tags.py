@@ -48,9 +48,9 @@ def copy(
     old_tags: Any = getattr(old, "tags", None)
     kind, old_kind, family = type(new).__name__, type(old).__name__, _family(new.tags)
     is_alike = bool(old_tags) and _family(old_tags) == family
-    ape = _ape_tags(source) if old_kind == "MP3" else {}
+    ape = _ape_tags(source, old)
     has_chunks = kind in ("WAVE", "AIFF") and kind == old_kind  # Its texts came from chunks, which were copied.
-    texts = {} if is_alike or has_chunks else _translated(info, old_tags, ape, reviser)
+    texts = {} if is_alike or has_chunks else translated(info, reviser)
     pictures = [] if is_alike and family != "VComment" else _pictures(old, info)
     options: dict[str, Any] = {}
     if family == "ID3":
@@ -83,8 +83,10 @@ def _family(tags: Any) -> str:
     return next((name for name in names if name in ("ID3", "VComment", "MP4Tags")), "other")
 
 
-def _translated(info: FileInfo, tags: Any, ape: Any, reviser: Reviser) -> dict[str, list[str]]:
+def translated(info: FileInfo, reviser: Reviser) -> dict[str, list[str]]:
     """Return the values of each tag. FFmpeg reads every format, but only the first of several values."""
+    file = opened(source := reviser.censor.source.path)
+    tags, ape = getattr(file, "tags", None), _ape_tags(source, file)
     seen_by_ffmpeg = ((name, [text]) for name, text in info.texts.items())
     in_ape = ((name, list(value)) for name, value in ape.items() if value.kind == apev2.TEXT)
     named = ((common_name(name), values) for name, values in (*in_ape, *seen_by_ffmpeg, *_own_texts(tags)))
@@ -111,9 +113,9 @@ def _atom_texts(tags: Any) -> Iterator[tuple[str, list[str]]]:
             yield atom, values
 
 
-def _ape_tags(path: Path) -> Any:
+def _ape_tags(path: Path, file: Any) -> Any:
     try:
-        return apev2.APEv2(path)
+        return apev2.APEv2(path) if type(file).__name__ == "MP3" else {}
     except mutagen.MutagenError:
         return {}
 

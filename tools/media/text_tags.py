@@ -23,6 +23,7 @@ _TIMED = re.compile(r"cuesheet|acoustid.(?:id|fingerprint)|serato.*|markers(?:v2
 _KEY = re.compile(r"tkey|(?:initial.?)?key")
 _SPOKEN = re.compile(r".*(?:lyrics|transcript).*|uslt|sylt")
 _STAMP = re.compile(r"\[(\d{1,4}):(\d\d(?:\.\d{1,3})?)\]")
+_TIMED_ROW = re.compile(rf"^[ \ufeff]*{_STAMP.pattern}", re.MULTILINE)
 _WORD_STAMP = re.compile(r"<(\d{1,4}):(\d\d(?:\.\d{1,3})?)>")
 _NUMBER = re.compile(r"\d{1,18}(?:\.\d{1,18})?")
 
@@ -60,7 +61,7 @@ class Reviser:
             return None
         if _KEY.fullmatch(name):
             return None if self.semitones is None else musical_key.transposed(text, self.semitones)
-        if _SPOKEN.fullmatch(name) or _STAMP.search(text):
+        if _SPOKEN.fullmatch(name) or (name not in ("title", "tit2") and _TIMED_ROW.search(text)):
             return text if self.timeline.is_intact else self._lyrics(text)
         if not _NUMBER.fullmatch(text.strip()):
             return self.censor.masked(text)
@@ -75,14 +76,15 @@ class Reviser:
             return self._loop().get(edge)
         return text
 
-    def lines(self, starts_s: Sequence[float]) -> list[float | None]:
-        """Return the new start of each line of lyrics, which lasts until the next, or None if it has to go."""
-        ends_s = dict(pairwise([*sorted(set(starts_s)), self.timeline.source_s]))
-        spans_s = [(start_s, ends_s[start_s]) for start_s in starts_s]
-        places = (
-            self.censor.allows(*span_s, is_open_ended=True) and self.timeline.stretch(*span_s) for span_s in spans_s
-        )
-        return [place[0] if place else None for place in places]
+    def lines(self, timed: Sequence[tuple[float, str]]) -> list[tuple[float, str]]:
+        """Return the lines of lyrics that are left, at their new times. Each lasts until the next."""
+        starts_s = sorted({start_s for start_s, _ in timed})
+        ends_s, left = dict(pairwise([*starts_s, self.timeline.source_s])), []
+        for start_s, words in timed:
+            place = self.timeline.stretch(start_s, ends_s[start_s])
+            if place and (kept := self.censor.line(words, start_s, ends_s[start_s], is_open_ended=True)) is not None:
+                left.append((place[0], kept))
+        return sorted(left, key=lambda line: line[0])
 
     def _loop(self) -> dict[str, str]:
         old = {name.replace("_", ""): float(text) for name, text in self.texts.items() if _NUMBER.fullmatch(text)}
@@ -95,19 +97,16 @@ class Reviser:
 
     def _lyrics(self, text: str) -> str | None:
         """Move the stamps of lyrics in the LRC format."""
-        lines = text.splitlines()
-        timed = [(_seconds(stamp), _STAMP.sub("", line)) for line in lines for stamp in _STAMP.finditer(line)]
+        rows = text.splitlines()
+        timed = [
+            (_seconds(at), _STAMP.sub("", row)) for row in rows if _TIMED_ROW.match(row) for at in _STAMP.finditer(row)
+        ]
         if not timed:
             return self.censor.untimed(text)
-        starts_s = self.lines([start_s for start_s, _ in timed])
-        moved = [(start_s, words) for start_s, (_, words) in zip(starts_s, timed, strict=True) if start_s is not None]
-        untimed = [
-            self.censor.masked(line)
-            for line in lines
-            if line and not _STAMP.search(line) and not line.startswith("[length:")
-        ]
-        sung = [f"[{_stamp(start_s)}]{_WORD_STAMP.sub(self._word, words)}" for start_s, words in sorted(moved)]
-        return "\n".join([*untimed, *sung])
+        sung = (f"[{_stamp(start_s)}]{_WORD_STAMP.sub(self._word, words)}" for start_s, words in self.lines(timed))
+        # The timed lines fill the places that such lines had, so that the text around them keeps its order.
+        new = [next(sung, None) if _TIMED_ROW.match(row) else self.censor.masked(row) for row in rows]
+        return "\n".join(row for row in (*new, *sung) if row is not None and not row.startswith("[length:"))
 
     def _word(self, stamp: re.Match[str]) -> str:
         time_s = self.timeline.moment(_seconds(stamp))

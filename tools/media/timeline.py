@@ -1,8 +1,9 @@
 """Follow the times of one input through an edit, for everything that has to stay in step with its sound."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 
 from tools.audio import timemap
 from tools.audio.clip import Clip
@@ -63,10 +64,11 @@ class Timeline:
         return self.is_unchanged and not self.hidden
 
     @cached_property
-    def cuts_s(self) -> list[tuple[float, float]]:
-        """Return the stretches of the input that are nowhere in the take."""
-        clip = self.take.clip
-        gone = complement(_spans(clip, (piece.origin for piece in self.pieces)), clip.to_frames(self.source_s))
+    def unnamed_cuts_s(self) -> list[tuple[float, float]]:
+        """Return the stretches of the input that are nowhere in the take, and of which no step said what they held."""
+        clip, named = self.take.clip, [*self.take.erased, *(each.anchor for each in self.hidden)]
+        known = [*(piece.origin for piece in self.pieces), *(each for each in named if each.source == self.name)]
+        gone = complement(_spans(clip, known), clip.to_frames(self.source_s))
         return [(span.start / clip.rate_hz, span.end / clip.rate_hz) for span in gone]
 
     @property
@@ -108,6 +110,17 @@ class Timeline:
         # It is where its earliest moment is. A part that was moved to before that is no longer in it.
         first = next(span for span in union(places, bridge=2) if span.end >= places[0].end)
         return first.start / rate_hz, max(span.end for span in places) / rate_hz
+
+    def showings(self, start_s: float, end_s: float) -> list[tuple[float, float]]:
+        """Return when what is left of a stretch is heard, and when each repeat of it is."""
+        inside = (p for p in self.pieces if p.origin.start_s < end_s and start_s < p.origin.end_s)
+        copies = (self._by_copy[label] for label in dict.fromkeys(piece.origin.copy for piece in inside))
+        return [place for copy in copies if (place := copy.stretch(start_s, end_s))]
+
+    @cached_property
+    def _by_copy(self) -> dict[str, "Timeline"]:
+        pieces = groupby(sorted(self.pieces, key=lambda piece: piece.origin.copy), lambda piece: piece.origin.copy)
+        return {label: replace(self, take=Take(self.take.clip, tuple(own))) for label, own in pieces}
 
     def followed_by(self, other: Clip) -> Clip:
         """Cut, move and stretch another track of the input in the same way, and silence it where speech was hidden."""

@@ -24,5 +24,7 @@ def run(edit: Edit, channel: Channel, apply: Callable[[Edit], Result]) -> Result
     take = Take(edit.clip.holding(samples), edit.take.pieces, result.take.footprint)
     claims = [there(claim) for claim in (*result.claims, *result.listening)]
     summary = f"{result.summary}, on the {channel} channel"
-    kept = Result(take, summary, claims, result.changed, hidden=result.hidden, allowed_peak=result.allowed_peak)
+    # To silence a channel throughout is to change the mix, and not to hide something that was said.
+    hidden = [(span, words) for span, words in result.hidden if span != edit.clip.whole]
+    kept = Result(take, summary, claims, result.changed, hidden=hidden, allowed_peak=result.allowed_peak)
     return replace(kept, speaks_over_hidden=True)  # The other channels go on.
