@@ -9,7 +9,7 @@ import mutagen
 import numpy as np
 import pytest
 from harness import save
-from media import encoded, ffmpeg, needs_ffmpeg, probed
+from media import edited, encoded, ffmpeg, needs_ffmpeg, played, probed
 from mutagen import apev2, id3
 from signals import noise, tone
 from test_films import H264, film
@@ -89,6 +89,23 @@ def test_joined_files_are_written_at_the_quality_of_the_best(tmp_path, names, op
     take = splice.join([Take.of(clip.converted(44100, 2), name) for name, (clip, _) in loaded.items()])
     delivery.deliver(take, output, {name: source for name, (_, source) in loaded.items()})
     assert int(probed(output)["streams"][0][key]) >= least
+
+
+@pytest.mark.parametrize(("tool", "arguments"), [("insert", {"place": {"at_s": 0.5}}), ("mix", {})])
+def test_music_in_telephone_speech_keeps_its_treble(tmp_path, tool, arguments):
+    sources = [encoded(noise(1, 8000), tmp_path / "a.wav"), encoded(noise(1, 44100, 2), tmp_path / "b.wav")]
+    result = edited(sources, output := tmp_path / "c.wav", (tool, {"add": [{"input": "audio2"}], **arguments}))
+    heard = played(output)
+    power = np.abs(np.fft.rfft(heard.samples[0])) ** 2
+    assert result.status == "verified" and heard.channels == 2 and power[len(power) // 2 :].sum() > 0.1 * power.sum()
+
+
+@pytest.mark.parametrize(("rms", "bit_rate"), [(0.1, 64_000), (0, 32_000)])
+def test_a_lasting_new_sound_raises_a_low_bit_rate_and_a_pause_does_not(tmp_path, rms, bit_rate):
+    source, new = encoded(noise(1, 44100), tmp_path / "a.mp3", "-b:a 32k"), Take.of(noise(4, 44100, rms=rms), "s1#0")
+    assert mutagen.File(
+        written(source, tmp_path / "b.mp3", lambda take: splice.join([take, new]))
+    ).info.bitrate == pytest.approx(bit_rate, rel=0.05)
 
 
 @pytest.mark.parametrize("names", ["a.m4b .m4b", "a.oga .oga", "a.mka .mka", "a.aac .m4a", "a.wma .m4a", "a.au .wav"])

@@ -106,7 +106,7 @@ def deliver(
 
 def _edited_track(take: Take, sources: Mapping[str, Source], infos: Sequence[FileInfo], suffix: str) -> Track:
     clip = take.clip
-    if _holds_new_sound(take, sources):
+    if _holds_new_sound(take, sources) or clip.rate_hz > (infos[0].rate_hz or clip.rate_hz):
         infos = [
             *infos,
             FileInfo(rate_hz=clip.rate_hz, channels=clip.channels, bit_rate=_MUSIC_BIT_RATE * clip.channels),

@@ -63,9 +63,8 @@ class Track:
 def best_of(infos: Sequence[FileInfo], clip: Clip) -> FileInfo:
     """Return the first input's description, at a quality that does justice to all of them in that clip."""
     first = infos[0]
-    subtypes = [each.subtype if not each.bit_rate else "PCM_16" for each in infos]
-    best = max(subtypes, key=_SUBTYPES.index)
-    subtype = first.subtype if _SUBTYPES.index(first.subtype) >= _SUBTYPES.index(best) else best
+    subtypes = ["PCM_16" if each.bit_rate else each.subtype for each in infos]
+    subtype = max(first.subtype, *subtypes, key=_SUBTYPES.index)
     ample = _AMPLE_BIT_RATE * clip.channels
 
     def needed(info: FileInfo) -> int:
