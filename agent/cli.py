@@ -27,6 +27,7 @@ SETTINGS = {
     "max_storage_mb": "budgets.storage_mb",
     "sound_library": "sound_library",
     "seed": "seed",
+    "keep_attempt": "keep_attempt",
     "cache": "cache",
 }
 

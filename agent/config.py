@@ -86,6 +86,7 @@ class Config(Settings):
     patience_s: NonNegativeFloat = 120  # how long to wait for a model that is down before the run stops
     budgets: Budgets = Budgets()
     defaults: Defaults = Defaults()
+    keep_attempt: bool = False  # whether a person, like a manifest, gets the parts that were measured to be wrong
     one_file: dict[str, Any] = {}  # defaults that differ in the one-file form
     _automatic_with: Mapping[str, Any] | None = PrivateAttr(None)  # the overrides, if `auto` chose this config
 

@@ -62,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     extra: dict[str, Any] = {"type": Path, "action": "append", "default": [], "metavar": "FILE"}
     add("--subtitles", **extra, help="the output's words: .srt, .vtt, .txt or .json; may be repeated")
     add("--cut-list", **extra, help="the timeline: .otio, .edl, or .txt for Audacity; may be repeated")
+    add("--keep-attempt", action="store_const", const=True, help="keep the parts that were measured to be wrong too")
     add("--continue", dest="earlier", type=Path, metavar="RUN_FOLDER", help="carry on from it; --id names the item")
     add = parser.add_argument_group("either").add_argument
     add("--output-dir", type=Path, metavar="DIR", help="the run's folder (default: logs/NAME)")

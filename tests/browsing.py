@@ -38,8 +38,8 @@ def hear_tones(monkeypatch):
     monkeypatch.setattr(Models, "context", context)
 
 
-def scripted_editor(llm, folder):
-    return Editor(without_backends(folder), {"planner": {"base_url": llm.url}, "cache": False})
+def scripted_editor(llm, folder, **planner):
+    return Editor(without_backends(folder), {"planner": {"base_url": llm.url, **planner}, "cache": False})
 
 
 @contextmanager

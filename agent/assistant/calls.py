@@ -52,7 +52,19 @@ class Calls:
         self.on_progress: OnProgress | None = None
         self._edits, self._inspections = offered(capabilities), inspections(capabilities)
         self.by_name: dict[str, Call] = {}
-        for name in ("open", "scene", "tools", "inspect", "apply", "tell", "undo", "redo", "export"):
+        for name in (
+            "open",
+            "scene",
+            "tools",
+            "inspect",
+            "apply",
+            "tell",
+            "choose",
+            "keep_attempt",
+            "undo",
+            "redo",
+            "export",
+        ):
             method, only_looks = getattr(Calls, name), name in ("scene", "tools", "inspect")
             self.by_name[name] = Call(
                 getdoc(method) or "", arguments_of(method), getattr(self, name), only_looks, name != "tools"
@@ -128,6 +140,14 @@ class Calls:
         """Have the editor's own planner carry out an instruction in plain words, and check the result against it."""
         return self._reported(self._session.tell(instruction, on_progress=self.on_progress))
 
+    def choose(self, rival: int) -> Reply:
+        """Do the last tell again, as one of the rivals in its reply reads it, counted from 0. Ask the user which."""
+        return self._reported(self._session.choose(rival, on_progress=self.on_progress))
+
+    def keep_attempt(self) -> Reply:
+        """Put back the parts that the last tell left out because they were measured to be wrong."""
+        return self._reported(self._session.keep_attempt())
+
     def undo(self) -> Reply:
         """Take back the last edit, exactly."""
         return {"undone": self._session.undo(), **self._saved_state()}
@@ -145,7 +165,7 @@ class Calls:
         wanted.parent.mkdir(parents=True, exist_ok=True)
         # An export may put other tracks beside its file, and their names are checked before anything is replaced.
         with temporary_folder(DRAFT, wanted.parent) as drafts:
-            notes = exports.write(session, kind, drafts / wanted.name)
+            notes = session.write(kind, drafts / wanted.name)
             moves = {
                 draft: self.folders.writable(str(wanted.with_name(draft.name)), overwrite)
                 for draft in sorted(drafts.iterdir())

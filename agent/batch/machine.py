@@ -1,6 +1,7 @@
 """Run one machine's part of a run: its servers and its item processes."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
@@ -56,6 +57,7 @@ class Machine:
             plan=plan,
             author=author,
             draw=report.write_item,
+            ask=_ask_at_the_terminal if self._one_file and _has_terminal() else None,
             compact=not self._one_file,
             made_with={} if self._one_file else provenance.of(config, assignment.sounds, planning=not plan),
         )
@@ -81,3 +83,19 @@ class Machine:
             models = self._job.models
             self._job = replace(self._job, models=replace(models, workers={**models.workers, capability: worker}))
         return worker
+
+
+def _has_terminal() -> bool:
+    return os.isatty(0) and os.isatty(1)
+
+
+def _ask_at_the_terminal(meanings: Sequence[str]) -> int:
+    """Return the number, from 0, of the reading that the person wants. Any other answer keeps the first."""
+    print("This can be read in more than one way:")
+    for number, meaning in enumerate(meanings, 1):
+        print(f"  {number}. {meaning if meaning.isprintable() else ascii(meaning)}")
+    try:
+        answer = input("Which did you mean? [1] ").strip()
+    except EOFError:
+        return 0
+    return int(answer) - 1 if answer in map(str, range(1, len(meanings) + 1)) else 0

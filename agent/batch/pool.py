@@ -12,6 +12,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from multiprocessing.connection import Connection, wait
+from typing import Any
 
 from agent.batch import forking
 from agent.budget import Meter
@@ -32,6 +33,13 @@ class WorkerRequest:
     """An item process asks for a worker that starts on demand, and waits for the answer."""
 
     capability: str
+
+
+@dataclass(frozen=True)
+class Readings:
+    """An item process has no terminal. It asks for one of these to be chosen, and waits for the answer."""
+
+    meanings: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ class ItemProcess:
         with suppress(ConnectionError):  # the next poll finds it dead
             self.pipe.send(item)
 
-    def poll(self) -> ItemResult | WorkerRequest | None:
+    def poll(self) -> ItemResult | WorkerRequest | Readings | None:
         try:
             if self.pipe.poll():
                 if isinstance(answer := self.pipe.recv(), OSError):
@@ -65,7 +73,7 @@ class ItemProcess:
                 if isinstance(answer, MoreTime):
                     self._more_s += answer.seconds
                     return None
-                assert isinstance(answer, ItemResult | WorkerRequest)
+                assert isinstance(answer, ItemResult | WorkerRequest | Readings)
                 return answer
         except (EOFError, ConnectionError):
             self.process.join(1)
@@ -111,21 +119,24 @@ class Pool:
         wait([worker.pipe for worker in self._busy], timeout=0.5)
         for worker in list(self._busy):
             answer = worker.poll()
-            if isinstance(answer, WorkerRequest):
+            if isinstance(answer, WorkerRequest | Readings):
                 self._grant(answer, worker)
             elif answer:
                 self._busy.remove(worker)
                 self._idle.append(worker)
                 yield answer
 
-    def _grant(self, request: WorkerRequest, asker: ItemProcess) -> None:
-        """Start the requested worker, pausing every item's clock, since any of them may be waiting for it."""
+    def _grant(self, request: WorkerRequest | Readings, asker: ItemProcess) -> None:
+        """Start a worker or ask the person, pausing every item's clock, since any of them may be waiting for that."""
         asked_at = time.monotonic()
-        started = self._start_worker(request.capability)
+        if isinstance(request, Readings):
+            answer: object = self.job.ask(request.meanings) if self.job.ask else 0
+        else:
+            answer = self._start_worker(request.capability)
         for each in self._busy:
             each.started += time.monotonic() - asked_at
         with suppress(ConnectionError):  # The next poll finds it dead.
-            asker.pipe.send(started)
+            asker.pipe.send(answer)
 
     def close(self) -> None:
         """Stop the processes, and put the unfinished items back in the queue."""
@@ -159,15 +170,15 @@ def _serve(pipe: Connection, job: Job, environment: dict[str, str]) -> None:
         pipe.send(MoreTime(more_s := seconds))
         _end_if_hung(job, more_s)
 
-    @cache
-    def ask_for_worker(capability: str) -> Worker | None:
+    def ask_parent(request: WorkerRequest | Readings) -> Any:
         faulthandler.cancel_dump_traceback_later()
-        pipe.send(WorkerRequest(capability))
-        worker: Worker | None = pipe.recv()
+        pipe.send(request)
+        answer = pipe.recv()
         _end_if_hung(job, more_s)
-        return worker
+        return answer
 
-    job = replace(job, models=replace(job.models, start_worker=ask_for_worker), allow=allow)
+    models = replace(job.models, start_worker=cache(lambda capability: ask_parent(WorkerRequest(capability))))
+    job = replace(job, models=models, allow=allow, ask=job.ask and (lambda meanings: ask_parent(Readings(meanings))))
     with suppress(EOFError, ConnectionError):
         while True:
             item, more_s = pipe.recv(), 0

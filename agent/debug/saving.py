@@ -37,6 +37,6 @@ def save(text: str, at: Stop, session: Session, folder: Path, inputs: Sequence[P
     elif suffix == ".svg":
         write_text(path, drawing.picture(*playback.beside_input(at.rendering, folder, words)))
     else:
-        delivered = session.write(path, playback.pick(at.rendering, folder, words)[1])
+        delivered = session.exports.media(path, playback.pick(at.rendering, folder, words)[1])
     clipped = [f"{delivered.clipped_samples} samples were clipped."] if delivered.clipped_samples else []
     return [f"Wrote {name}", *clipped, *delivered.notes]

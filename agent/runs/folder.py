@@ -39,6 +39,7 @@ class ItemResult(BaseModel):
     meanings: list[str] = []  # what the planner understood, for each round
     answers: list[str] = []  # the answers to any questions
     changes: list[str] = []
+    rivals: list[str] = []  # what else the last instruction could mean
     notes: list[str] = []  # why it is not verified, and what was left out of its files or patched
     requirements: list[Verdict] = []
     totals: Totals = Totals()

@@ -4,7 +4,7 @@ import shutil
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from agent.config import Config
 from agent.judging.assessment import Assessment
 from agent.models.clients import Models
 from agent.plan.steps import Plan
+from agent.render import Rendering
 from agent.runs import hardware, journal, provenance
 from agent.runs.folder import ItemResult, RunFolder, fingerprint, settings_hash
 from agent.runs.journal import Try
@@ -23,6 +24,7 @@ from agent.runs.manifest import Item, Outputs
 from agent.runs.provenance import MadeWith
 from agent.session import subtitles
 from agent.session.inputs import Inputs, read_inputs
+from agent.session.results import Result, result_of
 from agent.session.session import Session
 from agent.trace.events import Author, ItemBegan, ItemEnded
 from agent.trace.writer import Trace
@@ -38,6 +40,7 @@ from tools.storage import derive_seed, is_disk_full, write_text
 MOST_NOTE_CHARACTERS = 2000
 DELIVERY_S_PER_S = 60  # Encoding a picture or transcribing may take this long for each second, besides the budget.
 Driver = Callable[[Session, Sequence[str]], None]  # It takes the session and the instructions.
+Ask = Callable[[Sequence[str]], int]  # It takes what was understood and its rivals, and returns the number of one.
 Draw = Callable[[RunFolder, Item, Mapping[str, Clip]], object]
 
 
@@ -54,6 +57,7 @@ class Job:
     driver: Driver | None = None  # leads the session in place of the agent, as the debugger does
     draw: Draw | None = None  # makes the item's part of the report, while its audio is in memory
     allow: Callable[[float], object] | None = None  # gives the item that many seconds more before it is killed
+    ask: Ask | None = None  # lets a person at a terminal choose among readings
     compact: bool = False  # whether the traces save room, as is worth it for many items
     made_with: MadeWith = field(default_factory=dict)
 
@@ -132,19 +136,22 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
     context = job.models.context(job.config, seed, trace, for_submission=not outputs)
     if outputs:
         _refuse_early(outputs, inputs, context)
-    session = Session(inputs.clips, context, trace.meter, job.models.planner, trace, inputs)
+    for_person = bool(outputs) and not (job.config.keep_attempt or job.driver)
+    session = Session(inputs.clips, context, trace.meter, job.models.planner, trace, inputs, for_person)
+    before = session.outcome.rendering
     if job.driver:
         job.driver(session, item.instructions)
     elif earlier:
         session.take_over(earlier.folder, earlier.session)
+        before = session.outcome.rendering if len(item.instructions) > len(earlier.instructions) else before
         for instruction in item.instructions[len(earlier.instructions) :]:
-            if (result := session.advance(instruction)).status == "failed":
+            if (result := _round(session, instruction, job)).status == "failed":
                 return give_up(item, job, trace, "; ".join(result.notes), remarks=inputs.notes)
     elif job.plan:
         session.follow(job.plan)
     else:
         for instruction in item.instructions:
-            session.advance(instruction)
+            _round(session, instruction, job)
     outcome = session.outcome
     if outcome.status == "failed":
         return give_up(item, job, trace, "; ".join(outcome.doubts), remarks=inputs.notes)
@@ -152,12 +159,14 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
     delivered = _submit(take.clip, job.folder.audio(item.id))
     written: list[Path] = []
     if outputs:
-        delivered, written = _deliver(session, outputs, item, job)
+        is_all_left_out = outcome.whole_attempt and take.clip.sha256 == before.output.clip.sha256
+        wanted = replace(outputs, audio=None) if outcome.asks_no_edit or is_all_left_out else outputs
+        delivered, written = _deliver(session, wanted, item, job)
     elif take.clip.duration_s > context.max_output_s:
         outcome.shortfalls.append(f"the output was cut to the submission's limit of {context.max_output_s} s")
     elif delivered.clipped_samples and not (check := exported_cleanly(take.clip, [*inputs.clips.values()])).passed:
         outcome.shortfalls.append(check.evidence)
-    if outcome.status in ("verified", "unverified"):  # The other statuses already claim less.
+    if outcome.status in ("verified", "unverified", "incomplete"):  # The other statuses already claim less.
         outcome.shortfalls += delivered.faults
     notes = list(
         dict.fromkeys([*outcome.declined, *outcome.doubts, *delivered.faults, *inputs.notes, *delivered.notes])
@@ -169,7 +178,16 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
     if earlier or ((outputs or len(item.instructions) > 1) and not (job.driver or job.plan)):
         session.keep_history(earlier.mark if earlier else None)
     plan = outcome.rendering.saved_plan
-    return _end(item, job, trace, plan, ended, outcome, "" if cut_short else stamp, inputs.clips, written)
+    return _end(item, job, trace, plan, ended, outcome, "" if cut_short else stamp, inputs.clips, written, before)
+
+
+def _round(session: Session, instruction: str, job: Job) -> Result:
+    result = session.advance(instruction)
+    if result.rivals and job.ask:
+        with session.renderer.meter.paused():
+            chosen = job.ask([result.meaning, *result.rivals])
+        return session.advance_otherwise(chosen - 1) if chosen else result
+    return result
 
 
 def _refuse_early(outputs: Outputs, inputs: Inputs, context: Context) -> None:
@@ -186,11 +204,11 @@ def _deliver(session: Session, outputs: Outputs, item: Item, job: Job) -> tuple[
     if job.allow:
         clips = [session.outcome.rendering.output.clip, *session.renderer.inputs.values()]
         job.allow(DELIVERY_S_PER_S * max(clip.duration_s for clip in clips))
-    delivered, written, ledger = Delivered(), [], job.folder.ledger
-    if outputs.audio and not session.outcome.asks_no_edit:
-        delivered = session.write(outputs.audio, replaceable=ledger.beside(outputs.audio, item.paths))
+    delivered, written, ledger, exports = Delivered(), [], job.folder.ledger, session.exports
+    if outputs.audio:
+        delivered = exports.media(outputs.audio, replaceable=ledger.beside(outputs.audio, item.paths))
         written.append(outputs.audio)
-    for paths, write in ((outputs.cut_lists, session.write_cut_list), (outputs.subtitles, session.write_subtitles)):
+    for paths, write in ((outputs.cut_lists, exports.cut_list), (outputs.subtitles, exports.subtitles)):
         for path in paths:
             try:
                 delivered.notes += write(path)
@@ -225,6 +243,7 @@ def _end(
     stamp: str = "",
     inputs: Mapping[str, Clip] = {},
     written: Sequence[Path] = (),
+    before: Rendering | None = None,
 ) -> ItemResult:
     exported = reading.read(job.folder.audio(item.id))
     trace.emit(ended := ended.model_copy(update={"exported": exported.sha256}))
@@ -233,13 +252,15 @@ def _end(
     notes = list(ended.notes)
     if ended.clipped_samples:
         notes.append(f"{ended.clipped_samples} samples clipped on export")
+    told = result_of(outcome, before) if outcome and before else Result(ended.status)
     result = ItemResult(
         id=item.id,
         status=ended.status,
         seconds=totals.seconds,
         meanings=[reading.meaning for reading in readings],
         answers=[reading.answer for reading in readings if reading.answer],
-        changes=[run.summary for run in outcome.rendering.runs if not run.error] if outcome else [],
+        changes=list(told.changes),
+        rivals=list(told.rivals),
         notes=notes,
         requirements=outcome.verdicts if outcome else [],
         totals=totals,

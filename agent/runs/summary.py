@@ -16,9 +16,15 @@ def lines(result: ItemResult) -> list[str]:
     if result.status != "answered":
         told = [*(f"Understood: {text}" for text in result.meanings), *told]
     told += [f"Changed: {text}" for text in result.changes]
+    edits = [each for each in result.requirements if each.requirement.kind == "instruction following"]
+    if result.status == "incomplete":
+        told += [f"This holds: {each.requirement.text}" for each in edits if each.standing == "met"]
     if result.notes and result.status in HEADINGS:
         told.append(HEADINGS[result.status])
-    return told + [f"- {text}" for text in result.notes]
+    told += [f"- {text}" for text in result.notes]
+    if any(each.standing == "left out" for each in edits):
+        told.append("To hear what was left out, run this again with --keep-attempt.")
+    return told + [f"It could also mean: {text}" for text in result.rivals]
 
 
 def has_edit(result: ItemResult) -> bool:

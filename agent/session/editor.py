@@ -138,7 +138,7 @@ class Editor:
         inputs = read_inputs(paths, trace, track, originals)
         for note in inputs.notes:
             logging.getLogger("agent").warning("%s", note)
-        session = Session(inputs.clips, context, trace.meter, planner, trace, inputs)
+        session = Session(inputs.clips, context, trace.meter, planner, trace, inputs, not config.keep_attempt)
         return session
 
     def _stop_servers(self) -> None:

@@ -23,6 +23,9 @@ class Result:
     changes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     answer: str | None = None
+    holds: tuple[str, ...] = ()  # what was measured to be as asked
+    left_out: bool = False  # whether a part was left out, which `Session.keep_attempt` puts back
+    rivals: tuple[str, ...] = ()  # what else the instruction could mean, among which `Session.choose` picks
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ def result_of(own: Assessment, before: Rendering) -> Result:
     after = own.rendering
     earlier = {run.step.id: (run.step.args, run.step.scale, run.checks) for run in before.runs}
     runs = [run for run in after.runs if earlier.get(run.step.id) != (run.step.args, run.step.scale, run.checks)]
-    steps = tuple(step for step in after.plan.steps if step not in before.plan.steps)
+    planned = {step.id: step for step in before.plan.steps}
+    steps = tuple(step for step in after.plan.steps if step != planned.get(step.id))
     own = replace(own, rendering=replace(after, runs=runs, plan=after.plan.model_copy(update={"steps": steps})))
     kept = {step.id for step in after.plan.steps}
     changes = [f"undid: {run.summary}" for run in before.runs if not run.error and run.step.id not in kept]
@@ -61,4 +65,7 @@ def result_of(own: Assessment, before: Rendering) -> Result:
         changes=tuple(changes),
         notes=(*own.declined, *own.doubts),
         answer=reading.answer if reading else None,
+        holds=tuple(own.holds),
+        left_out=own.whole_attempt is not None,
+        rivals=tuple(rival.meaning for rival in own.rivals),
     )

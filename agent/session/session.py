@@ -5,24 +5,26 @@ import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from agent import loop, migrations, privacy
+from agent import loop, migrations
 from agent.budget import UNLIMITED, Meter
 from agent.config import Budgets
 from agent.judging.assessment import Assessment, without_rubric
 from agent.migrations import Json
 from agent.models.clients import MakePlanner
+from agent.outcomes.reading import Reading
 from agent.plan.steps import Plan, Proposal
 from agent.planner.planner import Planner
 from agent.render import Renderer, Rendering
 from agent.restore import RestoringRenderer
-from agent.session import saved, subtitles
+from agent.session import saved
+from agent.session.exports import Exports, Kind
 from agent.session.history import History
 from agent.session.inputs import Inputs
 from agent.session.results import Cancelled, Progress, Result, progress_of, result_of
@@ -34,15 +36,22 @@ from agent.trace.files import Files
 from agent.trace.writer import Trace
 from agent.validation import MAX_INSTRUCTION_CHARACTERS, shallow
 from tools.audio.clip import Clip
-from tools.audio.take import Take
 from tools.context import Context
 from tools.errors import InputError, ToolError, readable
-from tools.media import cut_list, delivery, writing
-from tools.media.export_checks import Delivered
 from tools.registry import all_tools
 
 Returned = TypeVar("Returned")
 OnProgress = Callable[[Progress], object]
+
+
+@dataclass(frozen=True)
+class EndedRound:
+    """This is a round as it ended, with the state before it, so that a person can have it done otherwise."""
+
+    instruction: str
+    own: Assessment
+    before: tuple[Assessment, tuple[str, ...], int]  # the outcome, the instructions and the position in the history
+    position: int
 
 
 class Session:
@@ -56,6 +65,7 @@ class Session:
         planner: MakePlanner | None = None,
         trace: Trace | None = None,
         files: Inputs | None = None,
+        for_person: bool = False,
     ) -> None:
         self.trace, self.files = trace, files or Inputs()
         context = self.files.informing(context)
@@ -69,6 +79,8 @@ class Session:
         self._add_version()
         self._budgets, self._make_planner = meter.budgets, planner
         self._planner: Planner | None = None
+        self._for_person = for_person  # A person is not given the parts that were measured to be wrong.
+        self._ended: EndedRound | None = None
         self._cancelled = threading.Event()
 
     # The public interface, which docs/python.md describes.
@@ -94,15 +106,24 @@ class Session:
 
     def tell(self, instruction: str, *, on_progress: OnProgress | None = None) -> Result:
         """Have the planner carry out an instruction. One that changes nothing leaves nothing to undo."""
-        instruction, before = _checked(instruction), (self.outcome, self.instructions, self.history.position)
+        instruction = _checked(instruction)
         with self.call():
-            result = self.advance(instruction, on_progress)
-        if self.history.position != before[2]:
-            return result
-        if self.outcome.rendering is not before[0].rendering:
-            self._announce(before[0].rendering.plan)
-        self.outcome, self.instructions, _ = before
-        return replace(result, changes=())
+            return self._unless_unchanged(self.advance(instruction, on_progress))
+
+    def choose(self, rival: int, *, on_progress: OnProgress | None = None) -> Result:
+        """Carry out the last instruction again, as one of its result's `rivals` reads it. They are counted from 0."""
+        with self.call():
+            return self._unless_unchanged(self.advance_otherwise(rival, on_progress))
+
+    def keep_attempt(self) -> Result:
+        """Take the whole attempt at the last instruction, with the parts that were left out as wrong."""
+        if not (ended := self.ended_round) or not (whole := ended.own.whole_attempt):
+            raise InputError("nothing was left out of the last instruction")
+        with self.call(UNLIMITED), self._instead_of(ended):
+            self._announce(whole.rendering.plan)
+            self.renderer.settled_rounds += 1  # Its steps have run, and are taken from the trace.
+            self.renderer.render(whole.rendering.plan)
+            return self._end_round(ended.instruction, whole)
 
     def apply(self, tool: str, /, *, on: str | None = None, **arguments: Any) -> Result:
         """Run one tool, with no planner. If it cannot run, this raises and nothing changes."""
@@ -154,27 +175,15 @@ class Session:
 
         A video's suffix keeps the input's picture, which is cut as the sound was.
         """
-        path = Path(path)
-        writing.check_output(path, self.files.protected)
-        delivered = self.write(path)
-        clipped = [f"{delivered.clipped_samples} samples clipped in {path}"] if delivered.clipped_samples else []
-        for text in (*clipped, *delivered.faults, *delivered.notes):
-            warnings.warn(text, stacklevel=2)
-        return path
+        return self._warned("media", Path(path))
 
     def export_subtitles(self, path: str | Path) -> Path:
         """Listen to the audio as it stands, and write its words and speakers as .srt, .vtt, .txt or .json."""
-        with self.call():
-            notes = self.write_subtitles(Path(path))
-        for text in notes:
-            warnings.warn(text, stacklevel=2)
-        return Path(path)
+        return self._warned("subtitles", Path(path))
 
     def export_cut_list(self, path: str | Path) -> Path:
         """Write the timeline for another program, as .otio, as .edl, or as Audacity's labels in a .txt."""
-        for text in self.write_cut_list(Path(path)):
-            warnings.warn(text, stacklevel=2)
-        return Path(path)
+        return self._warned("cut list", Path(path))
 
     def save(self, folder: str | Path) -> Path:
         """Write all that `Editor.reopen` needs to go on, the undo history included."""
@@ -195,16 +204,30 @@ class Session:
         if self._cancelled.is_set():
             raise Cancelled("the edit was cancelled")
 
-    def round(self, before: Rendering, instructions: Sequence[str]) -> Generator[loop.Stage, None, Assessment]:
+    def round(
+        self, before: Rendering, instructions: Sequence[str], reading: Reading | None = None
+    ) -> Generator[loop.Stage, None, Assessment]:
         """Return the stages of a round, which the caller runs one by one. The session itself stays as it is."""
-        return loop.one_round(before, instructions, self.planner(), self.renderer)
+        return loop.one_round(before, instructions, self.planner(), self.renderer, self._for_person, reading)
 
-    def advance(self, instruction: str, on_progress: OnProgress | None = None) -> Result:
+    def advance(
+        self, instruction: str, on_progress: OnProgress | None = None, reading: Reading | None = None
+    ) -> Result:
         """Carry out a round, which counts towards the status even if it changes nothing."""
-        instructions, before = (*self.instructions, instruction), self.outcome.rendering
-        own = self._watched(self.round(before, instructions), on_progress)
-        self.adopt(self.outcome.followed_by(own, len(instructions)), instructions)
-        return result_of(own, before)
+        stages = self.round(self.outcome.rendering, (*self.instructions, instruction), reading)
+        return self._end_round(instruction, self._watched(stages, on_progress))
+
+    def advance_otherwise(self, rival: int, on_progress: OnProgress | None = None) -> Result:
+        if not (ended := self.ended_round) or rival not in range(len(ended.own.rivals)):
+            raise InputError("the last instruction has no such other reading")
+        with self._instead_of(ended):
+            self._announce(self.outcome.rendering.plan)
+            return self.advance(ended.instruction, on_progress, ended.own.rivals[rival])
+
+    @property
+    def ended_round(self) -> EndedRound | None:
+        """Return the last round, unless something else has been done since."""
+        return self._ended if self._ended and self._ended.position == self.history.position else None
 
     def follow(self, plan: Plan) -> None:
         """Render a saved plan."""
@@ -269,46 +292,14 @@ class Session:
         assert self.trace
         self._to_save().model_copy(update={"continues": continues}).write(self.trace.folder)
 
-    def write(self, path: Path, take: Take | None = None, replaceable: Sequence[Path] = ()) -> Delivered:
-        """Write the audio as it stands, or else `take`, like the input that it begins with.
+    @property
+    def exports(self) -> Exports:
+        return Exports(self.outcome.rendering, self.files, self.renderer.context)
 
-        Of the files beside it, only the `replaceable` ones may be written over with its other tracks.
-        """
-        files, rendering = self.files, self.outcome.rendering
-        delivered = delivery.deliver(take or rendering.output, path, files.sources, files.protected, replaceable)
-        privacy.protect_files(delivered.paths, files.protected)
-        if not take and (left_out := self._left_out()):
-            # Whoever gives several files and gets the first alone most likely wanted the same edit of each.
-            is_first_alone = rendering.plan.needed() & set(files.sources) == {"audio1"}
-            (delivered.faults if is_first_alone else delivered.notes).append(left_out)
-        return delivered
-
-    def write_subtitles(self, path: Path) -> list[str]:
-        """Write the words and return notes. The output is heard afresh, since an edit may have changed what is said."""
-        writing.check_output(path, self.files.protected, subtitles.SUFFIXES)
-        output = self.outcome.rendering.output
-        notes = subtitles.write(self.renderer.context.scene(output.clip), path, output)
-        privacy.protect_files([path], self.files.protected)
-        return notes
-
-    def write_cut_list(self, path: Path) -> list[str]:
-        files = self.files
-        writing.check_output(path, files.protected, cut_list.SUFFIXES)
-        originals = dict(zip(files.sources, files.originals, strict=True))
-        notes = cut_list.write(self.outcome.rendering.output, path, files.sources, originals)
-        privacy.protect_files([path], files.protected)
-        return notes
-
-    def _left_out(self) -> str | None:
-        """Say which of several inputs the output was not made from."""
-        needed, files = self.outcome.rendering.plan.needed(), self.files
-        unused = [path.name for name, path in zip(files.sources, files.originals, strict=True) if name not in needed]
-        if not unused:
-            return None
-        return readable(
-            f"nothing of {', '.join(unused)} is in the output. Files that are given together make one result; "
-            "to edit each by itself, give a folder as the output"
-        )
+    def write(self, kind: Kind, path: Path) -> list[str]:
+        """Export, for a caller that shows the notes itself."""
+        with self.call(UNLIMITED):
+            return self.exports.write(kind, path)
 
     @contextmanager
     def call(self, budgets: Budgets | None = None) -> Iterator[None]:
@@ -327,6 +318,11 @@ class Session:
         finally:
             self._cancelled.clear()
 
+    def _warned(self, kind: Kind, path: Path) -> Path:
+        for text in self.write(kind, path):
+            warnings.warn(text, stacklevel=3)
+        return path
+
     def _watched(self, stages: Generator[loop.Stage, None, Returned], on_progress: OnProgress | None) -> Returned:
         while True:
             self.stop_if_cancelled()
@@ -336,6 +332,42 @@ class Session:
                 return cast(Returned, stop.value)
             if progress and on_progress:
                 on_progress(progress)
+
+    def _end_round(self, instruction: str, own: Assessment) -> Result:
+        before, instructions = (
+            (self.outcome, self.instructions, self.history.position),
+            (*self.instructions, instruction),
+        )
+        self.adopt(self.outcome.followed_by(own, len(instructions)), instructions)
+        self._ended = EndedRound(instruction, own, before, self.history.position)
+        return result_of(own, before[0].rendering)
+
+    def _unless_unchanged(self, result: Result) -> Result:
+        """Take back a round that made no new version, since no undo could take its notes away."""
+        assert self._ended
+        outcome, _, position = self._ended.before
+        if self.history.position != position:
+            return result
+        if self.outcome.rendering is not outcome.rendering:
+            self._announce(outcome.rendering.plan)
+        self._stand_at(*self._ended.before)
+        return replace(result, changes=())
+
+    @contextmanager
+    def _instead_of(self, ended: EndedRound) -> Iterator[None]:
+        """Go back to before a round, and forward again if what is to replace it fails."""
+        now = self.outcome, self.instructions, self.history.position
+        self._stand_at(*ended.before)
+        try:
+            yield
+        except BaseException:
+            self._stand_at(*now)
+            raise
+
+    def _stand_at(self, outcome: Assessment, instructions: tuple[str, ...], position: int) -> None:
+        if position != self.history.position:
+            self.version = Version.unpacked(self.history.states[position])
+        self.outcome, self.instructions, self.history.position = outcome, instructions, position
 
     def _add_version(self) -> None:
         self.version = Version.of(self.outcome, self.instructions)

@@ -17,6 +17,7 @@ from agent.session.places import StepSpan
 from agent.session.results import Result
 from agent.session.session import OnProgress, Session
 from agent.session.sheet import Row, Sheet
+from agent.session.versions import Version
 from agent.validation import explain
 from tools.audio import timemap
 from tools.audio.spans import Span, hull
@@ -71,6 +72,12 @@ class Steering:
 
     def tell(self, instruction: str, on_progress: OnProgress | None = None) -> Result:
         return self._followed(lambda: self.session.tell(instruction, on_progress=on_progress), by_hand=False)
+
+    def choose(self, rival: int, on_progress: OnProgress | None = None) -> Result:
+        return self._followed(lambda: self.session.choose(rival, on_progress=on_progress), by_hand=False)
+
+    def keep_attempt(self) -> Result:
+        return self._followed(self.session.keep_attempt, by_hand=False)
 
     def apply(self, tool: str, /, **arguments: Any) -> Result:
         return self._followed(lambda: self.session.apply(tool, **arguments), by_hand=True)
@@ -130,10 +137,10 @@ class Steering:
         self._follow(self.sheet)
 
     def _followed(self, call: Callable[[], Result], by_hand: bool) -> Result:
-        sheet, position = self.sheet, self.session.history.position
-        result = call()
-        if self.session.history.position != position:
-            self._follow(sheet, by_hand)
+        count, result = len(self.session.history.states), call()
+        if len(self.session.history.states) > count:
+            before = Version.unpacked(self.session.history.states[self.session.history.back or 0])
+            self._follow(before.sheet or Sheet.of(before.plan), by_hand)
         return result
 
     def _follow(self, sheet: Sheet, by_hand: bool = False) -> None:

@@ -56,8 +56,13 @@ class Export(Strict):
     suffix: Annotated[str, Field(pattern=r"^\.[a-z0-9]{1,10}$")]
 
 
+class Choose(Strict):
+    do: Literal["choose"]
+    rival: int
+
+
 class Plain(Strict):
-    do: Literal["undo", "redo", "listen", "close"]
+    do: Literal["undo", "redo", "listen", "close", "keep_attempt"]
 
 
 class OnSaved(Strict):
@@ -65,5 +70,5 @@ class OnSaved(Strict):
     work: str
 
 
-Action = Tell | Apply | Switch | Move | Amount | Export | Plain | OnSaved
+Action = Tell | Choose | Apply | Switch | Move | Amount | Export | Plain | OnSaved
 ANY: TypeAdapter[Action] = TypeAdapter(Annotated[Action, Field(discriminator="do")])

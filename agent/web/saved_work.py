@@ -42,6 +42,9 @@ class Exchange(BaseModel):
     changes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     answer: str | None = None
+    holds: tuple[str, ...] = ()
+    left_out: bool = False
+    rivals: tuple[str, ...] = ()
 
 
 class Origin(BaseModel):

@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-from agent.session import exports, finished_item, saved
+from agent.session import finished_item, saved
 from agent.session.editor import Editor
 from agent.session.session import Session
 from agent.session.steering import Steering
@@ -175,7 +175,7 @@ class Studio:
         folder.mkdir()
         path = folder / f"{Path(plain_name(work.record.title)).stem}.edited{action.suffix}"
         try:
-            self._export_notes = exports.write(work.steering.session, action.kind, path)
+            self._export_notes = work.steering.session.write(action.kind, path)
         except InputError as error:
             raise InputError(str(error).replace(str(path), path.name)) from error
         job.stop_if_cancelled()
@@ -219,6 +219,10 @@ def _edit(work: Work, action: actions.Action, job: QueuedJob) -> None:
     match action:
         case actions.Tell():
             work.tell(action, job)
+        case actions.Choose():
+            work.choose(action.rival, job)
+        case actions.Plain(do="keep_attempt"):
+            work.keep_attempt()
         case actions.Apply():
             work.apply(action)
         case actions.Switch(place=int(place)):

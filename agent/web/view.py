@@ -41,6 +41,7 @@ def of(work: Work) -> dict[str, Any]:
         "steps": [_step(row, work) for row in work.steering.sheet.rows],
         "exchanges": [exchange.model_dump() for exchange in work.record.exchanges],
         "tools": list(offered(session.renderer.context.backends.capabilities)),
+        "can_choose_again": session.ended_round is not None,
         "can_undo": work.steering.can_undo,
         "can_redo": work.steering.can_redo,
         "has_picture": work.has_picture,

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,14 +57,17 @@ class Work:
         self.is_saved = True
 
     def tell(self, action: actions.Tell, job: QueuedJob) -> None:
-        def report(progress: Progress) -> None:
-            job.stages.append((progress.stage, progress.text))
-            job.stop_if_cancelled()
-
         text = action.text.strip()
         if text and action.selection:
             text += f' ("This" is the selection: {describe(self._in_output(action.selection), self._rate_hz)}.)'
-        self._note(text, self.steering.tell(text, report))
+        self._note(text, self.steering.tell(text, partial(_report, job)))
+
+    def choose(self, rival: int, job: QueuedJob) -> None:
+        result = self.steering.choose(rival, partial(_report, job))
+        self._note(f"I meant: {result.meaning}", result)
+
+    def keep_attempt(self) -> None:
+        self._note("Keep the whole attempt", self.steering.keep_attempt())
 
     def apply(self, action: actions.Apply) -> None:
         spans = self._in_output(action.selection)
@@ -126,3 +130,8 @@ class Work:
 
     def _note(self, asked: str, result: Result) -> None:
         self.record.exchanges.append(Exchange(asked=asked, output=self.after.clip.sha256, **asdict(result)))
+
+
+def _report(job: QueuedJob, progress: Progress) -> None:
+    job.stages.append((progress.stage, progress.text))
+    job.stop_if_cancelled()

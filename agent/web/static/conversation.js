@@ -6,14 +6,17 @@ import { asSelection, on, state, update } from "./state.js";
 
 const DONE = { heard: "Heard", understood: "Understood", planned: "Planned", edited: "Edited", checked: "Checked" };
 const NEXT = { heard: "Listening", understood: "Planning", planned: "Editing", edited: "Editing and checking", checked: "Deciding whether to try again" };
+const WHY = { incomplete: "Missing, or measured to be wrong", unverified: "Done, but not measurable", failed: "Why not" };
 const instruction = byId("instruction");
 let sent = ""; // An instruction that is refused or cancelled goes back into the box.
 let drawn = { exchanges: "", stages: "" };
 
 const scrollDown = () => (byId("talk-scroll").scrollTop = byId("talk-scroll").scrollHeight);
 
-function exchange({ asked, status, output, meaning, changes, notes, answer }) {
+function exchange({ asked, status, output, meaning, changes, notes, answer, holds, left_out: isLeftOut, rivals }, number, all) {
   const part = (title, texts) => (texts.length ? [element("dt", {}, title), ...texts.map((text) => element("dd", { dir: "auto" }, text))] : []);
+  const isOpen = state.work.can_choose_again && number === all.length - 1;
+  const offer = (text, action) => element("button", { className: "offer", onclick: () => act(action) }, text);
   const isEarlier = output !== state.work.after.hash && changes.length > 0;
   return element(
     "article",
@@ -25,8 +28,11 @@ function exchange({ asked, status, output, meaning, changes, notes, answer }) {
       ...part("Understood", meaning && !answer ? [meaning] : []),
       ...part("Answer", answer ? [answer] : []),
       ...part("Changed", changes.length || answer ? changes : ["Nothing"]),
-      ...part("Why it is not verified", notes.filter((note) => note !== answer)),
+      ...part("This holds", status === "incomplete" ? holds : []),
+      ...part(WHY[status] ?? "Why it is not verified", notes.filter((note) => note !== answer)),
+      ...part("It could also mean", rivals.map((text, rival) => (isOpen ? offer(text, { do: "choose", rival }) : text))),
     ),
+    isOpen && isLeftOut && element("p", {}, offer("Put back what was left out", { do: "keep_attempt" })),
     element("p", {}, badge(status), isEarlier && element("small", {}, "for an earlier version")),
   );
 }
