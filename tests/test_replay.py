@@ -353,7 +353,7 @@ def test_the_run_in_the_audit_bundle_replays(run, replayed, tmp_path, monkeypatc
     assert submit.main([str(run), "--weights", f"planner={weights}"]) == 0
     with tarfile.open(run / "upload/audit.tar") as tar:
         tar.extractall(tmp_path, filter="data")
-    assert "-m agent.replay run" in (tmp_path / "audit/README.md").read_text()
+    assert "-m agent.audit audit.tar" in (tmp_path / "audit/README.md").read_text()
     assert "Items: 7 identical." in replayed(status=0, folder=tmp_path / "audit")
 
 

@@ -102,7 +102,7 @@ def test_switching_a_wrong_edit_off_and_on_does_not_verify_it_and_the_trace_show
     talk.switch("s1", False)
     assert talk.session.notes == ()
     talk.switch("s1", True)
-    assert talk.session.status in ("unverified", "incomplete")
+    assert talk.session.status == "incomplete"
     assert "plan_given" in [event.event for event in reader.read(talk.folder)]  # which a submission refuses
 
 
@@ -112,7 +112,7 @@ def test_a_change_by_hand_keeps_the_doubts_of_a_round_that_added_no_step(llm, ta
     llm.plans({"tool": "undo", "steps": ["s1"]}, expect={"louder": "all", "db": 20})
     assert talk.tell("Up 20 dB").status == "incomplete"
     talk.set_amount("s2", "length_s", 0.3)
-    assert talk.session.status in ("unverified", "incomplete")
+    assert talk.session.status == "incomplete"
 
 
 def test_a_step_on_one_channel_stays_on_it_when_its_edges_move(editor):

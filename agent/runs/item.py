@@ -27,6 +27,7 @@ from agent.session.inputs import Inputs, read_inputs
 from agent.session.results import Result, result_of
 from agent.session.session import Session
 from agent.trace.events import Author, ItemBegan, ItemEnded
+from agent.trace.requirements import Requirement, Verdict
 from agent.trace.writer import Trace
 from tools.audio.clip import Clip
 from tools.backends.capabilities import TRANSCRIBER
@@ -35,9 +36,11 @@ from tools.context import Context
 from tools.errors import AgentError, InputError, readable, shortened
 from tools.media import film, picture, reading, writing
 from tools.media.export_checks import Delivered, clipping_fault, silence_fault
+from tools.result import Check
 from tools.storage import derive_seed, is_disk_full, write_text
 
 MOST_NOTE_CHARACTERS = 2000
+AS_CHECKED = Requirement(id="file", text="The file should hold the audio that was checked", kind="consistency")
 DELIVERY_S_PER_S = 60  # Encoding a picture or transcribing may take this long for each second, besides the budget.
 Driver = Callable[[Session, Sequence[str]], None]  # It takes the session and the instructions.
 Ask = Callable[[Sequence[str]], int]  # It takes what was understood and its rivals, and returns the number of one.
@@ -163,10 +166,12 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
         wanted = replace(outputs, audio=None) if outcome.asks_no_edit or is_all_left_out else outputs
         delivered, written = _deliver(session, wanted, item, job)
     elif take.clip.duration_s > context.max_output_s:
-        outcome.shortfalls.append(f"the output was cut to the submission's limit of {context.max_output_s} s")
+        delivered.faults.append(f"the output was cut to the submission's limit of {context.max_output_s} s")
     elif delivered.clipped_samples and not (check := exported_cleanly(take.clip, [*inputs.clips.values()])).passed:
-        outcome.shortfalls.append(check.evidence)
-    if outcome.status in ("verified", "unverified", "incomplete"):  # The other statuses already claim less.
+        delivered.faults.append(check.evidence)
+    if delivered.faults and outcome.status not in ("answered", "unsupported"):  # Those already claim less.
+        checks = [Check(name="written", passed=False, evidence=text) for text in delivered.faults]
+        outcome.verdicts = [*outcome.verdicts, Verdict(requirement=AS_CHECKED, standing="failed", checks=checks)]
         outcome.shortfalls += delivered.faults
     notes = list(
         dict.fromkeys([*outcome.declined, *outcome.doubts, *delivered.faults, *inputs.notes, *delivered.notes])

@@ -171,6 +171,8 @@ def _steered(before: Assessment, rendering: Rendering) -> Assessment:
     # A round that only changed earlier steps has none to switch off, so its shortfalls stay.
     kept = [text for text in before.shortfalls if text not in gone]
     outcome.shortfalls = list(dict.fromkeys([*kept, *of_rounds(rendering.plan)]))
+    # These say whether a shortfall that stays was measured to be wrong, or only could not be measured.
+    outcome.verdicts += [each for each in before.verdicts if not each.requirement.tool and each.standing != "met"]
     outcome.by_round, outcome.refusals = before.by_round, before.refusals
     return outcome
 
