@@ -105,6 +105,12 @@ def test_a_line_goes_if_it_may_hold_the_name_in_another_spelling(tmp_path, line,
     assert Censor.of(take, "audio1", reading.Source(tmp_path, 3)).line(line, 1, 2) == left
 
 
+def test_a_line_that_only_brushes_a_name_stays(tmp_path):
+    take = replace(Take.of(noise(3), "audio1"), hidden=(Hidden(Anchor("audio1", 1.4, 1.8), "Alice"),))
+    censor = Censor.of(take, "audio1", reading.Source(tmp_path, 3))
+    assert [censor.line("from Paris", start_s, 3) for start_s in (1.7, 1.5)] == ["from Paris", None]
+
+
 def test_a_repeat_repeats_its_subtitles(films, tmp_path):
     edited(Path(shutil.copy(films / "a.mkv", tmp_path)), output := tmp_path / "b.mka", ("repeat", {}))
     assert cues(output) == [(start + late, end + late, text) for late in (0, 3) for start, end, text in LINES]

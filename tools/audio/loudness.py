@@ -67,13 +67,6 @@ def promised(
     return Promise(level, usual.true_peak_db if peak_db is None else peak_db, usual.least_kbps, layout)
 
 
-def wanted(
-    standard: Standard | None, lufs: float | None, peak_db: float | None
-) -> tuple[Loudness | float | None, float | None]:
-    promise = promised(standard, lufs, peak_db)
-    return promise.level, promise.true_peak_db if standard else peak_db
-
-
 def true_peak_db(clip: Clip) -> float:
     spans = tiles(clip.whole, _BLOCK_FRAMES)
     return gain_to_db(max((float(_true_peaks(clip, span).max()) for span in spans), default=0))

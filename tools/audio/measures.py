@@ -22,9 +22,6 @@ class Loudness(NamedTuple):
     value: float
     unit: Literal["LUFS", "dB RMS"]
 
-    def __format__(self, spec: str) -> str:
-        return format(self.value, spec)
-
 
 def loudness(clip: Clip, layout: Sequence[str] = ()) -> Loudness:
     """Return the BS.1770 loudness where that is defined, and otherwise the RMS level.

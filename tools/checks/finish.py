@@ -9,7 +9,6 @@ from tools.audio.clip import Clip
 from tools.audio.filters import band_passed
 from tools.audio.levels import gain_to_db, level_db
 from tools.audio.loudness import Promise
-from tools.audio.measures import Loudness
 from tools.audio.spans import Span, complement, intersection, runs
 from tools.result import Check
 from tools.scene import faults, pauses
@@ -120,13 +119,6 @@ def pauses_gone(before: Clip, longer_than_s: float, spared: Sequence[Span], afte
     longest_s = max((span.frames for span in left), default=0) / after.rate_hz
     passed = longest_s <= longer_than_s + PAUSE_SLACK_S
     return Check(name="pauses", passed=passed, evidence=f"the longest pause that is left lasts {longest_s:.1f} s")
-
-
-def as_loud(clip: Clip, level: Loudness | float | None, peak_db: float | None) -> Check:
-    """Check a level under a true-peak ceiling or, with no level, that of the highest sample."""
-    if level is None:
-        return peaks_at(clip, peak_db or 0)
-    return keeps(clip, Promise(level if isinstance(level, Loudness) else Loudness(level, "LUFS"), peak_db or 0))
 
 
 def peaks_at(clip: Clip, peak_db: float) -> Check:

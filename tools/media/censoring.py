@@ -18,6 +18,7 @@ from tools.text.spelling import UNSPACED
 
 MASK = "***"
 _TOUCH_S = 0.03  # The edges of a word are known no better than this.
+_BRUSH_S = 0.15
 _MARKER_REACH_S = 0.5  # A marker is set about this near to what it names.
 _SHORTEST_WORD_S, _LONGEST_WORDS_S = 0.08, 1.5
 _AUDIBLE_DB = 20  # What is this far under the loudest moment of a line is a pause in it.
@@ -76,7 +77,8 @@ class Censor:
         A line of lyrics is open-ended: it lasts until the next, and a long cut within it may take out only music.
         """
         left = None if self._loses_words(start_s, end_s, is_open_ended) else text
-        hidden = _overlapping(self.timeline.hidden, start_s, end_s)
+        near = _overlapping(self.timeline.hidden, start_s, end_s)
+        hidden = [each for each in near if not _is_beside(each, text, start_s, end_s)]
         if not all(each.words and _spells_out(text, each.words) for each in hidden):
             left = None
         elif hidden and left:
@@ -158,6 +160,15 @@ def _spells_out(line: str, phrase: str) -> bool:
     """Return whether the line holds the phrase, and no translation into another script that may hold it too."""
     rows = (row for row in re.split(r"\n|\\N", _MARKUP.sub("", line)) if re.search(r"[^\W\d]", row))
     return bool(_pattern([phrase]).search(line)) and len({bool(_NOT_LATIN.search(row)) for row in rows}) <= 1
+
+
+def _is_beside(hidden: Hidden, line: str, start_s: float, end_s: float) -> bool:
+    """Return whether a line only brushes quoted speech, and has none of its words. Cues are timed no better."""
+    anchor, words = hidden.anchor, _WORD.findall(hidden.words)
+    is_brief = _shared_s(start_s, end_s, anchor.start_s, anchor.end_s) < min(
+        _BRUSH_S, (anchor.end_s - anchor.start_s) / 3
+    )
+    return bool(words) and is_brief and not _pattern(words).search(line)
 
 
 def _overlapping(hidden: Iterable[Hidden], start_s: float, end_s: float) -> list[Hidden]:
