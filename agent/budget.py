@@ -71,7 +71,7 @@ class Meter:
             self.totals.model_calls += 1
             self.totals.cached_model_calls += event.cached
             self.totals.model_seconds += event.seconds
-            self.totals.saved_seconds += getattr(event, "original_seconds", None) or 0
+            self.totals.saved_seconds += event.original_seconds or 0
             if isinstance(event.reply, dict) and not event.cached:
                 self.totals.prompt_tokens += event.reply.get("prompt_tokens", 0)
                 self.totals.output_tokens += event.reply.get("output_tokens", 0)
