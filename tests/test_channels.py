@@ -84,10 +84,10 @@ UNLIKE = {
 @pytest.mark.parametrize("kind", UNLIKE)
 def test_an_export_that_is_silent_or_heavily_clipped_is_not_verified(tmp_path, kind):
     result = edited(save(UNLIKE[kind], tmp_path / "a.wav", "FLOAT"), None, ("reverse", {}))
-    assert result.status == "unverified" and told(result, "heavily clipped" if "over" in kind else "export is silent")
+    assert result.status == "incomplete" and told(result, "heavily clipped" if "over" in kind else "export is silent")
 
 
-@pytest.mark.parametrize(("suffix", "status"), [(".flac", "unverified"), (".mp3", "unverified"), (".wav", "verified")])
+@pytest.mark.parametrize(("suffix", "status"), [(".flac", "incomplete"), (".mp3", "incomplete"), (".wav", "verified")])
 def test_one_file_is_judged_by_its_own_format(tmp_path, suffix, status):
     source = save(chain(noise(5), tone(peak=3)), tmp_path / "a.wav", "FLOAT")
     assert edited(source, tmp_path / f"b{suffix}", ("reverse", {})).status == status

@@ -189,7 +189,7 @@ def test_files_given_together_are_never_dropped_in_silence(run, tmp_path):
     save(noise(1), tmp_path / "b.wav")
     flags = "--audio", "a.wav", "b.wav", "--plan", plan_file(tmp_path, QUIETER)
     done = run(*flags)
-    assert done.returncode == 0 and "(unverified)" in done.stdout and "nothing of b.wav is in the output" in done.stdout
+    assert done.returncode == 0 and "(incomplete)" in done.stdout and "nothing of b.wav is in the output" in done.stdout
     assert run(*flags, "--require-verified").returncode == 3
     assert run(*flags, "--output", "each/", "--require-verified").returncode == 0
     assert (gain_db(tmp_path / "each/a.wav"), read(tmp_path / "each/b.wav").duration_s) == (-6, 1)

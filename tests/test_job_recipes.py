@@ -6,7 +6,7 @@ import fakes
 import pytest
 from harness import ROOT, save
 from media import encoded, needs_ffmpeg
-from replies import expects, steps
+from replies import expects
 from signals import db, part, tone
 from test_deliverables import run  # noqa: F401
 from test_jobs import HEARS, SIDES, SONG, talk
@@ -27,22 +27,16 @@ def test_the_recipes_for_speech_and_music_do_what_they_say(run, llm, monkeypatch
         save(clip, tmp_path / f"{name}.wav")
     encoded(SONG, tmp_path / "song.mp3")
 
-    def output(flags, line, *plan):
-        llm.replies[:] = [expects(line), *[steps(*plan)] * 2]
+    def output(flags, *outcomes):
+        llm.replies[:] = [expects(*outcomes)]
         assert run(*flags).returncode == 0
         return read(tmp_path / flags[-1])
 
-    episode = output(podcast, {"polish": "podcast"}, {"tool": "polish"})
+    episode = output(podcast, {"polish": "podcast"})
     assert (loudness(episode).value, episode.duration_s < 13) == (pytest.approx(-16, abs=1), True)
-    show = output(
-        intro, {"theme_music": "audio2", "where": "both"}, {"tool": "theme_music", "add": "audio2", "on": "audio1"}
-    )
+    show = output(intro, {"theme_music": "audio2", "where": "both"})
     assert show.duration_s > talk().duration_s + 4
-    louder = {"tool": "volume", "target": "left channel", "change": "louder", "db": 6}
-    even = output(channel, {"louder": "left channel", "db": 6}, louder)
+    even = output(channel, {"louder": "left channel", "db": 6})
     assert [db(a) - db(b) for a, b in zip(even.samples, SIDES.samples, strict=True)] == pytest.approx([6, 0], abs=0.1)
-    chorus = {"section": "chorus", "for_s": 20}
-    ring = output(
-        ringtone, {"isolated": chorus}, {"tool": "trim", "keep": chorus}, {"tool": "fade", "direction": "out"}
-    )
+    ring = output(ringtone, {"isolated": {"section": "chorus", "for_s": 20}}, {"faded out": "all"})
     assert (ring.duration_s, db(part(ring, 19.8)) < db(ring.samples) - 15) == (pytest.approx(20, abs=0.1), True)

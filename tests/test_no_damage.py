@@ -1,11 +1,8 @@
 """Through every door, a person gets the parts that hold, can have the rest, and can choose another reading."""
 
 import json
-import multiprocessing
-from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import count
 
 import fakes
 import numpy as np
@@ -20,12 +17,11 @@ from agent import AgentError, config, replay
 from agent.assistant.calls import Calls
 from agent.assistant.folders import Folders
 from agent.batch import machine
-from agent.batch.pool import Pool
 from agent.models.clients import Models
 from agent.outcomes.kind import all_kinds
 from agent.runs import manifest, meta, summary
 from agent.runs.folder import RunFolder
-from agent.runs.item import Job
+from agent.runs.item import Job, process
 from agent.runs.manifest import Outputs
 from agent.web import actions
 from agent.web.studio import Studio
@@ -60,14 +56,12 @@ def still_heard(clip):
 
 
 def one_file(editor, llm, tmp_path, clip, instruction, **job):
-    """Edit as the one-file form does, in a fork of this process, where the route is wrong."""
+    """Edit as the one-file form does, in this process, where the route is wrong."""
     loaded = config.load(without_backends(tmp_path), {"keep_attempt": job.pop("keep_attempt", False)}, True)[0]
     item = manifest.checked("edit", [save(clip, tmp_path / "in.wav")], [instruction])
     folder, outputs = RunFolder(tmp_path / "run"), Outputs(tmp_path / "out.wav")
     job = Job(loaded, folder, editor._servers.start_all(), **job)
-    with closing(Pool(job, 1, lambda _: None, multiprocessing.get_context("fork"))) as pool:
-        pool.waiting.append(replace(item, outputs=outputs))
-        result = next(each for _ in count() for each in pool.poll())
+    result = process(replace(item, outputs=outputs), job)
     meta.write(folder, loaded, {}, [result], datetime.now(UTC))
     return result, summary.for_file(result, outputs)
 

@@ -115,8 +115,8 @@ def test_a_moved_report_filters_loads_lazily_plays_and_shows_html_as_text(folder
     assert "Is <audio output> clean?" in item.locator(".judge").inner_text()
     assert f"novel said: {HTML}" in item.text_content()
     assert (page.locator("img[onerror]").count(), page.title()) == (0, "Audio edits: run")
-    first, second = item.locator(".attempt").all_inner_texts()
-    assert ("chosen" in first, "chosen" in second) == (False, True)
+    _, second = item.locator(".attempt").all_inner_texts()
+    assert [each.locator("[data-is=chosen]").count() for each in item.locator(".attempt").all()] == [0, 1]
     assert [bool(each.locator(".fault").count()) for each in item.locator(".attempt").all()] == [True, False]
     assert "changed: volume changed the audio" in second
     assert "2.00-3.00 s" in item.locator(".plan").inner_text()

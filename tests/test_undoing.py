@@ -23,7 +23,7 @@ def test_undo_after_a_bit_less_takes_back_only_what_it_names(llm, inside, tmp_pa
     llm.plans({"tool": "adjust", "step": "s1", "effect": "less"}, expect={"louder": "all"})
     assert "(verified)" in inside(*flags, "A bit less", "--continue", "logs/b.wav.run").stdout
     llm.plans({"tool": "undo", "steps": [undone]}, expect={"undone": [expected]})
-    assert f"({status})" in inside(*flags, "Undo that", "--continue", "logs/b.wav.run").stdout
+    assert f"({status})" in inside(*flags, "Undo that", "--continue", "logs/b.wav.run", "--keep-attempt").stdout
     shown = "Earlier request: A bit less\ns2: adjust step s1, effect less\nRequest: Undo that"
     assert json.dumps(shown)[1:-1] in json.dumps(llm.requests[-1]["messages"])
     assert db(read(tmp_path / "b.wav").samples) - db(CLIP.samples) == pytest.approx(gain_db, abs=0.01)
