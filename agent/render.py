@@ -5,6 +5,7 @@ import time
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, TypeVar, cast
 
 from agent.budget import Meter
@@ -45,6 +46,15 @@ class Rendering:
         """Return the plan as it is written to disk, with the hashes of the inputs for which its anchors hold."""
         hashes = {name: take.clip.sha256 for name, take in self.workspace.originals.items()}
         return self.plan.model_copy(update={"made_for": hashes})
+
+    def before_step(self, step_id: str) -> "Rendering":
+        """Return the rendering as it stood before one of the steps that edited the output."""
+        runs = list(takewhile(lambda run: run.step.id != step_id, self.runs))
+        workspace = replace(self.workspace, tracks=dict(self.workspace.originals), products={})
+        for run in runs:
+            _record(run, workspace)
+        steps = tuple(run.step for run in runs if run.product)
+        return Rendering(self.plan.model_copy(update={"steps": steps}), runs, workspace, self.lacking)
 
 
 @dataclass(frozen=True)
@@ -98,9 +108,7 @@ class Renderer:
                 lacking = True
             else:
                 runs.append(run)
-            if run.product:
-                workspace.products[step.id] = run.product
-                workspace.tracks[step.id] = workspace.tracks[step.writes] = run.product.take
+            _record(run, workspace)
             yield StepDone(call, _so_far(plan, runs, workspace, lacking))
         self._done = done
         if plan.output not in workspace.tracks:
@@ -175,6 +183,12 @@ def finished(stages: Generator[object, None, Returned]) -> Returned:
             next(stages)
         except StopIteration as stop:
             return cast(Returned, stop.value)
+
+
+def _record(run: StepRun, workspace: Workspace) -> None:
+    if run.product:
+        workspace.products[run.step.id] = run.product
+        workspace.tracks[run.step.id] = workspace.tracks[run.step.writes] = run.product.take
 
 
 def _as_it_ran(plan: Plan, step: Step, run: StepRun) -> Plan:

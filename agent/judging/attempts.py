@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from agent.judging import nothing_else
-from agent.outcomes import overlaps
+from agent.outcomes import overlaps, stages
 from agent.outcomes.comparison import Comparison
 from agent.outcomes.kind import Outcome, credit, seen, worst
 from agent.outcomes.reading import Reading
@@ -125,10 +125,11 @@ def _overruled(check: Check, reason: str) -> Check:
 def judge(patch: Sequence[Proposal], reading: Reading, compared: Comparison, parts: nothing_else.Parts) -> Attempt:
     before, after = compared.before, compared.after
     by_side: dict[str, list[Check]] = {}
-    for side in compared.sides():
-        for outcome in side.outcomes:
-            by_side.setdefault(outcome.id, []).append(_measured(outcome, side))
-        by_side.setdefault(REST, []).append(nothing_else.measure(side, parts))
+    for stage in stages.split(compared):
+        for side in stage.sides():
+            for outcome in side.outcomes:
+                by_side.setdefault(outcome.id, []).append(_measured(outcome, side))
+            by_side.setdefault(REST, []).append(nothing_else.measure(side, parts if stage.before is before else {}))
     measured = {key: worst(own) for key, own in by_side.items()}
     # An effect on audio that should be stretched or shifted anyway does not show in the measurements.
     is_own = any(each.chosen_by == "planner" for each in patch)

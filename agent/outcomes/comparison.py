@@ -61,8 +61,10 @@ class Comparison:
 
     @property
     def runs(self) -> list[StepRun]:
-        """Return the steps that this round added and that ran."""
-        return [run for run in self.after.runs if run.step.round == self.round and not run.error]
+        """Return the steps that this round, or this stage of it, added and that ran."""
+        earlier = {run.step.id for run in self.before.runs if run.step.round == self.round}
+        ran = (run for run in self.after.runs if run.step.round == self.round and not run.error)
+        return [run for run in ran if run.step.id not in earlier]
 
     def sides(self) -> list["Comparison"]:
         """Return a comparison for each channel if an outcome names one and there are two, or else this one."""

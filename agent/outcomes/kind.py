@@ -43,6 +43,7 @@ class Outcome(Strict):
     presence: ClassVar[Presence] = "stays"
     adds: ClassVar[bool] = False  # whether the output may hold audio that no input has
     in_the_mix: ClassVar[bool] = False  # whether it is measured together with whatever overlaps its target
+    finishes: ClassVar[bool] = False  # whether, for the whole audio, it says how the finished result must be
     id: str = ""
 
     @classmethod

@@ -122,7 +122,7 @@ class Fade(Aimed):
     direction: ClassVar[str]
     tools = ("fade",)
     frees = ("level", "presence")
-    in_the_mix = True
+    in_the_mix = finishes = True
     over: Time | None = None
 
     @property
@@ -173,7 +173,7 @@ class Normalise(Aimed):
     """It is at a loudness in LUFS, a peak in dB, a standard, or as loud as other audio."""
 
     name, wording, frees, in_the_mix = "normalise", "be normalised", ("level",), True
-    tools = ("normalise",)
+    tools, finishes = ("normalise",), True
     examples = (
         ("Normalize to -14 LUFS", "A set loudness.", {"normalise": "all", "to": ["-14 LUFS", -14, "LUFS"]}),
         ("Get the loudness right for broadcast", "A standard.", {"normalise": "all", "standard": "EBU R128"}),

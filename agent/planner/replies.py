@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from agent.outcomes import stages
 from agent.outcomes.kind import ALL, Call, Outcome, all_kinds, call, listed
 from agent.outcomes.located import Resolver
 from agent.outcomes.others import Cannot, KeepUnchanged
@@ -70,7 +71,10 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
         steps = written.get("steps")
         wanted += [(each, steps if steps is None or not number else []) for number, each in enumerate(spelled)]
     outcomes, patch = list[Outcome](), list[Proposal]()
-    for number, (outcome, steps) in enumerate(_consistent(wanted)):
+    wanted = _consistent(wanted)
+    if all(steps is None for _, steps in wanted):
+        wanted = [(each, None) for each in stages.in_order([each for each, _ in wanted])]
+    for number, (outcome, steps) in enumerate(wanted):
         outcomes.append(outcome := outcome.model_copy(update={"id": _id(observation.round, number)}))
         if steps is None:
             patch += [_proposal(each, outcome.id, "route") for each in _route(outcome, audio, observation)]
