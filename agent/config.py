@@ -32,7 +32,7 @@ class Guidance(Settings):
     # If set, the planner sees every kind and tool in detail, may write its own steps, and sees what they did.
     full_manual: bool = True
     examples: NonNegativeInt | None = None  # how many of the fixed examples are shown
-    nearest_examples: NonNegativeInt = 2  # With the short manual, this many more are chosen for each request.
+    nearest_examples: NonNegativeInt = 1  # With the short manual, this many more are chosen for each request.
     scene_s: NonNegativeFloat = 300  # In a longer input, the parts are found only when they are named.
     # This many words of an input's transcript are shown: those nearest to the request.
     scene_words: PositiveInt = 1000

@@ -35,16 +35,16 @@ class AddSound(Adding):
     name, wording = "add_sound", "be added"
     tools = ("add",)
     examples = (
-        ("Put a siren in at 4 s", "A new sound.", {"add_sound": "siren", "at": ["4 s", 4, "s"]}),
-        ("Append applause to finish", "A new sound at the end.", {"add_sound": "applause", "at": "end"}),
+        ("Put a siren in at 4 s", "Add a siren at 4 s.", {"add_sound": "siren", "at": ["4 s", 4, "s"]}),
+        ("Append applause to finish", "Add applause at the end.", {"add_sound": "applause", "at": "end"}),
         (
             "Add calm flute background music",
-            "New music under everything.",
+            "Add flute music as a background.",
             {"add_sound": "calm flute music", "background": True},
         ),
         (
             "Insert a gong sound effect right after the word 'begin'",
-            "A new sound after a word.",
+            "Add a gong after the word begin.",
             {"add_sound": "gong", "at": {"after": {"words": "begin"}}},
         ),
     )
@@ -79,7 +79,7 @@ class Say(Adding):
     examples = (
         (
             'Add a male voiceover at the top saying "Doors closing"',
-            "New speech.",
+            "A man says new words at the start.",
             {"say": "Doors closing", "voice": "man", "at": "start"},
         ),
     )
@@ -145,7 +145,7 @@ class AddPause(Adding):
 
     name, wording = "add_pause", "be added {at}"
     tools = ("pause",)
-    examples = (("Pad the end with 2 s of silence", "A new gap.", {"add_pause": "end", "length": ["2 s", 2, "s"]}),)
+    examples = (("Pad the end with 2 s of silence", "Add a pause of 2 s at the end.", {"add_pause": "end", "length": ["2 s", 2, "s"]}),)
     at: Place
     length: Time | None = None
 
@@ -197,7 +197,7 @@ class Overlay(AddingClip):
     examples = (
         (
             "Mix the first file into the second, 7 s in",
-            "audio1 is laid over audio2.",
+            "Overlay audio1 onto audio2 at 7 s.",
             {"overlay": "audio1", "onto": "audio2", "at": ["7 s", 7, "s"]},
         ),
         (
@@ -222,12 +222,12 @@ class InsertClip(AddingClip):
     examples = (
         (
             "Splice clip 2 into clip 1 following the word 'go'",
-            "audio2 interrupts audio1.",
-            {"insert_clip": "audio2", "into": "audio1", "at": {"after": {"words": "go"}}},
+            "Insert audio2 into audio1 after the word go.",
+            {"insert_clip": "audio2", "at": {"after": {"words": "go"}}, "into": "audio1"},
         ),
     )
-    into: Target | None = None
     at: Place
+    into: Target | None = None
 
     def route(self, audio: Resolver) -> list[Call]:
         return call("insert", self.base(self.into, audio), add=self.materials, place=self.at)

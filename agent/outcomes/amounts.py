@@ -12,6 +12,11 @@ from tools.text import times
 VAGUE: dict[str, Strength | None] = {"a little": "slight", "some": None, "a lot": "strong"}
 SECONDS_IN = {"s": 1, "ms": 0.001, "min": 60, "h": 3600}
 _NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d+(?:[.,]\d+)?|(?<![\w.])\.\d+)")
+_QUANTITY = re.compile(
+    r"(?<!audio)\d|\b(?:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twen|thir|fort|fif|hund"
+    r"|hal[fv]|quarter|twice|thrice|doubl|tripl|couple|second|minute|hour|octave|semitone|tritone|step|tone|db|deci)",
+    re.IGNORECASE,
+)
 _CLOCK = re.compile(r"\d+(?::\d+){1,2}(?:[.,]\d+)?")
 
 
@@ -111,6 +116,10 @@ class Frequency(Amount):
 AMOUNTS: dict[str, type[Amount]] = {
     each.__name__: each for each in (Level, Pace, Shift, Time, Share, Extent, Count, Loudness, Frequency)
 }
+
+
+def states_quantity(text: str) -> bool:
+    return bool(_QUANTITY.search(text))
 
 
 def seconds(time: Time | None) -> float | None:

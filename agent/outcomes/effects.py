@@ -68,7 +68,7 @@ class Equalise(Altered):
         ("More bass, it's thin", "More bass.", {"equalise": "all", "band": "bass", "change": "boost"}),
         (
             "High-pass filter at 80 Hz",
-            "No bass below that.",
+            "Remove the bass below 80 Hz.",
             {"equalise": "all", "band": "bass", "change": "remove", "frequency": ["80 Hz", 80, "Hz"]},
         ),
     )
@@ -88,7 +88,7 @@ class Pan(Altered):
 
     name, wording, measurable = "pan", "be panned to the {to}", True
     tools = ("pan",)
-    examples = (("Pan it over to the right", "It is on the right.", {"pan": "all", "to": "right"}),)
+    examples = (("Pan it over to the right", "Pan all to the right.", {"pan": "all", "to": "right"}),)
     to: Side
     sweep: bool | None = None
 

@@ -44,7 +44,7 @@ class Clean(Finishing):
     name, wording = "clean", "be gone"
     tools = ("clean",)
     examples = (
-        ("Remove the 50 Hz mains buzz", "No hum.", {"clean": "hum"}),
+        ("Remove the 50 Hz mains buzz", "Clean the hum.", {"clean": "hum"}),
         ("Get rid of the tape hiss", "No hiss.", {"clean": "hiss"}),
         ("Her S sounds are harsh, de-ess it", "No sibilance.", {"clean": "sibilance"}),
         ("Remove my breaths and gasps between lines", "No breaths.", {"clean": "breaths"}),
@@ -66,17 +66,17 @@ class Clean(Finishing):
         return worst([own, _intact(compared)])
 
 
-class ShortenPauses(Aimed):
+class RemoveSilence(Aimed):
     """Its silences and pauses are cut short: everywhere, or only at the ends."""
 
-    name, wording, frees, in_the_mix = "shorten_pauses", "have shorter pauses", ("presence",), True
+    name, wording, frees, in_the_mix = "remove_silence", "have shorter pauses", ("presence",), True
     tools = ("remove_silence",)
     examples = (
-        ("Remove the silent stretches and dead air", "Shorter pauses.", {"shorten_pauses": "all"}),
+        ("Remove the silent stretches and dead air", "Remove the silence.", {"remove_silence": "all"}),
         (
             "Strip the leading and trailing silence",
             "No silence at the ends.",
-            {"shorten_pauses": "all", "where": "ends"},
+            {"remove_silence": "all", "where": "ends"},
         ),
     )
     where: Literal["everywhere", "ends"] | None = None
@@ -186,13 +186,13 @@ def _intact(compared: Comparison) -> Check:
     clip, outcomes = scene.clip, compared.outcomes
     freed = [span for each in outcomes if isinstance(each, Clean) for span in faults.spans(scene, each.fault)]
     freed += spans_in(track, [p for each in outcomes if each not in _staying(compared) for p in compared.found(each)])
-    if any(isinstance(each, ShortenPauses | Polish) for each in outcomes):
+    if any(isinstance(each, RemoveSilence | Polish) for each in outcomes):
         freed += pauses.pauses(scene, 0.05)
     staying = compared.staying(track, complement(freed, clip.frames))
     fate = compared.fate(track, staying)
     if staying and fate.old_s - fate.kept_s > SEAMS_S:
         return seen(False, f"{fate.old_s - fate.kept_s:.1f} s that should stay was cut out")
-    others = [each for each in _staying(compared) if not isinstance(each, Finishing | ShortenPauses)]
+    others = [each for each in _staying(compared) if not isinstance(each, Finishing | RemoveSilence)]
     if any({"presence", "waveform", "direction"} & set(each.frees) for each in others):
         return seen(True, "nothing was cut out")
     follow, block, speech = _follower(track, compared), clip.to_frames(BLOCK_S), pauses.speech_of(scene)

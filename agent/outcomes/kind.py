@@ -1,7 +1,8 @@
 """A kind of outcome is one class: its arguments, wording, examples, usual route, what it may change, and its measure.
 
 The planner writes it as {name: the first argument, ...the others}. The prompt, the grammar and the docs are made from
-the classes, and a class's docstring is written for the planner.
+the classes, and a class's docstring is written for the planner. Arguments without a default come first, since
+llama.cpp's grammar puts them there.
 """
 
 import importlib

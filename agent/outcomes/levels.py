@@ -89,13 +89,13 @@ class Louder(LevelChange):
 
     name, wording, sign = "louder", "be ", 1
     examples = (
-        ("Increase the volume of the birdsong", "The birds are louder.", {"louder": {"sound": "birdsong"}}),
+        ("Increase the volume of the birdsong", "Make the birdsong louder.", {"louder": {"sound": "birdsong"}}),
         ("I can hardly make out the talking", "The speech is too quiet, so louder.", {"louder": "speech"}),
-        ("Enhance the voice so it stands out", "The speech is louder.", {"louder": "speech"}),
-        ("Twice as loud please", "All is louder.", {"louder": "all", "by": ["Twice", 2, "x"]}),
+        ("Enhance the voice so it stands out", "Make the speech louder.", {"louder": "speech"}),
+        ("Twice as loud please", "Make all louder by 2x.", {"louder": "all", "by": ["Twice", 2, "x"]}),
         (
             "Raise the right side 2 dB",
-            "The right channel is louder.",
+            "Make the right channel louder by 2 dB.",
             {"louder": "right channel", "by": ["2 dB", 2, "dB"]},
         ),
         ("Let it swell over time", "It gets louder gradually.", {"louder": "all", "gradual": True}),
@@ -107,12 +107,12 @@ class Quieter(LevelChange):
 
     name, wording, sign = "quieter", "be ", -1
     examples = (
-        ("Lower the volume of the traffic", "The traffic is quieter.", {"quieter": {"sound": "traffic"}}),
+        ("Lower the volume of the traffic", "Make the traffic quieter.", {"quieter": {"sound": "traffic"}}),
         ("The music drowns the talk", "The music is too loud, so quieter.", {"quieter": {"sound": "music"}}),
-        ("Bring it down to 40%", "All is quieter.", {"quieter": "all", "to": ["40%", 40, "%"]}),
+        ("Bring it down to 40%", "Make all quieter, to 40%.", {"quieter": "all", "to": ["40%", 40, "%"]}),
         (
             "Everything but the speech 3 dB down",
-            "All except the speech is quieter.",
+            "Make all but the speech quieter by 3 dB.",
             {"quieter": {"all_but": "speech"}, "by": ["3 dB", 3, "dB"]},
         ),
     )
@@ -159,14 +159,14 @@ class FadeIn(Fade):
     """It rises from silence at its start."""
 
     name, wording, direction = "fade_in", "fade in", "in"
-    examples = (("Ease it in from silence over 3 s", "A fade in.", {"fade_in": "all", "over": ["3 s", 3, "s"]}),)
+    examples = (("Ease it in from silence over 3 s", "Fade in over 3 s.", {"fade_in": "all", "over": ["3 s", 3, "s"]}),)
 
 
 class FadeOut(Fade):
     """It dies away at its end."""
 
     name, wording, direction = "fade_out", "fade out", "out"
-    examples = (("Put a 4-second fade on the ending", "A fade out.", {"fade_out": "all", "over": ["4", 4, "s"]}),)
+    examples = (("Put a 4-second fade on the ending", "Fade out over 4 s.", {"fade_out": "all", "over": ["4", 4, "s"]}),)
 
 
 class Normalise(Aimed):
@@ -175,7 +175,7 @@ class Normalise(Aimed):
     name, wording, frees, in_the_mix = "normalise", "be normalised", ("level",), True
     tools, finishes = ("normalise",), True
     examples = (
-        ("Normalize to -14 LUFS", "A set loudness.", {"normalise": "all", "to": ["-14 LUFS", -14, "LUFS"]}),
+        ("Normalize to -14 LUFS", "Normalise to -14 LUFS.", {"normalise": "all", "to": ["-14 LUFS", -14, "LUFS"]}),
         ("Get the loudness right for broadcast", "A standard.", {"normalise": "all", "standard": "EBU R128"}),
     )
     to: Loudness | None = None

@@ -22,7 +22,7 @@ class Reverse(Aimed):
 
     name, wording, frees = "reverse", "run backwards", ("direction",)
     tools = ("reverse",)
-    examples = (("Play it back to front", "All runs backwards.", {"reverse": "all"}),)
+    examples = (("Play it back to front", "Reverse all.", {"reverse": "all"}),)
 
     def route(self, audio: Resolver) -> list[Call]:
         return self.call("reverse")
@@ -37,7 +37,7 @@ class Repeat(Aimed):
     name, wording, frees, in_the_mix = "repeat", "be repeated", ("copies",), True
     tools = ("repeat",)
     examples = (
-        ("Loop it three times", "It plays three times.", {"repeat": "all", "times": ["three times", 3, "times"]}),
+        ("Loop it three times", "Repeat all, 3 times.", {"repeat": "all", "times": ["three times", 3, "times"]}),
         (
             "Copy the bang to the start as well",
             "A copy of the bang goes at the start.",

@@ -6,7 +6,7 @@ from agent.outcomes import additions
 from agent.outcomes.channels import Channels
 from agent.outcomes.comparison import SAME_LENGTH_S, Comparison
 from agent.outcomes.fates import EVERYTHING
-from agent.outcomes.finish import ShortenPauses
+from agent.outcomes.finish import RemoveSilence
 from agent.outcomes.follow_ups import Undo
 from agent.outcomes.kind import Aimed, Call, Outcome, Presence, call, is_time, seen, worst
 from agent.outcomes.located import Located, Resolver, spans_in
@@ -57,22 +57,22 @@ class Remove(Going):
     name, wording, each_alone = "remove", "be gone", True
     tools = ("remove", "cut", "mute")
     examples = (
-        ("Get the coughing out", "No cough.", {"remove": {"sound": "coughing"}}),
-        ("Karaoke mix please", "Karaoke has no vocals.", {"remove": "vocals"}),
-        ("I need a backing track without the singer", "No vocals.", {"remove": "vocals"}),
-        ("Take away the backing music under the talk", "No music.", {"remove": {"sound": "music"}}),
-        ("No human voices, just what is behind them", "No speech.", {"remove": "speech"}),
-        ("Erase the 4th gunshot", "No fourth shot.", {"remove": {"sound": "gunshot", "nth": [4]}}),
-        ("Drop the word 'basically'", "One word goes.", {"remove": {"words": "basically"}}),
-        ("Lose the last word", "The last word goes.", {"remove": {"each": "word", "nth": [-1]}}),
-        ("Cut every um and uh", "No filler words.", {"remove": {"each": "filler"}}),
-        ("Strip out what is spoken in French", "No French.", {"remove": {"language": "French"}}),
-        ("Cut where they discuss taxes", "One topic goes.", {"remove": {"about": "taxes"}}),
-        ("Trim off the opening 6 s", "The start goes.", {"remove": {"first": ["6 s", 6, "s"]}}),
-        ("Chop everything after 0:11", "The end goes.", {"remove": {"from": ["0:11", 11, "s"]}}),
+        ("Get the coughing out", "Remove the cough.", {"remove": {"sound": "coughing"}}),
+        ("Karaoke mix please", "Karaoke: remove the vocals.", {"remove": "vocals"}),
+        ("I need a backing track without the singer", "Remove the vocals.", {"remove": "vocals"}),
+        ("Take away the backing music under the talk", "Remove the music.", {"remove": {"sound": "music"}}),
+        ("No human voices, just what is behind them", "Remove the speech.", {"remove": "speech"}),
+        ("Erase the 4th gunshot", "Remove the fourth gunshot.", {"remove": {"sound": "gunshot", "nth": [4]}}),
+        ("Drop the word 'basically'", "Remove the word basically.", {"remove": {"words": "basically"}}),
+        ("Lose the last word", "Remove the last word.", {"remove": {"each": "word", "nth": [-1]}}),
+        ("Cut every um and uh", "Remove each filler.", {"remove": {"each": "filler"}}),
+        ("Strip out what is spoken in French", "Remove the French.", {"remove": {"language": "French"}}),
+        ("Cut where they discuss taxes", "Remove the passage about taxes.", {"remove": {"about": "taxes"}}),
+        ("Trim off the opening 6 s", "Remove the first 6 s.", {"remove": {"first": ["6 s", 6, "s"]}}),
+        ("Chop everything after 0:11", "Remove all from 0:11 on.", {"remove": {"from": ["0:11", 11, "s"]}}),
         (
             "From the gong onwards it can all go",
-            "The gong and all after it go.",
+            "Remove all, starting with the gong.",
             {"remove": {"starting_with": {"sound": "gong"}}},
         ),
     )
@@ -81,7 +81,7 @@ class Remove(Going):
     def spelled_out(self, audio: Resolver) -> list[Outcome]:
         target, products = self.target, audio.before.workspace.products
         if target.each in ("pause", "silence"):
-            return [ShortenPauses(target=target.model_copy(update={"each": None}))]
+            return [RemoveSilence(target=target.model_copy(update={"each": None}))]
         if target.channel:
             return [Mute(target=target)]
         if target.without and target == Target(without=target.without) and not target.without.before:
@@ -116,10 +116,10 @@ class Mute(Going):
     examples = (
         (
             "No sound from 2:10 until 2:15",
-            "Silence between two times.",
+            "Mute from 2:10 to 2:15.",
             {"mute": {"from": ["2:10", 130, "s"], "to": ["2:15", 135, "s"]}},
         ),
-        ("Blank out the latter half", "The second half is silent.", {"mute": "second half"}),
+        ("Blank out the latter half", "Mute the second half.", {"mute": "second half"}),
     )
 
     def route(self, audio: Resolver) -> list[Call]:
@@ -135,8 +135,8 @@ class Bleep(Going):
     name, wording, presence, adds = "bleep", "be bleeped", "covered", True
     tools = ("bleep",)
     examples = (
-        ('Replace each "damn" with a censor beep', "A word is bleeped.", {"bleep": {"words": "damn"}}),
-        ("Beep out all the numbers", "Numbers are bleeped.", {"bleep": {"each": "number"}}),
+        ('Replace each "damn" with a censor beep', "Bleep the word damn.", {"bleep": {"words": "damn"}}),
+        ("Beep out all the numbers", "Bleep each number.", {"bleep": {"each": "number"}}),
     )
 
     def route(self, audio: Resolver) -> list[Call]:
@@ -158,17 +158,17 @@ class ReplaceSound(Going):
     examples = (
         (
             "Change all the hoots to sheep bleating",
-            "One sound becomes another.",
+            "Replace the owl sound with a sheep sound.",
             {"replace_sound": {"sound": "owl hooting"}, "new": "sheep bleating"},
         ),
         (
             "Replace the background music with a slow waltz",
-            "Other music takes its place.",
+            "Replace the music with a waltz.",
             {"replace_sound": {"sound": "music"}, "new": "slow waltz music"},
         ),
         (
             "Make the drizzle sound heavier and wilder",
-            "A fiercer sound takes its place.",
+            "Replace the rain sound with a heavier one.",
             {"replace_sound": {"sound": "rain"}, "new": "heavy downpour"},
         ),
     )
@@ -191,12 +191,12 @@ class ReplaceWords(Going):
     examples = (
         (
             'Change the word "Monday" to "Friday"',
-            "One word becomes another.",
+            "Replace the word Monday with the word Friday.",
             {"replace_words": {"words": "Monday"}, "new": "Friday"},
         ),
         (
             "He should say 'we are closed' instead of his line",
-            "The speech gets new words.",
+            "Replace his words with new words.",
             {"replace_words": "speech", "new": "we are closed"},
         ),
     )
@@ -219,18 +219,18 @@ class KeepOnly(Aimed):
     name, wording, presence = "keep_only", "be all that is left", "alone"
     tools = ("extract", "trim")
     examples = (
-        ("Extract the siren from the audio", "Only the siren stays.", {"keep_only": {"sound": "siren"}}),
-        ("Give me the a cappella", "Only the vocals stay.", {"keep_only": "vocals"}),
-        ("Separate out the instrumental", "Only the accompaniment stays.", {"keep_only": "accompaniment"}),
-        ("Pull out the spoken content, clean", "Only the speech stays.", {"keep_only": "speech"}),
-        ("Extract the part played by the oboe", "Only the oboe stays.", {"keep_only": {"sound": "oboe"}}),
+        ("Extract the siren from the audio", "Keep only the siren.", {"keep_only": {"sound": "siren"}}),
+        ("Give me the a cappella", "Keep only the vocals.", {"keep_only": "vocals"}),
+        ("Separate out the instrumental", "Keep only the accompaniment.", {"keep_only": "accompaniment"}),
+        ("Pull out the spoken content, clean", "Keep only the speech.", {"keep_only": "speech"}),
+        ("Extract the part played by the oboe", "Keep only the oboe.", {"keep_only": {"sound": "oboe"}}),
         (
             'Just the bit that goes "see you soon"',
-            "Only those words stay.",
+            "Keep only the words see you soon.",
             {"keep_only": {"words": "see you soon"}},
         ),
-        ("Trim it down to its first 7 seconds", "The start stays.", {"keep_only": {"first": ["7 seconds", 7, "s"]}}),
-        ("I need six seconds from the middle", "The middle stays.", {"keep_only": {"middle": ["six seconds", 6, "s"]}}),
+        ("Trim it down to its first 7 seconds", "Keep only the first 7 s.", {"keep_only": {"first": ["7 seconds", 7, "s"]}}),
+        ("I need six seconds from the middle", "Keep only the middle 6 s.", {"keep_only": {"middle": ["six seconds", 6, "s"]}}),
     )
     as_clip: bool | None = None
 

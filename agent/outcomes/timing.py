@@ -96,11 +96,11 @@ class Faster(SpeedChange):
 
     name, wording, sign = "faster", "be ", 1
     examples = (
-        ("Raise the tempo, 15% more speed", "All is faster.", {"faster": "all", "by": ["15%", 15, "%"]}),
-        ("It drags a little", "It is too slow, so faster.", {"faster": "all", "by": ["a little", "a little"]}),
+        ("Raise the tempo, 15% more speed", "Make all faster by 15%.", {"faster": "all", "by": ["15%", 15, "%"]}),
+        ("It drags a little", "It is too slow, so a little faster.", {"faster": "all", "by": ["a little", "a little"]}),
         (
             "It's at 90 BPM, take it to 104",
-            "A higher tempo.",
+            "Make all faster, to 104 BPM from 90.",
             {"faster": "all", "to": ["104", 104, "BPM"], "was": ["90 BPM", 90, "BPM"]},
         ),
     )
@@ -111,8 +111,8 @@ class Slower(SpeedChange):
 
     name, wording, sign = "slower", "be ", -1
     examples = (
-        ("Run it at 70% of its speed", "All is slower.", {"slower": "all", "to": ["70%", 70, "%"]}),
-        ("They talk too quickly, reduce the rate", "The speech is slower.", {"slower": "speech"}),
+        ("Run it at 70% of its speed", "Make all slower, to 70%.", {"slower": "all", "to": ["70%", 70, "%"]}),
+        ("They talk too quickly, reduce the rate", "Make the speech slower.", {"slower": "speech"}),
     )
 
 
@@ -122,13 +122,13 @@ class Stretch(Aimed):
     name, wording, frees = "stretch", "last ", ("speed", "waveform")
     tools = ("fit_duration",)
     examples = (
-        ("Squeeze it into 20 seconds", "A new length.", {"stretch": "all", "to": ["20 seconds", 20, "s"]}),
+        ("Squeeze it into 20 seconds", "Stretch all to 20 s.", {"stretch": "all", "to": ["20 seconds", 20, "s"]}),
         (
             "Retime clip 2 to the duration of clip 1",
-            "audio2 gets the length of audio1.",
+            "Stretch audio2 to last like audio1.",
             {"stretch": "audio2", "like": "audio1"},
         ),
-        ("It should run a tenth longer", "A new length.", {"stretch": "all", "longer_by": ["a tenth", 10, "%"]}),
+        ("It should run a tenth longer", "Stretch all, longer by 10%.", {"stretch": "all", "longer_by": ["a tenth", 10, "%"]}),
     )
     to: Time | None = None
     like: Target | None = None
@@ -222,8 +222,8 @@ class PitchUp(PitchChange):
 
     name, wording, sign = "pitch_up", "be ", 1
     examples = (
-        ("Transpose it up an octave", "A higher pitch.", {"pitch_up": "all", "by": ["an octave", 1, "octaves"]}),
-        ("Raise it from G major to B-flat", "A higher key.", {"pitch_up": "all", "from_key": "G", "to_key": "Bb"}),
+        ("Transpose it up an octave", "Pitch up by 1 octave.", {"pitch_up": "all", "by": ["an octave", 1, "octaves"]}),
+        ("Raise it from G major to B-flat", "Pitch up from G to Bb.", {"pitch_up": "all", "from_key": "G", "to_key": "Bb"}),
     )
 
 
@@ -234,8 +234,8 @@ class PitchDown(PitchChange):
     examples = (
         (
             "Drop the pitch a minor third",
-            "A lower pitch.",
+            "Pitch down by 3 semitones.",
             {"pitch_down": "all", "by": ["a minor third", 3, "semitones"]},
         ),
-        ("The voice should be deeper", "A lower pitch.", {"pitch_down": "all"}),
+        ("The voice should be deeper", "Pitch down.", {"pitch_down": "all"}),
     )

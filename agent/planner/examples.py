@@ -17,7 +17,12 @@ from agent.resources import shipped
 from tools.registry import ToolSpec
 from tools.text.descriptions import word_stems
 
-LEAST_LIKENESS = 0.2
+LEAST_LIKENESS = 0.33
+# Among so few examples, these would pass for rare words.
+COMMON = word_stems(
+    "a an the it its this that them they he she his her him i me my is be should to of in on at as for and so with by "
+    "from into out please audio sound make s"
+)
 
 
 class Shown(NamedTuple):
@@ -35,7 +40,7 @@ def fixed(name: str) -> list[Shown]:
 def nearest(observation: Observation, most: int) -> list[Shown]:
     """Return the examples that share the most rare words with the request, the nearest last."""
     pool = _pool(observation)
-    stems = [word_stems(each.request) for each in pool]
+    stems = [word_stems(each.request) - COMMON for each in pool]
     counts = Counter(stem for own in stems for stem in own)
 
     def weight(words: set[str]) -> float:

@@ -173,7 +173,8 @@ def _targets(observation: Observation) -> dict[str, Schema]:
     tracks = [*observation.inputs, *observation.step_ids]
     source = {"in": TEXT if in_full else one_of(tracks)} if in_full or len(observation.inputs) > 1 else {}
     source |= {"version": one_of(["original", "result", "removed", "added"])} if in_full else {}
-    narrowing = {"nth": array({"type": "integer"}), "after": target, "before": target, "during": target, **source}
+    edge = {"anyOf": [target, time]}
+    narrowing = {"nth": array({"type": "integer"}), "after": edge, "before": edge, "during": target, **source}
     narrowing |= {"without": target} if in_full else {}
     heard: list[dict[str, Schema]] = [{"sound": TEXT}, {"each": one_of(get_args(Unit))}]
     if observation.names:
@@ -186,13 +187,13 @@ def _targets(observation: Observation) -> dict[str, Schema]:
         heard.append({"section": one_of(observation.sections)})
     times: list[dict[str, Schema]] = [{"from": ref("Extent"), "to": ref("Extent")}, {"from": time, "for": time}]
     times += [{key: ref("Extent")} for key in ("from", "to", "first", "last", "middle")]
-    relations = [{key: target} for key in ("after", "before", "starting_with", "all_but")]
+    relations = [{"after": edge}, {"before": edge}, {"starting_with": target}, {"all_but": target}]
     forms = [
         TEXT if in_full else one_of(observation.plain_names),
-        array(target),
+        array(target, least=1 if in_full else 2),
         *(obj(own | narrowing, own) for own in heard),
         *(obj(own | source, own) for own in times),
-        *map(obj, [*relations, {"between": _row(target, target)}, *([source] if in_full else [])]),
+        *map(obj, [*relations, {"between": _row(edge, edge)}, *([source] if in_full else [])]),
     ]
     series = {"times": {"type": "integer"}, "every": time}
     points = [obj({key: own} | series, [key]) for key, own in (("after", target), ("before", target), ("from", time))]

@@ -57,6 +57,7 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
     audio, read = Resolver.of(observation.before, observation.context), Reading(given.meaning, written=compact(reply))
     if not given.outcomes:
         return replace(read, answer=_answer(given, converter, audio, lenient), refusal=given.decline)
+    converter.meaning = given.meaning
     wanted: list[tuple[Outcome, Any]] = []
     for written in given.outcomes:
         try:
@@ -126,10 +127,22 @@ def _consistent(wanted: list[tuple[Outcome, Any]]) -> list[tuple[Outcome, Any]]:
     if not changes:
         raise ToolError("no outcome says what must change")
     alone = [each for each, steps in changes if isinstance(each, KeepOnly) and steps is None and each.target.listens]
+    if any(isinstance(each, KeepOnly) for each, _ in changes):
+        changes = [(each, steps) for each, steps in changes if steps or not _goes_anyway(each, alone)]
     if len(alone) < 2:
         return changes
     together = alone[0].model_copy(update={"target": listed([part for each in alone for part in each.targets])})
     return [(together if each is alone[0] else each, steps) for each, steps in changes if each not in alone[1:]]
+
+
+def _goes_anyway(outcome: Outcome, alone: Sequence[KeepOnly]) -> bool:
+    """Return whether it removes the rest, or a whole source other than those that are to be left."""
+    if outcome.presence != "goes":
+        return False
+    kept = [part for each in alone for part in each.targets]
+    sources = [*kept, *outcome.targets]
+    are_whole = bool(kept) and all(each.content == each and (each.sound or each.name) for each in sources)
+    return outcome.targets == [ALL] or (are_whole and not any(each in kept for each in outcome.targets))
 
 
 def _id(round: int, number: int) -> str:

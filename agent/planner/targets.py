@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from agent.outcomes.amounts import AMOUNTS, VAGUE, Amount, Extent, Time
+from agent.outcomes.amounts import AMOUNTS, VAGUE, Amount, Extent, Time, states_quantity
 from agent.planner.grammar import Schema, definition_of
 from agent.planner.observation import NAMES, Observation
 from tools.errors import ToolError
@@ -46,6 +46,7 @@ class Mention(NamedTuple):
 class Converter:
     observation: Observation
     meant: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by description, names that overrule the reply's
+    meaning: str = ""  # in English, so it shows that a quotation in another language holds a number
     mentions: list[Mention] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)  # the ids of the steps that the reply has named so far
     in_step: bool = False  # A step's amounts are the planner's own, so it may also use the keys of a saved plan.
@@ -56,9 +57,9 @@ class Converter:
         if kind == "Target":
             return self.target(given, on)
         if kind == "Place":
-            return self._place(given, on)
+            return None if self._is_invented(given) else self._place(given, on)
         if kind in AMOUNTS:
-            return self._amount(given, AMOUNTS[kind])
+            return None if self._is_invented(given) else self._amount(given, AMOUNTS[kind])
         if "items" in schema:
             return [self.value(each, schema["items"], on) for each in (given if isinstance(given, list) else [given])]
         return given
@@ -78,6 +79,10 @@ class Converter:
         if "version" in keys:
             keys["part"] = keys.pop("version")
         on = keys["input"] if isinstance(keys.get("input"), str) else on
+        if isinstance(ends := keys.get("between"), list) and len(ends) == 2:
+            keys |= dict(zip(("after", "before"), keys.pop("between"), strict=True))
+        for key, edge in (("after", "from"), ("before", "to")):
+            keys |= {edge: keys.pop(key)} if _is_amount(keys.get(key)) else {}
         keys |= {key: self.target(keys[key], on) for key in RELATIONS if key in keys}
         own = self._heard(keys, on) | self._times(keys) | self._relative(keys, on)
         return own | keys
@@ -114,11 +119,7 @@ class Converter:
             return {"without": self.target(keys.pop("all_but"), on)}
         if "starting_with" in keys:
             return {"without": {"before": self.target(keys.pop("starting_with"), on)}}
-        if "between" not in keys:
-            return {}
-        if not isinstance(ends := keys.pop("between"), list) or len(ends) != 2:
-            raise ToolError("between takes a list of two targets")
-        return {"after": self.target(ends[0], on), "before": self.target(ends[1], on)}
+        return {}
 
     def _times(self, keys: Keys) -> Keys:
         given = {key: self._amount(keys.pop(key), Extent) for key in TIMES if key in keys}
@@ -158,6 +159,12 @@ class Converter:
             f'write an amount as ["its words in the request",number,"unit"], and not as {json.dumps(given)}'
         )
 
+    def _is_invented(self, given: Any) -> bool:
+        """Bound to quote the request, a model that makes an amount up quotes words that hold none."""
+        if not _is_amount(given) or not given[0] or not str(given[0]).isascii():
+            return False
+        return not states_quantity(str(given[0])) and not states_quantity(self.meaning)
+
     def _require_quoted(self, quote: str) -> None:
         plain = "".join(quote.lower().split())
         if not plain or not any(plain in "".join(text.lower().split()) for text in self.observation.instructions):
@@ -191,6 +198,10 @@ class Converter:
             if wanted and isinstance(made, str) and wanted <= word_stems(made):
                 return step.id
         return None
+
+
+def _is_amount(given: Any) -> bool:
+    return isinstance(given, list) and len(given) == 3 and isinstance(given[1], int | float)
 
 
 def _any_of(members: list[Keys]) -> Keys:
