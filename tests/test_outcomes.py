@@ -67,7 +67,7 @@ CASES = {
     "equalise": (NOISE, {"equalise": FIRST, "band": "treble", "change": "reduce"}, {"equalise": LAST}),
     "pan": (STEREO, {"pan": "all", "to": "right"}, {"to": "left"}),
     "clean": (HUMMED, {"clean": "hum"}, ELSEWHERE),
-    "remove_silence": (PAUSED, {"remove_silence": "all"}, {"tool": "cut", "target": FIRST}),
+    "tighten_pauses": (PAUSED, {"tighten_pauses": "all"}, {"tool": "cut", "target": FIRST}),
     "level_voices": (chain(TALK, GAP, TALK.holding(TALK.samples / 4)), {"level_voices": "all"}, ELSEWHERE),
     "polish": (HUMMED, {"polish": "podcast"}, ELSEWHERE),
     "undo": (NOISE, {"undo": "s2"}, {"undo": "s1"}),

@@ -66,17 +66,17 @@ class Clean(Finishing):
         return worst([own, _intact(compared)])
 
 
-class RemoveSilence(Aimed):
+class TightenPauses(Aimed):
     """Its silences and pauses are cut short: everywhere, or only at the ends."""
 
-    name, wording, frees, in_the_mix = "remove_silence", "have shorter pauses", ("presence",), True
+    name, wording, frees, in_the_mix = "tighten_pauses", "have shorter pauses", ("presence",), True
     tools = ("remove_silence",)
     examples = (
-        ("Remove the silent stretches and dead air", "Remove the silence.", {"remove_silence": "all"}),
+        ("Remove the silent stretches and dead air", "Tighten the pauses.", {"tighten_pauses": "all"}),
         (
             "Strip the leading and trailing silence",
             "No silence at the ends.",
-            {"remove_silence": "all", "where": "ends"},
+            {"tighten_pauses": "all", "where": "ends"},
         ),
     )
     where: Literal["everywhere", "ends"] | None = None
@@ -186,13 +186,13 @@ def _intact(compared: Comparison) -> Check:
     clip, outcomes = scene.clip, compared.outcomes
     freed = [span for each in outcomes if isinstance(each, Clean) for span in faults.spans(scene, each.fault)]
     freed += spans_in(track, [p for each in outcomes if each not in _staying(compared) for p in compared.found(each)])
-    if any(isinstance(each, RemoveSilence | Polish) for each in outcomes):
+    if any(isinstance(each, TightenPauses | Polish) for each in outcomes):
         freed += pauses.pauses(scene, 0.05)
     staying = compared.staying(track, complement(freed, clip.frames))
     fate = compared.fate(track, staying)
     if staying and fate.old_s - fate.kept_s > SEAMS_S:
         return seen(False, f"{fate.old_s - fate.kept_s:.1f} s that should stay was cut out")
-    others = [each for each in _staying(compared) if not isinstance(each, Finishing | RemoveSilence)]
+    others = [each for each in _staying(compared) if not isinstance(each, Finishing | TightenPauses)]
     if any({"presence", "waveform", "direction"} & set(each.frees) for each in others):
         return seen(True, "nothing was cut out")
     follow, block, speech = _follower(track, compared), clip.to_frames(BLOCK_S), pauses.speech_of(scene)

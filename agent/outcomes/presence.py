@@ -6,7 +6,7 @@ from agent.outcomes import additions
 from agent.outcomes.channels import Channels
 from agent.outcomes.comparison import SAME_LENGTH_S, Comparison
 from agent.outcomes.fates import EVERYTHING
-from agent.outcomes.finish import RemoveSilence
+from agent.outcomes.finish import TightenPauses
 from agent.outcomes.follow_ups import Undo
 from agent.outcomes.kind import Aimed, Call, Outcome, Presence, call, is_time, seen, worst
 from agent.outcomes.located import Located, Resolver, spans_in
@@ -81,7 +81,7 @@ class Remove(Going):
     def spelled_out(self, audio: Resolver) -> list[Outcome]:
         target, products = self.target, audio.before.workspace.products
         if target.each in ("pause", "silence"):
-            return [RemoveSilence(target=target.model_copy(update={"each": None}))]
+            return [TightenPauses(target=target.model_copy(update={"each": None}))]
         if target.channel:
             return [Mute(target=target)]
         if target.without and target == Target(without=target.without) and not target.without.before:

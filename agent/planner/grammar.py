@@ -21,6 +21,7 @@ from agent.planner.observation import Observation
 from agent.trace.requirements import Question
 from tools.registry import Tool, ToolSpec
 from tools.scene.target import Unit
+from tools.text.times import seconds
 
 Schema = dict[str, Any]
 MAX_OUTCOMES, MAX_STEPS, MAX_INSPECTIONS = 12, 16, 4
@@ -185,19 +186,22 @@ def _targets(observation: Observation) -> dict[str, Schema]:
         heard += [{"speaker": {"anyOf": [one_of(["man", "woman", "child"]), {"type": "integer"}]}}, {"says": TEXT}]
     if observation.sections:
         heard.append({"section": one_of(observation.sections)})
-    times: list[dict[str, Schema]] = [{"from": ref("Extent"), "to": ref("Extent")}, {"from": time, "for": time}]
-    times += [{key: ref("Extent")} for key in ("from", "to", "first", "last", "middle")]
+    stretches: list[dict[str, Schema]] = [{"from": ref("Extent"), "to": ref("Extent")}, {"from": time, "for": time}]
+    stretches += [{key: ref("Extent")} for key in ("from", "to", "first", "last", "middle")]
     relations = [{"after": edge}, {"before": edge}, {"starting_with": target}, {"all_but": target}]
     forms = [
         TEXT if in_full else one_of(observation.plain_names),
         array(target, least=1 if in_full else 2),
         *(obj(own | narrowing, own) for own in heard),
-        *(obj(own | source, own) for own in times),
+        *(obj(own | source, own) for own in stretches),
         *map(obj, [*relations, {"between": _row(edge, edge)}, *([source] if in_full else [])]),
     ]
     series = {"times": {"type": "integer"}, "every": time}
     points = [obj({key: own} | series, [key]) for key, own in (("after", target), ("before", target), ("from", time))]
-    return {"Target": {"anyOf": forms}, "Place": {"anyOf": [one_of(["start", "middle", "end"]), time, *points]}}
+    # A model that begins a time as a string would otherwise be left with "start".
+    stated = [each for each in _quotations(observation.instructions).get("enum", ()) if seconds(each) is not None]
+    named = one_of(["start", "middle", "end", *([] if in_full else stated)])
+    return {"Target": {"anyOf": forms}, "Place": {"anyOf": [named, time, *points]}}
 
 
 def _plain(schema: Any) -> Any:

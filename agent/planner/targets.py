@@ -12,6 +12,7 @@ from agent.planner.observation import NAMES, Observation
 from tools.errors import ToolError
 from tools.scene import lookup
 from tools.scene.target import Target
+from tools.text import times
 from tools.text.descriptions import core, word_stems
 
 Keys = dict[str, Any]
@@ -140,6 +141,8 @@ class Converter:
     def _place(self, given: Any, on: str | None) -> Any:
         if given in ("start", "middle", "end"):
             return {"at": given}
+        if isinstance(given, str) and (at_s := times.seconds(given)) is not None:
+            given = [given, at_s, "s"]
         if not isinstance(given, Mapping):
             return {"at_s": self._amount(given, Time).seconds()}
         keys = {key: self.target(each, on) if key in RELATIONS else each for key, each in given.items()}
