@@ -102,3 +102,22 @@ def test_a_question_is_answered_from_measurements_and_an_invented_figure_is_refu
     assert (result.status, "is heard" in siren) == ("answered", True)
     assert abs(float(buzz.split()[-2]) - 1) < 0.15
     assert "7.25 was not measured" in llm.requests[1]["messages"][-1]["content"]
+
+
+def test_an_amount_that_the_planner_understood_and_then_forgot_is_asked_for_and_else_doubted(llm):
+    forgetful = reads({"reverse": "all"}) | {"meaning": "Reverse all, and make it quieter by 6 dB."}
+    llm.replies += [forgetful, forgetful | reads({"reverse": "all"}, SOFTER), forgetful, forgetful]
+    assert len(told(llm, "Flip it, 6 dB down").holds) == 2
+    result = told(llm, "Flip it, 6 dB down")
+    assert (result.status, "6 dB" in result.doubts[0]) == ("unverified", True)
+
+
+def test_an_amount_whose_quotation_holds_none_is_dropped(llm):
+    llm.replies += [reads({"quieter": "all", "by": ["please", 1, "dB"]})]
+    assert db(told(llm, "Softer please").rendering.output.clip.samples) < db(CLIP.samples) - 8
+
+
+def test_to_remove_one_part_and_keep_another_leaves_the_third(llm):
+    llm.replies += [reads({"remove": {"sound": "whistle"}}, {"keep_only": "speech"})]
+    result = told(llm, "Lose the whistle and keep the talk", SCENE)
+    assert (result.status, heard(result)) == ("verified", [5000])

@@ -37,11 +37,12 @@ class Effect(Altered):
     name, wording = "effect", "have the effect: {kind}"
     tools = ("reverb", "sound_like", *OWN_TOOLS.values())
     examples = (
-        ("Put some big concert reverb on it", "Reverb.", {"effect": "all", "kind": "hall"}),
+        ("Add reverb, like a concert hall", "Put a hall effect on all.", {"effect": "all", "kind": "hall"}),
         ("Make them sound like a phone call", "A telephone effect.", {"effect": "all", "kind": "telephone"}),
         ("As if through a loudspeaker in a stadium", "A megaphone effect.", {"effect": "all", "kind": "megaphone"}),
         ("Give it a vintage lo-fi quality", "An old record.", {"effect": "all", "kind": "gramophone"}),
-        ("A faint echo please", "An echo.", {"effect": "all", "kind": "echo", "strength": "slight"}),
+        ("Apply room reverberation", "Put a room effect on all.", {"effect": "all", "kind": "room"}),
+        ("Add a faint echo", "Put an echo effect on all.", {"effect": "all", "kind": "echo", "strength": "slight"}),
     )
     kind: Literal[Space, PresetName, "echo", "distortion", "compression"]
     strength: Strength | None = None

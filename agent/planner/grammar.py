@@ -123,7 +123,8 @@ def _outcomes(observation: Observation) -> Schema:
         own = written(kind)
         steps = {"steps": ref("Steps")} if observation.guidance.full_manual or kind is Other else {}
         choices.append(obj(own["properties"] | steps, [*own["required"], *(steps if kind is Other else ())]))
-    return array({"anyOf": choices}, MAX_OUTCOMES)
+    # A small model that begins to repeat itself goes on to the limit.
+    return array({"anyOf": choices}, MAX_OUTCOMES if observation.guidance.full_manual else MAX_OUTCOMES // 2)
 
 
 def _steps(observation: Observation) -> Schema:

@@ -1,5 +1,6 @@
 """Turn the planner's replies into readings, patches and inspections. An invalid reply raises an error."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
@@ -86,7 +87,18 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
         shared = {"meets": f"r{observation.round}"}
         patch = [each.model_copy(update=shared) if each.chosen_by == "planner" else each for each in patch]
     observation.before.plan.patched(patch, observation.round)
-    return replace(read, outcomes=tuple(outcomes), patch=tuple(patch))
+    forgotten = [] if observation.guidance.review else _forgotten(given)  # A review would find it too.
+    if forgotten and not lenient:
+        raise ToolError(f"the meaning has {forgotten[0]}, but no outcome does; give every outcome")
+    doubts = [f"The part of the request about {each} may not have been carried out." for each in forgotten]
+    return replace(read, outcomes=tuple(outcomes), patch=tuple(patch), doubts=tuple(doubts))
+
+
+def _forgotten(given: WrittenReading) -> list[str]:
+    """Return the amounts that the planner has in its own sentence and in the outcomes nowhere."""
+    written = set(re.findall(r"\d+(?:\.\d+)?", compact(given.outcomes)))
+    stated = re.finditer(r"(?<![\w.:])(\d+(?:\.\d+)?) ?(?:dB|%|x|s|seconds?|semitones?|BPM)(?!\w)", given.meaning)
+    return [each[0] for each in stated if each[1] not in written]
 
 
 def _answer(given: WrittenReading, converter: Converter, audio: Resolver, lenient: bool) -> str | None:
@@ -126,23 +138,23 @@ def _consistent(wanted: list[tuple[Outcome, Any]]) -> list[tuple[Outcome, Any]]:
         changes = [(KeepOnly(target=listed(each.targets)), steps) for each, steps in wanted if each.targets != [ALL]]
     if not changes:
         raise ToolError("no outcome says what must change")
+    # "Remove this and keep that" says one thing twice, and the first way of saying it counts.
+    routed = [each for each, steps in changes if steps is None]
+    echoes = [each for n, each in enumerate(routed) if any(_implies(other, each) for other in routed[:n])]
+    changes = [(each, steps) for each, steps in changes if each not in echoes]
     alone = [each for each, steps in changes if isinstance(each, KeepOnly) and steps is None and each.target.listens]
-    if any(isinstance(each, KeepOnly) for each, _ in changes):
-        changes = [(each, steps) for each, steps in changes if steps or not _goes_anyway(each, alone)]
     if len(alone) < 2:
         return changes
     together = alone[0].model_copy(update={"target": listed([part for each in alone for part in each.targets])})
     return [(together if each is alone[0] else each, steps) for each, steps in changes if each not in alone[1:]]
 
 
-def _goes_anyway(outcome: Outcome, alone: Sequence[KeepOnly]) -> bool:
-    """Return whether it removes the rest, or a whole source other than those that are to be left."""
-    if outcome.presence != "goes":
+def _implies(first: Outcome, later: Outcome) -> bool:
+    """Return whether one keeps whole sources, and the other removes the rest or other whole sources."""
+    if {first.presence, later.presence} != {"alone", "goes"}:
         return False
-    kept = [part for each in alone for part in each.targets]
-    sources = [*kept, *outcome.targets]
-    are_whole = bool(kept) and all(each.content == each and (each.sound or each.name) for each in sources)
-    return outcome.targets == [ALL] or (are_whole and not any(each in kept for each in outcome.targets))
+    are_whole = all(each.content == each and not each.words for each in (*first.targets, *later.targets))
+    return later.targets == [ALL] or (are_whole and not any(each in first.targets for each in later.targets))
 
 
 def _id(round: int, number: int) -> str:

@@ -1,6 +1,7 @@
 """Where the request describes a part, ask by another question which parts fit that description."""
 
 import json
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -27,20 +28,19 @@ def weighed(reading: Reading, converter: Converter, conversation: Conversation) 
     """Return the reading to follow. Where the two differ, it has a doubt, and the other as its rival."""
     observation, differing = converter.observation, dict[Mention, list[str]]()
     asked = [each for each in dict.fromkeys(converter.mentions) if not _is_plain(each, observation)]
+    # The answer cannot matter for a part whose outcome was dropped.
+    asked = [each for each in asked if not each.names or _matters(each, reading, observation)]
     for mention in asked[:MOST_ASKED] if observation.names else ():
         with suppress(NoValidReply):
             fitting = _fitting(mention.description, observation, conversation)
             told = {"description": mention.description, "named": list(mention.names), "fitting": fitting}
             conversation.emit(SecondOpinion(round=observation.round, **told))
-            if observation.covered(fitting) != observation.covered(mention.names):
+            if not _agree(mention.names, fitting, observation):
                 differing[mention] = fitting
     if not differing:
         return reading
-    doubts = tuple(_doubt(mention, fitting) for mention, fitting in differing.items())
-    try:
-        meant = {mention.description: fitting for mention, fitting in differing.items()}
-        other = replies.reading(json.loads(reading.written), Converter(observation, meant))
-    except (ToolError, ValidationError):
+    doubts = (*reading.doubts, *(_doubt(mention, fitting) for mention, fitting in differing.items()))
+    if not (other := _reread(reading, observation, differing)):
         return replace(reading, doubts=doubts)
     if other.outcomes == reading.outcomes:
         return reading
@@ -49,6 +49,24 @@ def weighed(reading: Reading, converter: Converter, conversation: Conversation) 
     if any(not fitting for fitting in differing.values()):
         reading, other = other, reading
     return replace(reading, doubts=doubts, rivals=(other,))
+
+
+def _reread(reading: Reading, observation: Observation, meant: Mapping[Mention, Sequence[str]]) -> Reading | None:
+    names = {mention.description: own for mention, own in meant.items()}
+    with suppress(ToolError, ValidationError):
+        return replies.reading(json.loads(reading.written), Converter(observation, names), lenient=True)
+    return None
+
+
+def _matters(mention: Mention, reading: Reading, observation: Observation) -> bool:
+    other = _reread(reading, observation, {mention: ["speech"]})
+    return not other or other.outcomes != reading.outcomes
+
+
+def _agree(named: Sequence[str], fitting: Sequence[str], observation: Observation) -> bool:
+    """The second opinion may name the speaker where the reading names only some of their sentences."""
+    own, other = observation.covered(named), observation.covered(fitting)
+    return own == other or (bool(own) and own == set(named) < other and not other & set(fitting))
 
 
 def _is_plain(mention: Mention, observation: Observation) -> bool:

@@ -1,6 +1,7 @@
 """Convert the targets, places and amounts that the planner writes into the values that a plan holds."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -191,7 +192,7 @@ class Converter:
                     elsewhere = len(originals) > 1 and not observation.step_ids and track != on and found != Target()
                     is_whole = len(originals) > 1 and not observation.step_ids and found == Target()
                     return found.model_dump(exclude_none=True) | ({"input": track} if elsewhere or is_whole else {})
-        return {"name": name}
+        return {"name": re.sub("(?i)^the ", "", name)}
 
     def _added(self, name: str) -> str | None:
         """Return the latest step that added a sound by that name."""
