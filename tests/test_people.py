@@ -121,3 +121,9 @@ def test_to_remove_one_part_and_keep_another_leaves_the_third(llm):
     llm.replies += [reads({"remove": {"sound": "whistle"}}, {"keep_only": "speech"})]
     result = told(llm, "Lose the whistle and keep the talk", SCENE)
     assert (result.status, heard(result)) == ("verified", [5000])
+
+
+def test_words_that_were_taken_for_their_speaker_are_doubted_and_offered(llm):
+    llm.replies += [reads({"remove": {"said": "red green", "is": ["speaker"]}})]
+    result = told(llm, "Lose 'red green'", SCENE)
+    assert (result.status, result.rivals[0].meaning) == ("unverified", '"red green" should be gone.')

@@ -145,7 +145,13 @@ class AddPause(Adding):
 
     name, wording = "add_pause", "be added {at}"
     tools = ("pause",)
-    examples = (("Pad the end with 2 s of silence", "Add a pause of 2 s at the end.", {"add_pause": "end", "length": ["2 s", 2, "s"]}),)
+    examples = (
+        (
+            "Pad the end with 2 s of silence",
+            "Add a pause of 2 s at the end.",
+            {"add_pause": "end", "length": ["2 s", 2, "s"]},
+        ),
+    )
     at: Place
     length: Time | None = None
 

@@ -103,7 +103,7 @@ class Denoise(Altered):
     name, wording = "denoise", "be free of noise"
     tools = ("denoise",)
     examples = (
-        ("Remove the background noise and static", "No noise.", {"denoise": "all"}),
+        ("Static and background noise should go", "No noise.", {"denoise": "all"}),
         ("Improve the clarity of the recording, enhance it", "Clean speech.", {"denoise": "all"}),
     )
 
@@ -177,7 +177,7 @@ class Restyle(Imitation):
     tools = ("restyle",)
     examples = (
         ("Turn this song into a reggae version", "Another genre.", {"restyle": "all", "to": "reggae"}),
-        ("Make the background music sadder in style", "Another mood.", {"restyle": {"sound": "music"}, "to": "sad"}),
+        ("The background music needs a sadder style", "Another mood.", {"restyle": {"sound": "music"}, "to": "sad"}),
         ("Rearrange it in a minor mode, as a waltz", "Another mode.", {"restyle": "all", "to": "minor waltz"}),
     )
 

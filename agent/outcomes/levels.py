@@ -89,7 +89,7 @@ class Louder(LevelChange):
 
     name, wording, sign = "louder", "be ", 1
     examples = (
-        ("Increase the volume of the birdsong", "Make the birdsong louder.", {"louder": {"sound": "birdsong"}}),
+        ("Birdsong: increase its volume", "Make the birdsong louder.", {"louder": {"sound": "birdsong"}}),
         ("I can hardly make out the talking", "The speech is too quiet, so louder.", {"louder": "speech"}),
         ("Enhance the voice so it stands out", "Make the speech louder.", {"louder": "speech"}),
         ("Twice as loud please", "Make all louder by 2x.", {"louder": "all", "by": ["Twice", 2, "x"]}),
@@ -107,7 +107,7 @@ class Quieter(LevelChange):
 
     name, wording, sign = "quieter", "be ", -1
     examples = (
-        ("Lower the volume of the traffic", "Make the traffic quieter.", {"quieter": {"sound": "traffic"}}),
+        ("Traffic at a lower volume please", "Make the traffic quieter.", {"quieter": {"sound": "traffic"}}),
         ("The music drowns the talk", "The music is too loud, so quieter.", {"quieter": {"sound": "music"}}),
         ("Bring it down to 40%", "Make all quieter, to 40%.", {"quieter": "all", "to": ["40%", 40, "%"]}),
         (
@@ -166,7 +166,9 @@ class FadeOut(Fade):
     """It dies away at its end."""
 
     name, wording, direction = "fade_out", "fade out", "out"
-    examples = (("Put a 4-second fade on the ending", "Fade out over 4 s.", {"fade_out": "all", "over": ["4", 4, "s"]}),)
+    examples = (
+        ("Put a 4-second fade on the ending", "Fade out over 4 s.", {"fade_out": "all", "over": ["4", 4, "s"]}),
+    )
 
 
 class Normalise(Aimed):

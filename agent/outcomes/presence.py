@@ -136,7 +136,7 @@ class Bleep(Going):
     tools = ("bleep",)
     examples = (
         ('Replace each "damn" with a censor beep', "Bleep the word damn.", {"bleep": {"words": "damn"}}),
-        ("Beep out all the numbers", "Bleep each number.", {"bleep": {"each": "number"}}),
+        ("Every number needs a beep over it", "Bleep each number.", {"bleep": {"each": "number"}}),
     )
 
     def route(self, audio: Resolver) -> list[Call]:
@@ -190,7 +190,7 @@ class ReplaceWords(Going):
     tools = ("replace_words",)
     examples = (
         (
-            'Change the word "Monday" to "Friday"',
+            'Wrong word: change "Monday" into "Friday"',
             "Replace the word Monday with the word Friday.",
             {"replace_words": {"words": "Monday"}, "new": "Friday"},
         ),
@@ -219,18 +219,26 @@ class KeepOnly(Aimed):
     name, wording, presence = "keep_only", "be all that is left", "alone"
     tools = ("extract", "trim")
     examples = (
-        ("Extract the siren from the audio", "Keep only the siren.", {"keep_only": {"sound": "siren"}}),
+        ("Can you extract that siren?", "Keep only the siren.", {"keep_only": {"sound": "siren"}}),
         ("Give me the a cappella", "Keep only the vocals.", {"keep_only": "vocals"}),
         ("Separate out the instrumental", "Keep only the accompaniment.", {"keep_only": "accompaniment"}),
         ("Pull out the spoken content, clean", "Keep only the speech.", {"keep_only": "speech"}),
-        ("Extract the part played by the oboe", "Keep only the oboe.", {"keep_only": {"sound": "oboe"}}),
+        ("Isolate the oboe line", "Keep only the oboe.", {"keep_only": {"sound": "oboe"}}),
         (
             'Just the bit that goes "see you soon"',
             "Keep only the words see you soon.",
             {"keep_only": {"words": "see you soon"}},
         ),
-        ("Trim it down to its first 7 seconds", "Keep only the first 7 s.", {"keep_only": {"first": ["7 seconds", 7, "s"]}}),
-        ("I need six seconds from the middle", "Keep only the middle 6 s.", {"keep_only": {"middle": ["six seconds", 6, "s"]}}),
+        (
+            "Trim it down to its first 7 seconds",
+            "Keep only the first 7 s.",
+            {"keep_only": {"first": ["7 seconds", 7, "s"]}},
+        ),
+        (
+            "I need six seconds from the middle",
+            "Keep only the middle 6 s.",
+            {"keep_only": {"middle": ["six seconds", 6, "s"]}},
+        ),
     )
     as_clip: bool | None = None
 

@@ -128,7 +128,11 @@ class Stretch(Aimed):
             "Stretch audio2 to last like audio1.",
             {"stretch": "audio2", "like": "audio1"},
         ),
-        ("It should run a tenth longer", "Stretch all, longer by 10%.", {"stretch": "all", "longer_by": ["a tenth", 10, "%"]}),
+        (
+            "It should run a tenth longer",
+            "Stretch all, longer by 10%.",
+            {"stretch": "all", "longer_by": ["a tenth", 10, "%"]},
+        ),
     )
     to: Time | None = None
     like: Target | None = None
@@ -223,7 +227,11 @@ class PitchUp(PitchChange):
     name, wording, sign = "pitch_up", "be ", 1
     examples = (
         ("Transpose it up an octave", "Pitch up by 1 octave.", {"pitch_up": "all", "by": ["an octave", 1, "octaves"]}),
-        ("Raise it from G major to B-flat", "Pitch up from G to Bb.", {"pitch_up": "all", "from_key": "G", "to_key": "Bb"}),
+        (
+            "Raise it from G major to B-flat",
+            "Pitch up from G to Bb.",
+            {"pitch_up": "all", "from_key": "G", "to_key": "Bb"},
+        ),
     )
 
 

@@ -21,7 +21,7 @@ LEAST_LIKENESS = 0.33
 # Among so few examples, these would pass for rare words.
 COMMON = word_stems(
     "a an the it its this that them they he she his her him i me my is be should to of in on at as for and so with by "
-    "from into out please audio sound make s"
+    "from into out please audio sound make s one those these same"
 )
 
 

@@ -86,6 +86,10 @@ class Observation:
         return list(dict.fromkeys([*own, *(name for name in sentences if f"{name} " in self.scene)]))
 
     @property
+    def spoken(self) -> str:
+        return " ".join(word.text for take in self._originals for each in self._sentences(take) for word in each.words)
+
+    @property
     def plain_names(self) -> list[str]:
         """Return the other names that can stand as a target here."""
         is_stereo = any(take.clip.channels > 1 for take in (*self._originals, self.before.output))

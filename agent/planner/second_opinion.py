@@ -1,6 +1,7 @@
 """Where the request describes a part, ask by another question which parts fit that description."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from agent.outcomes.reading import Reading
 from agent.planner import grammar, prompts, replies
 from agent.planner.conversation import Conversation, NoValidReply, require_known
+from agent.planner.examples import COMMON
 from agent.planner.observation import Observation
 from agent.planner.targets import Converter, Mention
 from agent.trace.events import SecondOpinion
@@ -26,11 +28,12 @@ class Fitting(BaseModel):
 
 def weighed(reading: Reading, converter: Converter, conversation: Conversation) -> Reading:
     """Return the reading to follow. Where the two differ, it has a doubt, and the other as its rival."""
-    observation, differing = converter.observation, dict[Mention, list[str]]()
-    asked = [each for each in dict.fromkeys(converter.mentions) if not _is_plain(each, observation)]
-    # The answer cannot matter for a part whose outcome was dropped.
-    asked = [each for each in asked if not each.names or _matters(each, reading, observation)]
+    observation, differing = converter.observation, dict[Mention, list[Any]]()
+    asked = [each for each in dict.fromkeys(converter.mentions) if _is_open(each, reading, observation)]
     for mention in asked[:MOST_ASKED] if observation.names else ():
+        if _is_spoken(mention, observation):
+            differing[mention] = [{"words": mention.description}]
+            continue
         with suppress(NoValidReply):
             fitting = _fitting(mention.description, observation, conversation)
             told = {"description": mention.description, "named": list(mention.names), "fitting": fitting}
@@ -51,16 +54,28 @@ def weighed(reading: Reading, converter: Converter, conversation: Conversation) 
     return replace(reading, doubts=doubts, rivals=(other,))
 
 
-def _reread(reading: Reading, observation: Observation, meant: Mapping[Mention, Sequence[str]]) -> Reading | None:
+def _reread(reading: Reading, observation: Observation, meant: Mapping[Mention, Sequence[Any]]) -> Reading | None:
     names = {mention.description: own for mention, own in meant.items()}
     with suppress(ToolError, ValidationError):
         return replies.reading(json.loads(reading.written), Converter(observation, names), lenient=True)
     return None
 
 
-def _matters(mention: Mention, reading: Reading, observation: Observation) -> bool:
+def _is_open(mention: Mention, reading: Reading, observation: Observation) -> bool:
+    """Return whether there is something to ask. A bare "it" describes nothing, and a dropped outcome does not matter."""
+    if not word_stems(core(mention.description)) - COMMON or _is_plain(mention, observation):
+        return False
     other = _reread(reading, observation, {mention: ["speech"]})
     return not other or other.outcomes != reading.outcomes
+
+
+def _is_spoken(mention: Mention, observation: Observation) -> bool:
+    """Return whether the description is itself a phrase of the request that the recording has too."""
+    phrase = " ".join(re.findall(r"\w+", mention.description.lower()))
+    asked, heard = (
+        " ".join(re.findall(r"\w+", text.lower())) for text in (observation.instruction, observation.spoken)
+    )
+    return " " in phrase and phrase in asked and f" {phrase} " in f" {heard} "
 
 
 def _agree(named: Sequence[str], fitting: Sequence[str], observation: Observation) -> bool:
@@ -86,6 +101,7 @@ def _fitting(description: str, observation: Observation, conversation: Conversat
     return conversation.ask(prompt, grammar.second_opinion(observation.names), parse)
 
 
-def _doubt(mention: Mention, fitting: list[str]) -> str:
+def _doubt(mention: Mention, fitting: list[Any]) -> str:
+    fitting = [each if isinstance(each, str) else "words themselves" for each in fitting]
     one, other = (" and ".join(f"the {name}" for name in names) or "not there" for names in (mention.names, fitting))
     return f'"{mention.description}" may be {one}, or {other}.'.replace("the sentence", "sentence")

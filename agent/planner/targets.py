@@ -47,7 +47,9 @@ class Mention(NamedTuple):
 @dataclass
 class Converter:
     observation: Observation
-    meant: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by description, names that overrule the reply's
+    meant: Mapping[str, Sequence[Any]] = field(
+        default_factory=dict
+    )  # by description, targets that overrule the reply's
     meaning: str = ""  # in English, so it shows that a quotation in another language holds a number
     mentions: list[Mention] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)  # the ids of the steps that the reply has named so far
@@ -108,12 +110,11 @@ class Converter:
         description, names = str(said or sound or ""), [names] if isinstance(names, str) else names or []
         if not isinstance(names, list):
             raise ToolError('"is" takes a list of names')
-        if description in self.meant:
-            names = list(self.meant[description])
-        found = [self._named(str(name), on) for name in dict.fromkeys(map(str, names))]
+        names = list(dict.fromkeys(map(str, names)))
+        found = [self.target(each, on) for each in self.meant.get(description, names)]
         own = _any_of(found) if found else self._named(description, on)
         if description and (names or list(own) == ["name"]):
-            self.mentions.append(Mention(description, tuple(dict.fromkeys(map(str, names)))))
+            self.mentions.append(Mention(description, tuple(names)))
         return own
 
     def _relative(self, keys: Keys, on: str | None) -> Keys:
@@ -183,7 +184,7 @@ class Converter:
             return {"input": name}
         if name in self.labels or name in observation.step_ids:
             return {"step": self.labels.get(name, name)}
-        if added := self._added(name):
+        if name not in observation.names and (added := self._added(name)):
             return {"step": added}
         originals = observation.before.workspace.originals
         for track in sorted(originals, key=lambda each: each != on):
