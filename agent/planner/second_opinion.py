@@ -62,10 +62,10 @@ def _reread(reading: Reading, observation: Observation, meant: Mapping[Mention, 
 
 
 def _is_open(mention: Mention, reading: Reading, observation: Observation) -> bool:
-    """Return whether there is something to ask. A bare "it" describes nothing, and a dropped outcome does not matter."""
+    """Return whether there is something to ask. "It" describes nothing, and a dropped outcome does not matter."""
     if not word_stems(core(mention.description)) - COMMON or _is_plain(mention, observation):
         return False
-    other = _reread(reading, observation, {mention: ["speech"]})
+    other = _reread(reading, observation, {mention: [{"words": mention.description}]})
     return not other or other.outcomes != reading.outcomes
 
 
