@@ -63,7 +63,7 @@ CASES = {
     "insert_clip": ([VOICE, tone(3000, 0.5)], {"insert_clip": "audio2", "at": s(1)}, {"at": "end"}),
     "theme_music": ([chain(*[TALK] * 14), voice(8)], {"theme_music": "audio2", "where": "intro"}, {"where": "outro"}),
     "channels": (STEREO, {"channels": "left on both"}, {"channels": "right on both"}),
-    "effect": (NOISE, {"effect": FIRST, "kind": "telephone"}, {"effect": LAST}),
+    "add_effect": (NOISE, {"add_effect": FIRST, "kind": "telephone"}, {"add_effect": LAST}),
     "equalise": (NOISE, {"equalise": FIRST, "band": "treble", "change": "reduce"}, {"equalise": LAST}),
     "pan": (STEREO, {"pan": "all", "to": "right"}, {"to": "left"}),
     "clean": (HUMMED, {"clean": "hum"}, ELSEWHERE),
@@ -170,7 +170,7 @@ def test_a_step_that_only_names_the_sound_does_not_show_that_it_is_heard():
         ({"faster": "all", "by": ["", 25, "%"]}, {"tool": "cut", "target": {"last": s(0.4)}}),
         ({"stretch": "all", "to": s(3)}, {"tool": "pause", "length_s": 1}),
         ({"fade_out": "all", "over": s(0.5)}, {"tool": "fade", "direction": "out", "length_s": 1.8}),
-        ({"effect": "all", "kind": "telephone"}, {"tool": "reverse"}),
+        ({"add_effect": "all", "kind": "telephone"}, {"tool": "reverse"}),
     ],
 )
 def test_a_near_miss_does_not_hold(outcome, step):

@@ -127,3 +127,9 @@ def test_words_that_were_taken_for_their_speaker_are_doubted_and_offered(llm):
     llm.replies += [reads({"remove": {"said": "red green", "is": ["speaker"]}})]
     result = told(llm, "Lose 'red green'", SCENE)
     assert (result.status, result.rivals[0].meaning) == ("unverified", '"red green" should be gone.')
+
+
+def test_an_outcome_that_is_the_opposite_of_the_planners_own_sentence_follows_the_sentence_in_doubt(llm):
+    llm.replies += [reads({"louder": "all"}) | {"meaning": "Make all quieter."}]
+    result = told(llm, "Lower it")
+    assert (result.status, db(result.rendering.output.clip.samples) < db(CLIP.samples) - 8) == ("unverified", True)

@@ -34,15 +34,15 @@ class Altered(Aimed):
 class Effect(Altered):
     """It has an effect: the reverb of a space, the sound of a device, or echo, distortion or compression."""
 
-    name, wording = "effect", "have the effect: {kind}"
+    name, wording = "add_effect", "have the effect: {kind}"
     tools = ("reverb", "sound_like", *OWN_TOOLS.values())
     examples = (
-        ("Add reverb, like a concert hall", "Put a hall effect on all.", {"effect": "all", "kind": "hall"}),
-        ("Make them sound like a phone call", "A telephone effect.", {"effect": "all", "kind": "telephone"}),
-        ("As if through a loudspeaker in a stadium", "A megaphone effect.", {"effect": "all", "kind": "megaphone"}),
-        ("Give it a vintage lo-fi quality", "An old record.", {"effect": "all", "kind": "gramophone"}),
-        ("Apply room reverberation", "Put a room effect on all.", {"effect": "all", "kind": "room"}),
-        ("Add a faint echo", "Put an echo effect on all.", {"effect": "all", "kind": "echo", "strength": "slight"}),
+        ("Add reverb, like a concert hall", "Add a hall effect.", {"add_effect": "all", "kind": "hall"}),
+        ("Make them sound like a phone call", "A telephone effect.", {"add_effect": "all", "kind": "telephone"}),
+        ("As if through a loudspeaker in a stadium", "A megaphone effect.", {"add_effect": "all", "kind": "megaphone"}),
+        ("Give it a vintage lo-fi quality", "An old record.", {"add_effect": "all", "kind": "gramophone"}),
+        ("Apply room reverberation", "Add a room effect.", {"add_effect": "all", "kind": "room"}),
+        ("Add a faint echo", "Add an echo effect.", {"add_effect": "all", "kind": "echo", "strength": "slight"}),
     )
     kind: Literal[Space, PresetName, "echo", "distortion", "compression"]
     strength: Strength | None = None

@@ -39,6 +39,7 @@ class Outcome(Strict):
     name: ClassVar[str]
     wording: ClassVar[str]  # completes "The dog should ...", and may hold the arguments in braces
     examples: ClassVar[Examples]
+    opposite: ClassVar[str | None] = None  # the name of the kind that does the reverse
     tools: ClassVar[tuple[str, ...]] = ()  # those that its route may take
     frees: ClassVar[tuple[Aspect, ...]] = ()  # what may change in its targets
     presence: ClassVar[Presence] = "stays"

@@ -87,7 +87,7 @@ class LevelChange(Aimed):
 class Louder(LevelChange):
     """Its volume is higher. gradual ramps up to that. With under, only while that other part sounds."""
 
-    name, wording, sign = "louder", "be ", 1
+    name, wording, sign, opposite = "louder", "be ", 1, "quieter"
     examples = (
         ("Birdsong: increase its volume", "Make the birdsong louder.", {"louder": {"sound": "birdsong"}}),
         ("I can hardly make out the talking", "The speech is too quiet, so louder.", {"louder": "speech"}),
@@ -105,7 +105,7 @@ class Louder(LevelChange):
 class Quieter(LevelChange):
     """Its volume is lower, and it is still heard. With under, it ducks while that other part sounds."""
 
-    name, wording, sign = "quieter", "be ", -1
+    name, wording, sign, opposite = "quieter", "be ", -1, "louder"
     examples = (
         ("Traffic at a lower volume please", "Make the traffic quieter.", {"quieter": {"sound": "traffic"}}),
         ("The music drowns the talk", "The music is too loud, so quieter.", {"quieter": {"sound": "music"}}),

@@ -94,7 +94,7 @@ class SpeedChange(Aimed):
 class Faster(SpeedChange):
     """It is faster, at the same pitch. by is the change, to is the new speed, and was is the old tempo if stated."""
 
-    name, wording, sign = "faster", "be ", 1
+    name, wording, sign, opposite = "faster", "be ", 1, "slower"
     examples = (
         ("Raise the tempo, 15% more speed", "Make all faster by 15%.", {"faster": "all", "by": ["15%", 15, "%"]}),
         ("It drags a little", "It is too slow, so a little faster.", {"faster": "all", "by": ["a little", "a little"]}),
@@ -109,7 +109,7 @@ class Faster(SpeedChange):
 class Slower(SpeedChange):
     """It is slower, at the same pitch."""
 
-    name, wording, sign = "slower", "be ", -1
+    name, wording, sign, opposite = "slower", "be ", -1, "faster"
     examples = (
         ("Run it at 70% of its speed", "Make all slower, to 70%.", {"slower": "all", "to": ["70%", 70, "%"]}),
         ("They talk too quickly, reduce the rate", "Make the speech slower.", {"slower": "speech"}),

@@ -17,7 +17,7 @@ from agent.resources import shipped
 from tools.registry import ToolSpec
 from tools.text.descriptions import word_stems
 
-LEAST_LIKENESS = 0.33
+LEAST_LIKENESS, ONE_WORD_LIKENESS = 0.33, 0.5
 # Among so few examples, these would pass for rare words.
 COMMON = word_stems(
     "a an the it its this that them they he she his her him i me my is be should to of in on at as for and so with by "
@@ -49,7 +49,9 @@ def nearest(observation: Observation, most: int) -> list[Shown]:
     asked = word_stems(observation.instruction)
     scores = [weight(asked & own) / (sqrt(weight(asked) * weight(own)) or 1) for own in stems]
     ranked = sorted(range(len(pool)), key=lambda index: -scores[index])[:most]
-    return [pool[index] for index in reversed(ranked) if scores[index] >= LEAST_LIKENESS]
+    # One shared word is often chance, and a small model copies what it was shown last.
+    near = [n for n in ranked if scores[n] >= (LEAST_LIKENESS if len(asked & stems[n]) > 1 else ONE_WORD_LIKENESS)]
+    return [pool[index] for index in reversed(near)]
 
 
 def step(spec: ToolSpec, arguments: Mapping[str, Any]) -> dict[str, Any]:

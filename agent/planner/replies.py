@@ -60,7 +60,9 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
         return replace(read, answer=_answer(given, converter, audio, lenient), refusal=given.decline)
     converter.meaning = given.meaning
     wanted: list[tuple[Outcome, Any]] = []
-    for written in given.outcomes:
+    is_trusted = observation.guidance.review or len(given.outcomes) > 1
+    agreeing = given.outcomes if is_trusted else [_agreeing(given.outcomes[0], given.meaning)]
+    for written in agreeing:
         try:
             spelled = _outcome(written, converter).spelled_out(audio)
         except (ToolError, ValidationError) as error:
@@ -91,7 +93,17 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
     if forgotten and not lenient:
         raise ToolError(f"the meaning has {forgotten[0]}, but no outcome does; give every outcome")
     doubts = [f"The part of the request about {each} may not have been carried out." for each in forgotten]
+    if agreeing != given.outcomes:
+        doubts.append(f"The planner contradicted itself about the direction. This was followed: {given.meaning}")
     return replace(read, outcomes=tuple(outcomes), patch=tuple(patch), doubts=tuple(doubts))
+
+
+def _agreeing(written: dict[str, Any], meaning: str) -> dict[str, Any]:
+    """A grammar can turn a near miss into its opposite, as "lower" into "louder". The planner's sentence is unbound."""
+    kind, words = all_kinds().get(next(iter(written), "")), re.findall(r"\w+", meaning.lower())
+    if not kind or not kind.opposite or kind.name in words or kind.opposite not in words:
+        return written
+    return {kind.opposite if key == kind.name else key: each for key, each in written.items()}
 
 
 def _forgotten(given: WrittenReading) -> list[str]:
