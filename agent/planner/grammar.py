@@ -179,8 +179,9 @@ def _targets(observation: Observation) -> dict[str, Schema]:
     narrowing = {"nth": array({"type": "integer"}), "after": edge, "before": edge, "during": target, **source}
     narrowing |= {"without": target} if in_full else {}
     heard: list[dict[str, Schema]] = [{"sound": TEXT}, {"each": one_of(get_args(Unit))}]
-    if observation.names:
-        heard.append({"said": TEXT, "is": array(one_of(observation.names))})
+    # Where parts are not listed, a model still begins with "said", and would be forced into another form without it.
+    if observation.names or not observation.lists_everything:
+        heard.append({"said": TEXT, "is": array(one_of(observation.names) if observation.lists_everything else TEXT)})
     if in_full or observation.may_have_words:
         heard += [{"words": TEXT}, {"about": TEXT}, {"language": TEXT}]
     if in_full or not observation.lists_everything:
