@@ -160,8 +160,7 @@ def test_vllm_accepts_our_requests_and_our_whole_schema(tmp_path):
 def test_the_planner_of_the_small_config_edits_answers_and_reads_another_language(tmp_path, monkeypatch):
     monkeypatch.delenv("AGENT_CACHE_DIR")  # The converted model and its saved prompts take minutes to make again.
     planner = (ROOT / "configs/small.toml").read_text().partition("[[backends.")[0]
-    # Shorter prompts save a slow CPU a quarter of an hour.
-    (tmp_path / "planner.toml").write_text(planner.replace("inspections = 1", "inspections = 0\nexamples = 3"))
+    (tmp_path / "planner.toml").write_text(planner)
     clip = read(save(voice(6), tmp_path / "a.wav"))
     requests = ["The opening 2 s should be 5 dB softer", "Ralentis-le à 80 % de sa vitesse", "How long is this?"]
     path = write_manifest(tmp_path, *({"id": n, "audio": "a.wav", "instruction": x} for n, x in enumerate(requests)))
