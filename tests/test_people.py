@@ -60,6 +60,12 @@ def test_when_everything_went_wrong_a_person_keeps_their_audio(llm, monkeypatch)
     assert (result.status, result.rendering.output.clip.sha256) == ("incomplete", CLIP.sha256)
 
 
+def test_a_stated_figure_is_not_taken_for_a_vague_amount(llm):
+    llm.replies += [reads({"slower": "all", "to": ["80", "a lot"]}), reads({"slower": "all", "to": ["80", 80, "%"]})]
+    result = told(llm, "Play it at 80 % of the speed")
+    assert (result.status, round(result.rendering.output.clip.duration_s, 1)) == ("verified", 2.5)
+
+
 def test_an_amount_that_falls_short_is_still_delivered(llm):
     hot = CLIP.holding(CLIP.samples * 0.7 / CLIP.peak)
     llm.replies += [reads({"louder": "all", "by": ["20 dB", 20, "dB"]})]

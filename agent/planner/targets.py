@@ -154,7 +154,9 @@ class Converter:
 
     def _amount(self, given: Any, kind: type[SomeAmount]) -> SomeAmount:
         match given:
-            case [str(), str(vague)] if vague in VAGUE and kind.may_be_vague:
+            case [str(quote), str(vague)] if vague in VAGUE and kind.may_be_vague:
+                if any(map(str.isdigit, quote)):
+                    raise ToolError(f'"{quote}" is a figure; write it as ["its words in the request",number,"unit"]')
                 return kind(unit=vague)
             case [str(quote), int(number) | float(number), str(unit)] if abs(number) < 1e9:
                 if quote or not (self.in_step or self.observation.guidance.full_manual):
