@@ -6,10 +6,10 @@ import shlex
 import shutil
 import signal
 import subprocess
+import threading
 import time
 from datetime import UTC, datetime
 
-import psutil
 import pytest
 from batches import until
 from harness import command, save, without_backends, write_manifest
@@ -141,13 +141,16 @@ def started(tmp_path, flags, **options):
     return subprocess.Popen(command("--audio", "a.wav", *flags), cwd=tmp_path, start_new_session=True, **options)
 
 
-def test_a_killed_run_leaves_nothing_in_the_temporary_folder(tmp_path, tmp_path_factory, flags):
-    scratch = tmp_path_factory.mktemp("t")
-    flags = [*flags, "--output", "edited/"]  # A plan for one file needs no fork server, and so no temporary folder.
+def test_a_killed_run_leaves_nothing_in_the_temporary_folder(tmp_path, tmp_path_factory, flags, llm):
+    scratch, killed = tmp_path_factory.mktemp("t"), threading.Event()
+    llm.replies = [lambda _: killed.wait() and 400]  # The run stands still while it waits for this.
+    flags = [*flags[2:], "--instruction", "Flip it", "--llm-base-url", llm.url]
     process = started(tmp_path, flags, env=os.environ | {"TMPDIR": str(scratch)})
-    until(lambda: any(scratch.glob("pymp-*")) and len(psutil.Process(process.pid).children()) >= 3)
+    until(lambda: llm.requests)
+    assert any(scratch.glob("pymp-*"))
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
+    killed.set()
     until(lambda: not any(scratch.iterdir()))
 
 
