@@ -61,7 +61,7 @@ def one_round(
 def observe(before: Rendering, instructions: Sequence[str], planner: Planner, renderer: Renderer) -> Observation:
     context, capabilities = renderer.context, renderer.context.backends.capabilities
     heard = [f"caption of {name}: {text}" for name, text in renderer.captions.items()]
-    tools, looks = offered(capabilities), inspections(capabilities)
+    tools, looks = offered(capabilities), inspections(capabilities, bool(context.backends.captioner))
     return Observation(tuple(instructions), before, tools, context, planner.guidance, looks, renderer.inspect, heard)
 
 

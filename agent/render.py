@@ -116,15 +116,18 @@ class Renderer:
         output = workspace.tracks[plan.output]
         return Rendering(plan, [as_delivered(run, output) for run in runs], workspace, lacking)
 
-    def inspect(self, rendering: Rendering, name: str, track: str, arguments: dict[str, Any]) -> str:
-        """Run an inspection on one track of a rendering, and return its answer."""
+    def inspect(
+        self, workspace: Workspace, name: str, track: str, arguments: dict[str, Any], afresh: bool = False
+    ) -> str:
+        """Run an inspection on one track, and return its answer.
+
+        Unless `afresh`, it goes by the input's scene, carried through the edits, which may still hold a removed sound.
+        """
         self.meter.spend_tool_call()
         started = time.monotonic()
         try:
-            take = rendering.workspace.track(track)
-            audio = InspectedAudio(
-                Locator(rendering.workspace, track, take, take, {}, listen=self.context.scene), self.context
-            )
+            take, known = workspace.track(track), replace(workspace, originals={}) if afresh else workspace
+            audio = InspectedAudio(Locator(known, track, take, take, {}, listen=self.context.scene), self.context)
             answer = inspections(self.context.backends.capabilities)[name](audio, arguments)
         except ToolError as error:
             answer = str(error)

@@ -61,7 +61,7 @@ def _main() -> int:
             servers.enter_context(shared(worker))
             ports[name] = worker.port
         if planner:
-            planner.read_prompts(workers, notify)
+            planner.read_prompts(workers, "captioner" in ports or not wanted, notify)
         notify("Until this is interrupted, your commands with the same config use these models. They need no flag.")
         if planner:
             _say_where_the_key_is(ports["planner"], config.planner.api_key_env)

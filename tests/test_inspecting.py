@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 
 import fakes
 import harness
@@ -106,7 +107,39 @@ def test_the_planner_can_inspect_its_own_attempt(llm):
     llm.plans({"tool": "cut", "target": {"first_s": 3}}, {"tool": "cut", "target": {"first_s": 1}})
     llm.replies.insert(1, {"inspect": [{"tool": "measure"}]})
     assert planned(llm, noise(10), "Lose a second")[0].status == "verified"
-    assert "7.00 s" in json.dumps(llm.requests[-1]["messages"]).partition("measure on your attempt")[2]
+    assert "7.00 s" in json.dumps(llm.requests[-1]["messages"]).partition("measure on this attempt")[2]
+
+
+def test_an_attempt_is_listened_to_afresh_and_an_input_as_it_was_given(llm):
+    wrong = {"tool": "pitch", "change": "higher", "semitones": 12}
+    llm.plans(wrong, {"tool": "reverse"})
+    llm.replies.insert(1, {"inspect": [{"tool": "sounds"}, {"tool": "sounds", "on": "audio1"}]})
+    detector = BandDetector(buzz=(2900, 3100), whistle=(5900, 6100))
+    planned(llm, placed(tone(3000, 1), 1, 3), "Flip it", event_detector=detector)
+    assert "sounds on this attempt: There is whistle" in told(llm, -1)
+    assert "sounds on audio1 as it was given: There is buzz" in json.dumps(llm.requests[-1]["messages"])
+
+
+def test_what_was_heard_in_one_attempt_is_not_told_of_the_next(llm):
+    llm.plans(*({"tool": "cut", "target": {"first_s": seconds}} for seconds in (3, 2, 1)))
+    llm.replies.insert(1, {"inspect": [{"tool": "measure"}]})
+    assert planned(llm, noise(10), "Lose a second")[0].status == "verified"
+    assert ["Heard: measure" in json.dumps(each["messages"]) for each in llm.requests] == [False, False, True, False]
+
+
+@pytest.mark.parametrize("is_large", [True, False])
+def test_only_a_large_planner_is_shown_the_times(llm, is_large):
+    llm.replies = [expects({"reversed": "all"})]
+    guidance, detector = Guidance(full_manual=is_large), BandDetector(buzz=(2900, 3100))
+    planned(llm, placed(tone(3000, 1), 1, 3), "Flip it", guidance, event_detector=detector)
+    assert bool(re.search(r"buzz (0\.9|1\.0)\d-2\.0\d s", told(llm, 0))) == is_large
+
+
+def test_a_planner_is_offered_a_listener_only_if_there_is_one(llm, listener):
+    for captioner in (None, Chat(Endpoint(listener.url, "scripted"), "captioner")):
+        llm.replies, llm.requests = [expects({"reversed": "all"}), {"questions": []}], []
+        planned(llm, noise(), "Flip it", captioner=captioner)
+        assert ('["ask"]' in json.dumps(llm.requests[0]["response_format"])) == bool(captioner)
 
 
 def test_a_planner_cannot_inspect_for_ever(llm):

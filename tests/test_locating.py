@@ -169,7 +169,8 @@ def test_pitfall_14_a_number_without_a_time_is_estimated_and_flagged():
         == "it cost then"
     )
     renderer = Renderer({"audio1": clip}, fakes.context(**speech.adapters))
-    assert 'time of "$43,000" is estimated' in renderer.inspect(renderer.render(Plan()), "transcribe", "audio1", {})
+    workspace = renderer.render(Plan()).workspace
+    assert 'time of "$43,000" is estimated' in renderer.inspect(workspace, "transcribe", "audio1", {})
 
 
 def test_pitfall_20_a_recogniser_never_gets_more_than_it_hears():

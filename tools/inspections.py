@@ -16,6 +16,7 @@ from tools.scene.scene import Scene
 from tools.scene.target import Target, Text
 
 SEARCH_WORDS = 120
+CAPTIONER = "captioner"
 
 Function = TypeVar("Function", bound=Callable[..., str])
 
@@ -55,8 +56,10 @@ def inspection(*needs: str) -> Callable[[Function], Function]:
     return register
 
 
-def inspections(capabilities: Collection[str]) -> dict[str, Inspection]:
-    return {name: each for name, each in INSPECTIONS.items() if all(need in capabilities for need in each.needs)}
+def inspections(capabilities: Collection[str], with_captions: bool = True) -> dict[str, Inspection]:
+    """Without an audio LLM, a caption only repeats the other inspections. A planner would take it for new evidence."""
+    at_hand = {*capabilities, *([CAPTIONER] if with_captions else [])}
+    return {name: each for name, each in INSPECTIONS.items() if at_hand.issuperset(each.needs)}
 
 
 @inspection(VOICE_DETECTOR, TRANSCRIBER)
@@ -102,13 +105,13 @@ def measure(audio: InspectedAudio, target: Target | None = None) -> str:
     return listing.levels(audio.scene(target))
 
 
-@inspection()
+@inspection(CAPTIONER)
 def caption(audio: InspectedAudio, target: Target | None = None) -> str:
     """A description of what is heard."""
     return Captioner(audio.context).describe(audio.clip, audio.locator.track, audio.locator.spans(target))
 
 
-@inspection()
+@inspection(CAPTIONER)
 def ask(audio: InspectedAudio, question: Text, target: Target | None = None) -> str:
     """A listener's answer to a question, such as how a speaker feels."""
     return Captioner(audio.context).ask(audio.clip, audio.locator.track, question, audio.locator.spans(target))

@@ -130,7 +130,8 @@ class Calls:
         session, given = self._session, _OBJECT.validate_json(arguments)
         rendering = session.outcome.rendering
         with session.call():
-            return {"answer": session.renderer.inspect(rendering, name, on or rendering.plan.output, given)}
+            track = on or rendering.plan.output
+            return {"answer": session.renderer.inspect(rendering.workspace, name, track, given, afresh=True)}
 
     def apply(self, tool: str, arguments: Arguments = "{}", on: Track = "") -> Reply:
         """Make one of the edits that tools lists, such as cut, volume or fade. The reply has its checks and status."""

@@ -18,10 +18,8 @@ from agent.session.history import History
 from agent.session.session import Session
 from agent.trace import reader
 from agent.trace.events import Attempted, PlanGiven, Rejected, RoundBegan, RoundEnded, ToolCall
-from tools.audio.take import Take
 from tools.errors import InputError
 from tools.events import Event, ModelCall
-from tools.scene.workspace import Workspace
 
 
 class Debugger:
@@ -128,13 +126,8 @@ class Debugger:
         self._stop(title, details, **changes, told=self.at.told + told, midway=False)
 
     def inspect(self, name: str, track: str, arguments: dict[str, Any], afresh: bool = False) -> str:
-        """Run an inspection. Unless `afresh`, its scene is carried through edits and may still hold a removed sound."""
-        rendering = self.at.rendering
-        if afresh:
-            alone = {track: Take.of(rendering.workspace.track(track).clip, track)}
-            rendering = replace(rendering, workspace=Workspace(alone, alone, alone))
         with self._unmetered():
-            return self._renderer.inspect(rendering, name, track, arguments)
+            return self._renderer.inspect(self.at.rendering.workspace, name, track, arguments, afresh)
 
     def _take_one_stage(self) -> None:
         if self._next:

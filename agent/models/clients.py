@@ -48,14 +48,14 @@ class ServedPlanner:
         )
         return LanguagePlanner(conversation, self.guidance)
 
-    def read_prompts(self, workers: Mapping[str, Worker], notify: Notify) -> None:
+    def read_prompts(self, workers: Mapping[str, Worker], has_captioner: bool, notify: Notify) -> None:
         """Cache the fixed prompts in the server now.
 
         On a CPU that takes minutes, which must not count against an item.
         """
         if not (prefixes := self.endpoint.prefixes):
             return
-        observation = blank_observation(offered(workers), self.guidance, inspections(workers))
+        observation = blank_observation(offered(workers), self.guidance, inspections(workers, has_captioner))
         fixed = [prompts.for_reading(observation).fixed, prompts.for_second_opinion(observation, "").fixed]
         if unread := [each for each in fixed if not prefixes.holds(each, self.endpoint.extra_body)]:
             notify("The planner reads its prompts. That takes a few minutes, and is done only once.")

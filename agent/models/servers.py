@@ -39,7 +39,7 @@ class Servers:
             planner = startup.start_planner(config, logs / "planner.log", stack, notify)
             captioner = startup.start_captioner(config, logs / "captioner.log", stack, notify)
             workers, failed = startup.start_workers(config, logs, stack, notify)
-            planner.read_prompts(workers, notify)
+            planner.read_prompts(workers, bool(captioner), notify)
             self._running = stack.pop_all()
         self._workers, self._unavailable = workers, missing | failed
         self.models = replace(

@@ -13,7 +13,7 @@ from agent.plan.steps import ADJUST, UNDO
 from agent.planner.directives import DIRECTIVES
 from agent.render import Rendering
 from tools.audio import timemap
-from tools.audio.spans import Span, complement, intersection
+from tools.audio.spans import Span, complement, describe, intersection
 from tools.audio.take import Take
 from tools.context import Context
 from tools.music.form import Section
@@ -21,10 +21,12 @@ from tools.registry import Tool, ToolSpec
 from tools.scene import outline
 from tools.scene.entries import Part
 from tools.scene.target import Portion
+from tools.scene.workspace import Workspace
 from tools.text.descriptions import MUSICAL
 
-# It takes a rendering, the name of an inspection, a track and arguments.
-Inspector = Callable[[Rendering, str, str, dict[str, Any]], str]
+MOST_TIMED = 40
+# It takes a workspace, the name of an inspection, a track, arguments, and whether to listen afresh.
+Inspector = Callable[[Workspace, str, str, dict[str, Any], bool], str]
 # These names mean the same in every recording. Each is given with the keys of its target.
 NAMES: Mapping[str, Mapping[str, str]] = {
     "all": {},
@@ -46,12 +48,23 @@ class Observation:
     inspections: Mapping[str, ToolSpec] = field(default_factory=dict)
     inspector: Inspector = lambda *_: ""
     heard: list[str] = field(default_factory=list)  # grows as the planner inspects
+    heard_in_attempts: dict[str, list[str]] = field(default_factory=dict)  # by the hash of each attempt's audio
 
     def inspect(self, name: str, track: str | None, arguments: dict[str, Any], attempt: Rendering | None) -> None:
-        rendering = attempt or self.before
-        answer = self.inspector(rendering, name, track or rendering.plan.output, arguments)
+        """An input's name means the audio as it was given. An attempt is listened to afresh."""
+        rendering, notes = attempt or self.before, self.heard
+        workspace, subject = rendering.workspace, track or "the audio"
+        if track in workspace.originals:
+            workspace = Workspace(workspace.originals, workspace.originals, workspace.originals)
+            subject = f"{track} as it was given"
+        elif attempt:
+            notes, subject = self.heard_in(attempt), track or "this attempt"
+        answer = self.inspector(workspace, name, track or rendering.plan.output, arguments, notes is not self.heard)
         asked = f"{name} {json.dumps(arguments, ensure_ascii=False)}" if arguments else name
-        self.heard.append(f"{asked} on {track or ('your attempt' if attempt else 'the audio')}: {answer}")
+        notes.append(f"{asked} on {subject}: {answer}")
+
+    def heard_in(self, attempt: Rendering) -> list[str]:
+        return self.heard_in_attempts.setdefault(attempt.output.clip.sha256, [])
 
     @property
     def instruction(self) -> str:
@@ -137,6 +150,7 @@ class Observation:
                 removed = [part.name for part in self._listed(take) if self._was_removed(take, part)]
                 scene = self.context.scene(take.clip)
                 lines += outline.lines(scene, self.instruction, self.guidance.scene_words, removed)
+                lines += self._times(take) if self.guidance.full_manual else []
             else:
                 lines.append("- its parts are not listed")
         return "\n".join(lines)
@@ -169,6 +183,11 @@ class Observation:
     def _listed(self, take: Take) -> list[Part]:
         parts = self.context.scene(take.clip).parts
         return [*parts.speakers, *parts.sounds] if self.is_listed(take) else []
+
+    def _times(self, take: Take) -> list[str]:
+        parts = self._listed(take)
+        times = [f"{part.name} {describe(part.spans, take.clip.rate_hz)}" for part in parts[:MOST_TIMED]]
+        return [f"Times in it as it was given: {'; '.join(times)}"] if times else []
 
     def _was_removed(self, original: Take, part: Part) -> bool:
         fate = Fate(original, part.spans, self.before.output)

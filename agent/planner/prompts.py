@@ -48,13 +48,16 @@ def for_second_opinion(observation: Observation, description: str) -> Prompt:
 def for_revision(observation: Observation, last: Attempt, may_correct: bool) -> Prompt:
     told = [f"That went wrong: {' '.join(last.faults())}"]
     if observation.guidance.full_manual:
-        told += [_expected(last.reading), f"Tried: {_steps(last.patch)}", *_results(last), _text("revise")]
+        told += [_expected(last.reading), f"Tried: {_steps(last.patch)}", *_results(last)]
+    told += _heard(observation.heard_in(last.rendering))
+    told += [_text("revise")] if observation.guidance.full_manual else []
     told += [_text("correct")] if may_correct else []
     return for_reading(observation).answered(last.reading.written, "\n".join([*told, request_line(observation)]))
 
 
 def for_review(observation: Observation, attempt: Attempt) -> Prompt:
     told = [_state(observation), _expected(attempt.reading), f"Steps: {_steps(attempt.patch)}", *_results(attempt)]
+    told += _heard(observation.heard_in(attempt.rendering))
     system = f"{_text('review')}\n\n{_inspecting(observation)}"
     return Prompt(_opening(system, observation), [said("user", "\n".join(told))])
 
@@ -90,8 +93,11 @@ def _state(observation: Observation, *more: str) -> str:
     now_s = observation.before.output.clip.duration_s
     if steps and abs(now_s - observation.before.workspace.originals["audio1"].clip.duration_s) > 0.05:
         lines.append(f"It now lasts {now_s:.1f} s.")
-    lines += [f"Heard: {text}" for text in observation.heard]
-    return "\n".join([*lines, *filter(None, more), request_line(observation)])
+    return "\n".join([*lines, *_heard(observation.heard), *filter(None, more), request_line(observation)])
+
+
+def _heard(notes: Sequence[str]) -> list[str]:
+    return [f"Heard: {text}" for text in notes]
 
 
 def _earlier(step: Step, observation: Observation) -> str:
