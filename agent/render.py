@@ -22,7 +22,7 @@ from tools.captions import Captioner
 from tools.context import Context
 from tools.errors import ToolError
 from tools.inspections import InspectedAudio, inspections
-from tools.scene.locator import Locator
+from tools.locate.locator import Locator
 from tools.scene.workspace import Product, Workspace
 from tools.storage import derive_seed
 

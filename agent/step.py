@@ -16,9 +16,9 @@ from tools.checks.harm import harmless
 from tools.context import Context
 from tools.edit import Edit
 from tools.errors import ToolError, Unavailable
+from tools.locate.locator import Locator
 from tools.registry import offered
 from tools.result import Alternative, Check, Claim
-from tools.scene.locator import Locator
 from tools.scene.workspace import Product, Workspace
 from tools.storage import derive_seed
 

@@ -12,8 +12,8 @@ from scipy.optimize import linear_sum_assignment
 from agent import config
 from tools.backends.client import Backends
 from tools.backends.workers.launch import launch
+from tools.locate.finder import Finder
 from tools.media.reading import read
-from tools.scene.finder import Finder
 from tools.scene.scene import Scene
 from tools.scene.target import Target
 

@@ -8,8 +8,8 @@ from fakes import BandDetector, ToneSpeech, knock, placed, summed
 from signals import chain, tone
 
 from tools.audio.spans import Span, hull
+from tools.locate.finder import Finder
 from tools.scene import lookup, outline, topics
-from tools.scene.finder import Finder
 
 GAP, BRIEF_GAP = tone(0, 1.2), tone(0, 0.4)
 DETECTOR = BandDetector(knock=(2800, 3200), buzz=(4800, 5200))

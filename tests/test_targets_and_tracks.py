@@ -15,8 +15,8 @@ from tools.backends.adapters.context_mask import ContextMask
 from tools.checks import finish
 from tools.checks.speech import TranscriptChecks
 from tools.edit import Edit
+from tools.locate.locator import Locator
 from tools.scene import detections, layers, scene
-from tools.scene.locator import Locator
 from tools.scene.target import Place, Target
 from tools.sources import overlaps
 

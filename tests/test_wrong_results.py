@@ -19,8 +19,8 @@ from tools.audio.clip import Clip
 from tools.audio.timbre import reverberated, room_response
 from tools.checks.harm import harmless
 from tools.edit import Edit
+from tools.locate.locator import Locator
 from tools.registry import all_tools
-from tools.scene.locator import Locator
 
 TALK = summed(chain(voice(2), tone(0, 2), voice(2, f0=190, peak=0.1), tone(0, 1), voice(3)), noise(10, rms=0.0003))
 WORDS, TUNE = TONES.say(*SENTENCE, 1), recording("tune.flac", 6)

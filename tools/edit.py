@@ -13,10 +13,10 @@ from tools.audio.splice import Effect
 from tools.audio.take import Hidden, Take
 from tools.context import Context
 from tools.errors import ToolError
+from tools.locate.locator import Locator
 from tools.media.reading import MAX_SAMPLES
 from tools.result import Check, Comparison, Result
 from tools.scene.listing import quoted
-from tools.scene.locator import Locator
 from tools.scene.scene import Scene
 from tools.scene.target import Place, Target
 from tools.scene.workspace import Product

@@ -9,9 +9,9 @@ from tools.audio.spans import describe
 from tools.backends.capabilities import DIARIZER, TRANSCRIBER, VOICE_DETECTOR
 from tools.captions import Captioner
 from tools.context import Context
+from tools.locate.locator import Locator
 from tools.registry import ToolSpec
 from tools.scene import listing, outline
-from tools.scene.locator import Locator
 from tools.scene.scene import Scene
 from tools.scene.target import Target, Text
 

@@ -11,7 +11,7 @@ from tools.audio.measures import pitch_shift_semitones
 from tools.backends.capabilities import TRANSCRIBER, VOICE_DETECTOR
 from tools.context import Context
 from tools.errors import BackendError, ToolError, Unavailable
-from tools.scene.finder import Finder
+from tools.locate.finder import Finder
 from tools.scene.target import Strict
 
 MAX_QUESTIONS = 8

@@ -8,8 +8,8 @@ from tools.audio.spans import Span, hull, union
 from tools.backends.capabilities import EVENT_DETECTOR, TRANSCRIBER, VOICE_DETECTOR
 from tools.errors import ToolError
 from tools.generate.new_sound import HEARD
+from tools.locate.finder import Finder
 from tools.result import Check
-from tools.scene.finder import Finder
 from tools.scene.target import Place, Target
 
 IN_PLACE_S = 0.4

@@ -9,11 +9,12 @@ from tools.audio.spans import Span, union
 from tools.audio.take import Take
 from tools.context import Context
 from tools.errors import ToolError
+from tools.locate import step_layers
+from tools.locate.locator import Locator
 from tools.scene import music
-from tools.scene.locator import Locator
 from tools.scene.scene import Scene
 from tools.scene.target import Place, Target
-from tools.sources import overlaps, step_layers
+from tools.sources import overlaps
 
 
 class Located(NamedTuple):

@@ -15,8 +15,8 @@ from tools.audio.take import Take
 from tools.audio.timemap import Anchor
 from tools.context import Context
 from tools.errors import ToolError
+from tools.locate.locator import TIME_KEYS, Locator
 from tools.registry import all_tools
-from tools.scene.locator import TIME_KEYS, Locator
 from tools.scene.target import CONTENT_KEYS, Target
 
 # These tools work out their own cuts. Once a person changes one of the cuts, the step becomes a plain `cut`.

@@ -14,10 +14,10 @@ from tools.audio.take import Take
 from tools.backends.capabilities import EVENT_DETECTOR, VOICE_DETECTOR
 from tools.edit import Edit
 from tools.errors import ToolError, Unavailable
+from tools.locate.finder import Finder
 from tools.result import Cause, Check, Claim
 from tools.scene import listing
 from tools.scene.entries import Word, overlap
-from tools.scene.finder import Finder
 from tools.scene.scene import Scene
 from tools.scene.target import Target
 from tools.sources.overlaps import sound_of

@@ -11,11 +11,12 @@ from tools.audio.take import Take
 from tools.backends.capabilities import EVENT_DETECTOR, ROUGH, STEM_SEPARATOR
 from tools.edit import Edit
 from tools.errors import Unavailable
+from tools.locate import step_layers
 from tools.result import Alternative, Check, Claim, Result
 from tools.scene.listing import quoted
 from tools.scene.target import Target
 from tools.scene.workspace import Product
-from tools.sources import overlaps, separation, step_layers
+from tools.sources import overlaps, separation
 from tools.sources.leaks import NO_LEAK, Separation
 from tools.sources.remix import Remix
 from tools.text import descriptions

@@ -10,9 +10,9 @@ from tools.audio.take import Take
 from tools.audio.timemap import Anchor
 from tools.backends.client import Backends
 from tools.errors import ToolError
+from tools.locate.finder import Finder
 from tools.scene import music
 from tools.scene.edited import EditedScene
-from tools.scene.finder import Finder
 from tools.scene.scene import Scene
 from tools.scene.target import Place, Portion, Target
 from tools.scene.workspace import Workspace

@@ -1,0 +1,1 @@
+"""Turn a target into where it is heard, what sounds with it, and how sure that is."""
