@@ -7,7 +7,6 @@ from functools import cache
 from math import log, sqrt
 from typing import Any, NamedTuple
 
-from agent.outcomes.follow_ups import FollowUp
 from agent.outcomes.kind import all_kinds
 from agent.outcomes.others import KeepUnchanged
 from agent.planner import grammar, targets
@@ -61,8 +60,8 @@ def step(spec: ToolSpec, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def _pool(observation: Observation) -> list[Shown]:
     pool = []
-    for kind in all_kinds().values():
-        if kind is KeepUnchanged or (issubclass(kind, FollowUp) and not observation.step_ids):
+    for kind in observation.kinds:
+        if kind is KeepUnchanged:
             continue
         for request, meaning, written in kind.examples:
             if len(observation.inputs) > 1 or "audio2" not in compact(written):

@@ -12,8 +12,7 @@ from pydantic import BaseModel
 
 from agent.judging.questions import MAX_QUESTIONS
 from agent.outcomes.amounts import AMOUNTS, VAGUE
-from agent.outcomes.follow_ups import FollowUp
-from agent.outcomes.kind import Outcome, all_kinds
+from agent.outcomes.kind import Outcome
 from agent.outcomes.others import Other
 from agent.plan.steps import ADJUST, UNDO
 from agent.planner import answers
@@ -117,9 +116,7 @@ def _reply(observation: Observation, replies: list[Schema], may_inspect: bool) -
 def _outcomes(observation: Observation) -> Schema:
     """A planner that is not shown the tools would only stumble into `steps`, so it has them in one kind alone."""
     choices = []
-    for kind in all_kinds().values():
-        if issubclass(kind, FollowUp) and not observation.step_ids:
-            continue
+    for kind in observation.kinds:
         own = written(kind)
         steps = {"steps": ref("Steps")} if observation.guidance.full_manual or kind is Other else {}
         choices.append(obj(own["properties"] | steps, [*own["required"], *(steps if kind is Other else ())]))

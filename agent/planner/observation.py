@@ -9,6 +9,8 @@ from typing import Any, get_args
 from agent.config import Guidance
 from agent.judging.nothing_else import Parts
 from agent.outcomes.fates import Fate
+from agent.outcomes.follow_ups import FollowUp
+from agent.outcomes.kind import Outcome, all_kinds
 from agent.plan.steps import ADJUST, UNDO
 from agent.planner.directives import DIRECTIVES
 from agent.render import Rendering
@@ -86,6 +88,12 @@ class Observation:
     def specs(self) -> dict[str, ToolSpec]:
         """Return the tools and directives, which are the same for every item so that the prompt stays cached."""
         return {**self.tools, **DIRECTIVES}
+
+    @property
+    def kinds(self) -> list[type[Outcome]]:
+        """Return the kinds of outcome that make sense for this item and round."""
+        kinds = [kind for kind in all_kinds().values() if self.step_ids or not issubclass(kind, FollowUp)]
+        return [kind for kind in kinds if not (kind.for_files and self.context.mono_export)]
 
     @property
     def choices(self) -> list[str]:

@@ -32,7 +32,9 @@ def for_reading(observation: Observation) -> Prompt:
         manual, nearest = f"{manual}\n\n{_inspecting(observation)}", []
     else:
         tools = "".join(f"\n{signature(spec)} {spec.summary}" for spec in examples.unrouted(observation))
-        manual = f"Kinds: {' '.join(kind.name for kind in kinds)}" + (tools and f'\nTools for "other":{tools}')
+        manual = f"Kinds: {' '.join(kind.name for kind in kinds if kind.in_prompt)}" + (
+            tools and f'\nTools for "other":{tools}'
+        )
         nearest = _turns(examples.nearest(observation, guidance.nearest_examples), "Request: ")
     system = Template(_text("reading")).substitute(manual=manual.strip())
     fixed = _opening(system, observation, examples.fixed("reading")[: guidance.examples], "Request: ")
