@@ -105,4 +105,16 @@ def written_plan(family: str, task: dict[str, Any]) -> Rounds:
             return [[("remove" if task["stays"] == "under" else "extract", {"target": event})]]
         case "music_over_bed":
             return [[("remove", {"target": {"sound": task["bed"]}})]]
+        case "crowded":
+            fates = zip(task["parts"], task["fates"], strict=True)
+            return [[_step_for(part, fate) for part, fate in fates if fate != "stays"]]
     raise SystemExit(f"there is no written plan for {family}")
+
+
+def _step_for(part: str, fate: str | list[float]) -> tuple[str, dict[str, Any]]:
+    """`fate` is "goes", or the range of a change in dB. A narrow range stands for an amount that was stated."""
+    target = {"speaker": {"F": "woman", "M": "man"}[part]} if part in ("F", "M") else {"sound": part}
+    if isinstance(fate, str):
+        return "remove", {"target": target}
+    amount = {"db": abs(sum(fate)) / 2} if fate[1] - fate[0] <= 4 else {}
+    return "volume", {"target": target, "change": "louder" if fate[0] > 0 else "quieter", **amount}
