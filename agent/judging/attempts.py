@@ -125,14 +125,16 @@ def _overruled(check: Check, reason: str) -> Check:
 def judge(patch: Sequence[Proposal], reading: Reading, compared: Comparison, parts: nothing_else.Parts) -> Attempt:
     before, after = compared.before, compared.after
     by_side: dict[str, list[Check]] = {}
+    is_own = any(each.chosen_by == "planner" for each in patch)
     for stage in stages.split(compared):
         for side in stage.sides():
             for outcome in side.outcomes:
-                by_side.setdefault(outcome.id, []).append(_measured(outcome, side))
+                check = _measured(outcome, side)
+                is_in_doubt = check.passed is False and check.blames != "target" and not is_own
+                by_side.setdefault(outcome.id, []).append((is_in_doubt and _apart(outcome, side)) or check)
             by_side.setdefault(REST, []).append(nothing_else.measure(side, parts if stage.before is before else {}))
     measured = {key: worst(own) for key, own in by_side.items()}
     # An effect on audio that should be stretched or shifted anyway does not show in the measurements.
-    is_own = any(each.chosen_by == "planner" for each in patch)
     if (
         measured[REST].passed
         and is_own
@@ -145,6 +147,16 @@ def judge(patch: Sequence[Proposal], reading: Reading, compared: Comparison, par
     acted = after.output.clip.sha256 != before.output.clip.sha256
     refusals = [(step.meets, str(step.args.get("reason"))) for step in declined]
     return Attempt(patch, after, reading, measured, runs, acted, refusals)
+
+
+def _apart(outcome: Outcome, compared: Comparison) -> Check | None:
+    """Return a check that the outcome held after its own steps. Two changes of volume add up, which may be unmeant."""
+    if not (alone := stages.alone(outcome, compared)) or (check := _measured(outcome, alone)).passed is False:
+        return None
+    levels = [each for each in compared.outcomes if each.sets_level or (each.level_sign and each.presence == "stays")]
+    if outcome.sets_level or (outcome in levels and len(levels) > 1):
+        return seen(None, "that was done, but another edit changes the level there too")
+    return check
 
 
 def _measured(outcome: Outcome, compared: Comparison) -> Check:

@@ -18,6 +18,7 @@ EVERYTHING: tuple[Aspect, ...] = get_args(Aspect)
 WINDOW_S, BLOCK_S = 0.1, 30
 AUDIBLE_DB = 22  # Windows further than this below a stretch's loud ones are not judged.
 LOST_DB = 24  # a window that falls by this much is no longer heard
+SEAM_DB = 10
 NOTICED_S = 0.25  # less than this may be a seam, or the edge of a neighbour's edit
 SAME_DB, SAME_SPEED, SAME_SEMITONES, SAME_WAVEFORM = 1.5, 0.02, 0.4, 0.9
 SILENCE = 1e-12
@@ -97,7 +98,10 @@ class Fate:
     def left_s(self) -> float:
         """Return how many seconds of the stretch are still heard, even faintly or under something else."""
         traced = np.nan_to_num(self._alike, nan=1) > 0.3
-        return self._seconds(self._audible & (self._change_db > -20) & traced)
+        # In stretched audio the waveform cannot tell a seam's short fade from what is left.
+        is_beside_loss = np.convolve(self._lost, [1, 0, 1])[1:-1] > 0 if traced.size else traced
+        is_seam = np.isnan(self._alike) & is_beside_loss & (self._change_db < -SEAM_DB)
+        return self._seconds(self._audible & (self._change_db > -20) & traced & ~is_seam)
 
     @property
     def gain_db(self) -> float:
@@ -184,7 +188,9 @@ class Fate:
         """Flag the windows that are no longer heard. Under another layer, the waveform decides instead of the level."""
         windows, lost = self._windows, self._change_db < -LOST_DB
         covered = self._audible & (windows.covered > 0) & np.isfinite(windows.product)
-        if windows.product[covered].sum() < 0.2 * windows.old_power[covered].sum():
+        bare = self._audible & ~lost & (windows.covered == 0)
+        is_traceable = not bare.any() or np.median(self._alike[bare]) > 0.3  # A change of pitch leaves no likeness.
+        if is_traceable and windows.product[covered].sum() < 0.2 * windows.old_power[covered].sum():
             lost |= covered
         return np.asarray(self._audible & lost)
 

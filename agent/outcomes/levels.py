@@ -175,7 +175,7 @@ class Normalise(Aimed):
     """It is at a loudness in LUFS, a peak in dB, a standard, or as loud as other audio."""
 
     name, wording, frees, in_the_mix = "normalise", "be normalised", ("level",), True
-    tools, finishes = ("normalise",), True
+    tools, finishes, sets_level = ("normalise",), True, True
     examples = (
         ("Normalize to -14 LUFS", "Normalise to -14 LUFS.", {"normalise": "all", "to": ["-14 LUFS", -14, "LUFS"]}),
         ("Get the loudness right for broadcast", "A standard.", {"normalise": "all", "standard": "EBU R128"}),

@@ -13,11 +13,13 @@ from agent.outcomes.kind import ALL, Outcome, is_time
 
 
 def in_order(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """Let a fade or a loudness wait for the removals that follow it, which would cut it off or change it."""
+    """Let a fade or a loudness wait for the later edits that would cut it off or change it."""
     ordered: list[Outcome] = []
     for outcome in outcomes:
-        waiting = len(_finishing(ordered)) if _takes_away(outcome) else 0
-        ordered.insert(len(ordered) - waiting, outcome)
+        place = len(ordered)
+        while place and _waits_for(ordered[place - 1], outcome):
+            place -= 1
+        ordered.insert(place, outcome)
     return ordered
 
 
@@ -34,6 +36,32 @@ def split(compared: Comparison) -> list[Comparison]:
     between = after.before_step(steps[-1].id)
     earlier = replace(compared, outcomes=outcomes[: -len(last)], after=between)
     return [*split(earlier), replace(compared, outcomes=last, before=between)]
+
+
+def alone(outcome: Outcome, compared: Comparison) -> Comparison | None:
+    """Compare the audio around an outcome's own steps, where other outcomes' edits hide the level that it changed.
+
+    Return None if a later one may have moved or taken away what it did.
+    """
+    outcomes, after, steps = list(compared.outcomes), compared.after, [run.step for run in compared.runs]
+    own = [number for number, step in enumerate(steps) if step.meets == outcome.id]
+    if "level" not in outcome.frees or outcome.presence != "stays" or len(own) in (0, len(steps)):
+        return None
+    is_explained = {step.meets for step in steps} <= {each.id for each in outcomes}
+    later = [each for each in outcomes if any(step.meets == each.id for step in steps[own[-1] + 1 :])]
+    if not is_explained or any(_takes_away(each) or {"direction", "order"} & set(each.frees) for each in later):
+        return None
+    if any(step.on != after.plan.output or step.writes != step.on for step in steps):
+        return None
+    start = after.before_step(steps[own[0]].id) if own[0] else compared.before
+    end = after.before_step(steps[own[-1] + 1].id) if later else after
+    return replace(compared, outcomes=[outcome], before=start, after=end)
+
+
+def _waits_for(outcome: Outcome, later: Outcome) -> bool:
+    """A loudness waits for anything but a change of the whole volume, which is meant to start from it."""
+    is_whole_volume = later.sets_level or (later.level_sign and later.targets == [ALL])
+    return _finishes(outcome) and (_takes_away(later) or (outcome.sets_level and not is_whole_volume))
 
 
 def _finishing(outcomes: Sequence[Outcome]) -> list[Outcome]:
