@@ -19,7 +19,7 @@ from tools.result import Check, Comparison, Result
 from tools.scene.listing import quoted
 from tools.scene.scene import Scene
 from tools.scene.target import Place, Target
-from tools.scene.workspace import Product
+from tools.scene.workspace import Layer, Product
 from tools.text.descriptions import names_silence, names_speech
 
 Strength = Literal["slight", "strong"]
@@ -37,6 +37,7 @@ class Edit:
         self.clip = self.mix = locator.take.clip
         self.take = Take.of(self.clip, INPUT)
         self.sources = {INPUT: locator.take}
+        self._inputs: dict[str, str] = {}  # for a source that was taken from another input, the name of that input
 
     def on_stem(self, stem: Clip) -> "Edit":
         """Return the same step with one separated source as its audio. Targets are still found in the mix."""
@@ -82,7 +83,24 @@ class Edit:
         if target.part != "removed":
             found = replace(found, erased=whole.erased, hidden=whole.hidden, allowed_peak=whole.allowed_peak)
         self.sources[name] = found
+        if target.input in self.locator.workspace.originals and target.input != self.locator.track:
+            self._inputs[name] = target.input
         return take.copied(f"{self.step_id}{name}") if twice else take
+
+    def layers(self, placed: Sequence[tuple[int, Take]], together: Layer) -> dict[str, Layer]:
+        """Return what was laid over the audio as this step's layer, and as a layer for each input that it holds."""
+        by_input: dict[str | None, list[tuple[int, Take]]] = {}
+        for start, take in placed:
+            by_input.setdefault(self._inputs.get(take.pieces[0].origin.source), []).append((start, take))
+
+        def alone(own: list[tuple[int, Take]]) -> Layer:
+            if len(own) == 1:
+                return Layer(own[0][0], own[0][1].clip)
+            silence = self.made(together.clip.silence(together.start + together.clip.frames))
+            return Layer(0, splice.overlaid(silence, own).clip)
+
+        inputs = {name: alone(own) if len(by_input) > 1 else together for name, own in by_input.items() if name}
+        return {self.step_id: together} | inputs
 
     def widen_for(self, *added: Clip) -> None:
         """Give telephone audio the rate and channels of what is added to it, which would otherwise be as dull."""

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, get_type_hints
 from pydantic import BaseModel, create_model
 
 from tools.edit import Edit
+from tools.locate import step_layers
 from tools.result import Result
 from tools.scene import music
 from tools.scene.target import Strict, Target
@@ -53,12 +54,18 @@ class Tool(ToolSpec):
     finds_voice: bool = False  # it is given the mix, since it separates the voice around its target itself
 
     def __call__(self, edit: Edit, arguments: Mapping[str, Any]) -> Result:
-        """Run the tool. A target's channel is split off first, and then its source is separated if need be."""
+        """Run the tool. If finding one of its targets took a guess, the result says so."""
+        result = self._aimed(edit, arguments)
+        return result.doubting("found", "; ".join(edit.locator.doubts)) if edit.locator.doubts else result
+
+    def _aimed(self, edit: Edit, arguments: Mapping[str, Any]) -> Result:
+        """A target's channel is split off first, and then its source is separated if need be."""
         values = dict(self.arguments.model_validate(arguments))
         target: Target | None = values.get("target")
         if target and target.channel:
             return self._on_channel(edit, target, arguments)
-        if self.by_time or self.finds_voice or not target:
+        is_input = target and target.input and step_layers.name_of(edit.locator, target)
+        if not target or self.finds_voice or (self.by_time and not is_input):
             return self._applied(edit, values)
         unwanted = self.erases or values.get("change") == "quieter"
         return targeting.run(edit, target, lambda own: self._applied(own, values), unwanted, self.name == "remove")
@@ -82,7 +89,7 @@ class Tool(ToolSpec):
             chosen, arguments = all_tools()["mute"], {}
         elif within or self.arguments.model_fields["target"].is_required():
             arguments = {**arguments, "target": within}
-        return one_channel.run(edit, target.channel, lambda alone: chosen(alone, arguments))
+        return one_channel.run(edit, target.channel, lambda alone: chosen._aimed(alone, arguments))
 
 
 _TOOLS: dict[str, Tool] = {}

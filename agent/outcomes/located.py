@@ -25,6 +25,10 @@ class Located(NamedTuple):
     overlaps: str | None = None  # what else sounds there, and adds to its level
     doubt: str | None = None  # why it may be the wrong thing, or None if it is certain
 
+    @property
+    def is_layer(self) -> bool:
+        return bool(self.overlaps and (self.target.step or not self.target.content))
+
 
 @dataclass(frozen=True)
 class Resolver:
@@ -86,16 +90,14 @@ class Resolver:
         return Locator(self.before.workspace, track, take, take, {}, listen=self.context.scene, source=source)
 
     def _located(self, track: str, target: Target) -> Located:
-        spans, scene = self.locator(track, target).spans(target), self.context.scene(self.tracks[track].clip)
-        others = doubt = None
-        if step_layers.holder(self.before.workspace, target):
+        locator, scene = self.locator(track, target), self.context.scene(self.tracks[track].clip)
+        spans, others, doubt = locator.spans(target), None, "; ".join(locator.doubts) or None
+        if step_layers.name_of(locator, target):
             others = overlaps.OTHER_SOUND
         elif target.content and target.each != "pause":
             others = overlaps.alongside(scene, target, spans)
         if target.section and (target.section != "chorus" or not music.form_of(scene).is_plain):
             doubt = f"only a listener can tell whether the right part was taken for the {target.section}"
-        if isinstance(target.speaker, str) and all(turn.voice != target.speaker for turn in self.scene(track).turns):
-            doubt = f"no voice is plainly a {target.speaker}'s, so the nearest was taken"
         return Located(target, track, spans, overlaps.sound_of(target), others, doubt)
 
 

@@ -24,7 +24,7 @@ def is_hidden(outcome: Outcome, part: Located, compared: Comparison) -> bool:
     if outcome.presence == "goes" and not part.stem and compared.fate(part.track, part.spans).kept_s <= SAME_LENGTH_S:
         # A passage that goes together with its time needs no separating from the noise behind it.
         return not (part.target.about or part.target.each == "sentence" or getattr(outcome, "close_gap", False))
-    if part.overlaps == ANOTHER_VOICE or part.target.step:
+    if part.overlaps == ANOTHER_VOICE or part.is_layer:
         return True
     return bool(part.stem) or part.spans == [compared.tracks[part.track].clip.whole] or outcome.presence != "stays"
 
@@ -59,7 +59,7 @@ def _going(outcome: Outcome, compared: Comparison) -> list[Located]:
 
 def _judged(outcome: Outcome, part: Located, compared: Comparison) -> Check:
     fate, goes = compared.fate(part.track, part.spans), outcome.presence == "goes"
-    is_speech = not (part.stem or part.target.step or part.overlaps == ANOTHER_VOICE)
+    is_speech = not (part.stem or part.is_layer or part.overlaps == ANOTHER_VOICE)
     if fate.is_untouched:
         return seen(False, "it is unchanged")
     is_left = _speech_left(part, compared)

@@ -157,7 +157,7 @@ def laid_over(edit: Edit, layers: Sequence[tuple[int, Take]], summary: str) -> R
     result = Result(take, f"{summary}: {edit.where(spans)}", [audible], union(spans))
     heard = hull(spans)
     layer = Layer(heard.start, take.clip.holding(take.clip[heard].samples - base.clip[heard].samples))
-    return replace(result, added=layers[0][1], layers={edit.step_id: layer})
+    return replace(result, added=layers[0][1], layers=edit.layers(layers, layer))
 
 
 def _name(target: Target) -> str:

@@ -1,7 +1,7 @@
 """Find where a target's content is heard in a scene. If it is not found, the error says what is there instead."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tools.audio import measures
 from tools.audio.spans import Span, complement, intersection, shared_frames, union
@@ -24,6 +24,7 @@ class Finder:
     scene: Scene
     counting: bool = False  # whether to split a run of similar sounds into its parts
     as_source: bool = False  # If set, the target will be separated from the rest of its spans, so they may be generous.
+    doubts: list[str] = field(default_factory=list)  # why what was found may be the wrong thing
 
     def find(self, target: Target) -> list[Span]:
         """Find the occurrences of the target's first key. Other keys trim them or, with `each`, choose among them."""
@@ -83,6 +84,8 @@ class Finder:
             turns = [turn for turn in turns if turn.speaker == number]
         elif isinstance(target.speaker, str):
             turns = _with_voice(turns, target.speaker)
+            if any(turn.voice != target.speaker for turn in turns):
+                self.doubts.append(f"no voice is plainly a {target.speaker}'s, so the nearest was taken")
         if not turns:
             raise ToolError(f"there is no such speaker. {listing.speakers(self.scene)}")
         return self.scene.passages([t.span for t in turns], [t.span for t in self.scene.turns if t not in turns])

@@ -1,7 +1,7 @@
 """Turn targets into spans, material and points."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from tools.audio import routing, splice, timemap
 from tools.audio.clip import Clip
@@ -46,6 +46,7 @@ class Locator:
     listen: Callable[[Clip], Scene] = lambda clip: Scene(clip, Backends())
     counting: bool = False
     source: Target | None = None  # the target that is separated where it overlaps something else
+    doubts: list[str] = field(default_factory=list)  # grows with each target that could only be guessed
 
     def spans(self, target: Target | None) -> list[Span]:
         """Return one span for each occurrence of the target, in order. Raise `ToolError` if there is none."""
@@ -78,15 +79,22 @@ class Locator:
             # The start and end mean those of the current audio, and what a step changed is looked up afresh.
             fleeting = any(each.step or each.first_s or each.last_s for each in target.members)
             on_clock = [] if fleeting or self.take is self.clock else [replace(self, take=self.clock)]
-            take, found = _first_found(target, [*on_clock, self])
+            take, found, doubts = _first_found(target, [*on_clock, self])
             if fleeting:
+                self._doubt(doubts)
                 return found
+            # A doubt is kept with the anchors, since a plan that has those does not listen again.
+            self.anchors.update({f"{key} ? {doubt}": [] for doubt in doubts})
             occurrences = [timemap.anchors_of(take.pieces, span) for span in found]
             self.anchors.update({f"{key} #{number}": anchors for number, anchors in enumerate(occurrences, 1)})
+        self._doubt(name.removeprefix(f"{key} ? ") for name in self.anchors if name.startswith(f"{key} ? "))
         spans = [span for anchors in occurrences for span in timemap.spans_of(self.take.pieces, anchors)]
         if not spans:
             raise ToolError(f"{target.described} is no longer there")
         return _apart(spans)
+
+    def _doubt(self, doubts: Iterable[str]) -> None:
+        self.doubts[:] = dict.fromkeys([*self.doubts, *doubts])
 
     def _narrowed(self, target: Target, scene: Scene | None) -> list[Span]:
         def of(other: Target) -> list[Span]:
@@ -99,7 +107,7 @@ class Locator:
         found = self._timed(target)
         if scene and target.content:
             as_source = bool(self.source and target in (self.source, *(self.source.any_of or [])))
-            found = intersection(Finder(scene, self.counting, as_source).find(target), found)
+            found = intersection(Finder(scene, self.counting, as_source, self.doubts).find(target), found)
         if target.any_of:
             found = intersection(_apart(span for each in target.any_of for span in of(each)), found)
         if target.after:
@@ -135,7 +143,7 @@ class Locator:
         else:
             take, clock = self.take, self.clock
         scope = "".join(f"{name} " for name in (target.input, target.step, target.part) if name)
-        return Locator(self.workspace, track, take, clock, self.anchors, scope, self.listen)
+        return Locator(self.workspace, track, take, clock, self.anchors, scope, self.listen, doubts=self.doubts)
 
     def points(self, place: Place, spacing_frames: int = 0) -> list[int]:
         """Return the place's frames, in order. A series without `every_s` is spaced by `spacing_frames`."""
@@ -172,6 +180,9 @@ class Locator:
         named = target.step or (target.input and target.input != self.track)
         if not target.timed and not named:
             return [self.take.clip.whole]
+        is_input = target.input in self.workspace.originals and not (target.timed or target.part)
+        if is_input and (spans := self._all_through(str(target.input))):
+            return spans
         if not named and not target.part and not target.is_musical and (target.first_s, target.last_s) != (None, None):
             # The start and end mean those of the current audio.
             return [_clock_span(target, self.take.clip.whole, self.take.clip.rate_hz)]
@@ -184,6 +195,11 @@ class Locator:
         if not spans:
             raise ToolError(f"{target.described} is no longer there")
         return self._bridged(spans) if target.timed else spans
+
+    def _all_through(self, track: str) -> list[Span]:
+        """Return wherever another track's audio is heard in this one, with every turn of a loop."""
+        sources = {piece.origin.source for piece in self.workspace.track(track).pieces}
+        return union((piece.span for piece in self.take.pieces if piece.origin.source in sources), bridge=2)
 
     def _anchored(self, target: Target) -> list[Anchor]:
         if target.step:
@@ -228,13 +244,14 @@ class Locator:
         raise ToolError(f"step {step} has no {part} part")
 
 
-def _first_found(target: Target, locators: Sequence[Locator]) -> tuple[Take, list[Span]]:
+def _first_found(target: Target, locators: Sequence[Locator]) -> tuple[Take, list[Span], list[str]]:
     errors = []
     for locator in locators:
         # A name refers to a part of the input. In a fresh scene of edited audio, it could match another part.
         for scene in locator.scenes()[: 1 if any(each.name for each in target.members) else None]:
             try:
-                return locator.take, locator._narrowed(target, scene)
+                own = replace(locator, doubts=[])
+                return own.take, own._narrowed(target, scene), own.doubts
             except ToolError as error:
                 errors.append(error)
     raise errors[0]

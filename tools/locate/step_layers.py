@@ -1,4 +1,9 @@
-"""Find the layer that a step added or separated in the audio as it is now, so that it can be edited alone."""
+"""Find a layer in the audio as it is now, so that it can be edited alone.
+
+A layer is what a step added or separated, or an input that is mixed with others.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,45 +13,116 @@ from tools.audio.levels import level_db
 from tools.audio.spans import Span
 from tools.audio.stretch import stretched
 from tools.audio.take import Take
+from tools.locate.locator import Locator
 from tools.scene.target import Target
-from tools.scene.workspace import Product, Workspace
+from tools.scene.workspace import Layer, Product, Workspace
 
 SAME_DB = -50
+SLIGHT_DB = -15  # Of a smaller change, such as the fade at a cut, only the difference is divided.
 
 
-def holder(workspace: Workspace, target: Target) -> Product | None:
-    """Return the latest product that knows the layer at which the target points, if it points at one."""
-    if not target.step or target.content or target.part not in (None, "added"):
+class LayerStem(NamedTuple):
+    clip: Clip  # as long as the mix
+    names: list[str]  # the steps and the input under which it is known
+
+
+def name_of(locator: Locator, target: Target) -> str | None:
+    """Return the step or the input whose layer the target points at, if it points at one."""
+    if target.content or target.part not in (None, "added"):
         return None
-    return next((each for each in reversed(workspace.products.values()) if target.step in each.layers), None)
+    if target.step:
+        return target.step if _holder(locator.workspace, target.step) else None
+    return target.input if target.input and target.input != locator.track and _mixed_in(locator) else None
 
 
-def stem(product: Product, step_id: str, now: Take) -> Clip:
-    """Carry the layer through the later steps, by the time map.
+def stem(locator: Locator, name: str) -> LayerStem:
+    now = locator.take
+    if not (holder := _holder(locator.workspace, name)):
+        # The base of a mix is what the other inputs leave.
+        others = sum(stem(locator, other).clip.samples for other in _mixed_in(locator))
+        return LayerStem(now.clip.holding(now.clip.samples - others), [name])
+    clip, own = _followed(locator.workspace, name, now), holder.layers[name]
+    is_whole = sum(bool(each.added) and name in each.layers for each in locator.workspace.products.values()) < 2
+    same = [key for key, each in holder.layers.items() if each.start == own.start and each.clip.equals(own.clip)]
+    return LayerStem(clip, same if is_whole else [name])
 
-    Where they changed more than the level, the layer and the rest as they were say how to divide what is there now.
+
+def _holder(workspace: Workspace, name: str) -> Product | None:
+    return next((each for each in reversed(workspace.products.values()) if name in each.layers), None)
+
+
+def _mixed_in(locator: Locator) -> list[str]:
+    heard = {piece.origin.source for piece in locator.take.pieces} & set(locator.workspace.originals)
+    return [name for name in sorted(heard) if len(heard) > 1 and _holder(locator.workspace, name)]
+
+
+def _followed(workspace: Workspace, name: str, now: Take) -> Clip:
+    """Follow a layer through the steps. One that adds or edits another layer leaves it exactly as it was."""
+    products = list(workspace.products.values())
+    first = next(number for number, each in enumerate(products) if name in each.layers)
+    layer, then = products[first].layers[name], products[first].take
+    previous = then
+    for product in products[first + 1 :]:
+        own = product.layers.get(name)
+        if own and not product.added:
+            layer, then = own, product.take
+        elif not _pairs(then, then.clip.whole, product.take):
+            continue
+        elif product.layers and (product.added or _is_another(workspace, product, name)):
+            layer = Layer(0, _carried(layer, then, previous))
+            clip, then = _carried(layer, previous, product.take, untouched=True), product.take
+            more = _carried(own, then, then).samples if own else 0  # The same input was mixed in again.
+            layer = Layer(0, clip.holding(clip.samples + more))
+        previous = product.take
+    return _carried(layer, then, now)
+
+
+def _is_another(workspace: Workspace, edited: Product, name: str) -> bool:
+    """Return whether a step edited a layer that shares no sound with the named one."""
+    laid = [set(each.layers) for each in workspace.products.values() if each.added]
+    steps = set(workspace.products)
+    shared = any({name, key} <= names and {name, key} & steps for key in edited.layers for names in laid)
+    return not shared and any(key in names or key in workspace.originals for key in edited.layers for names in laid)
+
+
+def _carried(layer: Layer, then: Take, now: Take, untouched: bool = False) -> Clip:
+    """Carry a layer from one take to a later one, by the time map.
+
+    Where more than the level changed, the layer and the rest as they were say how to divide what is there now.
     """
-    clip, samples = now.clip, np.zeros(now.clip.samples.shape, np.float32)
-    (start, layer), then = product.layers[step_id], product.take
-    for old, new, backwards in _pairs(timemap.sliced(then.pieces, layer.whole.shifted(start)), now):
-        own, mix = (_fitted(each, clip[new], backwards) for each in (layer[old], then.clip[old.shifted(start)]))
-        gain = float(np.vdot(clip[new].samples, mix.samples) / max(float(np.vdot(mix.samples, mix.samples)), 1e-20))
-        if level_db(mix.holding(clip[new].samples - gain * mix.samples)) < level_db(clip[new]) + SAME_DB:
-            found = gain * own.samples
-        else:
-            found = stems.masked_like(clip[new], own, mix.holding(mix.samples - own.samples)).samples
-        samples[:, new.start : new.end] = found
+    clip, start = now.clip, layer.start
+    if clip is then.clip:
+        return Clip.joined([clip.silence(start), layer.clip]).fitted(clip.frames)
+    samples = np.zeros(clip.samples.shape, np.float32)
+    for old, new, backwards in _pairs(then, layer.clip.whole.shifted(start), now, not untouched):
+        own, mix = (_fitted(each, clip[new], backwards) for each in (layer.clip[old], then.clip[old.shifted(start)]))
+        samples[:, new.start : new.end] = own.samples if untouched else _share(own, mix, clip[new]).samples
     return clip.holding(samples)
 
 
-def _pairs(then: timemap.TimeMap, now: Take) -> list[tuple[Span, Span, bool]]:
-    """Return where each stretch of the earlier audio lay and lies, and whether it was turned round."""
-    found = {timemap.in_common(old, new) for new in now.pieces for old in then if _descends(new, old)}
+def _share(own: Clip, mix: Clip, now: Clip) -> Clip:
+    gain = float(np.vdot(now.samples, mix.samples) / max(float(np.vdot(mix.samples, mix.samples)), 1e-20))
+    change, rest = mix.holding(now.samples - gain * mix.samples), mix.holding(mix.samples - own.samples)
+    change_db = level_db(change) - level_db(now)
+    if change_db > SLIGHT_DB:
+        return stems.masked_like(now, own, rest)
+    return own.holding(
+        gain * own.samples + (stems.masked_like(change, own, rest).samples if change_db > SAME_DB else 0)
+    )
+
+
+def _pairs(then: Take, span: Span, now: Take, with_copies: bool = True) -> list[tuple[Span, Span, bool]]:
+    """Return where each stretch of the span lay in it and lies now, and whether it was turned round."""
+    copies = {(piece.origin.source, piece.origin.copy) for piece in then.pieces}
+
+    def descends(new: timemap.Anchor, old: timemap.Anchor) -> bool:
+        """A copy that was there before, such as the second turn of a loop, is audio of its own."""
+        is_new_copy = new.copy.startswith(old.copy) and (new.source, new.copy) not in copies
+        return new.source == old.source and (new.copy == old.copy or (with_copies and is_new_copy))
+
+    olds = timemap.sliced(then.pieces, span)
+    found = {timemap.in_common(old, new) for new in now.pieces for old in olds if descends(new.origin, old.origin)}
     return sorted(filter(None, found), key=lambda each: (-each[1].frames, each))
-
-
-def _descends(new: timemap.Piece, old: timemap.Piece) -> bool:
-    return new.origin.source == old.origin.source and new.origin.copy.startswith(old.origin.copy)
 
 
 def _fitted(old: Clip, like: Clip, backwards: bool) -> Clip:

@@ -15,7 +15,6 @@ from tools.locate import step_layers
 from tools.result import Alternative, Check, Claim, Result
 from tools.scene.listing import quoted
 from tools.scene.target import Target
-from tools.scene.workspace import Product
 from tools.sources import overlaps, separation
 from tools.sources.leaks import NO_LEAK, Separation
 from tools.sources.remix import Remix
@@ -31,8 +30,8 @@ def run(edit: Edit, target: Target, apply: Callable[[Edit], Result], unwanted: b
 
     Of an `unwanted` source, too much is taken rather than too little. If it `removes` the source, none may be left.
     """
-    if target.step and (holder := step_layers.holder(edit.locator.workspace, target)):
-        return _on_layer(edit, apply, holder, target.step)
+    if layer := step_layers.name_of(edit.locator, target):
+        return _on_layer(edit, apply, layer)
     edit.locator = replace(edit.locator, source=target)
     parts, others = _overlapped(edit, target)
     if not parts:
@@ -64,10 +63,10 @@ def run(edit: Edit, target: Target, apply: Callable[[Edit], Result], unwanted: b
     return replace(result, summary=f"{result.summary}, apart from {others[0]} by the {stem.origin}")
 
 
-def _on_layer(edit: Edit, apply: Callable[[Edit], Result], holder: Product, step_id: str) -> Result:
-    layer = step_layers.stem(holder, step_id, edit.locator.take)
-    result = Remix(edit, layer).with_result(apply(edit.on_stem(layer)), False, step_id, edit.step_id)
-    return replace(result, summary=f"{result.summary}, on the layer of {step_id} alone", hidden=())
+def _on_layer(edit: Edit, apply: Callable[[Edit], Result], name: str) -> Result:
+    layer, names = step_layers.stem(edit.locator, name)
+    result = Remix(edit, layer).with_result(apply(edit.on_stem(layer)), False, *names, edit.step_id)
+    return replace(result, summary=f"{result.summary}, on the layer of {name} alone", hidden=())
 
 
 def material(edit: Edit, target: Target, beside_input: bool = True) -> Take:
