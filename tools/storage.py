@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tools import cancelling
 from tools.cleanup import remove_at_exit
 
 DRAFT = ".partial-"  # A file's name has this prefix while it is being written.
@@ -53,6 +54,7 @@ def replacing(path: Path) -> Iterator[Path]:
     remove_at_exit(draft)
     try:
         yield draft
+        cancelling.check()
         if is_private(path):
             draft.chmod(stat.S_IMODE(path.stat().st_mode))
         draft.replace(path)
