@@ -7,6 +7,7 @@ import numpy as np
 from tools.audio import timbre
 from tools.audio.clip import Clip
 from tools.audio.conforming import levelled, without_silence
+from tools.audio.levels import level_db
 from tools.audio.psola import retuned, spread
 from tools.audio.spans import Span
 from tools.audio.stems import advanced
@@ -27,6 +28,7 @@ KINDS: dict[voices.Kind, tuple[float, float]] = {"man": (122, 1), "woman": (215,
 CONTEXT_S = 2.5  # This much speech on each side is regenerated with an edit, and then dropped.
 LETTER_S = 0.075
 PAUSE_S = 0.07
+SILENT_DB = 15
 
 
 def require(context: Context, capability: str, language: str | None, mode: str | None = None) -> None:
@@ -138,7 +140,9 @@ def new_words(voice: Voice, span: Span, text: str, room_s: float | None) -> Iter
         made = _reworded(voice, span, (before, after), text, language, room_s if voice.sung and room_s else duration_s)
     else:
         made = said(context, text, language, None, sample, duration_s)
-    loudness = voice.clip[span] if span.frames > voice.clip.to_frames(0.25) else sample
+    # A word that was muted, or a pause, says nothing about how loud the speaker is.
+    is_spoken = span.frames > voice.clip.to_frames(0.25) and level_db(voice.clip[span]) > level_db(sample) - SILENT_DB
+    loudness = voice.clip[span] if is_spoken else sample
     for each in made:
         yield levelled(spread(each, sample), loudness)
 
