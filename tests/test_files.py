@@ -119,7 +119,7 @@ def test_submission_audio_is_16_khz_mono_pcm_at_the_level_it_had(tmp_path):
         (lambda path: path.write_text("<html>Not found</html>"), "cannot be read as audio"),
         (lambda path: save(noise(0), path), "holds no audio"),
         (lambda path: save(chain(noise(), noise(rms=np.nan)), path, "FLOAT"), "not numbers"),
-        (lambda path: save(noise(channels=9), path), "the limit is 8"),
+        (lambda path: save(noise(channels=33), path), "the limit is 32"),
         (lambda path: None, "no such file"),
     ],
 )

@@ -286,7 +286,7 @@ def test_stretching_in_sections_keeps_each_sound_at_its_time(factor):
 @pytest.mark.parametrize(("duration_s", "in_sections"), [(2, False), (4, True)])
 def test_only_long_audio_is_stretched_in_sections(duration_s, in_sections):
     clip = tone(440, duration_s, 16000)
-    with patch("tools.edits.stretching.FINEST_UP_TO_S", 3):
+    with patch("tools.audio.stretch.FINEST_UP_TO_S", 3):
         rendering = rounds(clip, [step("speed", change="faster", factor=1.25)])
     finest = stretch.stretched(clip, rendering.output.clip.frames)
     assert not failures(rendering) and rendering.output.clip.equals(finest) != in_sections

@@ -81,7 +81,9 @@ def test_repeats_cannot_be_stacked_into_a_million():
     assert not first.error and "20,000 copies" in second.summary
 
 
-def test_an_output_is_limited_in_samples_as_well_as_in_time():
+def test_an_output_is_limited_in_samples_as_well_as_in_time(monkeypatch):
+    for module in ("tools.edit", "tools.edits.combining"):
+        monkeypatch.setattr(f"{module}.MAX_SAMPLES", 10**9, raising=False)
     wide, long = noise(0.01, 192000, 8), noise(1000, 1000)
     assert "samples; the limit is" in refusal(wide, "pause", length_s=1000)
     assert "samples; the limit is" in refusal([long, wide], "concatenate", parts=[{}, *OTHER])
@@ -98,10 +100,10 @@ def claiming(path, rate, channels, seconds):
 
 
 def test_an_input_past_a_limit_is_refused_by_its_header(tmp_path):
-    with pytest.raises(InputError, match="limit of 120 minutes"):
-        read(claiming(tmp_path / "a.flac", 8000, 1, 7201))
-    with pytest.raises(InputError, match="limit of 30 minutes for 8 channels at 96000 Hz"):
-        read(claiming(tmp_path / "a.flac", 96000, 8, 1801))
+    with pytest.raises(InputError, match="limit of 24 hours"):
+        read(claiming(tmp_path / "a.flac", 8000, 1, 24 * 3600 + 1))
+    with pytest.raises(InputError, match="limit of 720 minutes for 8 channels at 384000 Hz"):
+        read(claiming(tmp_path / "a.flac", 384000, 8, 12 * 3600 + 1))
     with pytest.raises(InputError, match="sample rate of 10000000 Hz"):
         read(save(noise(1e-4, 10**7), tmp_path / "a.wav"))
 

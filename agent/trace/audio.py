@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from agent.migrations import AUDIO_PATCH
 from tools.audio import scratch
-from tools.audio.clip import Clip, Samples
+from tools.audio.clip import Clip, Lazy, Samples
 from tools.audio.spans import Span
 from tools.media.encoding import write_sndfile
 
@@ -43,31 +43,17 @@ class Listing(BaseModel):
     )
 
 
-class Streamed(Clip):
-    """This is stored audio for a player, of which each slice is read from the disk when it is taken."""
+class Streamed(Lazy):
+    """This is stored audio, of which each slice is read from the disk when it is needed."""
 
-    _stretches: list[Stretch]
-    _channels: int
+    def __init__(self, parts: list[Stretch]) -> None:
+        about = soundfile.info(os.fsencode(parts[0].path))
 
-    def __init__(self, stretches: list[Stretch]) -> None:
-        about = soundfile.info(os.fsencode(stretches[0].path))
-        vars(self).update(rate_hz=about.samplerate, _stretches=stretches, _channels=about.channels)
+        def samples(span: Span) -> Samples:
+            blocks = (block for each in within(parts, span) for block in _blocks(each))
+            return scratch.joined(blocks, about.channels, span.frames)
 
-    @property
-    def channels(self) -> int:
-        return self._channels
-
-    @property
-    def frames(self) -> int:
-        return sum(each.span.frames for each in self._stretches)
-
-    def _slice(self, span: Span) -> Clip:
-        return self.read(span)
-
-    def read(self, span: Span, interleaved: bool = False) -> Clip:
-        found = within(self._stretches, span)
-        blocks, frames = (block for each in found for block in _blocks(each)), sum(each.span.frames for each in found)
-        return self.holding(scratch.joined(blocks, self.channels, frames, interleaved))
+        super().__init__(samples, about.channels, sum(each.span.frames for each in parts), about.samplerate)
 
 
 def name(sha256: str, suffix: str = ".wav") -> str:
@@ -119,7 +105,7 @@ def stretches(folder: Path, sha256: str, patches: int = _MOST_PATCHES) -> list[S
 def read(folder: Path, sha256: str, interleaved: bool = False) -> Clip:
     """Read stored audio. This bypasses the input reader, since a model may return no samples at all."""
     stored = Streamed(stretches(folder, sha256))
-    return stored.read(stored.whole, interleaved)
+    return stored.holding(scratch.joined(stored.views(), stored.channels, stored.frames, interleaved))
 
 
 def within(parts: list[Stretch], span: Span) -> list[Stretch]:

@@ -1,22 +1,23 @@
-"""A lazy clip knows its shape, and gets its samples only when they are read. Most of a long history never is."""
+"""A step's stored result is loaded whole when it is first read, and soon let go. Most of a long history never is."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from agent.trace.products import Shape
-from tools.audio.clip import Clip, Samples
+from tools.audio.clip import Clip, Lazy, Samples
 from tools.audio.spans import Span
 
 CLIPS_HELD = 4
 Load = Callable[[], Clip]
 
 
-class LazyClip(Clip):
+class LazyClip(Lazy):
     _load: Load
     _shape: Shape
 
     def __init__(self, load: Load, shape: Shape, sha256: str | None = None) -> None:
-        vars(self).update(rate_hz=shape.rate_hz, _load=load, _shape=shape, **({"sha256": sha256} if sha256 else {}))
+        super().__init__(lambda span: _loaded(load)[span].samples, shape.channels, shape.frames, shape.rate_hz)
+        vars(self).update(_load=load, _shape=shape, **({"sha256": sha256} if sha256 else {}))
 
     @property
     def samples(self) -> Samples:
@@ -25,14 +26,6 @@ class LazyClip(Clip):
     @property
     def parts(self) -> Sequence[Clip]:
         return _loaded(self._load).parts
-
-    @property
-    def channels(self) -> int:
-        return self._shape.channels
-
-    @property
-    def frames(self) -> int:
-        return self._shape.frames
 
     @property
     def is_interleaved(self) -> bool:

@@ -13,6 +13,7 @@ from agent.budget import Meter
 from agent.trace import audio, events, reader, shared_audio
 from agent.trace.shared_audio import Shared
 from agent.trace.shared_prompts import Sharer
+from tools import cancelling
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, complement
 from tools.audio.take import Take
@@ -45,6 +46,7 @@ class Trace:
         return self._file.closed
 
     def emit(self, event: Event) -> None:
+        cancelling.check()  # Work that was cancelled and left behind must not write on.
         self.meter.observe(event)
         entry = event.model_dump(mode="json")
         self._log.info(**(self._sharer.shortened(entry) if self._sharer else entry))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tools.audio import spectra
-from tools.audio.clip import Clip, Samples
+from tools.audio.clip import Clip, Samples, remembered
 from tools.audio.filters import band_passed
 from tools.audio.measures import envelope_db
 from tools.audio.spans import Span
@@ -14,6 +14,7 @@ RUMBLE_HZ = 120
 _MOST_SAMPLES = 400
 
 
+@remembered
 def levels_db(clip: Clip) -> Samples:
     """Return the level of each hop, without the rumble and DC offset that say nothing about what is heard."""
     return envelope_db(band_passed(clip, RUMBLE_HZ, None, 4), HOP_S)
@@ -29,15 +30,16 @@ def foreground(clip: Clip) -> Clip:
     """Return what rises above the bed, by a Wiener filter whose noise is that of the quietest moments."""
     from scipy.ndimage import uniform_filter
 
-    noise, parts = _noise_power(clip), []
-    for start in range(0, clip.frames, clip.to_frames(BLOCK_S)):
-        own = Span(start, min(start + clip.to_frames(BLOCK_S), clip.frames))
+    noise = _noise_power(clip)
+
+    def block(own: Span) -> Samples:
         around = own.widened(clip.to_frames(8 * WINDOW_S), clip.frames)
         values = spectra.spectra(clip[around], WINDOW_S)
         power = uniform_filter((np.abs(values) ** 2).mean(0), (3, 7))
         mask = uniform_filter(np.clip(1 - (2.5 * noise / np.maximum(power, 1e-18)) ** 2, 0, 1), (1, 3))
-        parts.append(spectra.resynthesised(values * mask, clip[around], WINDOW_S)[own.shifted(-around.start)])
-    return clip.holding(np.hstack([part.samples for part in parts]))
+        return spectra.resynthesised(values * mask, clip[around], WINDOW_S)[own.shifted(-around.start)].samples
+
+    return clip.remade(block, clip.part_frames // 2 if clip.is_long else clip.to_frames(BLOCK_S))
 
 
 def _noise_power(clip: Clip) -> Samples:

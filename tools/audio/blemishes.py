@@ -5,9 +5,10 @@ import numpy as np
 from tools.audio.clip import Clip
 from tools.audio.filters import band_passed
 from tools.audio.measures import HOP_S, active_level_db, envelope_db
-from tools.audio.spans import Span, intersection, runs, union
+from tools.audio.spans import Span, intersection, runs, tiles, union
 
 CLICK_RATIO = 5
+_BLOCK_HOPS = 2000
 SIBILANT_HZ, HARSH_DB = 4500, -9  # An "s" is harsh if its highs come this near to the level of the voice.
 
 
@@ -18,8 +19,9 @@ def clicks(clip: Clip) -> list[Span]:
     hop, reach = max(1, clip.to_frames(0.001)), 20
     if clip.frames < 4 * reach * hop:
         return []
-    bends = np.abs(np.diff(clip.samples, 2)).max(0)
-    bends = bends[: len(bends) // hop * hop].reshape(-1, hop).max(1)
+    blocks = tiles(Span(0, (clip.frames - 2) // hop * hop), hop * _BLOCK_HOPS)
+    bent = (np.abs(np.diff(clip[Span(start, end + 2)].samples, 2)).max(0) for start, end in blocks)
+    bends = np.concatenate([each.reshape(-1, hop).max(1) for each in bent])
     neighbours = maximum_filter(bends, footprint=np.abs(np.arange(-reach, reach + 1)) > 2)
     sharp = (bends > CLICK_RATIO * neighbours) & (bends > 10 ** ((active_level_db(clip) - 10) / 20))
     found = union(span.widened(hop // 2, clip.frames) for span in runs(sharp, hop))
@@ -31,7 +33,9 @@ def highs(clip: Clip) -> Clip:
     from scipy.signal import butter, sosfiltfilt
 
     sections = butter(4, SIBILANT_HZ, "highpass", fs=clip.rate_hz, output="sos")
-    return clip.holding(sosfiltfilt(sections, clip.samples, padlen=0))
+    return clip.in_blocks(
+        lambda part: part.holding(sosfiltfilt(sections, part.samples, padlen=0)), clip.to_frames(0.05)
+    )
 
 
 def sibilants(clip: Clip) -> list[Span]:

@@ -3,18 +3,24 @@
 import hashlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
 from itertools import accumulate
+from typing import Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 import soxr
 
+from tools import cancelling
 from tools.audio import scratch, threads
 from tools.audio.scratch import Samples as Samples
 from tools.audio.spans import Span, tiles
 
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
 LONG_SAMPLES = 1 << 23  # 95 s of CD audio
+PART_SAMPLES = 1 << 20  # A long clip is worked on, and stored, in parts of about this size.
 _BLOCK_FRAMES = 1 << 16
 # Channels cancel if their sum has less than this share of their power. Under a second, that can happen by chance.
 _CANCELLING_SHARE, _BRIEF_CANCELLING_SHARE = 0.25, 0.02
@@ -44,8 +50,29 @@ class Clip:
         if len(clips) == 1:
             return clips[0]
         if sum(clip.frames * clip.channels for clip in clips) > LONG_SAMPLES:
-            return _Chain([part for clip in clips for part in clip.parts if part.frames])
+            filled = [clip for clip in clips if clip.frames]
+            return filled[0] if len(filled) == 1 else _Chain([part for clip in filled for part in clip.parts])
         return clips[0].holding(np.concatenate([clip.samples for clip in clips], 1))
+
+    @staticmethod
+    def stacked(clips: Sequence["Clip"]) -> "Clip":
+        """Return one clip with the channels of all of these, which are equally long."""
+        channels = sum(clip.channels for clip in clips)
+        return clips[0].remade(lambda span: np.vstack([clip[span].samples for clip in clips]), channels=channels)
+
+    @staticmethod
+    def spooled(clips: Iterable["Clip"]) -> list["Clip"]:
+        """Collect clips as they are made, moving them to the disk if they are large together."""
+        places: list[Clip | int] = []  # Each is a clip that takes no memory, or the rate of one that is moved.
+
+        def arrays() -> Iterator[Samples]:
+            for clip in clips:
+                places.append(clip if clip.is_large else clip.rate_hz)
+                if not clip.is_large:
+                    yield clip.samples
+
+        moved = iter(scratch.spooled(arrays()))
+        return [place if isinstance(place, Clip) else Clip(next(moved), place) for place in places]
 
     @property
     def parts(self) -> Sequence["Clip"]:
@@ -63,7 +90,7 @@ class Clip:
     @property
     def fills_memory(self) -> bool:
         """Return whether a large part of the clip lies in memory, and not on the disk."""
-        return self.is_large and not scratch.is_on_disk(self.samples)
+        return self.is_large and any(self.samples.strides) and not scratch.is_on_disk(self.samples)
 
     @property
     def is_interleaved(self) -> bool:
@@ -85,6 +112,10 @@ class Clip:
     def whole(self) -> Span:
         return Span(0, self.frames)
 
+    @property
+    def part_frames(self) -> int:
+        return max(1, PART_SAMPLES // self.channels)
+
     @cached_property
     def peak(self) -> float:
         peaks = threads.mapped(lambda view: max(view.max(initial=0), -view.min(initial=0)), self.views(), self.is_large)
@@ -95,8 +126,8 @@ class Clip:
         """Hash the samples, rate and channel count, so that the file format makes no difference."""
         digest = hashlib.sha256(f"{self.rate_hz}:{self.channels}:".encode())
         for channel in range(self.channels):
-            for view in self.views():
-                digest.update(np.ascontiguousarray(view[channel], "<f4").data)
+            for view in self.channel(channel).views():
+                digest.update(np.ascontiguousarray(view, "<f4").data)
         return digest.hexdigest()
 
     @cached_property
@@ -121,27 +152,65 @@ class Clip:
         return all((a.ctypes.data, a.strides) == (b.ctypes.data, b.strides) or np.array_equal(a, b) for a, b in pairs)
 
     def blocks(self, frames: int = _BLOCK_FRAMES) -> Iterator["Clip"]:
-        return (self[Span(start, start + frames)] for start in range(0, self.frames, frames))
+        for start in range(0, self.frames, frames):
+            cancelling.check()
+            yield self[Span(start, start + frames)]
 
     def views(self) -> Iterator[Samples]:
-        """Yield all the samples in order, without joining parts. A clip that is not long comes in one piece."""
+        """Yield all the samples in order, without joining parts. A part that is not long comes in one piece."""
         for part in self.parts:
-            yield from (each.samples for each in (part.blocks(scratch.BLOCK_FRAMES) if part.is_long else [part]))
+            spans = tiles(part.whole, scratch.BLOCK_FRAMES) if part.is_long else [part.whole]
+            yield from (part._slice(span).samples for span in spans)
 
-    def remade(self, make: Callable[[Span], Samples], frames: int | None = None) -> "Clip":
-        """Return a clip of the same shape. `make` gives each block's samples, and runs in several threads."""
-        store = scratch.Store(self.channels, self.frames, self.is_interleaved)
-        spans = tiles(self.whole, frames or scratch.BLOCK_FRAMES)
-        list(threads.mapped(lambda span: store.put(span.start, make(span)), spans))
+    def remade(
+        self, make: Callable[[Span], Samples], block_frames: int | None = None, channels: int | None = None
+    ) -> "Clip":
+        """Return a clip of the same length. `make` gives each block's samples, and runs in several threads."""
+        channels = channels or self.channels
+        if not block_frames and max(channels, self.channels) * self.frames <= LONG_SAMPLES:
+            return self.holding(make(self.whole))
+        store = scratch.Store(channels, self.frames, self.is_interleaved and channels > 1)
+        spans = tiles(self.whole, block_frames or min(scratch.BLOCK_FRAMES, self.part_frames))
+        is_threaded = len(spans) > 1 and spans[0].frames <= 2 * self.part_frames  # Each thread holds a block.
+        list(threads.mapped(lambda span: store.put(span.start, make(span)), spans, is_threaded))
         return self.holding(store.finished())
 
+    def in_blocks(self, effect: Callable[["Clip"], "Clip"], reach: int, block_frames: int | None = None) -> "Clip":
+        """Apply an effect that keeps the shape, and for which only the `reach` frames on either side matter.
+
+        A long clip is given to it in overlapping blocks, each of which begins at a multiple of `reach`.
+        """
+        if not self.is_long:
+            return effect(self)
+
+        def block(span: Span) -> Samples:
+            around = span.widened(reach, self.frames)
+            return effect(self[around])[span.shifted(-around.start)].samples
+
+        return self.remade(block, max(4, (block_frames or self.part_frames) // reach) * reach)
+
+    def __add__(self, other: "Clip") -> "Clip":
+        return self.remade(lambda span: self[span].samples + other[span].samples)
+
+    def __sub__(self, other: "Clip") -> "Clip":
+        return self.remade(lambda span: self[span].samples - other[span].samples)
+
     def scaled(self, gain: float) -> "Clip":
-        return Clip.joined(
-            [
-                _Scaled(part, gain) if part.is_large else part.holding(part.samples * np.float32(gain))
-                for part in self.parts
-            ]
-        )
+        if self.is_large:
+            return _chained([_Scaled(part, gain) for part in self.parts])
+        return Clip.joined([part.holding(part.samples * np.float32(gain)) for part in self.parts])
+
+    def channel(self, number: int) -> "Clip":
+        return _chained([part._channel(number) for part in self.parts])
+
+    def _channel(self, number: int) -> "Clip":
+        return self.holding(self.samples[number][None])
+
+    def backwards(self) -> "Clip":
+        def read(span: Span) -> Samples:
+            return self[Span(self.frames - span.end, self.frames - span.start)].samples[:, ::-1]
+
+        return Lazy(read, self.channels, self.frames, self.rate_hz) if self.is_large else self.holding(read(self.whole))
 
     def to_frames(self, seconds: float) -> int:
         return round(seconds * self.rate_hz)
@@ -162,13 +231,15 @@ class Clip:
         return Clip(samples, self.rate_hz)
 
     def silence(self, frames: int) -> "Clip":
+        if self.is_large or scratch.is_large(self.channels, frames):  # One zero stands for all.
+            return self.holding(np.broadcast_to(np.float32(0), (self.channels, frames)))
         return self.holding(np.zeros((self.channels, frames), np.float32))
 
     def fitted(self, frames: int) -> "Clip":
         """Return the clip cut, or padded with silence, to a length of `frames`."""
         if frames <= self.frames:
             return self[Span(0, frames)]
-        if self.is_long:
+        if frames * self.channels > LONG_SAMPLES:
             return Clip.joined([self, self.silence(frames - self.frames)])
         return self.holding(np.pad(self.samples, ((0, 0), (0, frames - self.frames))))
 
@@ -182,7 +253,7 @@ class Clip:
             return self
         mixed = channels != self.channels and not 1 < self.channels < channels
         frames = max(1, round(self.duration_s * rate_hz)) if self.frames else 0
-        parts = self.blocks(_BLOCK_FRAMES * 16) if self.is_long else [self]
+        parts = self.blocks(32 * _BLOCK_FRAMES // max(2, self.channels)) if self.is_long else [self]
         blocks: Iterable[Samples] = (part.samples for part in parts)
         if mixed:
             rows = slice(None) if self.channels == 1 else self.mixable
@@ -200,8 +271,21 @@ class Clip:
         return np.asarray(self.converted(rate_hz or self.rate_hz, 1).samples[0])
 
 
+def remembered(measure: Callable[Concatenate[Clip, Arguments], Value]) -> Callable[Concatenate[Clip, Arguments], Value]:
+    """Measure a long clip only once, since a tool, its checks and the limiter often ask the same of it."""
+
+    @wraps(measure)
+    def once(clip: Clip, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Value:
+        known = vars(clip).setdefault("_measured", {}) if clip.is_long else {}
+        if (key := (measure, arguments, *keywords.items())) not in known:
+            known[key] = measure(clip, *arguments, **keywords)
+        return cast(Value, copy(known[key]))
+
+    return once
+
+
 class _Chain(Clip):
-    """A chain is a long clip that is stored as the parts it was joined from."""
+    """A chain is a long clip, or a slice of one, that is stored as the parts it was joined from."""
 
     _parts: Sequence[Clip]
     _edges: list[int]
@@ -213,7 +297,7 @@ class _Chain(Clip):
     @cached_property
     def samples(self) -> Samples:
         if not self.is_large:
-            return self.holding(np.concatenate([part.samples for part in self._parts], 1)).samples
+            return self.holding(np.concatenate(list(self.views()), 1)).samples
         # Python 3.11 holds one lock for this property of every chain, so other threads could not help here.
         return self.holding(scratch.joined(self.views(), self.channels, self.frames, self.is_interleaved)).samples
 
@@ -243,21 +327,64 @@ class _Chain(Clip):
             return self.silence(0)
         inside = slice(bisect_right(self._edges, start) - 1, bisect_left(self._edges, end))
         placed = zip(self._parts[inside], self._edges[inside], strict=True)
-        return Clip.joined([part[Span(max(0, start - edge), end - edge)] for part, edge in placed])
+        return _chained([part[Span(max(0, start - edge), end - edge)] for part, edge in placed])
 
 
-class _Scaled(Clip):
+def _chained(parts: Sequence[Clip]) -> Clip:
+    return parts[0] if len(parts) == 1 else _Chain(parts)
+
+
+class Lazy(Clip):
+    """A lazy clip knows its shape, and gets the samples of a span from `read` only when they are needed."""
+
+    _read: Callable[[Span], Samples]
+    _channels: int
+    _span: Span  # what it holds of all that `read` can give
+
+    def __init__(
+        self, read: Callable[[Span], Samples], channels: int, frames: int, rate_hz: int, start: int = 0
+    ) -> None:
+        vars(self).update(rate_hz=rate_hz, _read=read, _channels=channels, _span=Span(start, start + frames))
+
+    @cached_property
+    def samples(self) -> Samples:
+        if not self.is_large:
+            return self.holding(self._read(self._span)).samples
+        return self.holding(scratch.joined(self.views(), self.channels, self.frames, self.is_interleaved)).samples
+
+    @property
+    def is_interleaved(self) -> bool:
+        return False
+
+    @property
+    def fills_memory(self) -> bool:
+        return False
+
+    @property
+    def channels(self) -> int:
+        return self._channels
+
+    @property
+    def frames(self) -> int:
+        return self._span.frames
+
+    def _slice(self, span: Span) -> Clip:
+        start, end, _ = slice(*span).indices(self.frames)
+        return Lazy(self._read, self.channels, max(0, end - start), self.rate_hz, self._span.start + start)
+
+    def _channel(self, number: int) -> Clip:
+        return Lazy(lambda span: self._slice(span).samples[number][None], 1, self.frames, self.rate_hz)
+
+
+class _Scaled(Lazy):
     """A large clip at another level is worked out as it is read, since most are read only once or twice."""
 
     _base: Clip
     _gain: float
 
     def __init__(self, base: Clip, gain: float) -> None:
-        vars(self).update(rate_hz=base.rate_hz, _base=base, _gain=gain)
-
-    @cached_property
-    def samples(self) -> Samples:
-        return self.holding(scratch.joined(self.views(), self.channels, self.frames, self.is_interleaved)).samples
+        super().__init__(lambda span: base[span].samples * np.float32(gain), base.channels, base.frames, base.rate_hz)
+        vars(self).update(_base=base, _gain=gain)
 
     @cached_property
     def peak(self) -> float:
@@ -271,16 +398,11 @@ class _Scaled(Clip):
     def fills_memory(self) -> bool:
         return self._base.fills_memory
 
-    @property
-    def channels(self) -> int:
-        return self._base.channels
-
-    @property
-    def frames(self) -> int:
-        return self._base.frames
-
     def _slice(self, span: Span) -> Clip:
-        return self._base[span].scaled(self._gain)
+        return _Scaled(self._base[span], self._gain)
+
+    def _channel(self, number: int) -> Clip:
+        return _Scaled(self._base.channel(number), self._gain)
 
 
 def _spread(block: Samples, channels: int) -> Samples:

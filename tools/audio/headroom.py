@@ -7,9 +7,9 @@ import numpy as np
 
 from tools.audio import loudness, timemap
 from tools.audio.clip import Clip
-from tools.audio.copy_on_write import CopyOnWrite
+from tools.audio.copy_on_write import CopyOnWrite, patched
 from tools.audio.levels import CEILING, db_to_gain, limited, ramp
-from tools.audio.spans import Span, complement, union
+from tools.audio.spans import Span, union
 from tools.audio.splice import FADE_S
 from tools.audio.take import Take
 
@@ -30,8 +30,7 @@ def delivered(take: Take, originals: Mapping[str, Clip]) -> Take:
         elif clip[span].peak > ROUNDING * max(CEILING, take.allowed_peak) and peaks_higher(take, span, originals):
             parts[span] = _eased(clip, span, limited(clip[span]), CEILING)
     if parts:
-        parts |= {span: clip[span] for span in complement(parts, clip.frames)}
-        clip = Clip.joined([parts[span] for span in sorted(parts)])
+        clip = patched(clip, parts)
     promise = take.promise.as_kept_by(clip)
     if not parts and promise == take.promise:
         return take

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tools.audio.clip import Clip, Samples
+from tools.audio.clip import Clip, Samples, remembered
+from tools.audio.spans import Span
 from tools.audio.spectra import Spectra, spectra
 
 MAINS_HZ, DRIFT_HZ = (50, 60), 0.6
@@ -13,7 +14,7 @@ PROMINENT_DB = 8
 FAINTEST_DB = -55  # A line this far below the whole recording cannot be heard.
 HOP_S, SMOOTHING_HOPS, STEADY_HOPS = 0.1, 4, 15
 HIDDEN_LINES = 6
-_MOST_WINDOWS, _BLOCK_HOPS = 150, 200
+_MOST_WINDOWS, _WINDOW_S, _BLOCK_HOPS = 150, 2, 200
 
 
 class Hum(NamedTuple):
@@ -22,14 +23,16 @@ class Hum(NamedTuple):
     level_db: float  # that of its strongest line, against the whole recording
 
 
+@remembered
 def find(clip: Clip) -> Hum | None:
     """Look for narrow lines at multiples of 50 or 60 Hz that sound most of the time, as no note or voice does."""
     from scipy.ndimage import median_filter
 
     if clip.duration_s < 1:
         return None
-    samples = clip.mono(RATE_HZ)
-    samples, size, bins_per_hz = samples - samples.mean(), min(len(samples), 2 * RATE_HZ), 8
+    is_sampled = clip.duration_s > _MOST_WINDOWS * _WINDOW_S * 2
+    samples = _sampled(clip) if is_sampled else clip.mono(RATE_HZ)
+    samples, size, bins_per_hz = samples - samples.mean(), min(len(samples), _WINDOW_S * RATE_HZ), 8
     starts = np.linspace(0, len(samples) - size, min(_MOST_WINDOWS, 4 * len(samples) // size)).astype(int)
     taper = np.hanning(size)
     windows = [np.abs(np.fft.rfft(samples[at : at + size] * taper, bins_per_hz * RATE_HZ)) for at in starts]
@@ -52,8 +55,22 @@ def find(clip: Clip) -> Hum | None:
     return Hum(float(candidates[best]), [float(hz) for hz in found if hz < clip.rate_hz / 2], float(level_db))
 
 
+def _sampled(clip: Clip) -> Samples:
+    """Return the windows of a long clip that are examined, one after another."""
+    frames = clip.to_frames(_WINDOW_S)
+    starts = np.linspace(0, clip.frames - frames, _MOST_WINDOWS).astype(int).tolist()
+    return np.concatenate([clip[Span(start, start + frames)].mono(RATE_HZ) for start in starts])
+
+
 def waveform(clip: Clip, hum: Hum) -> Clip:
-    return clip.holding(np.stack([_tracked(channel, clip.rate_hz, hum.lines_hz) for channel in clip.samples]))
+    def tracked(part: Clip) -> Clip:
+        return part.holding(np.stack([_tracked(channel, part.rate_hz, hum.lines_hz) for channel in part.samples]))
+
+    if not clip.is_long:
+        return tracked(clip)
+    reach = 4 * STEADY_HOPS * round(HOP_S * clip.rate_hz)
+    channels = (clip.channel(number).in_blocks(tracked, reach, 7 * reach) for number in range(clip.channels))
+    return Clip.stacked(Clip.spooled(channels))
 
 
 def _tracked(samples: Samples, rate_hz: int, lines_hz: list[float]) -> Samples:
@@ -112,9 +129,14 @@ def left_db(hum_wave: Clip, output: Clip) -> float:
     """
     from scipy.ndimage import uniform_filter
 
-    wave, heard = (spectra(clip.converted(RATE_HZ, 1), 2 * HOP_S)[0] for clip in (hum_wave, output))
-    own = np.abs(wave) ** 2
-    power, weights = own.mean(1), 1 / (uniform_filter(np.abs(heard) ** 2, 7).clip(0) + own + 1e-18)
-    shares = np.abs((weights * heard * wave.conj()).sum(1)) / ((weights * own).sum(1) + 1e-30)
+    blocks = (clip.converted(RATE_HZ, 1).blocks(hum_wave.part_frames) for clip in (hum_wave, output))
+    sums = []
+    for pair in zip(*blocks, strict=True):
+        wave, heard = (spectra(clip, 2 * HOP_S)[0] for clip in pair)
+        own = np.abs(wave) ** 2
+        weights = 1 / (uniform_filter(np.abs(heard) ** 2, 7).clip(0) + own + 1e-18)
+        sums.append([own.sum(1), (weights * heard * wave.conj()).sum(1), (weights * own).sum(1)])
+    power, shared, whole = np.abs(np.sum(sums, 0))
+    shares = shared / (whole + 1e-30)
     lines = power >= 1e-3 * power.max()
     return float(10 * np.log10((shares**2 * power)[lines].sum() / (power[lines].sum() + 1e-30) + 1e-12))

@@ -1,18 +1,21 @@
 """Apply gains, fades and peak limiting."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tools.audio import threads
-from tools.audio.clip import Clip, Samples
+from tools.audio.clip import Clip, Samples, remembered
 from tools.audio.spans import Span
 
 CEILING = 10 ** (-1 / 20)  # One decibel of headroom survives resampling and lossy encoders.
 SILENCE_DB = -120.0
 REACH_S = 0.005
 _BLOCK_FRAMES = 1 << 18
+# This gives the peak at each frame of a span. It need be exact only where that is above the last argument.
+Peaks = Callable[[Clip, Span, float], Samples]
 
 
 def db_to_gain(db: float) -> float:
@@ -23,6 +26,7 @@ def gain_to_db(gain: float) -> float:
     return max(SILENCE_DB, 20 * math.log10(gain)) if gain > 0 else SILENCE_DB
 
 
+@remembered
 def level_db(clip: Clip) -> float:
     """Return the RMS level relative to full scale."""
     energy = sum(
@@ -45,11 +49,34 @@ def window(frames: int, rise: int, fall: int) -> Samples:
     return np.concatenate([ramp(rise), np.ones(frames - rise - fall, np.float32), ramp(fall)[::-1]])
 
 
-def _sample_peaks(clip: Clip, span: Span) -> Samples:
+def faded(clip: Clip, rise: int, fall: int) -> Clip:
+    """Multiply the clip by a `window`. The middle of a long one is not copied."""
+    if not clip.is_long:
+        return clip.holding(clip.samples * window(clip.frames, rise, fall))
+    middle = Span(min(rise, clip.frames // 2), clip.frames - min(fall, clip.frames // 2))
+    head, tail = clip[Span(0, middle.start)].samples, clip[Span(middle.end, clip.frames)].samples
+    head, tail = head * ramp(head.shape[1]), tail * ramp(tail.shape[1])[::-1]
+    return Clip.joined([clip.holding(head), clip[middle], clip.holding(tail)])
+
+
+def drawn(clip: Clip, points: Sequence[tuple[float, float]]) -> Clip:
+    """Apply a gain that runs straight from each (frame, gain) to the next, and holds before and after them."""
+    frames, gains = np.array(points, float).T.copy()
+    return clip.remade(lambda span: clip[span].samples * np.interp(np.arange(*span), frames, gains).astype(np.float32))
+
+
+def sloped(first: float, last: float, frames: int, span: Span) -> Samples:
+    """Return a span of `np.linspace(first, last, frames)`."""
+    values = np.arange(*span) * ((last - first) / max(1, frames - 1)) + first
+    values[-1:] = last if span.end == frames > 1 else values[-1:]
+    return values
+
+
+def _sample_peaks(clip: Clip, span: Span, _: float) -> Samples:
     return np.asarray(np.abs(clip[span].samples).max(0, initial=0))
 
 
-def limited(clip: Clip, ceiling: float = CEILING, peaks: Callable[[Clip, Span], Samples] = _sample_peaks) -> Clip:
+def limited(clip: Clip, ceiling: float = CEILING, peaks: Peaks = _sample_peaks) -> Clip:
     """Limit peaks to `ceiling`, leaving audio further than twice `REACH_S` from such a peak unchanged.
 
     One gain serves all channels and looks both ways, so the stereo image and the timing stay as they were.
@@ -62,13 +89,23 @@ def limited(clip: Clip, ceiling: float = CEILING, peaks: Callable[[Clip, Span], 
 
     def block(span: Span) -> Samples:
         around = span.widened(4 * half + 1, clip.frames)
-        cut = 1 - ceiling / np.maximum(peaks(clip, around), ceiling, dtype=np.float64)
-        if not cut.any():
+        heights = peaks(clip, around, ceiling)
+        if not (over := heights > np.float64(ceiling)).any():
             return clip[span].samples
+        near = near_flags(over, 4 * half + 1)
+        cut = 1 - ceiling / np.maximum(heights[near], ceiling, dtype=np.float64)
         cut = uniform_filter1d(uniform_filter1d(maximum_filter1d(cut, 4 * half + 1), 2 * half + 1), 2 * half + 1)
-        return np.asarray(clip[span].samples * (1 - cut[slice(*span.shifted(-around.start))]).astype(np.float32))
+        gains = np.ones(around.frames, np.float32)
+        gains[near] = 1 - cut
+        return np.asarray(clip[span].samples * gains[slice(*span.shifted(-around.start))])
 
-    return clip.remade(block, _BLOCK_FRAMES)
+    return clip.remade(block, min(_BLOCK_FRAMES, clip.part_frames))
+
+
+def near_flags(flags: NDArray[np.bool_], reach: int) -> NDArray[np.bool_]:
+    """Widen each flag by `reach` frames or a little more. Costly work can then skip the frames that are left."""
+    cells = np.logical_or.reduceat(flags, np.arange(0, len(flags), reach))
+    return np.repeat(np.convolve(cells, np.ones(3, bool))[1:-1], reach)[: len(flags)]
 
 
 def matched(clip: Clip, like: Clip) -> Clip:

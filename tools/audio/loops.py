@@ -6,7 +6,7 @@ import numpy as np
 
 from tools.audio import splice, timemap
 from tools.audio.clip import Clip
-from tools.audio.levels import ramp, window
+from tools.audio.levels import faded, ramp
 from tools.audio.spans import Span, union
 from tools.audio.take import Take
 from tools.errors import ToolError
@@ -34,4 +34,4 @@ def looped(take: Take, frames: int, label: str) -> Take:
         again = loop.copied(f"{label}~{loop.clip.frames}")
         loop = splice.join([loop, again], by_waveform=True) if is_seamless else crossfaded(loop, again, overlap)
     loop = loop[Span(0, frames)]
-    return replace(loop, clip=loop.clip.holding(loop.clip.samples * window(frames, 0, overlap)))
+    return replace(loop, clip=faded(loop.clip, 0, overlap))

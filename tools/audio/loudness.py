@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 import soxr
 
-from tools.audio.clip import Clip, Samples
-from tools.audio.levels import amplified, db_to_gain, gain_to_db, level_db, limited
+from tools.audio import threads
+from tools.audio.clip import Clip, Samples, remembered
+from tools.audio.levels import amplified, db_to_gain, gain_to_db, level_db, limited, near_flags
 from tools.audio.measures import Loudness, loudness
 from tools.audio.spans import Span, tiles
 
@@ -16,6 +17,7 @@ TOLERANCES = {"LUFS": 0.5, "dB RMS": 2.5}
 MARGIN_DB = 0.2  # Meters differ by about this much in the peaks that they find between samples.
 MOST_DRIVE_DB = 12
 _OVERSAMPLING, _BLOCK_FRAMES, _RINGING_FRAMES = 4, 1 << 18, 256
+_MOST_OVERSHOOT = 2  # Even noise rises less than this over its samples.
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,11 @@ def promised(
     return Promise(level, usual.true_peak_db if peak_db is None else peak_db, usual.least_kbps, layout)
 
 
+@remembered
 def true_peak_db(clip: Clip) -> float:
-    spans = tiles(clip.whole, _BLOCK_FRAMES)
-    return gain_to_db(max((float(_true_peaks(clip, span).max()) for span in spans), default=0))
+    spans, least = tiles(clip.whole, min(_BLOCK_FRAMES, clip.part_frames)), clip.peak
+    peaks = threads.mapped(lambda span: float(_true_peaks(clip, span, least).max()), spans, clip.is_long)
+    return gain_to_db(max(peaks, default=0))
 
 
 def held_under(clip: Clip, ceiling_db: float) -> Clip:
@@ -90,10 +94,18 @@ def brought_to(clip: Clip, promise: Promise) -> Clip:
     return result
 
 
-def _true_peaks(clip: Clip, span: Span) -> Samples:
-    """Return the highest value that any channel reaches from each frame of the span to the next."""
+def _true_peaks(clip: Clip, span: Span, least: float) -> Samples:
+    """Return the highest value that any channel reaches from each frame of the span to the next.
+
+    In a long clip, the samples stand for it wherever they lie so low that it cannot reach `least`.
+    """
     around = span.widened(_RINGING_FRAMES, clip.frames)
-    fine = np.abs(soxr.resample(np.ascontiguousarray(clip[around].samples.T), 1, _OVERSAMPLING))
-    fine = np.maximum.reduce(list(fine.T))
-    peaks = np.maximum.reduce([fine[n::_OVERSAMPLING] for n in range(_OVERSAMPLING)])
-    return np.asarray(np.maximum(peaks[slice(*span.shifted(-around.start))], np.abs(clip[span].samples).max(0)))
+    samples = clip[around].samples
+    peaks = np.abs(samples).max(0)
+    near = near_flags(peaks >= least / _MOST_OVERSHOOT, _RINGING_FRAMES // 2) if clip.is_long else slice(None)
+    if (frames := np.stack([channel[near] for channel in samples], 1)).size:
+        fine = np.abs(soxr.resample(frames, 1, _OVERSAMPLING))
+        fine = np.maximum.reduce(list(fine.T))
+        between = np.maximum.reduce([fine[n::_OVERSAMPLING] for n in range(_OVERSAMPLING)])
+        peaks[near] = np.maximum(between, peaks[near])
+    return np.asarray(peaks[slice(*span.shifted(-around.start))])

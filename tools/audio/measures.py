@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tools.audio import threads
-from tools.audio.clip import Clip, Samples
+from tools.audio.clip import Clip, Samples, remembered
 from tools.audio.levels import SILENCE_DB, level_db
-from tools.audio.spans import Span, complement, intersection, runs, touching, union
+from tools.audio.spans import Span, complement, intersection, runs, tiles, touching, union
 
 HOP_S = 0.01
-_BLOCK_HOPS = 500
+_SETTLING_TENTHS = 2  # By then, the weighting filter has forgotten how it began.
 _SPECTRUM_S, _BLOCK_WINDOWS = 0.128, 32
 # These are the loudspeakers of a file that names none, after the front left and right.
 _USUAL_SPEAKERS = {4: "BL BR", 5: "FC BL BR", 6: "FC LFE BL BR", 7: "FC LFE BC SL SR", 8: "FC LFE BL BR SL SR"}
@@ -50,6 +50,7 @@ def _channel_weights(channels: int, layout: Sequence[str]) -> Samples:
     return np.array([0 if name == "LFE" else 1.41 if name in sides else 1 for name in layout], float)
 
 
+@remembered
 def _k_weighted_powers(clip: Clip) -> Samples:
     """Return each channel's power in each tenth of a second. pyloudnorm's meter takes five channels, all in memory."""
     from pyloudnorm import IIRfilter
@@ -57,24 +58,43 @@ def _k_weighted_powers(clip: Clip) -> Samples:
 
     shelf = IIRfilter(3.99984385397, 0.7071752369554193, 1681.9744509555319, clip.rate_hz, "high_shelf_DeMan")
     high_pass = IIRfilter(0, 0.5003270373253953, 38.13547087613982, clip.rate_hz, "high_pass_DeMan")
-    sections, state = [[*each.b, *each.a] for each in (shelf, high_pass)], np.zeros((2, clip.channels, 2))
-    hop, powers = clip.rate_hz // 10, []
-    for block in clip[Span(0, clip.frames // hop * hop)].blocks(50 * hop):
-        weighted, state = sosfilt(sections, block.samples, zi=state)
-        powers.append(np.square(weighted).reshape(clip.channels, -1, hop).mean(2))
-    return np.hstack(powers)
+    sections, hop = [[*each.b, *each.a] for each in (shelf, high_pass)], clip.rate_hz // 10
+
+    def powers(span: Span) -> Samples:
+        weighted = sosfilt(sections, clip[Span(max(0, span.start - _SETTLING_TENTHS * hop), span.end)].samples)
+        tenths = weighted[:, -span.frames :].reshape(clip.channels, -1, hop)
+        return np.asarray(np.einsum("chf,chf->ch", tenths, tenths) / hop)
+
+    spans = tiles(Span(0, clip.frames // hop * hop), max(10, clip.part_frames // hop) * hop)
+    return np.hstack(list(threads.mapped(powers, spans, clip.is_long)))
+
+
+@remembered
+def offsets(clip: Clip) -> Samples:
+    """Return the mean of each channel, shaped (channels, 1)."""
+    return np.asarray(sum(view.sum(1, float, keepdims=True) for view in clip.views()) / clip.frames)
+
+
+def centred(clip: Clip) -> Clip:
+    """Return the clip without its DC offset."""
+    means = offsets(clip)
+    return clip.remade(lambda span: clip[span].samples - means)
 
 
 def envelope_db(clip: Clip, hop_s: float = HOP_S) -> Samples:
     """Return the level of each successive hop."""
     hop = max(1, clip.to_frames(hop_s))
-    if clip.is_long and clip.frames > _BLOCK_HOPS * hop:
-        return np.concatenate([envelope_db(block, hop_s) for block in clip.blocks(_BLOCK_HOPS * hop)])
-    blocks = clip.fitted(max(1, -(-clip.frames // hop)) * hop).samples.reshape(clip.channels, -1, hop)
-    power = np.einsum("chf,chf->h", blocks, blocks) / (hop * clip.channels)
+
+    def powers(part: Clip) -> Samples:
+        hops = part.fitted(max(1, -(-part.frames // hop)) * hop).samples.reshape(clip.channels, -1, hop)
+        return np.asarray(np.einsum("chf,chf->h", hops, hops) / (hop * clip.channels))
+
+    parts = clip.blocks(max(1, clip.part_frames // 4 // hop) * hop) if clip.is_long else [clip]
+    power = np.concatenate(list(threads.mapped(powers, parts, clip.is_large)))
     return np.asarray(10 * np.log10(np.maximum(power, 10 ** (SILENCE_DB / 10))))
 
 
+@remembered
 def active_level_db(clip: Clip) -> float:
     """Return the level of the audible parts, so that pauses do not count."""
     levels = envelope_db(clip, 0.05)
@@ -110,8 +130,12 @@ def spectrum(clip: Clip, window_s: float = _SPECTRUM_S) -> tuple[Samples, Sample
     from scipy.signal import welch
 
     size = max(16, clip.to_frames(window_s))
-    hz, power = welch(clip.fitted(max(size, clip.frames)).samples, clip.rate_hz, nperseg=size, detrend=False)
-    return hz, power.mean(0)
+    powers, frames = [], []
+    for part in clip.blocks(max(4 * size, clip.part_frames)) if clip.is_long else [clip]:
+        hz, power = welch(part.fitted(max(size, part.frames)).samples, clip.rate_hz, nperseg=size, detrend=False)
+        powers.append(power.mean(0))
+        frames.append(part.frames)
+    return hz, np.average(powers, 0, frames) if clip.is_long else powers[0]
 
 
 def band_db(clip: Clip, low_hz: float, high_hz: float, every: int = 1) -> float:
@@ -167,10 +191,15 @@ def _partials(clip: Clip, shares: Samples, steps: int) -> Samples:
     from scipy.ndimage import uniform_filter1d
 
     rate_hz, size = 16000, 1536
-    mono = clip.converted(rate_hz, 1)
-    starts = (shares * mono.frames).astype(int) - size // 2
-    blocks = np.vstack([mono.padded(Span(start, start + size)) for start in starts]) * np.hanning(size)
-    magnitudes = np.abs(np.fft.rfft(blocks, 8192)) ** 0.5
+    if clip.is_large:  # Only the moments that are examined are converted.
+        reach = clip.to_frames(size / rate_hz)
+        moments = (clip.padded(Span(at - reach, at + reach)) for at in (shares * clip.frames).astype(int).tolist())
+        blocks = np.stack([clip.holding(each).mono(rate_hz)[size // 2 :][:size] for each in moments])
+    else:
+        mono = clip.converted(rate_hz, 1)
+        starts = (shares * mono.frames).astype(int) - size // 2
+        blocks = np.vstack([mono.padded(Span(start, start + size)) for start in starts])
+    magnitudes = np.abs(np.fft.rfft(blocks * np.hanning(size), 8192)) ** 0.5
     bins = 55 * 2 ** (np.arange(80 * steps) / 12 / steps) * 8192 / rate_hz
     scale = np.stack([np.interp(bins, np.arange(len(row)), row) for row in magnitudes])
     return np.asarray(scale - uniform_filter1d(scale, 4 * steps + 1, axis=1))

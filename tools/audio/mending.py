@@ -4,24 +4,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tools.audio import spectra
-from tools.audio.clip import Clip, Samples
+from tools.audio.clip import Clip, Lazy, Samples
 from tools.audio.levels import level_db, ramp
-from tools.audio.spans import Span, runs
+from tools.audio.spans import Span, runs, tiles
 
 LONGEST_GAP_S = 0.12
 ITERATIONS = 40
 
 
-def clipped(clip: Clip) -> NDArray[np.bool_]:
-    """Flag the samples that sit on a flat top. Unclipped audio has far fewer at its peak than just under it."""
-    flags = np.zeros(clip.samples.shape, bool)
-    for channel, own in zip(clip.samples, flags, strict=True):
-        for side in (channel, -channel):
-            top = side >= 0.995 * side.max(initial=1e-6)
-            under = np.count_nonzero(side >= 0.96 * side.max(initial=1e-6)) - top.sum()
-            if top.sum() >= 6 and top.sum() > under and (top[1:] & top[:-1]).any():
-                own |= top
-    return flags
+def clipped(clip: Clip) -> Clip:
+    """Return 1 for each sample on a flat top, and 0 for the others. It is worked out as it is read."""
+    ceilings = np.array([[_ceiling(clip.channel(n), sign) for sign in (1, -1)] for n in range(clip.channels)], "f")
+    if np.isinf(ceilings).all():
+        return clip.silence(clip.frames)
+
+    def flags(span: Span) -> Samples:
+        samples = clip[span].samples
+        return np.asarray((samples >= ceilings[:, :1]) | (-samples >= ceilings[:, 1:]), np.float32)
+
+    return Lazy(flags, clip.channels, clip.frames, clip.rate_hz)
+
+
+def _ceiling(channel: Clip, sign: int) -> float:
+    """Return where one side is clipped, if it is. Unclipped audio has far fewer samples at its peak than just under."""
+    peak, at_top, near_top, is_flat = max((sign * view).max(initial=1e-6) for view in channel.views()), 0, 0, False
+    for side in (sign * view[0] for view in channel.views()):
+        top = side >= 0.995 * peak
+        at_top, near_top = at_top + int(top.sum()), near_top + int((side >= 0.96 * peak).sum())
+        is_flat |= bool((top[1:] & top[:-1]).any())
+    return float(0.995 * peak) if at_top >= 6 and 2 * at_top > near_top and is_flat else np.inf
 
 
 def declipped(clip: Clip, flags: NDArray[np.bool_]) -> Clip:
@@ -39,12 +50,15 @@ def declipped(clip: Clip, flags: NDArray[np.bool_]) -> Clip:
 
 def gaps(clip: Clip, longest_s: float = LONGEST_GAP_S) -> list[Span]:
     """Find the short stretches of digital silence that have sound right up to both sides."""
-    loudest, side = np.abs(clip.samples).max(0), clip.to_frames(0.005)
-    floor_db = max(-65, level_db(clip) - 30)
+    side, floor_db = clip.to_frames(0.005), max(-65, level_db(clip) - 30)
+    shortest, longest, silent = max(4, clip.to_frames(0.001)), clip.to_frames(longest_s), list[Span]()
+    for block in tiles(clip.whole, clip.part_frames):
+        around = block.widened(longest + 1, clip.frames)
+        found = (run.shifted(around.start) for run in runs(np.abs(clip[around].samples).max(0) < 5e-5))
+        silent += [run for run in found if shortest <= run.frames <= longest and block.start <= run.start < block.end]
     return [
         span
-        for span in runs(loudest < 5e-5)
-        if max(4, clip.to_frames(0.001)) <= span.frames <= clip.to_frames(longest_s)
+        for span in silent
         if span.start >= 2 * side and span.end <= clip.frames - 2 * side
         if min(level_db(clip[Span(at, at + side)]) for at in (span.start - side, span.end)) > floor_db
     ]
@@ -53,10 +67,11 @@ def gaps(clip: Clip, longest_s: float = LONGEST_GAP_S) -> list[Span]:
 def bridged(clip: Clip, gap: Span) -> Clip:
     """Return audio to fill a gap, by extending each side with linear prediction and crossfading the two."""
     reach, rise = max(clip.to_frames(0.06), 2 * gap.frames), ramp(gap.frames)
+    before, after = clip[Span(max(0, gap.start - reach), gap.start)], clip[Span(gap.end, gap.end + reach)]
     rows = [
-        _continued(channel[max(0, gap.start - reach) : gap.start], gap.frames, clip.rate_hz) * rise[::-1]
-        + _continued(channel[gap.end : gap.end + reach][::-1], gap.frames, clip.rate_hz)[::-1] * rise
-        for channel in clip.samples
+        _continued(past, gap.frames, clip.rate_hz) * rise[::-1]
+        + _continued(future[::-1], gap.frames, clip.rate_hz)[::-1] * rise
+        for past, future in zip(before.samples, after.samples, strict=True)
     ]
     return clip.holding(np.stack(rows))
 

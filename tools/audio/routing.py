@@ -20,7 +20,7 @@ Routing = Literal["mono", "stereo", "swapped", "left on both", "right on both", 
 def channel_of(clip: Clip, channel: Channel) -> Clip:
     if clip.channels < 2:
         raise ToolError(f"the audio is mono, so it has no {channel} channel")
-    return clip.holding(clip.samples[CHANNELS.index(channel)][None])
+    return clip.channel(CHANNELS.index(channel))
 
 
 def side_of(take: Take, channel: Channel) -> Take:
@@ -30,18 +30,19 @@ def side_of(take: Take, channel: Channel) -> Take:
 def routed(clip: Clip, to: Routing, layout: Sequence[str] = ()) -> Clip:
     if to == "stereo" and clip.channels > 2:
         shares = np.array([_shares(name) for name in speakers(clip.channels, layout)], np.float32)
-        return clip.holding(shares.T @ clip.samples)
+        return clip.remade(lambda span: shares.T @ clip[span].samples, channels=2)
     if to in ("mono", "stereo"):
         return clip.converted(clip.rate_hz, 1 if to == "mono" else 2)
     if clip.channels != 2:
         raise ToolError(f"that needs a left and a right channel alone, and the audio has {clip.channels}")
     if to != "balanced":
-        return clip.holding(clip.samples[{"swapped": [1, 0], "left on both": [0, 0], "right on both": [1, 1]}[to]])
+        rows = {"swapped": [1, 0], "left on both": [0, 0], "right on both": [1, 1]}[to]
+        return clip.remade(lambda span: clip[span].samples[rows])
     left_db, right_db = (active_level_db(channel_of(clip, channel)) for channel in CHANNELS)
     if min(left_db, right_db) < -80:
         raise ToolError("one channel is silent; put the other on both instead")
     gain = db_to_gain((right_db - left_db) / 2)
-    return clip.holding(clip.samples * np.array([[gain], [1 / gain]], np.float32))
+    return clip.remade(lambda span: clip[span].samples * np.array([[gain], [1 / gain]], np.float32))
 
 
 def _shares(speaker: str) -> tuple[float, float]:

@@ -8,8 +8,11 @@ import mmap
 import shutil
 import tempfile
 import threading
+from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from pathlib import Path
 from typing import IO, Any
 from weakref import WeakSet
 
@@ -85,10 +88,8 @@ class Store:
             self._held = np.zeros(self._shape, np.float32, "F" if interleaved else "C")
             return
         self._size_bytes = 4 * channels * frames
-        with self._explaining():
-            if shutil.disk_usage(folder := cache_folder("scratch")).free < self._size_bytes + SPARE_BYTES:
-                raise OSError(errno.ENOSPC, "No space left on device")
-            self._held = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (closed by `finished`)
+        with _explaining(self._size_bytes):
+            self._held = tempfile.TemporaryFile(dir=_folder_with_room(self._size_bytes))  # noqa: SIM115 (see `finished`)
             self._held.truncate(self._size_bytes)
 
     def put(self, start: int, samples: Samples, channel: int = 0) -> None:
@@ -104,7 +105,7 @@ class Store:
             for place, values in [(at * channels, block.T)] if self._interleaved else planar:
                 data = np.ascontiguousarray(values, np.float32).data
                 # A write through the mapping would kill the process if the disk were full.
-                with self._lock, self._explaining():
+                with self._lock, _explaining(self._size_bytes):
                     self._held.seek(4 * place)
                     self._held.write(data)
 
@@ -112,20 +113,8 @@ class Store:
         """Return the samples. What was never written is silent."""
         if isinstance(self._held, np.ndarray):
             return self._held
-        with self._explaining(), self._held as file:
-            file.flush()
-            return np.frombuffer(mappings.add(file), np.float32).reshape(
-                self._shape, order="F" if self._interleaved else "C"
-            )
-
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            need = f"long audio needs {self._size_bytes / 1e6:.0f} MB more here; AGENT_CACHE_DIR moves this folder"
-            place = error.filename or str(cache_folder("scratch"))
-            raise ScratchError(error.errno, f"{error.strerror}: {need}", place) from error
+        with _explaining(self._size_bytes), self._held as file:
+            return _mapped(file).reshape(self._shape, order="F" if self._interleaved else "C")
 
 
 def joined(blocks: Iterable[Samples], channels: int, frames: int, interleaved: bool = False) -> Samples:
@@ -135,3 +124,49 @@ def joined(blocks: Iterable[Samples], channels: int, frames: int, interleaved: b
         store.put(filled, block := block[:, : frames - filled])
         filled += block.shape[1]
     return store.finished()
+
+
+def spooled(arrays: Iterable[Samples]) -> list[Samples]:
+    """Collect arrays of any number and size. Once they are large together, all of them move to one file."""
+    arrays, first, size = iter(arrays), deque[Samples](), 0
+    while size <= LARGE_SAMPLES:
+        if (array := next(arrays, None)) is None:
+            return list(first)
+        first.append(array)
+        size += array.size
+    shapes = []
+    with ExitStack() as stack:
+        with _explaining(4 * size):
+            file = stack.enter_context(tempfile.TemporaryFile(dir=_folder_with_room(4 * size)))
+        for array in chain((first.popleft() for _ in range(len(first))), arrays):
+            shapes.append(array.shape)
+            with _explaining(4 * max(array.size, LARGE_SAMPLES)):
+                _folder_with_room(4 * array.size)
+                for row in array:
+                    file.write(np.ascontiguousarray(row, np.float32).data)
+        with _explaining(4 * size):
+            parts = np.split(
+                _mapped(file), np.cumsum([channels * frames for channels, frames in shapes[:-1]], dtype=int)
+            )
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def _mapped(file: IO[bytes]) -> Samples:
+    file.flush()
+    return np.frombuffer(mappings.add(file), np.float32)
+
+
+def _folder_with_room(size_bytes: int) -> Path:
+    if shutil.disk_usage(folder := cache_folder("scratch")).free < size_bytes + SPARE_BYTES:
+        raise OSError(errno.ENOSPC, "No space left on device")
+    return folder
+
+
+@contextmanager
+def _explaining(size_bytes: int) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        need = f"long audio needs {size_bytes / 1e6:.0f} MB more here; AGENT_CACHE_DIR moves this folder"
+        place = error.filename or str(cache_folder("scratch"))
+        raise ScratchError(error.errno, f"{error.strerror}: {need}", place) from error

@@ -1,5 +1,6 @@
 """Compute short-time spectra, and apply masks to them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from tools.audio.clip import Clip, Samples
 
 WINDOW_S = 0.064
+_REACH_WINDOWS = 8
 Spectra = NDArray[np.complexfloating[Any, Any]]
 
 
@@ -28,6 +30,15 @@ def resynthesised(values: Spectra, like: Clip, window_s: float = WINDOW_S) -> Cl
 
     size = _size(like, window_s)
     return like.holding(istft(values, nperseg=size, noverlap=size * 3 // 4)[1]).fitted(like.frames)
+
+
+def changed(clip: Clip, change: Callable[[Spectra], Spectra], window_s: float = WINDOW_S) -> Clip:
+    """Change the spectra, in a way for which only the few windows around each one matter. Long audio goes in blocks."""
+
+    def effect(part: Clip) -> Clip:
+        return resynthesised(change(spectra(part, window_s)), part, window_s)
+
+    return clip.in_blocks(effect, _REACH_WINDOWS * _size(clip, window_s))
 
 
 def masked(clip: Clip, mask: Samples) -> Clip:

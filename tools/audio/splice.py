@@ -1,6 +1,7 @@
 """Join, overwrite and overlay takes, with short fades at real seams only."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -8,14 +9,13 @@ import numpy as np
 
 from tools.audio import timemap
 from tools.audio.clip import Clip, Samples
-from tools.audio.copy_on_write import CopyOnWrite
-from tools.audio.levels import level_db, ramp, window
-from tools.audio.spans import Span, complement, hull, intersection, tiles, touching, union
+from tools.audio.copy_on_write import CopyOnWrite, added_to, patched
+from tools.audio.levels import faded, level_db, ramp
+from tools.audio.spans import Span, complement, hull, intersection, touching, union
 from tools.audio.take import Take
 
 FADE_S = 0.005
 TAIL_FADE_S = 0.05
-_BLOCK_FRAMES = 1 << 16
 
 Effect = Callable[[Clip], Clip]
 
@@ -98,9 +98,8 @@ def isolated(take: Take, spans: Sequence[Span]) -> Take:
     # A gap may be most of an hour, so only its ends are worked on. Zeros that are never written take no memory.
     fade = take.clip.to_frames(FADE_S)
     hollows = [Span(gap.start + fade, gap.end - fade) for gap in gaps if gap.frames > 4 * fade]
-    parts = {span: take.clip[span] for span in complement(hollows, take.clip.frames)}
-    parts |= {span: take.clip.silence(span.frames) for span in hollows}
-    hollowed = Take(Clip.joined([parts[span] for span in sorted(parts)]), take.pieces, (*take.footprint, *gaps))
+    silent = patched(take.clip, {span: take.clip.silence(span.frames) for span in hollows})
+    hollowed = Take(silent, take.pieces, (*take.footprint, *gaps))
     ends = intersection(gaps, complement((Span(s.start + fade, s.end - fade) for s in hollows), take.clip.frames))
     return kept(overwritten(hollowed, [(end, take.clip.silence(end.frames)) for end in ends]), [hull(spans)])
 
@@ -116,26 +115,33 @@ def replaced(take: Take, changes: Sequence[tuple[Span, Take]], by_waveform: bool
     return join([*parts, take[Span(read, take.clip.frames)]], by_waveform), places
 
 
-def overwritten(take: Take, changes: Sequence[tuple[Span, Clip]], fade_s: float = FADE_S) -> Take:
+def spooled(changes: Iterable[tuple[Span, Clip]]) -> list[tuple[Span, Clip]]:
+    """Collect changes as a generator makes them. If they are large together, their audio goes to the disk."""
+    spans = []
+
+    def clips() -> Iterator[Clip]:
+        for span, new in changes:
+            spans.append(span)
+            yield new
+
+    kept = Clip.spooled(clips())
+    return list(zip(spans, kept, strict=True))
+
+
+def overwritten(take: Take, changes: Iterable[tuple[Span, Clip]], fade_s: float = FADE_S) -> Take:
     """Overwrite each span with a clip of the same length, crossfading inside the span."""
+    changes = spooled(changes)
     clip, spans, fade = take.clip, [span for span, _ in changes], take.clip.to_frames(fade_s)
-    small = []
+    differences = []
     for span, new in changes:
         old, edge = take.clip[span], min(fade, span.frames // 2)
         rise, fall = ramp(edge * (span.start > 0)), ramp(edge * (span.end < clip.frames))[::-1]
         change = _Change(old, new, rise, fall)
-        if old.is_large and len(touching(spans, [span])) == 1:  # A draft would hold all of it in memory.
-            may_share = new.channels == old.channels and not change.new.fills_memory
-            inside = change.parts() if may_share else [old.remade(change.applied)]
-            around = [clip[Span(0, span.start)], *inside, clip[Span(span.end, clip.frames)]]
-            clip = Clip.joined([part for part in around if part.frames])
+        if old.is_large and len(touching(spans, [span])) == 1 and new.channels == old.channels and not new.fills_memory:
+            clip = patched(clip, {span: change.sharing()})
         else:
-            small.append((span, change))
-    draft = CopyOnWrite([clip], (span for span, _ in small))
-    for span, change in small:
-        for part in tiles(change.old.whole, _BLOCK_FRAMES):
-            draft[part.shifted(span.start)][:] += change.difference(part)
-    return Take(draft.finished(), take.pieces, tuple(union([*take.footprint, *spans])))
+            differences.append((span, change.difference))
+    return Take(added_to(clip, differences), take.pieces, tuple(union([*take.footprint, *spans])))
 
 
 class _Change(NamedTuple):
@@ -157,38 +163,42 @@ class _Change(NamedTuple):
         difference = self.difference(part)
         return np.add(self.old[part].samples, difference, out=difference)
 
-    def parts(self) -> list[Clip]:
+    def sharing(self) -> Clip:
         """Return the first fade, the new audio as it is, and the last fade."""
         core = Span(len(self.rise), self.old.frames - len(self.fall))
         first, last = (self.applied(span) for span in (Span(0, core.start), Span(core.end, self.old.frames)))
-        return [self.old.holding(first), self.new[core], self.old.holding(last)]
+        return Clip.joined([self.old.holding(first), self.new[core], self.old.holding(last)])
 
 
 def overlaid(take: Take, layers: Sequence[tuple[int, Take]]) -> Take:
     """Mix in each layer from its start frame on, cutting it off with a fade where `take` ends."""
-    total = CopyOnWrite([take.clip], (Span(start, start + layer.clip.frames) for start, layer in layers))
-    pieces, spans = take.pieces, []
+    pieces, additions = list(take.pieces), []
     for start, layer in layers:
         span = Span(start, min(start + layer.clip.frames, take.clip.frames))
         if span.frames > 0:
             fall = take.clip.to_frames(TAIL_FADE_S) if span.frames < layer.clip.frames else 0
             layer = layer[Span(0, span.frames)]
-            total[span][:] += layer.clip.samples * window(span.frames, 0, fall)
+            additions.append((span, partial(_samples_of, faded(layer.clip, 0, fall) if fall else layer.clip)))
             pieces += timemap.shifted(layer.pieces, start)
-            spans.append(span)
     # The margin gives the limiter room to let go before the footprint ends.
-    margins = union(span.widened(take.clip.to_frames(3 * FADE_S), take.clip.frames) for span in spans)
-    mixed = total.finished()
+    margins = union(span.widened(take.clip.to_frames(3 * FADE_S), take.clip.frames) for span, _ in additions)
+    mixed = added_to(take.clip, additions)
+    if take.clip.is_large:  # Overwriting would only round each sum once more.
+        return Take(mixed, tuple(pieces), tuple(union([*take.footprint, *margins])))
     result = overwritten(take, [(span, mixed[span]) for span in margins])
-    return Take(result.clip, pieces, result.footprint)
+    return Take(result.clip, tuple(pieces), result.footprint)
+
+
+def _samples_of(clip: Clip, span: Span) -> Samples:
+    return clip[span].samples
 
 
 def rung(take: Take, spans: Sequence[Span], effect: Effect, tail_s: float) -> Take:
     """Apply `effect` to each span, and let its tail ring on over what follows."""
-    layers = []
-    for span in spans:
+
+    def change(span: Span) -> Clip:
         dry = tapered(take[span], span.start > 0, span.end < take.clip.frames).clip
         dry = dry.fitted(dry.frames + dry.to_frames(tail_s))
-        change = (effect(dry).samples - dry.samples) * window(dry.frames, 0, dry.to_frames(TAIL_FADE_S))
-        layers.append((span.start, Take(dry.holding(change), ())))
-    return overlaid(take, layers)
+        return faded(effect(dry) - dry, 0, dry.to_frames(TAIL_FADE_S))
+
+    return overlaid(take, [(span.start, Take(clip, ())) for span, clip in spooled((s, change(s)) for s in spans)])

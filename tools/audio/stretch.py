@@ -12,6 +12,7 @@ from tools.audio.spans import Span
 
 RUN_UP_S = 0.25  # Rubber Band smears both ends of what it is given, and refuses very short input.
 SECTION_S = 20
+FINEST_UP_TO_S = 300  # No submission is longer. Past this, one short analysis window takes a third of the work.
 SEAM_S, SLIP_S = 0.02, 0.01  # the length of a crossfade between sections, and how far a section may move to fit
 
 
@@ -19,6 +20,8 @@ def stretched(clip: Clip, frames: int, semitones: float = 0, keep_formants: bool
     """Stretch the clip to exactly `frames` and shift it by `semitones`, keeping its level."""
     if frames == clip.frames and not semitones:
         return clip
+    if clip.duration_s > FINEST_UP_TO_S or scratch.is_large(clip.channels, max(frames, clip.frames)):
+        return stretched_in_sections(clip, frames, semitones, keep_formants)
     import pedalboard
 
     run_up, factor = clip.to_frames(RUN_UP_S), clip.frames / frames
@@ -28,23 +31,23 @@ def stretched(clip: Clip, frames: int, semitones: float = 0, keep_formants: bool
     return matched(clip.holding(samples)[Span(start, start + frames)].fitted(frames), clip)
 
 
-def stretched_in_sections(clip: Clip, frames: int) -> Clip:
-    """Stretch a long clip on several cores, with one short analysis window, which takes a third of the work."""
-    if frames == clip.frames:
-        return clip
+def stretched_in_sections(clip: Clip, frames: int, semitones: float = 0, keep_formants: bool = True) -> Clip:
+    """Stretch a long clip on several cores, and join the sections where it is quiet."""
     import pedalboard
 
     factor, seam, slip = clip.frames / frames, max(1, clip.to_frames(SEAM_S)), clip.to_frames(SLIP_S)
     run_up = clip.to_frames((RUN_UP_S + SEAM_S + SLIP_S) * max(1, factor))
+    is_finest, section_s = clip.duration_s <= FINEST_UP_TO_S, SECTION_S * min(1, factor) * min(1, 4 / clip.channels)
 
     def section(span: Span) -> Samples:
         """Return the span of the result, with what its crossfade and its slip need around it."""
         source = Span(round(span.start * factor) - run_up, round(span.end * factor) + run_up)
-        made = pedalboard.time_stretch(clip.padded(source), clip.rate_hz, factor, use_long_fft_window=False)
+        options = {"preserve_formants": keep_formants, "use_long_fft_window": None if is_finest else False}
+        made = pedalboard.time_stretch(clip.padded(source), clip.rate_hz, factor, semitones, **options)
         start = span.start - round(source.start / factor)
         return clip.holding(made).padded(Span(start - slip, start + span.frames + seam + slip))
 
-    edges = [0, *(round(edge / factor) for edge in _quiet_places(clip, SECTION_S * min(1, factor))), frames]
+    edges = [0, *(round(edge / factor) for edge in quiet_places(clip, section_s)), frames]
     spans, store, tail = [Span(*pair) for pair in pairwise(edges)], scratch.Store(clip.channels, frames), None
     for span, samples in zip(spans, threads.mapped(section, spans), strict=True):
         samples = samples[:, slip if tail is None else _best_fit(tail, samples[:, : seam + 2 * slip]) :]
@@ -55,7 +58,7 @@ def stretched_in_sections(clip: Clip, frames: int) -> Clip:
     return matched(clip.holding(store.finished()), clip)
 
 
-def _quiet_places(clip: Clip, spacing_s: float) -> list[int]:
+def quiet_places(clip: Clip, spacing_s: float) -> list[int]:
     """Return the quietest moment after each multiple of the spacing, where a seam is least heard."""
     spacing, hop = clip.to_frames(spacing_s), max(1, clip.to_frames(2 * SEAM_S))
     reach = max(1, spacing // 4 // hop) * hop

@@ -52,19 +52,18 @@ class Take:
         return replace(self, footprint=(self.clip.whole,))
 
     def holding(self, samples: Samples) -> "Take":
-        """Return the take with new samples, stretching its time map evenly if the length differs."""
-        return self._becoming(self.clip.holding(samples))
+        return self.becoming(self.clip.holding(samples))
 
     def converted(self, rate_hz: int, channels: int) -> "Take":
         clip = self.clip.converted(rate_hz, channels)
-        return self if clip is self.clip else self._becoming(clip)
+        return self if clip is self.clip else self.becoming(clip)
 
     def backwards(self) -> "Take":
-        clip = self.clip.holding(self.clip.samples[:, ::-1])
-        return Take(clip, timemap.mirrored(self.pieces, clip.frames)).touched()
+        return Take(self.clip.backwards(), timemap.mirrored(self.pieces, self.clip.frames)).touched()
 
     def copied(self, label: str) -> "Take":
         return Take(self.clip, timemap.copied(self.pieces, f"/{label}")).touched()
 
-    def _becoming(self, clip: Clip) -> "Take":
+    def becoming(self, clip: Clip) -> "Take":
+        """Return the take with new audio, stretching its time map evenly if the length differs."""
         return Take(clip, timemap.scaled(self.pieces, clip.frames / max(1, self.clip.frames))).touched()

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from tools import cancelling
+
 Job = TypeVar("Job")
 Done = TypeVar("Done")
 MOST_THREADS = 4  # Each holds a block, so this bounds the memory.
@@ -18,11 +20,14 @@ def usable_cores() -> int:
 def mapped(work: Callable[[Job], Done], jobs: Iterable[Job], threaded: bool = True) -> Iterator[Done]:
     """Yield the result of each job in order, working only a few jobs ahead of the reader."""
     if not threaded:
-        yield from map(work, jobs)
+        for job in jobs:
+            cancelling.check()
+            yield work(job)
         return
     with ThreadPoolExecutor(count := min(usable_cores(), MOST_THREADS)) as pool:
         pending = deque[Future[Done]]()
         for job in jobs:
+            cancelling.check()
             pending.append(pool.submit(work, job))
             if len(pending) > count + 1:
                 yield pending.popleft().result()

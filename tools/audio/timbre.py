@@ -4,7 +4,7 @@ import numpy as np
 
 from tools.audio import measures, spectra
 from tools.audio.clip import Clip, Samples
-from tools.audio.filters import band_passed
+from tools.audio.filters import band_passed, convolved
 from tools.audio.levels import amplified, matched
 
 WHISPER_WINDOW_S = 0.02
@@ -24,9 +24,12 @@ def coloured_like(clip: Clip, like: Clip, most_db: float = 9) -> Clip:
     own_db, wanted_db = shape_db(clip), shape_db(like)
     gains_db = gaussian_filter1d(np.clip(wanted_db - own_db, -most_db, most_db), 4)
     gains_db = np.where(wanted_db - own_db < -30, -30, gains_db)
-    values = spectra.spectra(clip)
-    gains = 10 ** (np.interp(np.linspace(0, clip.rate_hz / 2, values.shape[1]), grid_hz, gains_db) / 20)
-    return matched(spectra.resynthesised(values * gains[:, None], clip), clip)
+
+    def coloured(values: spectra.Spectra) -> spectra.Spectra:
+        gains = 10 ** (np.interp(np.linspace(0, clip.rate_hz / 2, values.shape[1]), grid_hz, gains_db) / 20)
+        return np.asarray(values * gains[:, None])
+
+    return matched(spectra.changed(clip, coloured), clip)
 
 
 def decay_s(clip: Clip) -> float:
@@ -53,19 +56,19 @@ def room_response(like: Clip, decay_s: float, delay_s: float, seed: int) -> Samp
 
 
 def reverberated(clip: Clip, response: Samples, wet_db: float) -> Clip:
-    from scipy.signal import oaconvolve
-
-    wet = clip.holding(oaconvolve(clip.samples, response, axes=1)[:, : clip.frames])
-    return clip.holding(clip.samples + amplified(matched(wet, clip), wet_db).samples)
+    return clip + amplified(matched(convolved(clip, response), clip), wet_db)
 
 
 def whispered(clip: Clip, seed: int) -> Clip:
     """Turn speech into a whisper by shaping noise with the same formants, less their low frequencies."""
     from scipy.ndimage import uniform_filter1d
 
-    power = np.abs(spectra.spectra(clip, WHISPER_WINDOW_S)) ** 2
-    hz = np.linspace(0, clip.rate_hz / 2, power.shape[1])[:, None]
-    formants = np.sqrt(np.abs(uniform_filter1d(uniform_filter1d(power, 5, 1), 3, 1)))
-    breath = spectra.spectra(clip.holding(np.random.default_rng(seed).standard_normal((1, clip.frames))), 0.02)
-    values = formants * np.exp(1j * np.angle(breath)) * hz**2 / (hz**2 + 900**2)
-    return matched(spectra.resynthesised(values, clip, WHISPER_WINDOW_S), clip)
+    def effect(part: Clip) -> Clip:
+        power = np.abs(spectra.spectra(part, WHISPER_WINDOW_S)) ** 2
+        hz = np.linspace(0, part.rate_hz / 2, power.shape[1])[:, None]
+        formants = np.sqrt(np.abs(uniform_filter1d(uniform_filter1d(power, 5, 1), 3, 1)))
+        noise = part.holding(np.random.default_rng(seed).standard_normal((1, part.frames)))
+        phases = np.angle(spectra.spectra(noise, WHISPER_WINDOW_S))
+        return spectra.resynthesised(formants * np.exp(1j * phases) * hz**2 / (hz**2 + 900**2), part, WHISPER_WINDOW_S)
+
+    return matched(clip.in_blocks(effect, clip.to_frames(2 * WHISPER_WINDOW_S)), clip)

@@ -4,10 +4,12 @@ import numpy as np
 
 from tools.audio.clip import Clip, Samples
 from tools.audio.measures import HOP_S
+from tools.audio.spans import Span, tiles
 
 RATE_HZ, SIZE = 8000, 400
 LOW_HZ, HIGH_HZ = 60, 500
 HELD_SHARE = 0.2
+_BLOCK_HOPS = 1000
 
 
 def pitch_hz(clip: Clip) -> Samples:
@@ -15,9 +17,18 @@ def pitch_hz(clip: Clip) -> Samples:
 
     This is YIN, with a voicing test that librosa lacks.
     """
-    hop, longest = round(HOP_S * RATE_HZ), RATE_HZ // LOW_HZ
-    padded = np.pad(clip.mono(RATE_HZ).astype(float), (SIZE // 2, SIZE))
-    frames = np.lib.stride_tricks.sliding_window_view(padded, SIZE)[::hop][: int(np.ceil(clip.duration_s / HOP_S))]
+    mono, hop, hops = clip.converted(RATE_HZ, 1), round(HOP_S * RATE_HZ), int(np.ceil(clip.duration_s / HOP_S))
+    found: list[Samples] = [np.zeros((2, 0))]
+    for first, last in tiles(Span(0, hops), _BLOCK_HOPS):
+        padded = mono.padded(Span(first * hop, (last - 1) * hop + SIZE).shifted(-SIZE // 2))[0].astype(float)
+        found.append(_pitched(np.lib.stride_tricks.sliding_window_view(padded, SIZE)[::hop]))
+    hz, energies = np.hstack(found)
+    return np.where(energies > 1e-3 * energies.max(initial=0), hz, np.nan)
+
+
+def _pitched(frames: Samples) -> Samples:
+    """Return a row with the pitch of each frame, and one with its energy."""
+    longest = RATE_HZ // LOW_HZ
     width, lags = SIZE - longest, np.arange(longest)
     products = np.fft.irfft(np.fft.rfft(frames, 512) * np.fft.rfft(frames[:, :width], 512).conj())[:, :longest]
     summed = np.pad(np.cumsum(frames**2, 1), ((0, 0), (1, 0)))
@@ -29,8 +40,7 @@ def pitch_hz(clip: Clip) -> Samples:
     rows, lag = np.arange(len(frames)), np.clip(troughs.argmax(1), 2, longest - 2)
     before, at, after = (differences[rows, lag + n] for n in (-1, 0, 1))
     shift = np.clip((before - after) / np.maximum(2 * (before - 2 * at + after), 1e-12), -1, 1)
-    loud = summed[:, -1] > 1e-3 * summed[:, -1].max(initial=0)
-    return np.where((relative[rows, lag] < 0.25) & loud, RATE_HZ / (lag + shift), np.nan)
+    return np.stack([np.where(relative[rows, lag] < 0.25, RATE_HZ / (lag + shift), np.nan), summed[:, -1]])
 
 
 def median_pitch_hz(clip: Clip) -> float | None:
@@ -49,10 +59,10 @@ def voice_height(clip: Clip) -> float | None:
     if len(voiced) < 5:
         return None
     rate_hz, size, order, fourths_hz = 10000, 300, 10, []
-    samples = np.pad(clip.mono(rate_hz).astype(float), (size // 2, 2 * size))
-    samples = samples[1:] - 0.97 * samples[:-1]
-    for start in voiced[:: 1 + len(voiced) // 200] * round(HOP_S * rate_hz):
-        frame = samples[start : start + size] * np.hamming(size)
+    mono = clip.converted(rate_hz, 1)
+    for start in voiced[:: 1 + len(voiced) // 200] * round(HOP_S * rate_hz) - size // 2:
+        samples = mono.padded(Span(start, start + size + 1))[0].astype(float)
+        frame = (samples[1:] - 0.97 * samples[:-1]) * np.hamming(size)
         lags = np.correlate(frame, frame, "full")[size - 1 : size + order]
         lags[0] = lags[0] * (1 + 1e-6) + 1e-18
         poles = np.roots([1, *-solve_toeplitz(lags[:-1], lags[1:])])

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from tools.audio import measures, splice
 from tools.audio.clip import Clip
-from tools.audio.levels import amplified, level_db, window
+from tools.audio.levels import amplified, faded, level_db
 from tools.audio.loops import looped
 from tools.audio.spans import Span, intersection, union
 from tools.audio.take import Take
@@ -100,7 +100,7 @@ def replace_sound(edit: Edit, target: Target, new: Text) -> Result:
     source = edit.made(found.clip.converted(clip.rate_hz, clip.channels))
     if not bed and len(spans) > 1:
         source = source[_loudest(source.clip)]
-    emptied = splice.overwritten(edit.take, [(s, edit.ambience(s, s.frames)) for s in union(spans)], 0.01)
+    emptied = splice.overwritten(edit.take, ((s, edit.ambience(s, s.frames)) for s in union(spans)), 0.01)
     layers = []
     for number, (span, following) in enumerate(zip(spans, [*(s.start for s in spans[1:]), clip.frames], strict=True)):
         onset = span.start + measures.onset(clip[span])
@@ -127,7 +127,7 @@ def _base_db(clip: Clip) -> float:
 
 
 def _at_level(take: Take, wanted_db: float) -> Take:
-    return take.holding(amplified(take.clip, wanted_db - measures.active_level_db(take.clip)).samples)
+    return take.becoming(amplified(take.clip, wanted_db - measures.active_level_db(take.clip)))
 
 
 def _event(edit: Edit, new: Take, start: int, base_db: float, gain_db: float) -> Take:
@@ -153,12 +153,12 @@ def _shortened(take: Take, frames: int) -> Take:
     if frames <= 0:
         raise ToolError("there is no room for the new sound")
     take = take[Span(0, frames)]
-    return take.holding(take.clip.samples * window(frames, 0, min(frames // 4, take.clip.to_frames(0.3))))
+    return take.becoming(faded(take.clip, 0, min(frames // 4, take.clip.to_frames(0.3))))
 
 
 def _filling(take: Take, frames: int, label: str) -> Take:
     filled = looped(take, frames, label)
-    return filled.holding(filled.clip.samples * window(frames, take.clip.to_frames(0.02), 0))
+    return filled.becoming(faded(filled.clip, take.clip.to_frames(0.02), 0))
 
 
 def _loudest(clip: Clip) -> Span:
@@ -171,8 +171,8 @@ def _is_it(edit: Edit, found: new_sound.Candidate, base: Clip, layers: Sequence[
     def claim(output: Clip) -> Check:
         start, layer = layers[0]
         span = Span(start, start + min(layer.clip.frames, output.to_frames(new_sound.LONGEST_S)))
-        added = output[span].fitted(span.frames).samples - base[span].fitted(span.frames).samples
-        return new_sound.sounds_right(edit.context, found, output.holding(added), sound)
+        added = output[span].fitted(span.frames) - base[span].fitted(span.frames)
+        return new_sound.sounds_right(edit.context, found, added, sound)
 
     return claim
 
@@ -182,7 +182,7 @@ def _speech_clear(edit: Edit, asked: bool) -> list[Claim]:
 
     def claim(output: Clip) -> Check:
         speech = edit.clip.gathered(scene.speech)
-        margin_db = level_db(speech) - level_db(speech.holding(output.gathered(scene.speech).samples - speech.samples))
+        margin_db = level_db(speech) - level_db(output.gathered(scene.speech) - speech)
         return Check(
             name="speech clear", passed=margin_db >= 4, evidence=f"speech is {margin_db:.0f} dB over the new sound"
         )

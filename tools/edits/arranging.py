@@ -94,7 +94,7 @@ def reverse(edit: Edit, target: Target | None = None) -> Result:
     """Play backwards."""
     spans = edit.spans(target)
     take, _ = splice.replaced(edit.take, [(span, edit.take[span].backwards()) for span in spans])
-    mirrors = [(span.start, edit.clip.holding(edit.clip[span].samples[:, ::-1])) for span in spans]
+    mirrors = [(span.start, edit.clip[span].backwards()) for span in spans]
     return Result(take, f"reversed: {edit.where(spans)}", [measured.holds(mirrors)], spans)
 
 

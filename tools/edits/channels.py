@@ -19,4 +19,4 @@ def channels(edit: Edit, to: Routing) -> Result:
             return Check(name="channels", passed=None, evidence="the submission is mono, so that cannot be heard")
         return measured.routed(edit.clip, output, to)
 
-    return Result(edit.take.holding(new.samples), f"channels: {to}", [claim])
+    return Result(edit.take.becoming(new), f"channels: {to}", [claim])

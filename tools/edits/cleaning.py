@@ -16,7 +16,7 @@ from tools.result import Check, Result
 from tools.scene.target import Target
 from tools.sources import separation
 
-WPE_WINDOW_S, WPE_BLOCK_S = 0.032, 30
+WPE_WINDOW_S, WPE_BLOCK_S, WPE_REACH_S = 0.032, 30, 0.5
 LATE_HOPS = 6  # after about 50 ms, a reflection blurs speech instead of colouring it
 DECAY_S = 0.6
 
@@ -29,8 +29,7 @@ def denoise(edit: Edit, strength: Strength | None = None, target: Target | None 
         raise Unavailable("denoise keeps speech only, and there is none here")
     noise = separation.noise(edit.context, edit.clip, spans)
     share = 1 - db_to_gain(-edit.amount(None, 10 if strength == "slight" else 40, None))
-    changes = [(span, edit.clip.holding(edit.clip[span].samples - share * noise[span].samples)) for span in spans]
-    take = splice.overwritten(edit.take, changes)
+    take = splice.overwritten(edit.take, ((span, edit.clip[span] - noise[span].scaled(share)) for span in spans))
 
     def claim(output: Clip) -> Check:
         old, new = (np.percentile(measures.envelope_db(clip.gathered(spans), 0.05), 15) for clip in (edit.clip, output))
@@ -40,7 +39,7 @@ def denoise(edit: Edit, strength: Strength | None = None, target: Target | None 
     def speech_stays(output: Clip) -> Check:  # Much of what was loud may have been the noise.
         return measured.follows(edit.clip.gathered(speech), output.gathered(speech), least=0.5)
 
-    removed = splice.isolated(edit.take.holding(noise.samples), spans)
+    removed = splice.isolated(edit.take.becoming(noise), spans)
     listening = ListeningChecks(edit.on_stem(noise), Target(sound="noise"), spans, take).others_remain()
     return Result(take, f"denoised: {edit.where(spans)}", [claim, speech_stays], spans, removed, listening=listening)
 
@@ -50,11 +49,15 @@ def dereverb(edit: Edit, strength: Strength | None = None, target: Target | None
     """Remove the reverb or room echo that was recorded."""
     depth = edit.amount(None, 1, strength)
 
-    def effect(clip: Clip) -> Clip:
+    def dried(clip: Clip) -> Clip:
         values = spectra.spectra(clip, WPE_WINDOW_S)
         blocks = np.array_split(values, max(1, round(clip.duration_s / WPE_BLOCK_S)), -1)
         dry = np.concatenate([_late_suppressed(_predicted_away(block), depth) for block in blocks], -1)
-        return matched(spectra.resynthesised(dry, clip, WPE_WINDOW_S), clip)
+        return spectra.resynthesised(dry, clip, WPE_WINDOW_S)
+
+    def effect(clip: Clip) -> Clip:
+        block_frames = min(clip.to_frames(WPE_BLOCK_S), 3 * clip.part_frames)
+        return matched(clip.in_blocks(dried, clip.to_frames(WPE_REACH_S), block_frames), clip)
 
     def compare(before: Clip, after: Clip) -> Check:
         old, new = (np.diff(np.percentile(measures.envelope_db(clip), [30, 90]))[0] for clip in (before, after))

@@ -80,8 +80,9 @@ def compress(edit: Edit, strength: Strength | None = None, target: Target | None
         threshold_db = measures.active_level_db(clip) - 10 * amount
         compressor = partial(pedalboard.Compressor, threshold_db, 1 + 3 * amount, attack_ms=2, release_ms=120)
         # Use one gain for all channels, read off what the compressor does to their envelope.
-        envelope = clip.holding(np.abs(clip.samples).max(0, keepdims=True) + 1e-9)
-        squeezed = clip.holding(clip.samples * (through(envelope, compressor).samples / envelope.samples))
+        envelope = clip.remade(lambda span: np.abs(clip[span].samples).max(0, keepdims=True) + 1e-9, channels=1)
+        heard = through(envelope, compressor)
+        squeezed = clip.remade(lambda span: clip[span].samples * (heard[span].samples / envelope[span].samples))
         return limited(matched(squeezed, clip), max(clip.peak, 1e-6))
 
     def compare(before: Clip, after: Clip) -> Check:

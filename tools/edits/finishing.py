@@ -1,5 +1,6 @@
 """Finish a spoken recording: mend its faults, level its voices, or do all that publishing needs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -9,8 +10,8 @@ import numpy as np
 from pydantic import Field
 
 from tools.audio import bed, blemishes, hum, loudness, measures, mending, splice
-from tools.audio.clip import Clip
-from tools.audio.levels import amplified, db_to_gain
+from tools.audio.clip import Clip, Lazy, Samples
+from tools.audio.levels import amplified, db_to_gain, drawn
 from tools.audio.spans import Span, complement, intersection, touching
 from tools.audio.take import Take
 from tools.backends.capabilities import VOICE_DETECTOR
@@ -116,31 +117,31 @@ def _mended(edit: Edit, take: Take, scene: Scene, fault: Fault) -> Take:
     clip = take.clip
 
     def lowered(part: Clip, unwanted: Clip, db: float) -> Clip:
-        return part.holding(part.samples - np.float32(1 - db_to_gain(-db * edit.scale)) * unwanted.samples)
+        return part - unwanted.scaled(1 - db_to_gain(-db * edit.scale))
 
     match fault:
         case "dc offset":
-            new = clip.holding(clip.samples - clip.samples.mean(1, keepdims=True, dtype=float))
+            new = measures.centred(clip)
         case "hum":
             found = hum.find(scene.clip)
             assert found
             # The hum's phase jumps at every earlier cut, so each piece is followed by itself.
             edges = sorted({0, clip.frames, *(edge for piece in edit.locator.take.pieces for edge in piece.span)})
-            parts = [Take.of(hum.waveform(clip[Span(*each)], found), str(each)) for each in pairwise(edges)]
-            new = clip.holding(clip.samples - splice.join(parts).clip.samples)
+            waves = Clip.spooled(hum.waveform(clip[Span(*each)], found) for each in pairwise(edges))
+            new = clip - splice.join([Take.of(wave, str(number)) for number, wave in enumerate(waves)]).clip
         case "hiss":
-            new = lowered(clip, clip.holding(clip.samples - bed.foreground(clip).samples), HISS_DB)
+            new = lowered(clip, clip - bed.foreground(clip), HISS_DB)
         case "clicks":
             return splice.overwritten(take, [(s, mending.bridged(clip, s)) for s in faults.spans(scene, fault)], 0)
         case "sibilance":
             spans = faults.spans(scene, fault)
             return splice.overwritten(
-                take, [(s, lowered(clip[s], blemishes.highs(clip[s]), SIBILANT_DB)) for s in spans]
+                take, ((s, lowered(clip[s], blemishes.highs(clip[s]), SIBILANT_DB)) for s in spans)
             )
         case _:
             # The room tone is made up again, or each breath would leave a hole in it.
-            softer = [(span, amplified(clip[span], -BREATH_DB * edit.scale)) for span in faults.spans(scene, fault)]
-            filled = [(s, clip.holding(own.samples + edit.ambience(s, s.frames).samples)) for s, own in softer]
+            softer = ((span, amplified(clip[span], -BREATH_DB * edit.scale)) for span in faults.spans(scene, fault))
+            filled = ((span, own + edit.ambience(span, span.frames)) for span, own in softer)
             return splice.overwritten(take, filled)
     return splice.overwritten(take, [(clip.whole, new)])
 
@@ -186,9 +187,20 @@ def _levelled(clip: Clip, scene: Scene) -> Clip:
     ]
     for _ in range(3):
         for own in groups:
-            parts = (clip[s].samples + (db_to_gain(gains_db[s]) - 1) * voice[s].samples for s in own)
-            missing_db = wanted_db - measures.active_level_db(clip.holding(np.hstack(list(parts))))
+            lifts = [db_to_gain(gains_db[span]) - 1 for span in own]
+            missing_db = wanted_db - measures.active_level_db(_lifted(clip, voice, own, lifts))
             gains_db |= {s: float(np.clip(gains_db[s] + missing_db, -MOST_GAIN_DB, MOST_GAIN_DB)) for s in own}
     gains = np.repeat([db_to_gain(gains_db[span]) - 1 for span in spans], 2)
-    curve = np.interp(np.arange(clip.frames), np.ravel(held), gains).astype(np.float32)
-    return clip.holding(clip.samples + curve * voice.samples)
+    return clip + drawn(voice, list(zip(np.ravel(held), gains, strict=True)))
+
+
+def _lifted(clip: Clip, voice: Clip, spans: Sequence[Span], lifts: Sequence[float]) -> Clip:
+    """Join the spans, each with that much more of the voice. They are worked out as they are read."""
+
+    def lifted(span: Span, lift: float) -> Clip:
+        def read(part: Span) -> Samples:
+            return clip[part].samples + lift * voice[part].samples
+
+        return Lazy(read, clip.channels, span.frames, clip.rate_hz, span.start)
+
+    return Clip.joined(list(map(lifted, spans, lifts)))

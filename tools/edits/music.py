@@ -10,7 +10,7 @@ from pydantic import Field
 from tools.audio import measures, splice
 from tools.audio.clip import Clip
 from tools.audio.conforming import levelled
-from tools.audio.levels import amplified, gain_to_db, window
+from tools.audio.levels import amplified, faded, gain_to_db
 from tools.audio.spans import Span, union
 from tools.audio.voicing import pitch_hz
 from tools.backends.capabilities import EVENT_DETECTOR, MUSIC_EDITOR, STEM_SEPARATOR, VOICE_DETECTOR
@@ -71,11 +71,8 @@ def add_part(
     def results() -> Iterator[Result]:
         for made in _generated_parts(edit, part) if generated else _computed_parts(edit, part):
             made = amplified(levelled(made.converted(clip.rate_hz, clip.channels).fitted(clip.frames), clip), gain_db)
-            edges = [window(span.frames, clip.to_frames(0.002), clip.to_frames(SEAM_S)) for span in spans]
-            layers = [
-                (span.start, edit.made(clip.holding(made[span].samples * edge), n))
-                for n, (span, edge) in enumerate(zip(spans, edges, strict=True))
-            ]
+            clips = Clip.spooled(faded(made[span], clip.to_frames(0.002), clip.to_frames(SEAM_S)) for span in spans)
+            layers = [(span.start, edit.made(clips[n], n)) for n, span in enumerate(spans)]
             own = _on_the_beat(edit, spans) if struck else _key_holds(clip, spans)
             yield laid_over(edit, layers, f"added {quoted(part)}").also([own, _tempo_holds(clip, spans)])
 
@@ -207,9 +204,9 @@ def _covered(edit: Edit, spans: Sequence[Span], description: str, like: Clip | N
     vocals = singer.clip if singer and singer.separated else clip.silence(clip.frames)
 
     def covered(span: Span, candidate: int) -> Clip:
-        backing = clip.holding(clip[span].samples - vocals[span].samples)
+        backing = clip[span] - vocals[span]
         new = levelled(_reworked(edit, backing, "cover", description, like, candidate), backing)
-        return clip.holding(new.samples + vocals[span].samples)
+        return new + vocals[span]
 
     def results() -> Iterator[Result]:
         for candidate in edit.context.draws():
@@ -222,7 +219,7 @@ def _covered(edit: Edit, spans: Sequence[Span], description: str, like: Clip | N
 def _on_the_beat(edit: Edit, spans: Sequence[Span]) -> Claim:
     def claim(output: Clip) -> Check:
         pulse = edit.context.scene(edit.clip).pulse
-        levels = measures.envelope_db(output.holding(output.fitted(edit.clip.frames).samples - edit.clip.samples))
+        levels = measures.envelope_db(output.fitted(edit.clip.frames) - edit.clip)
         frames = [edit.clip.to_frames(at_s) for at_s in pulse.beats_s] if pulse else []
         hops = [round(at / edit.clip.to_frames(measures.HOP_S)) for at in frames if any(a < at < b for a, b in spans)]
         hits = [

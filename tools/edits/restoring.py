@@ -8,8 +8,9 @@ import numpy as np
 from tools.audio import measures, mending, splice
 from tools.audio.clip import Clip
 from tools.audio.conforming import conformed
+from tools.audio.copy_on_write import patched
 from tools.audio.levels import level_db
-from tools.audio.spans import Span, intersection, runs, union
+from tools.audio.spans import Span, intersection, runs, tiles, union
 from tools.audio.take import Take
 from tools.backends.capabilities import BANDWIDTH_EXTENDER, SPEECH_EDITOR, VOICE_DETECTOR
 from tools.checks.speech import TranscriptChecks
@@ -48,12 +49,13 @@ def restore(edit: Edit, fault: Damage | None = None, target: Target | None = Non
         elif not done:
             raise Unavailable(f"nothing here fills a gap of over {mending.LONGEST_GAP_S} s: {edit.where(long)}")
         claims = [_no_gaps(spans, DROPOUT_S)]
-    if fault in (None, "clipping") and (flags := _clipped(edit.clip, spans)).any():
-        if flags.mean() > HEAVY and _editor_mends(edit, "clipping"):
+    if fault in (None, "clipping") and (flags := _clipped(edit.clip, spans)).peak:
+        count = sum(int(np.count_nonzero(view)) for view in flags.views())
+        if count / (flags.channels * flags.frames) > HEAVY and _editor_mends(edit, "clipping"):
             take, drawn = _regenerated(edit, take, spans, "clipping"), True
         else:
-            take = splice.overwritten(take, list(_declipped(take.clip, flags, spans)))
-        claims, done = [*claims, _unclipped(edit.clip, flags, spans)], [*done, f"{flags.sum()} clipped samples"]
+            take = splice.overwritten(take, _declipped(take.clip, flags, spans))
+        claims, done = [*claims, _unclipped(edit.clip, flags, spans)], [*done, f"{count} clipped samples"]
     mendable = edit.context.backends.has(BANDWIDTH_EXTENDER) or _editor_mends(edit, "bandwidth")
     if fault == "bandwidth" and not mendable:
         raise Unavailable("nothing here can make up the frequencies that a recording lacks")
@@ -69,12 +71,9 @@ def restore(edit: Edit, fault: Damage | None = None, target: Target | None = Non
     return result.offering("seed") if drawn else result
 
 
-def _clipped(clip: Clip, spans: Sequence[Span]) -> np.ndarray:
+def _clipped(clip: Clip, spans: Sequence[Span]) -> Clip:
     """Flag clipped samples span by span, since a louder passage elsewhere would hide a span's own ceiling."""
-    flags = np.zeros(clip.samples.shape, bool)
-    for span in spans:
-        flags[:, span.start : span.end] = mending.clipped(clip[span])
-    return flags
+    return patched(clip.silence(clip.frames), {span: mending.clipped(clip[span]) for span in spans})
 
 
 def _editor_mends(edit: Edit, fault: Damage) -> bool:
@@ -108,17 +107,19 @@ def _regenerated(edit: Edit, take: Take, spans: Sequence[Span], fault: Damage) -
     return splice.overwritten(take, changes)
 
 
-def _declipped(clip: Clip, flags: np.ndarray, spans: Sequence[Span]) -> Iterator[tuple[Span, Clip]]:
+def _declipped(clip: Clip, flags: Clip, spans: Sequence[Span]) -> Iterator[tuple[Span, Clip]]:
     """Yield repaired audio for the regions around clipped peaks only, working a block at a time."""
-    margin, block = clip.to_frames(0.1), clip.to_frames(BLOCK_S)
-    near = intersection(union(run.widened(margin, clip.frames) for run in runs(flags.max(0))), spans)
-    for region in union(near, 4 * margin):
-        rows = []
-        for start in range(region.start, region.end, block):
-            own = Span(start, min(start + block, region.end))
-            heard = own.widened(margin, clip.frames)
-            rows.append(mending.declipped(clip[heard], flags[:, heard.start : heard.end])[own.shifted(-heard.start)])
-        yield region, clip.holding(np.hstack([row.samples for row in rows]))
+    margin, block, near = clip.to_frames(0.1), min(clip.to_frames(BLOCK_S), 2 * clip.part_frames), list[Span]()
+    for part in tiles(clip.whole, block):
+        found = runs(flags[part].samples.max(0) > 0)
+        near += union(run.shifted(part.start).widened(margin, clip.frames) for run in found)
+
+    def repaired(own: Span) -> Clip:
+        heard = own.widened(margin, clip.frames)
+        return mending.declipped(clip[heard], flags[heard].samples > 0)[own.shifted(-heard.start)]
+
+    for region in union(intersection(union(near), spans), 4 * margin):
+        yield region, Clip.joined(Clip.spooled(map(repaired, tiles(region, block))))
 
 
 def _edge_hz(clip: Clip) -> float:
@@ -134,15 +135,22 @@ def _no_gaps(spans: Sequence[Span], longest_s: float) -> Claim:
     return claim
 
 
-def _unclipped(before: Clip, flags: np.ndarray, spans: Sequence[Span]) -> Claim:
+def _unclipped(before: Clip, flags: Clip, spans: Sequence[Span]) -> Claim:
     def claim(output: Clip) -> Check:
-        inside = np.hstack([flags[:, span.start : span.end] for span in spans])
-        pairs = inside[:, 1:] & inside[:, :-1]
-        was, now = (np.mean(np.abs(np.diff(c.gathered(spans).samples))[pairs] < 1e-4) for c in (before, output))
+        was, now = (_flat_share(clip.gathered(spans), flags.gathered(spans)) for clip in (before, output))
         passed = bool(now < 0.3 * was + 0.01 and level_db(output) > level_db(before) - 6)
         return Check(name="clipping", passed=passed, evidence=f"{now:.0%} of the flat tops are still flat")
 
     return claim
+
+
+def _flat_share(clip: Clip, flags: Clip) -> float:
+    """Return the share of the flagged neighbours that are level with each other."""
+    flat = pairs = 0
+    for block, own in zip(clip.blocks(), flags.blocks(), strict=True):
+        steps = np.abs(np.diff(block.samples))[own.samples[:, 1:] * own.samples[:, :-1] > 0]
+        flat, pairs = flat + int((steps < 1e-4).sum()), pairs + len(steps)
+    return flat / max(1, pairs)
 
 
 def _wider(spans: Sequence[Span], edge_hz: float) -> Claim:

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from tools.audio import splice
-from tools.audio.clip import Clip
-from tools.audio.levels import level_db
+from tools.audio.clip import Clip, Samples
+from tools.audio.levels import level_db, sloped
 from tools.audio.measures import likeness
 from tools.audio.spans import Span, union
 from tools.audio.timbre import reverberated, room_response
@@ -58,15 +58,19 @@ def echo(
     repeats = max(1, round(np.log(0.02) / np.log(feedback)))
 
     def effect(clip: Clip) -> Clip:
-        samples = clip.samples.copy()
-        for number in range(1, repeats + 1):
-            samples[:, number * delay :] += feedback**number * clip.samples[:, : -number * delay]
-        return clip.holding(samples)
+        def block(span: Span) -> Samples:
+            samples = clip[span].samples.copy()
+            for number in range(1, repeats + 1):
+                earlier = clip[Span(*(max(0, edge - number * delay) for edge in span))]
+                samples[:, span.frames - earlier.frames :] += feedback**number * earlier.samples
+            return samples
+
+        return clip.remade(block)
 
     def compare(before: Clip, after: Clip) -> Check:
         if before.frames <= delay or level_db(before) < -90:
             return Check(name="echo", passed=None, evidence="the target is too short or silent to measure")
-        new = after.holding(after.samples - before.samples * (_gain(before, after) if after.peak > 0.85 else 1))
+        new = after - (before.scaled(_gain(before, after)) if after.peak > 0.85 else before)
         alike = likeness(before[Span(0, before.frames - delay)], new[Span(delay, new.frames)])
         return Check(name="echo", passed=alike > 0.3, evidence=f"an echo is {'' if alike > 0.3 else 'not '}heard")
 
@@ -97,12 +101,14 @@ def pan(
     stereo = edit.take.converted(edit.clip.rate_hz, 2)
 
     def effect(clip: Clip) -> Clip:
-        angles = (
-            (1 + width * np.linspace((-POSITIONS[to] or -1) if sweep else POSITIONS[to], POSITIONS[to], clip.frames))
-            * np.pi
-            / 4
-        )
-        return clip.holding(clip.mono() * np.sqrt(2) * np.stack([np.cos(angles), np.sin(angles)]))
+        mono, start = clip.converted(clip.rate_hz, 1), (-POSITIONS[to] or -1) if sweep else POSITIONS[to]
+
+        def block(span: Span) -> Samples:
+            places = sloped(start, POSITIONS[to], clip.frames, span) if sweep else np.array([start])
+            angles = (1 + width * places) * np.pi / 4
+            return np.asarray(mono[span].samples * np.sqrt(2) * np.stack([np.cos(angles), np.sin(angles)]))
+
+        return clip.remade(block)
 
     def claim(output: Clip) -> Check:
         if edit.context.mono_export:
@@ -111,5 +117,5 @@ def pan(
         heard = heard[Span(heard.frames * 2 // 3 if sweep else 0, heard.frames)]
         return measured.leans(heard, int(POSITIONS[to]), 6 if sweep else 1)
 
-    take = splice.overwritten(stereo, [(span, effect(stereo.clip[span])) for span in spans])
+    take = splice.overwritten(stereo, ((span, effect(stereo.clip[span])) for span in spans))
     return Result(take, f"panned {to}: {edit.where(spans)}", [claim], spans)

@@ -7,7 +7,7 @@ from pydantic import Field
 from tools.audio import amounts, splice
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, union
-from tools.audio.stretch import stretched, stretched_in_sections
+from tools.audio.stretch import stretched
 from tools.audio.take import Take
 from tools.checks import measured
 from tools.edit import STRENGTHS, Edit, Strength
@@ -20,7 +20,6 @@ from tools.scene.target import Target
 from tools.sources.targeting import material
 
 FASTEST = 10
-FINEST_UP_TO_S = 300  # No submission is longer.
 
 
 @tool({"Pick up the pace": {"change": "faster"}})
@@ -76,7 +75,8 @@ def _at_speed(edit: Edit, spans: list[Span], factor: float, around: str) -> Resu
     lengths = {span: max(1, round(span.frames / factor)) for span in spans}
     shifted_frames = edit.clip.frames + sum(frames - span.frames for span, frames in lengths.items())
     edit.allow(shifted_frames)
-    new = {span: _retimed(edit, edit.take[span], frames) for span, frames in lengths.items()}
+    clips = Clip.spooled(stretched(edit.clip[span], frames) for span, frames in lengths.items())
+    new = {span: edit.take[span].becoming(clip) for span, clip in zip(lengths, clips, strict=True)}
     if all(span.frames == frames for span, frames in lengths.items()):
         take, places = edit.take, spans
     elif around == "shift":
@@ -94,11 +94,6 @@ def _at_speed(edit: Edit, spans: list[Span], factor: float, around: str) -> Resu
 
 def _moved_by(semitones: float) -> Comparison:
     return measured.keeping_place(lambda before, after: measured.pitch_moved(before, after, semitones))
-
-
-def _retimed(edit: Edit, take: Take, frames: int) -> Take:
-    stretch = stretched_in_sections if take.clip.duration_s > FINEST_UP_TO_S else stretched
-    return take.holding(stretch(take.clip, frames).samples)
 
 
 def _in_place(edit: Edit, new: dict[Span, Take]) -> tuple[Take, list[Span]]:

@@ -7,10 +7,11 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from tools.audio.clip import Clip
+from tools.audio.clip import Clip, Samples
 from tools.audio.filters import band_passed, through
 from tools.audio.levels import amplified, db_to_gain, level_db, matched
 from tools.audio.measures import active_level_db, band_db
+from tools.audio.spans import Span
 from tools.checks import measured
 from tools.edit import Edit, Strength
 from tools.errors import ToolError
@@ -94,7 +95,7 @@ def distort(edit: Edit, strength: Strength | None = None, target: Target | None 
 def _saturated(clip: Clip, drive_db: float) -> Clip:
     """Saturate the clip relative to its own level, so that a quiet recording distorts as much as a loud one."""
     driven = amplified(clip, drive_db - active_level_db(clip))
-    return matched(clip.holding(np.arctan(driven.samples)), clip)
+    return matched(clip.remade(lambda span: np.arctan(driven[span].samples)), clip)
 
 
 @dataclass(frozen=True)
@@ -140,20 +141,37 @@ def sound_like(edit: Edit, style: PresetName, target: Target | None = None) -> R
 def _styled(dry: Clip, preset: Preset, seed: int) -> Clip:
     import pedalboard
 
-    clip, frames = band_passed(dry, preset.low_hz, None, order=2), np.arange(dry.frames)
+    clip = band_passed(dry, preset.low_hz, None, order=2)
     if preset.peak_hz and preset.peak_hz < clip.rate_hz / 2:
         clip = through(clip, lambda: pedalboard.PeakFilter(preset.peak_hz, 8, 1.5))
     if preset.drive_db is not None:
         clip = _saturated(clip, preset.drive_db)
     if preset.wobble:
-        rate_hz, depth_s = preset.wobble
-        moments = frames + depth_s * clip.rate_hz * np.sin(2 * np.pi * rate_hz * frames / clip.rate_hz)
-        clip = clip.holding(np.stack([np.interp(moments, frames, channel) for channel in clip.samples]))
+        clip = _wobbled(clip, *preset.wobble)
     if preset.crackle_db is not None:
-        random = np.random.default_rng(seed)
-        noise = random.standard_normal(clip.frames) * (0.6 + 25 * (random.random(clip.frames) < 25 / clip.rate_hz))
-        clip = clip.holding(clip.samples + noise * db_to_gain(active_level_db(clip) + preset.crackle_db))
+        clip = _crackling(clip, db_to_gain(active_level_db(clip) + preset.crackle_db), seed)
     if preset.ring_hz:
-        clip = clip.holding(clip.samples * np.cos(2 * np.pi * preset.ring_hz * frames / clip.rate_hz))
-        clip = through(clip, lambda: pedalboard.Delay(0.009, feedback=0.6, mix=0.5))
+        clip = through(_ringing(clip, preset.ring_hz), lambda: pedalboard.Delay(0.009, feedback=0.6, mix=0.5))
     return matched(band_passed(clip, preset.low_hz, preset.high_hz), dry)
+
+
+def _wobbled(clip: Clip, rate_hz: float, depth_s: float) -> Clip:
+    def block(span: Span) -> Samples:
+        frames, around = np.arange(*span), span.widened(clip.to_frames(depth_s) + 2, clip.frames)
+        moments = frames + depth_s * clip.rate_hz * np.sin(2 * np.pi * rate_hz * frames / clip.rate_hz)
+        return np.stack([np.interp(moments, np.arange(*around), channel) for channel in clip[around].samples])
+
+    return clip.remade(block)
+
+
+def _crackling(clip: Clip, gain: float, seed: int) -> Clip:
+    def block(span: Span) -> Samples:
+        random = np.random.default_rng(seed + span.start)
+        noise = random.standard_normal(span.frames) * (0.6 + 25 * (random.random(span.frames) < 25 / clip.rate_hz))
+        return np.asarray(clip[span].samples + noise * gain)
+
+    return clip.remade(block)
+
+
+def _ringing(clip: Clip, hz: float) -> Clip:
+    return clip.remade(lambda span: clip[span].samples * np.cos(2 * np.pi * hz * np.arange(*span) / clip.rate_hz))

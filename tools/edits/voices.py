@@ -1,10 +1,11 @@
 """Change who seems to speak, and how. The words stay."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from tools.audio import timbre
+from tools.audio import splice, timbre
 from tools.audio.clip import Clip, Samples
 from tools.audio.conforming import conformed
 from tools.audio.levels import amplified, level_db
@@ -63,7 +64,7 @@ def change_voice(
     if wanted.beyond or wanted == voices.wanted(""):
         trait = quoted(" ".join(wanted.beyond) or voice)
         raise _beyond(own, "timbre", f"pitch and formants alone cannot make a voice {trait}")
-    made = [(s, new_speech.as_described(own.clip[s], wanted, edit.scale, own.may_be_sung)) for s in own.phrases()]
+    made = ((s, new_speech.as_described(own.clip[s], wanted, edit.scale, own.may_be_sung)) for s in own.phrases())
     return _result(own, made, summary, [is_it, *_in_key(own)], own_room=True).offering(*alternatives)
 
 
@@ -81,7 +82,7 @@ def change_delivery(edit: Edit, style: Text, strength: Strength | None = None, t
         comparisons = [_breathy] if mode == "whisper" else [lambda old, new: same_voice(edit.context, new, old)]
         return _regenerated(own, mode, style, summary, comparisons).offering(*alternatives)
     if mode == "whisper":
-        made = [(s, amplified(timbre.whispered(own.clip[s], edit.context.seed), WHISPER_DB)) for s in own.spans]
+        made = ((s, amplified(timbre.whispered(own.clip[s], edit.context.seed), WHISPER_DB)) for s in own.spans)
         return _result(own, made, summary, [_breathy], own_room=True).offering(*alternatives)
     if mode in ("question", "statement"):
         return _ending(own, 7 * amount if mode == "question" else -5 * amount, summary)
@@ -95,16 +96,17 @@ def change_delivery(edit: Edit, style: Text, strength: Strength | None = None, t
         raise Unavailable(f"making it {quoted(style)} would move the singing out of key")
     semitones, intervals, db, length = MOODS[mode]
     free = not own.separated and (mode == "stress" or not edit.defaults.keep_timeline)
-    made = []
-    for span in own.phrases():
+
+    def moved(span: Span) -> tuple[Span, Clip]:
         # A word that is to stand out must rise above its neighbours, however low it lay.
         usual_hz = median_pitch_hz(own.sample(span)) if mode == "stress" else None
         hz = max(median_pitch_hz(own.clip[span]) or 60, usual_hz or 0) * 2 ** (semitones * amount / 12)
         frames = round(span.frames * length ** (amount * free))
         new = revoiced(own.clip[span], centred(hz, intervals**amount), frames=frames)
-        made.append((span, amplified(new, db * amount)))
-    result = _result(own, made, summary, [lambda before, after: _in_mood(before, after, mode)], own_room=True)
-    return result.offering(*alternatives)
+        return span, amplified(new, db * amount)
+
+    comparison = partial(_in_mood, mode=mode)
+    return _result(own, map(moved, own.phrases()), summary, [comparison], own_room=True).offering(*alternatives)
 
 
 def _in_key(own: Voice) -> list[Comparison]:
@@ -161,11 +163,13 @@ def _like(own: Voice, like: Clip) -> Result:
             own.edit, "the reference's voice", _draws(own, converted, summary, [closer, *_in_key(own)])
         )
         return result.offering(*alternatives)
-    made = []
-    for span in own.phrases():
+
+    def moved(span: Span) -> tuple[Span, Clip]:
         own_hz, hz = median_pitch_hz(own.clip[span]), median_pitch_hz(like)
         tuned_hz = own_hz * 2 ** round(np.log2(hz / own_hz)) if own.may_be_sung and own_hz and hz else None
-        made.append((span, new_speech.toward(own.clip[span], like, tuned_hz)))
+        return span, new_speech.toward(own.clip[span], like, tuned_hz)
+
+    made = map(moved, own.phrases())
     result = _result(own, made, f"{summary}, by pitch, formants and colour", [closer, *_in_key(own)], own_room=True)
     return result.offering(*alternatives)
 
@@ -174,16 +178,17 @@ def _draws(
     own: Voice, made: Callable[[Span, int], Clip], summary: str, comparisons: Sequence[Comparison]
 ) -> Iterator[Result]:
     for candidate in own.edit.context.draws():
-        yield _result(own, [(span, made(span, candidate)) for span in own.phrases()], summary, comparisons)
+        yield _result(own, ((span, made(span, candidate)) for span in own.phrases()), summary, comparisons)
 
 
 def _result(
     own: Voice,
-    made: Sequence[tuple[Span, Clip]],
+    changes: Iterable[tuple[Span, Clip]],
     summary: str,
     comparisons: Sequence[Comparison],
     own_room: bool = False,
 ) -> Result:
+    made = splice.spooled(changes)
     laid, before = own.laid_back(made, True, own_room), own.clip.gathered([span for span, _ in made])
     comparisons = [*comparisons, *[measured.follows] * own_room]  # A model may time the words in its own way.
     claims = [lambda output, compare=compare: compare(before, laid.voice_in(output)) for compare in comparisons]

@@ -1,6 +1,7 @@
 """These tools change the level: volume, muting and fades."""
 
 from dataclasses import replace
+from itertools import chain
 from typing import Annotated, Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ from pydantic import Field
 
 from tools.audio import amounts, measures
 from tools.audio.clip import Clip
-from tools.audio.levels import amplified, level_db
+from tools.audio.levels import amplified, level_db, sloped
 from tools.audio.spans import Span, intersection, union
 from tools.audio.splice import FADE_S, isolated, overwritten
 from tools.checks import measured
@@ -61,7 +62,7 @@ def volume(
     def effect(clip: Clip) -> Clip:
         if not gradual:
             return amplified(clip, gain_db)
-        return clip.holding(clip.samples * 10 ** (np.linspace(0, gain_db, clip.frames, dtype=np.float32) / 20))
+        return clip.remade(lambda s: clip[s].samples * 10 ** (sloped(0, gain_db, clip.frames, s).astype("f") / 20))
 
     def compare(before: Clip, after: Clip) -> Check:
         heard = Span(before.frames * 3 // 4 * gradual, before.frames)
@@ -111,12 +112,12 @@ def fade(
         if direction != "in":
             falls.append(Span(span.end - frames, span.end))
 
-    def curve(frames: int) -> Clip:
-        return edit.clip.holding(np.linspace(0, 1, frames, dtype=np.float32)[None] ** 1.5)
+    def rising(clip: Clip) -> Clip:
+        return clip.remade(lambda span: clip[span].samples * sloped(0, 1, clip.frames, span).astype(np.float32) ** 1.5)
 
-    changes = [(span, curve(span.frames).samples) for span in rises]
-    changes += [(span, curve(span.frames).samples[:, ::-1]) for span in falls]
-    take = overwritten(edit.take, [(span, edit.clip.holding(edit.clip[span].samples * gain)) for span, gain in changes])
+    risen = ((span, rising(edit.clip[span])) for span in rises)
+    fallen = ((span, rising(edit.clip[span].backwards()).backwards()) for span in falls)
+    take = overwritten(edit.take, chain(risen, fallen))
     edges = [Span(s.start + s.frames // 20, s.start + s.frames // 5 + 1) for s in rises]
     edges += [Span(s.end - s.frames // 5 - 1, s.end - s.frames // 20) for s in falls]
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tools.audio.clip import Clip
+from tools.audio.clip import Clip, Samples
+from tools.audio.spans import Span
 
 Layout = tuple[str, ...]
 # A speaker's place in this list is its bit in a WAV file's channel mask.
@@ -31,8 +32,8 @@ def in_order(layout: Iterable[str]) -> Layout:
 
 
 def usual(channels: int) -> Layout:
-    """Return the layout that is assumed where a file names none."""
-    return in_order(OGG[channels])
+    """Return the layout that is assumed where a file names none. The many channels of a recorder feed no speakers."""
+    return in_order(OGG[channels]) if channels in OGG else ("none",) * channels
 
 
 def are_known(names: Sequence[str]) -> bool:
@@ -40,7 +41,7 @@ def are_known(names: Sequence[str]) -> bool:
 
 
 def mask(layout: Layout) -> int:
-    return sum(1 << ORDER.index(name) for name in layout)
+    return sum(1 << ORDER.index(name) for name in layout) if are_known(layout) else 0
 
 
 def seated(layout: Layout, offered: Iterable[Layout]) -> tuple[Layout, list[int]] | None:
@@ -59,6 +60,10 @@ def rearranged(clip: Clip, channels: int, places: Sequence[int]) -> Clip:
     """Move each channel to its place, and leave the other places silent."""
     if list(places) == list(range(channels)):
         return clip
-    samples = np.zeros((channels, clip.frames), np.float32)
-    samples[list(places)] = clip.samples
-    return clip.holding(samples)
+
+    def block(span: Span) -> Samples:
+        samples = np.zeros((channels, span.frames), np.float32)
+        samples[list(places)] = clip[span].samples
+        return samples
+
+    return clip.remade(block, channels=channels)

@@ -111,6 +111,8 @@ def _ogg_fault(data: mmap.mmap, start: int, end: int) -> str | None:
         checksum = ~zlib.crc32((page[:22] + bytes(4) + page[26:]).translate(_BITS_REVERSED), 2**32 - 1) % 2**32
         if checksum.to_bytes(4).translate(_BITS_REVERSED) != page[22:26]:
             return DAMAGED
+        if start % _WINDOW_BYTES < len(page):
+            scratch.release(data)
     return None
 
 

@@ -231,4 +231,4 @@ def _arranged(names: list[str]) -> tuple[channel_layouts.Layout, list[int] | sli
     if len(names) > 2 and channel_layouts.are_known(names):
         layout = channel_layouts.in_order(names)
         return layout, [names.index(name) for name in layout]
-    return channel_layouts.usual(len(names)) if len(names) in channel_layouts.OGG else tuple(names), slice(None)
+    return channel_layouts.usual(len(names)), slice(None)

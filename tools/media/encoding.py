@@ -12,14 +12,17 @@ from typing import Any
 import numpy as np
 import soundfile
 
+from tools import cancelling
 from tools.audio import threads
 from tools.audio.clip import Clip
+from tools.errors import InputError
 from tools.media import channel_layouts, chunks, tags
 from tools.media.channel_layouts import Layout
 from tools.media.file_info import FileInfo
 from tools.media.timeline import Chapter
 
 BLOCK_FRAMES = 1 << 16
+MOST_CODED_CHANNELS = 8  # Only plain samples are written with more.
 PCM_BITS = {"PCM_U8": 8, "PCM_S8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
 LOSSLESS = {".wav": "WAV", ".bwf": "WAV", ".flac": "FLAC", ".aif": "AIFF", ".aiff": "AIFF"}
 MUXERS = {".mp3": "mp3", ".m4a": "ipod", ".m4b": "ipod", ".opus": "opus", ".ogg": "ogg", ".oga": "ogg"}
@@ -94,7 +97,9 @@ def prepared(clip: Clip, layout: Layout, like: FileInfo, suffix: str) -> Track:
         rates = av.Codec(encoder, "w").audio_rates or [clip.rate_hz]
         clip = clip.converted(min(rates, key=lambda hz: (hz < clip.rate_hz, abs(hz - clip.rate_hz))), clip.channels)
     layout = layout if len(layout) == clip.channels else channel_layouts.usual(clip.channels)
-    if clip.channels <= 2:
+    if clip.channels > MOST_CODED_CHANNELS and (suffix == ".flac" or not encoder.startswith("pcm")):
+        raise InputError(f"{clip.channels} channels cannot be written as {suffix}. Try .wav")
+    if clip.channels <= 2 or not channel_layouts.are_known(layout):
         return Track(clip, layout, encoder, like)
     offered, note = _LAYOUTS.get(encoder, [channel_layouts.in_order(layout)]), None
     if not (seating := channel_layouts.seated(layout, offered)):
@@ -184,8 +189,12 @@ def write_sndfile(
     with _Unsynced(place, "w", clip.rate_hz, clip.channels, subtype, format=container, compression_level=level) as file:
         for name, text in (texts or {}).items():
             setattr(file, name, text)
-        for frames in threads.mapped(partial(_interleaved, subtype=subtype), clip.blocks(BLOCK_FRAMES), clip.is_long):
+        for frames in threads.mapped(partial(_interleaved, subtype=subtype), _blocks(clip), clip.is_long):
             file.write(frames)
+
+
+def _blocks(clip: Clip) -> Iterator[Clip]:
+    return cancelling.counted(clip.blocks(BLOCK_FRAMES), clip.frames / BLOCK_FRAMES)
 
 
 def _write_ffmpeg(tracks: Sequence[Track], path: Path, muxer: str, chapters: Sequence[Chapter]) -> None:
@@ -211,7 +220,7 @@ def set_chapters(container: Any, chapters: Sequence[Chapter]) -> None:
 def packets(stream: Any, clip: Clip, start_s: float = 0) -> Iterator[Any]:
     import av
 
-    for number, block in enumerate(clip.blocks(BLOCK_FRAMES)):
+    for number, block in enumerate(_blocks(clip)):
         interleaved = np.ascontiguousarray(block.samples.T, np.float32).reshape(1, -1)
         frame = av.AudioFrame.from_ndarray(interleaved, "flt", stream.layout.name)
         frame.sample_rate, frame.pts = block.rate_hz, clip.to_frames(start_s) + number * BLOCK_FRAMES
@@ -221,7 +230,8 @@ def packets(stream: Any, clip: Clip, start_s: float = 0) -> Iterator[Any]:
 
 def add_stream(container: Any, track: Track) -> Any:
     clip, like = track.clip, track.like
-    stream = container.add_stream(track.encoder, clip.rate_hz, layout="+".join(track.layout))
+    layout = "+".join(track.layout) if channel_layouts.are_known(track.layout) else f"{clip.channels} channels"
+    stream = container.add_stream(track.encoder, clip.rate_hz, layout=layout)
     stream.metadata.update({name: like.track_texts[name] for name in ("title", "language") if name in like.track_texts})
     if track.encoder == "alac":
         stream.format = "s16p" if like.subtype == "PCM_16" else "s32p"

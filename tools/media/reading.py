@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -16,14 +16,16 @@ from tools.audio import scratch, threads
 from tools.audio.clip import Clip, Samples
 from tools.audio.spans import Span, tiles
 from tools.errors import InputError
-from tools.media import containers
+from tools.media import chunks, containers
 from tools.media.channel_layouts import Layout, usual
 from tools.media.decoding import Decoder, Shape, has_picture
 
-MAX_CHANNELS = 8
-MAX_DURATION_S = 2 * 3600
+MAX_CHANNELS = 32
+MAX_DURATION_S = 24 * 3600
 MAX_RATE_HZ = 768_000
-MAX_SAMPLES = 8 * 48_000 * 3600  # This counts all channels together, and comes to 5.5 GB.
+MAX_SAMPLES = MAX_CHANNELS * 48_000 * MAX_DURATION_S  # This counts all channels together.
+_PROBES, _PROBE_BYTES, _PROBING_ERROR = 24, 1 << 16, 0.02
+_PART_BLOCKS = 8
 _MAX_PEAK = 2**31  # some programs write floats on the scale of integers
 _STRAY_S = 0.5  # Damage can look like a few frames of another rate, which should not decide that of the whole.
 _MOST_LISTED = 5
@@ -53,10 +55,11 @@ def load(path: Path, track: int | None = None) -> tuple[Clip, Source]:
 
     if not os.path.isfile(path):  # noqa: PTH113 (never raises)
         raise InputError(f"{path}: no such file")
+    refuse_too_large(path, track)
     reader = _Reader(path, track)
     try:
         runs = reader.plain_run() or [
-            (shape, Clip(collected((block for _, block in blocks), len(shape.layout)), shape.rate_hz))
+            (shape, _collected((block for _, block in blocks), shape))
             for shape, blocks in groupby(reader.blocks(), lambda pair: pair[0])
         ]
     except scratch.ScratchError:
@@ -82,6 +85,23 @@ def load(path: Path, track: int | None = None) -> tuple[Clip, Source]:
     )
 
 
+def refuse_too_large(path: Path, track: int | None = None) -> None:
+    """Raise at once if the file shows itself to be past the limits. Any other fault is left for `load` to report."""
+    import av
+
+    with suppress(av.FFmpegError, OSError, ValueError):
+        with path.open("rb") as file:
+            is_chunked = chunks.BEGINNING.match(file.read(16))
+        # The header of a WAV may need mending first. Other files would be searched for joins from end to end.
+        part = containers.parts(path)[0] if is_chunked else containers.ByteRange(0, path.stat().st_size)
+        if part.pcm:
+            _check_size(path, *part.pcm, (part.end - part.start) / (2 * math.prod(part.pcm)))
+        elif part.end > part.start:
+            with containers.opened(path, part) as container:
+                reader = _Reader(path, track)
+                reader.refuse_by_header(Decoder(container, reader.chosen(container)), part)
+
+
 @dataclass
 class _Reader:
     """A reader goes through the parts of a file, and gathers what the user should know about them."""
@@ -101,7 +121,7 @@ class _Reader:
         """Read a large 16-bit WAV without FFmpeg, which takes several times as long. Return nothing for other files."""
         part, (channels, rate_hz) = self._parts[0], self._parts[0].pcm or (1, 0)
         frames = (part.end - part.start) // (2 * channels)
-        if len(self._parts) > 1 or not part.pcm or channels > 2 or not scratch.is_large(channels, frames):
+        if len(self._parts) > 1 or not part.pcm or not scratch.is_large(channels, frames):
             return []
         _check_size(self.path, channels, rate_hz, frames / rate_hz)
         store = scratch.Store(channels, frames)
@@ -122,8 +142,9 @@ class _Reader:
             self._faults += [part.fault] if part.fault else []
             try:
                 with containers.opened(self.path, part) as container:
-                    self._decoders.append(decoder := Decoder(container, self._chosen(container), position_s))
-                    self._refuse_by_header(decoder, part)
+                    self._decoders.append(decoder := Decoder(container, self.chosen(container), position_s))
+                    if number:
+                        self.refuse_by_header(decoder, part)
                     self.has_picture |= has_picture(container)
                     for shape, block in decoder.blocks():
                         position_s += block.shape[1] / shape.rate_hz
@@ -161,7 +182,7 @@ class _Reader:
             )
         return list(dict.fromkeys(notes))
 
-    def _chosen(self, container: Any) -> Any:
+    def chosen(self, container: Any) -> Any:
         import av
 
         if not (streams := container.streams.audio):
@@ -178,19 +199,34 @@ class _Reader:
             raise InputError(f"{self.path} cannot be read as audio: its sound is damaged, or of an unknown kind")
         return streams[self.track - 1]
 
-    def _refuse_by_header(self, decoder: Decoder, part: containers.ByteRange) -> None:
+    def refuse_by_header(self, decoder: Decoder, part: containers.ByteRange) -> None:
         """Refuse a file that is too large before decoding it. A length that is only a guess is first measured."""
         container, codec = decoder.container, decoder.stream.codec_context
         _check_size(self.path, codec.channels, codec.sample_rate, 0)
         duration_s = ((container.duration or 0) - max(0, container.start_time or 0)) / 1e6
-        if (
-            duration_s > min(MAX_DURATION_S, MAX_SAMPLES / (codec.channels * codec.sample_rate))
-            and not decoder.stated_s
-        ):
-            with containers.opened(self.path, part) as again:
-                stream = self._chosen(again)
-                duration_s = float(sum(packet.duration or 0 for packet in again.demux(stream)) * stream.time_base)
+        limit_s = min(MAX_DURATION_S, MAX_SAMPLES / (codec.channels * codec.sample_rate))
+        if duration_s > limit_s and not decoder.stated_s and container.format.name != "ogg":
+            duration_s, error_s = self._probed_s(part)
+            if abs(duration_s - limit_s) <= error_s:
+                duration_s = self._packets_s(part)
         _check_size(self.path, codec.channels, codec.sample_rate, duration_s)
+
+    def _probed_s(self, part: containers.ByteRange) -> tuple[float, float]:
+        """Estimate the length from short stretches all over the file, and say how far off that may be."""
+        import av
+
+        if (size_bytes := part.end - part.start) > _PROBES * _PROBE_BYTES:
+            starts = np.linspace(part.start, part.end - _PROBE_BYTES, _PROBES).astype(int).tolist()
+            with suppress(av.FFmpegError, InputError):  # Not every format can be read from the middle.
+                probed_s = np.array([self._packets_s(containers.ByteRange(at, at + _PROBE_BYTES)) for at in starts])
+                lengths_s = probed_s * size_bytes / _PROBE_BYTES
+                return float(lengths_s.mean()), float(lengths_s.std() + _PROBING_ERROR * lengths_s.mean())
+        return 0, math.inf
+
+    def _packets_s(self, part: containers.ByteRange) -> float:
+        with containers.opened(self.path, part) as container:
+            stream = self.chosen(container)
+            return float(sum(packet.duration or 0 for packet in container.demux(stream)) * stream.time_base)
 
 
 def _track_name(number: int, stream: Any) -> str:
@@ -212,25 +248,28 @@ def _check_size(path: Path, channels: int, rate_hz: int, duration_s: float) -> N
     if not 0 < rate_hz <= MAX_RATE_HZ:
         raise InputError(f"{path} has a sample rate of {rate_hz} Hz; the limit is {MAX_RATE_HZ} Hz")
     if duration_s > MAX_DURATION_S:
-        raise InputError(f"{path} is longer than the limit of {MAX_DURATION_S // 60} minutes")
+        raise InputError(f"{path} is longer than the limit of {MAX_DURATION_S / 3600:g} hours")
     if duration_s * rate_hz * channels > MAX_SAMPLES:
         limit = f"{MAX_SAMPLES // (60 * rate_hz * channels)} minutes for {channels} channels at {rate_hz} Hz"
         raise InputError(f"{path} is longer than the limit of {limit}")
 
 
-def collected(blocks: Iterable[Samples], channels: int) -> Samples:
-    """Join blocks of unknown total length, freeing each chunk as it is copied so the audio is never held twice."""
-    chunks, pending, frames = deque[Samples](), deque[Samples](), 0
+def _collected(blocks: Iterable[Samples], shape: Shape) -> Clip:
+    """Join blocks of unknown total length. Those of a large file go to the disk as they come."""
+    channels = len(shape.layout)
+    parts = scratch.spooled(_regrouped(blocks, channels, max(1, 2 * _PART_BLOCKS // channels) * scratch.BLOCK_FRAMES))
+    if scratch.is_large(channels, frames := sum(part.shape[1] for part in parts)):
+        return Clip.joined([Clip(part, shape.rate_hz) for part in parts])
+    return Clip(scratch.joined(parts, channels, frames), shape.rate_hz)
+
+
+def _regrouped(blocks: Iterable[Samples], channels: int, frames: int) -> Iterator[Samples]:
+    """Yield the samples in parts of one length, so that the blocks in which they are read later seldom span two."""
+    part, filled = np.empty((channels, frames), np.float32), 0
     for block in blocks:
-        pending.append(block)
-        if scratch.is_large(channels, frames := frames + block.shape[1]):
-            chunks.append(_emptied(pending, channels))
-            frames = 0
-    chunks += pending
-    pending.clear()
-    return _emptied(chunks, channels)
-
-
-def _emptied(blocks: deque[Samples], channels: int) -> Samples:
-    frames = sum(block.shape[1] for block in blocks)
-    return scratch.joined((blocks.popleft() for _ in range(len(blocks))), channels, frames)
+        while count := min(block.shape[1], frames - filled):
+            part[:, filled : filled + count], block, filled = block[:, :count], block[:, count:], filled + count
+            if filled == frames:
+                yield part
+                part, filled = np.empty_like(part), 0
+    yield part[:, :filled]

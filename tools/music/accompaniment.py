@@ -1,15 +1,18 @@
 """Synthesise parts to accompany a piece of music: drums on its beats, and notes in its key."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from tools.audio.clip import Clip, Samples
+from tools.audio.copy_on_write import added_to, patched
 from tools.audio.filters import band_passed
 from tools.audio.levels import level_db, window
 from tools.audio.psola import revoiced
 from tools.audio.spans import Span
+from tools.audio.stretch import SECTION_S, quiet_places
 from tools.music import rhythm
 
 SCALES = {"major": (0, 2, 4, 5, 7, 9, 11), "minor": (0, 2, 3, 5, 7, 8, 10)}
@@ -35,28 +38,34 @@ def drums(clip: Clip, beats: Sequence[int], seed: int) -> Clip:
     heavy = int(
         np.argmax([level_db(lows.gathered([Span(at, at + len(time_s)) for at in beats[n::2]])) for n in (0, 1)])
     )
-    hits = [(at, hat + (kick if n % 2 == heavy else snare * np.exp(-time_s / 0.05))) for n, at in enumerate(beats)]
-    hits += [((one + other) // 2, 0.4 * hat) for one, other in pairwise(beats)]
-    samples = np.zeros(clip.frames + len(time_s))
-    for at, hit in hits:
-        samples[at : at + len(hit)] += hit * window(len(hit), clip.to_frames(0.001), clip.to_frames(0.05))
-    return clip.holding(samples[None, : clip.frames])
+    edges = window(len(time_s), clip.to_frames(0.001), clip.to_frames(0.05))
+    low, high, off = (hit * edges for hit in (hat + kick, hat + snare * np.exp(-time_s / 0.05), 0.4 * hat))
+    hits = [(at, low if n % 2 == heavy else high) for n, at in enumerate(beats)]
+    hits += [((one + other) // 2, off) for one, other in pairwise(beats)]
+    additions = [(Span(at, at + len(hit)), partial(_part_of, hit)) for at, hit in hits]
+    return added_to(lows.silence(clip.frames), additions)
+
+
+def _part_of(hit: Samples, span: Span) -> Samples:
+    return hit[span.start : span.end]
 
 
 def chords(clip: Clip, key: str, changes: Sequence[int], bass: bool = False) -> Clip:
     """Play the key's best-fitting triad between each two chord changes, or only its root if `bass` is set."""
-    scale, samples = scale_of(key), np.zeros(clip.frames)
+    scale, spans = scale_of(key), list(map(Span, changes, changes[1:]))
     triads = [[scale[(degree + step) % 7] % 12 for step in (0, 2, 4)] for degree in range(7)]
-    for start, end in pairwise(changes):
-        weights = rhythm.chroma(clip[Span(start, end)])
+
+    def chord(span: Span) -> Clip:
+        weights = rhythm.chroma(clip[span])
         triad = max(triads, key=lambda notes: weights[notes].sum() + 0.2 * weights[notes[0]])
-        time_s = np.arange(end - start) / clip.rate_hz
+        time_s = np.arange(span.frames) / clip.rate_hz
         notes = [33 + (triad[0] - 33) % 12] if bass else [57 + (note - 57) % 12 for note in triad]
         hz = np.outer(440 * 2 ** ((np.array(notes) - 69) / 12), [1, 2, 3, 4])
         wave = np.einsum("npt,p->t", np.sin(2 * np.pi * hz[..., None] * time_s), [1, 0.4, 0.12, 0.08])
         edge = clip.to_frames(0.01 if bass else 0.06)
-        samples[start:end] = wave * np.exp(-time_s * 1.5 * bass) * window(end - start, edge, edge)
-    return clip.holding(samples[None])
+        return clip.holding((wave * np.exp(-time_s * 1.5 * bass) * window(span.frames, edge, edge))[None])
+
+    return patched(clip.channel(0).silence(clip.frames), dict(zip(spans, Clip.spooled(map(chord, spans)), strict=True)))
 
 
 def harmony(lead: Clip, key: str, degrees: int) -> Clip:
@@ -70,4 +79,5 @@ def harmony(lead: Clip, key: str, degrees: int) -> Clip:
         rungs = np.abs(notes[:, None] - ladder).argmin(1)
         return np.asarray(hz * 2 ** ((ladder[rungs + degrees] - ladder[rungs]) / 12))
 
-    return revoiced(lead, contour)
+    edges = [0, *(quiet_places(lead, SECTION_S) if lead.is_long else []), lead.frames]
+    return Clip.joined(Clip.spooled(revoiced(lead[Span(*each)], contour) for each in pairwise(edges)))

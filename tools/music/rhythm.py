@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tools.audio.clip import Clip, Samples
+from tools.audio.spans import Span, tiles
 
 RATE_HZ, HOP = 22050, 256
 NOTES = ("C", "C#", "D", "Eb", "E", "F", "F#", "G", "Ab", "A", "Bb", "B")
@@ -51,13 +52,21 @@ def _onsets_db(clip: Clip) -> Samples:
     """
     from scipy.fft import rfft
 
-    padded = np.pad(clip.mono(RATE_HZ), (SIZE // 2 + HOP, SIZE // 2 - HOP))
-    frames, taper = np.lib.stride_tricks.sliding_window_view(padded, SIZE)[::HOP], np.hanning(SIZE).astype(np.float32)
+    mono, taper = clip.converted(RATE_HZ, 1), np.hanning(SIZE).astype(np.float32)
     edges = np.unique(np.round(np.geomspace(32, 32 + SIZE // 2, 100)).astype(int)) - 31
-    blocks = (np.abs(rfft(frames[at : at + BLOCK] * taper)) ** 2 for at in range(0, len(frames), BLOCK))
-    power = np.vstack([np.add.reduceat(block, edges[:-1], 1) / np.diff(edges) for block in blocks])
-    levels = 10 * np.log10(np.maximum(power, 1e-8 * power.max() + 1e-12))
-    rises = np.pad(np.maximum(0, np.diff(levels, axis=0)).mean(1), (1, 0))
+
+    def bands(hops: Span) -> Samples:
+        padded = mono.padded(Span(hops.start * HOP, (hops.end - 1) * HOP + SIZE).shifted(-SIZE // 2 - HOP))[0]
+        power = np.abs(rfft(np.lib.stride_tricks.sliding_window_view(padded, SIZE)[::HOP] * taper)) ** 2
+        return np.asarray(np.add.reduceat(power, edges[:-1], 1) / np.diff(edges))
+
+    def levels_db(hops: Span) -> Samples:
+        return np.asarray(10 * np.log10(np.maximum(bands(hops), floor)))
+
+    blocks = tiles(Span(0, mono.frames // HOP + 1), BLOCK)
+    floor = 1e-8 * max(bands(hops).max() for hops in blocks) + 1e-12
+    steps = (np.diff(levels_db(Span(max(0, start - 1), end)), axis=0) for start, end in blocks)
+    rises = np.concatenate([[0], *(np.maximum(0, each).mean(1) for each in steps)])
     # A recording may begin on a beat or in the middle of a note. Its end is not an onset.
     rises[: SIZE // HOP], rises[-2:] = np.minimum(rises[: SIZE // HOP], np.percentile(rises, 97)), 0
     return np.asarray(rises)
