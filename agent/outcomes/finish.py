@@ -24,7 +24,7 @@ from tools.scene.faults import Fault
 from tools.scene.scene import Scene
 from tools.scene.target import Target
 
-LONG_PAUSE_S, SEAMS_S = 1, 0.15
+LONG_PAUSE_S, SEAMS_S, ROUNDING_S = 1, 0.15, 0.02
 BLOCK_S, STILL_ALIKE = 1, 0.4
 STEADY_FAULTS: tuple[Fault, ...] = ("dc offset", "hum", "hiss")
 
@@ -67,7 +67,10 @@ class Clean(Finishing):
 
 
 class TightenPauses(Aimed):
-    """Its silences and pauses are cut short: everywhere, or only at the ends."""
+    """Its silences and pauses are cut short (jump cuts): everywhere, or only at the ends, but never in protect.
+
+    A margin stays beside each sound, and what is under the threshold counts as silence.
+    """
 
     name, wording, frees, in_the_mix = "tighten_pauses", "have shorter pauses", ("presence",), True
     tools = ("remove_silence",)
@@ -78,28 +81,57 @@ class TightenPauses(Aimed):
             "No silence at the ends.",
             {"tighten_pauses": "all", "where": "ends"},
         ),
+        (
+            "Jump cuts, with a margin of 0.2 s and a threshold of -35 dB",
+            "Tighten the pauses.",
+            {"tighten_pauses": "all", "margin": ["0.2 s", 0.2, "s"], "threshold": ["-35 dB", -35, "dB"]},
+        ),
+        (
+            "Shorten the pauses to 700 ms at most, but protect the opening 20 s",
+            "Tighten the pauses, except at the start.",
+            {"tighten_pauses": "all", "longest": ["700 ms", 700, "ms"], "protect": {"first": ["20 s", 20, "s"]}},
+        ),
     )
     where: Literal["everywhere", "ends"] | None = None
     longer_than: Time | None = None
+    longest: Time | None = None
+    margin: Time | None = None
+    threshold: Loudness | None = None
+    protect: Target | None = None
+
+    @property
+    def threshold_db(self) -> float | None:
+        return -abs(self.threshold.number) if self.threshold and self.threshold.number else None
 
     def spelled_out(self, audio: Resolver) -> list[Outcome]:
         is_everywhere = self.target in (Target(each="pause"), Target(each="speech"))
         return [self.model_copy(update={"target": ALL}) if is_everywhere else self]
 
     def route(self, audio: Resolver) -> list[Call]:
-        return self.call("remove_silence", where=self.where, longer_than_s=amounts.seconds(self.longer_than))
+        times = {f"{key}_s": amounts.seconds(getattr(self, key)) for key in ("longer_than", "longest", "margin")}
+        arguments = {"where": self.where, "threshold_db": self.threshold_db, "protect": self.protect, **times}
+        return self.call("remove_silence", "target", **arguments)
 
     def measure(self, compared: Comparison) -> Check:
-        track, scene = _base(compared)
-        within, least_s = spans_in(track, compared.located(self)), amounts.seconds(self.longer_than)
-        gaps = pauses.pauses(scene, least_s or LONG_PAUSE_S) or ([] if least_s else pauses.pauses(scene, 0.4))
+        (track, scene), margin_s = _base(compared), amounts.seconds(self.margin) or 0
+        least_s, longest_s = amounts.seconds(self.longer_than), amounts.seconds(self.longest)
+        clip, quiet = scene.clip, pauses.pauses(scene, 0.05, self.threshold_db)
+        quiet = pauses.as_heard(clip, quiet) if longest_s else quiet
+        protected = spans_in(track, compared.audio.locate(self.protect)) if self.protect else []
+
+        def lasting(seconds: float) -> list[Span]:
+            return [gap for gap in quiet if gap.frames >= clip.to_frames(max(seconds, 2 * margin_s + SEAMS_S))]
+
+        gaps = lasting(least_s or longest_s or LONG_PAUSE_S) or lasting(least_s or longest_s or 0.4)
         if self.where == "ends":
-            gaps = [
-                gap for gap in pauses.pauses(scene, least_s or 0.4) if not gap.start or gap.end == scene.clip.frames
-            ]
+            gaps = [gap for gap in lasting(least_s or 0.4) if not gap.start or gap.end == clip.frames]
+        within = intersection(spans_in(track, compared.located(self)), complement(protected, clip.frames))
         if not (gaps := intersection(intersection(gaps, within), _free(compared))):
             return seen(False, "there are none", "target")
-        return worst([_shortened(gaps, compared, least_s), _intact(compared)])
+        margins = [span.widened(clip.to_frames(margin_s), clip.frames) for span in complement(quiet, clip.frames)]
+        left_s = longest_s or (2 * margin_s + SEAMS_S if self.margin else least_s)
+        spared = [*protected, *(margins if margin_s else ())]
+        return worst([_shortened(gaps, compared, left_s), _uncut(spared, compared), _intact(compared)])
 
 
 class LevelVoices(Finishing):
@@ -175,9 +207,22 @@ def _free(compared: Comparison) -> list[Span]:
 
 def _shortened(gaps: Sequence[Span], compared: Comparison, spared_s: float | None) -> Check:
     fates = [compared.fate(_base(compared)[0], [span]) for span in gaps]
-    is_cut, longest_s = any(fate.kept_s < 0.8 * fate.old_s for fate in fates), max(fate.new_s for fate in fates)
-    passed = is_cut and longest_s <= (spared_s or LONG_PAUSE_S)
+    is_cut = any(fate.kept_s < max(0.8 * fate.old_s, fate.old_s - SEAMS_S) for fate in fates)
+    longest_s = max(fate.new_s for fate in fates)
+    passed = is_cut and longest_s <= (spared_s or LONG_PAUSE_S) + 0.001
     return seen(passed, f"the longest pause lasts {longest_s:.1f} s", "amount" if is_cut else "plan")
+
+
+def _uncut(spans: Sequence[Span], compared: Comparison) -> Check:
+    """Measure that the margins and the protected stretches are whole, unless another outcome takes them away."""
+    track, scene = _base(compared)
+    spoken_faults = [each.fault for each in compared.outcomes if isinstance(each, Clean)]
+    mended = [span for fault in spoken_faults for span in faults.spans(scene, fault)]
+    fate = compared.fate(track, compared.staying(track, intersection(spans, complement(mended, scene.clip.frames))))
+    lost_s = fate.old_s - fate.kept_s
+    if lost_s > ROUNDING_S:
+        return seen(False, f"{lost_s:.2f} s of the margins or of what is protected was cut out")
+    return seen(True, "what had to stay is whole")
 
 
 def _intact(compared: Comparison) -> Check:
@@ -186,8 +231,9 @@ def _intact(compared: Comparison) -> Check:
     clip, outcomes = scene.clip, compared.outcomes
     freed = [span for each in outcomes if isinstance(each, Clean) for span in faults.spans(scene, each.fault)]
     freed += spans_in(track, [p for each in outcomes if each not in _staying(compared) for p in compared.found(each)])
-    if any(isinstance(each, TightenPauses | Polish) for each in outcomes):
-        freed += pauses.pauses(scene, 0.05)
+    for each in outcomes:
+        if isinstance(each, TightenPauses | Polish):
+            freed += pauses.pauses(scene, 0.05, each.threshold_db if isinstance(each, TightenPauses) else None)
     staying = compared.staying(track, complement(freed, clip.frames))
     fate = compared.fate(track, staying)
     if staying and fate.old_s - fate.kept_s > SEAMS_S:

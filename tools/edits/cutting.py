@@ -7,9 +7,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from tools.audio import measures, splice, timemap
+from tools.audio import bed, measures, splice, timemap
 from tools.audio.clip import Clip
-from tools.audio.levels import level_db
+from tools.audio.filters import band_passed
+from tools.audio.levels import SILENCE_DB, level_db
 from tools.audio.spans import Span, complement, hull, intersection, union
 from tools.checks import finish, measured
 from tools.edit import Edit
@@ -20,6 +21,7 @@ from tools.scene import pauses
 from tools.scene.target import Place, Target
 from tools.sources.overlaps import hiding
 
+SHORTEST_PAUSE_S = 0.4
 BREATHING_S = 0.15  # This much of a pause stays beside each phrase.
 
 
@@ -49,22 +51,34 @@ def cut(edit: Edit, target: Target) -> Result:
 def remove_silence(
     edit: Edit,
     where: Literal["everywhere", "ends"] = "everywhere",
-    longer_than_s: Annotated[float, Field(ge=0.05, le=600)] = 0.4,
+    longer_than_s: Annotated[float, Field(ge=0.05, le=600, description="Leave shorter pauses alone")] | None = None,
     target: Target | None = None,
+    margin_s: Annotated[float, Field(ge=0, le=30, description="Keep this much beside each sound")] | None = None,
+    longest_s: Annotated[float, Field(ge=0.2, le=600, description="Shorten the pauses to this length")] | None = None,
+    threshold_db: Annotated[float, Field(ge=-100, le=0, description="Count this level as silence")] | None = None,
+    protect: Annotated[Target, Field(description="Cut nothing here")] | None = None,
 ) -> Result:
-    """Remove silent parts, pauses and gaps."""
-    clip, gaps = edit.clip, long_pauses(edit, longer_than_s)
+    """Remove silent parts, pauses and gaps (jump cuts).
+
+    margin_s stays beside each sound, and longest_s is what a pause is shortened to. Any sound under threshold_db is
+    silence, except speech and laughter. Nothing is cut in protect.
+    """
+    clip, (least_s, margin_s) = edit.clip, _pace_s(edit, longer_than_s, margin_s, longest_s)
+    gaps = _insides(edit, least_s, margin_s, threshold_db, by_ear=bool(longest_s))
     gaps = [gap for gap in gaps if where != "ends" or not gap.start or gap.end == clip.frames]
-    gone = intersection(gaps, spans := edit.spans(target))
+    spans = intersection(edit.spans(target), complement(edit.spans(protect) if protect else [], clip.frames))
+    gone = intersection(gaps, spans)
     summary = f"removed silence: {edit.where(gone)}" if gone else "found no silence to remove"
     result = replace(_keeping(edit, complement(gone, clip.frames), summary), erased=gone)
+    if threshold_db is not None:
+        return result.also([partial(_nothing_louder, clip, gone, threshold_db)])
     spared = [*complement(spans, clip.frames), *edit.busy_elsewhere]
     if where == "ends" and (heard := measures.sounding(clip)):
         spared.append(hull(heard))
     anchors = [anchor for span in union(spared) for anchor in timemap.anchors_of(edit.take.pieces, span)]
     spared = timemap.spans_of(result.take.pieces, anchors)
-    longest_s = max(longer_than_s, 2 * _margin_s(edit, longer_than_s))
-    return result.also([partial(finish.sound_kept, clip), partial(finish.pauses_gone, clip, longest_s, spared)])
+    left_s = max(least_s, 2 * margin_s)
+    return result.also([partial(finish.sound_kept, clip), partial(finish.pauses_gone, clip, left_s, spared)])
 
 
 @tool({"Insert 3 seconds of silence at 5 s": {"length_s": 3, "place": {"at_s": 5}}})
@@ -95,19 +109,43 @@ def pause(
 
 def long_pauses(edit: Edit, longer_than_s: float) -> list[Span]:
     """Return what to cut out of each long pause. A margin stays beside each sound, so a pause is still a pause."""
-    clip, scene = edit.clip, edit.scene
-    margin = clip.to_frames(_margin_s(edit, longer_than_s))
-    quiet = intersection(pauses.pauses(scene, longer_than_s), complement(edit.busy_elsewhere, clip.frames))
-    return [
+    return _insides(edit, *_pace_s(edit, longer_than_s))
+
+
+def _pace_s(
+    edit: Edit, longer_than_s: float | None, margin_s: float | None = None, longest_s: float | None = None
+) -> tuple[float, float]:
+    """Return the shortest pause to cut, and its margin. Less of this edit cuts fewer pauses, and less of each."""
+    if longest_s:
+        if margin_s and 2 * margin_s > longest_s:
+            raise ToolError(f"two margins of {margin_s:g} s do not fit in a pause of {longest_s:g} s")
+        longer_than_s, margin_s = longer_than_s or longest_s, longest_s / 2 if margin_s is None else margin_s
+    longer_than_s = longer_than_s or SHORTEST_PAUSE_S
+    if margin_s is None:
+        margin_s = min(BREATHING_S if pauses.speech_of(edit.scene) else 0.1, longer_than_s / 3)
+    return longer_than_s / edit.scale, margin_s / float(edit.scale**1.5)
+
+
+def _insides(
+    edit: Edit, longer_than_s: float, margin_s: float, threshold_db: float | None = None, by_ear: bool = False
+) -> list[Span]:
+    """With `by_ear`, lengths count from where the sound stops. Nothing that may be speech is cut either way."""
+    clip, margin = edit.clip, edit.clip.to_frames(margin_s)
+    quiet = intersection(pauses.pauses(edit.scene, 0, threshold_db), complement(edit.busy_elsewhere, clip.frames))
+    insides = [
         Span(gap.start + (margin if gap.start > 0 else 0), gap.end - (margin if gap.end < clip.frames else 0))
-        for gap in quiet
+        for gap in (pauses.as_heard(clip, quiet) if by_ear else quiet)
         if gap.frames >= max(clip.to_frames(longer_than_s), 2 * margin + 1)
     ]
+    return intersection(quiet, insides)
 
 
-def _margin_s(edit: Edit, longer_than_s: float) -> float:
-    """Less of this edit leaves more of each pause."""
-    return min(BREATHING_S if pauses.speech_of(edit.scene) else 0.1, longer_than_s / 3) / float(edit.scale**1.5)
+def _nothing_louder(before: Clip, gone: Sequence[Span], threshold_db: float, _: Clip) -> Check:
+    """Check what was cut, in windows long enough to span those by which it was found."""
+    levels = band_passed(before, bed.RUMBLE_HZ, None, 4)
+    loudest_db = max((float(measures.envelope_db(levels[span], 0.2).max()) for span in gone), default=SILENCE_DB)
+    evidence = f"the loudest sound that was cut is at {loudest_db:.0f} dB"
+    return Check(name="sound kept", passed=loudest_db <= threshold_db + 1, evidence=evidence)
 
 
 def _without(target: Target | None, spans: Sequence[Span], result: Result) -> Result:

@@ -1,16 +1,21 @@
 """Find the pauses in a recording, and whose phrases lie between them."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 
 from tools.audio import bed, measures
 from tools.audio.clip import Clip
-from tools.audio.spans import Span, complement, intersection, runs, union
+from tools.audio.spans import Span, complement, intersection, overlapping, runs, union, with_edges
 from tools.backends.capabilities import DIARIZER, EVENT_DETECTOR, VOICE_DETECTOR
 from tools.scene.scene import Scene
 
 GUARD_S = 0.06  # A voice detector is late for a soft consonant, and early at the end of one.
+LINGERING_S = 0.25
 OVER_BED_DB, INAUDIBLE_DB, MUSIC_DB = 5, 50, 30
 DRONE_DB, IDLE_DB = 1, 20
+LAUGHTER = re.compile("laugh|giggle|chuckle|snicker")  # among the labels of a detector
 PHRASE_S = 0.5  # A shorter phrase says little about how loud its speaker is.
 
 
@@ -18,14 +23,31 @@ def speech_of(scene: Scene) -> list[Span]:
     return scene.speech if scene.has(VOICE_DETECTOR) else []
 
 
-def pauses(scene: Scene, shortest_s: float) -> list[Span]:
-    """Return where nobody speaks and nothing rises above the bed, which spares a voice that the detector missed."""
-    clip = scene.clip
-    if not (speech := speech_of(scene)):
+def pauses(scene: Scene, shortest_s: float, threshold_db: float | None = None) -> list[Span]:
+    """Return where nobody speaks or laughs, and nothing rises above the bed, which spares a voice that was missed.
+
+    With a threshold, every other sound under that level is part of a pause.
+    """
+    clip, speech = scene.clip, speech_of(scene)
+    if threshold_db is not None:
+        heard = runs(bed.levels_db(clip) > threshold_db, max(1, clip.to_frames(bed.HOP_S)))
+    elif speech:
+        heard = [*over_bed(clip), *music(scene)]
+    else:
         return measures.silences(clip.holding(clip.samples - clip.samples.mean(1, keepdims=True)), shortest_s)
     spoken = [span.widened(clip.to_frames(GUARD_S), clip.frames) for span in speech]
-    found = complement([*spoken, *over_bed(clip), *music(scene)], clip.frames)
+    found = complement([*spoken, *heard, *laughter(scene)], clip.frames)
     return [span for span in found if span.frames >= clip.to_frames(shortest_s)]
+
+
+def as_heard(clip: Clip, gaps: Sequence[Span]) -> list[Span]:
+    """Extend each pause over the quiet that a voice detector and its guard still count as speech."""
+    quiet, reach = complement(over_bed(clip), clip.frames), clip.to_frames(LINGERING_S)
+    return [with_edges(gap, overlapping(quiet, gap), reach, reach) for gap in gaps]
+
+
+def laughter(scene: Scene) -> list[Span]:
+    return [tag.span for tag in scene.tags if LAUGHTER.search(tag.label)] if scene.has(EVENT_DETECTOR) else []
 
 
 def busy(scene: Scene, beside: Clip) -> list[Span]:
