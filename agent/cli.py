@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -43,13 +44,42 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_config_flags(parser: argparse.ArgumentParser) -> None:
+def setting(text: str) -> tuple[str, object]:
+    """Read KEY=VALUE. The value is TOML, or else plain text."""
+    key, has_value, value = (part.strip() for part in text.partition("="))
+    if not (has_value and all(key.split("."))):
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as defaults.volume_db=6")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except (ValueError, RecursionError):
+        return key, value
+
+
+def set_nested(values: dict[str, Any], dotted_key: str, value: object) -> None:
+    *sections, name = dotted_key.split(".")
+    for section in sections:
+        if not isinstance(values.get(section), dict):
+            values[section] = {}
+        values = values[section]
+    values[name] = value
+
+
+def add_config_flags(parser: argparse.ArgumentParser, with_planner: bool = True) -> None:
     group = parser.add_argument_group("models and budgets")
     add = group.add_argument
     add("--config", default="auto", help=CONFIGS)
+    add(
+        "--set",
+        type=setting,
+        action="append",
+        metavar="KEY=VALUE",
+        help="a key of the config, such as defaults.volume_db=6; may be repeated",
+    )
+    add("--sound-library", type=Path, metavar="DIR", help="a folder of sounds that may be added")
+    if not with_planner:
+        return
     add("--llm-base-url", metavar="URL", default=os.environ.get("AGENT_LLM_BASE_URL"), help="a running planner")
     add("--llm-model", metavar="NAME", default=os.environ.get("AGENT_LLM_MODEL"), help="its model, if it has several")
-    add("--sound-library", type=Path, metavar="DIR", help="a folder of sounds that may be added")
     add("--max-tool-calls", type=positive, metavar="N", help="for each item")
     add("--max-attempts", type=positive, metavar="N", help="for each round; 1 turns repair off")
     add("--max-seconds", type=float, metavar="S", help="for each item")
@@ -61,10 +91,9 @@ def add_config_flags(parser: argparse.ArgumentParser) -> None:
 def settings(args: argparse.Namespace) -> dict[str, Any]:
     """Return what the flags override in the config, nested as its TOML is."""
     overrides: dict[str, Any] = {}
-    for flag, setting in SETTINGS.items():
-        if (value := getattr(args, flag, None)) not in (None, ""):
-            section, _, name = setting.rpartition(".")
-            (overrides.setdefault(section, {}) if section else overrides)[name] = value
+    flagged = ((key, getattr(args, flag, None)) for flag, key in SETTINGS.items())
+    for key, value in [*(each for each in flagged if each[1] not in (None, "")), *(getattr(args, "set", None) or ())]:
+        set_nested(overrides, key, value)
     return overrides
 
 
@@ -73,7 +102,7 @@ def load_config(args: argparse.Namespace, one_file: bool = False) -> "Config":
 
     loaded, why = config.load(args.config, given := chosen_planner.added(args.config, settings(args)), one_file)
     print(f"Config: {loaded.name}" + (f", since {why}" if why else "") + ".", file=sys.stderr)
-    if given != settings(args):
+    if given != settings(args) and not getattr(args, "plan", None):
         print(f"Planner: {loaded.planner.model_name}, as chosen with `use`.", file=sys.stderr)
     return loaded
 

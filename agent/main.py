@@ -1,9 +1,12 @@
-"""Edit audio by instruction. Each command has its own --help."""
+"""Edit audio by instruction, or with one tool and no planner. Each command has its own --help."""
 
 import argparse
+import gc
 import os
 import runpy
+import signal
 import sys
+from functools import partial
 
 from agent import cli
 
@@ -25,10 +28,26 @@ COMMANDS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog=cli.SCRIPT, description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, purpose in COMMANDS.items():
+    is_tool = not COMMANDS.keys() & sys.argv[1:2]
+    for name, purpose in (COMMANDS | (_tools() if is_tool else {})).items():
         commands.add_parser(name, help=purpose, add_help=False)
     command = parser.parse_args(sys.argv[1:2]).command
     del sys.argv[1]
     # Otherwise the processes that it starts would import a `tools` or an `agent` from the current folder.
     os.environ["PYTHONSAFEPATH"] = "1"
+    if is_tool:
+        from agent import subcommands
+
+        cli.finish(partial(subcommands.main, command))
     runpy.run_module(f"agent.{command}", run_name="__main__")
+
+
+def _tools() -> dict[str, str]:
+    """Return what each tool does. The other commands are spared the imports, and Ctrl-C waits for them to end."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    gc.disable()  # Imports leave little garbage.
+    from agent import subcommands
+
+    tools = subcommands.commands()
+    gc.enable()
+    return {name: (each.summary[0].lower() + each.summary[1:-1]).replace("%", "%%") for name, each in tools.items()}

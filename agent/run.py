@@ -9,7 +9,7 @@ import argparse
 import os
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -58,21 +58,50 @@ def _parser() -> argparse.ArgumentParser:
         help="a file or a folder; several files make one result, as audio1, audio2, ...",
     )
     add("--instruction", action="append", metavar="TEXT", help="repeat it for further rounds")
+    _add_output_flags(add)
+    add("--keep-attempt", action="store_const", const=True, help="keep the parts that were measured to be wrong too")
+    add("--continue", dest="earlier", type=Path, metavar="RUN_FOLDER", help="carry on from it; --id names the item")
+    add = parser.add_argument_group("either").add_argument
+    add("--plan", type=Path, metavar="FILE", help="apply a saved plan, with no planner")
+    _add_run_flags(add)
+    add("--debug", action="store_true", help="step through one item in the terminal")
+    add("--dry-run", action="store_true", help="show the plan only")
+    cli.add_config_flags(parser)
+    parser.set_defaults(materials=(), apart=False)
+    return parser
+
+
+def _add_output_flags(add: Callable[..., object]) -> None:
     add("--output", metavar="PATH", help="audio, video, or a folder for each file by itself (default: NAME.edited.EXT)")
     extra: dict[str, Any] = {"type": Path, "action": "append", "default": [], "metavar": "FILE"}
     add("--subtitles", **extra, help="the output's words: .srt, .vtt, .txt or .json; may be repeated")
     add("--cut-list", **extra, help="the timeline: .otio, .edl, or .txt for Audacity; may be repeated")
-    add("--keep-attempt", action="store_const", const=True, help="keep the parts that were measured to be wrong too")
-    add("--continue", dest="earlier", type=Path, metavar="RUN_FOLDER", help="carry on from it; --id names the item")
-    add = parser.add_argument_group("either").add_argument
+
+
+def _add_run_flags(add: Callable[..., object]) -> None:
     add("--output-dir", type=Path, metavar="DIR", help="the run's folder (default: logs/NAME)")
-    add("--plan", type=Path, metavar="FILE", help="apply a saved plan, with no planner")
     add("--track", type=cli.positive, metavar="N", help="the audio track to edit, where a file has several")
     add("--require-verified", action="store_true", help=f"exit with {NOT_VERIFIED} unless every item is verified")
-    add("--debug", action="store_true", help="step through one item in the terminal")
-    add("--dry-run", action="store_true", help="show the plan only")
-    cli.add_config_flags(parser)
-    return parser
+
+
+def add_file_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that a tool's own command shares with this one."""
+    add = parser.add_argument_group("files").add_argument
+    _add_output_flags(add)
+    _add_run_flags(add)
+    add("--workers", type=cli.positive, default=1, metavar="N", help="files at a time (default: 1)")
+
+
+def with_plan(plan: "Plan", paths: list[Path], materials: list[Path], together: bool, flags: Mapping[str, Any]) -> int:
+    """Apply the plan to the files together, or to each by itself. The `materials` follow them as further inputs."""
+    if together and len(paths) > 1 and _is_folder(flags["output"]):
+        raise InputError("these files make one result, so --output must be a file")
+    own = {"plan": plan, "audio": paths, "materials": materials, "apart": len(paths) > 1 and not together}
+    return _edit_files(argparse.Namespace(**{**vars(_parser().parse_args([])), **flags, **own}))
+
+
+def _is_folder(output: str | None) -> bool:
+    return bool(output and (os.path.isdir(output) or output.endswith(os.sep)))  # noqa: PTH112 (never raises)
 
 
 def _edit_manifest(args: argparse.Namespace) -> int:
@@ -127,7 +156,7 @@ def _list_faults(faults: Sequence[str]) -> None:
 def _root(args: argparse.Namespace, made_for: Path) -> Path:
     """Return the run's folder. `made_for` is the manifest, or the file or folder that is to be written."""
     name = made_for.stem if args.input else made_for.name
-    ending = ".plan" if args.plan else "" if args.input else ".run"
+    ending = ".plan" if isinstance(args.plan, Path) else "" if args.input else ".run"
     return args.output_dir or naming.default_folder(name, made_for, ending)
 
 
@@ -164,8 +193,7 @@ def _exit_status(args: argparse.Namespace, done: bool, statuses: Sequence[str]) 
 
 
 def _edit_files(args: argparse.Namespace) -> int:
-    into_folder = args.output and (os.path.isdir(args.output) or args.output.endswith(os.sep))  # noqa: PTH112 (never raises)
-    each_alone = not args.earlier and (into_folder or any(map(os.path.isdir, args.audio)))
+    each_alone = not args.earlier and (args.apart or _is_folder(args.output) or any(map(os.path.isdir, args.audio)))
     planning = bool(args.instruction) and not args.plan
     if not (planning or each_alone):
         forking.from_here()
@@ -175,7 +203,9 @@ def _edit_files(args: argparse.Namespace) -> int:
     from agent.runs.folder import RunFolder
 
     output = Path(args.output) if args.output else None
-    request = files.Request(args.instruction or [], bool(args.plan), args.track, output, args.subtitles, args.cut_list)
+    request = files.Request(
+        args.instruction or [], bool(args.plan), args.track, output, args.subtitles, args.cut_list, args.materials
+    )
     if args.earlier:
         is_shared = not args.output_dir and (args.earlier / "run_meta.json").is_file()
         with RunFolder(args.earlier).continuing(partial(print, file=sys.stderr)) if is_shared else nullcontext():
@@ -257,6 +287,8 @@ def _plan(args: argparse.Namespace) -> "Plan | None":
     from agent.plan import plan_file
     from agent.plan.steps import Plan
 
+    if isinstance(args.plan, Plan):
+        return args.plan
     return plan_file.read(args.plan) if args.plan else None if args.input or args.instruction else Plan()
 
 

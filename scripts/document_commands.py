@@ -7,6 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
+from agent import subcommands
+from agent.main import COMMANDS
+
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs/commands.md"
 BLOCK = re.compile(r"(<!-- flags: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -15,6 +18,8 @@ SHARED_GROUP = "models and budgets"  # It is listed once, under `run`.
 
 def parser_of(command: str) -> argparse.ArgumentParser:
     """Start the command, and stop it just as it would read its arguments."""
+    if command not in COMMANDS:
+        return subcommands.parser_of(command)
     stop = patch.object(argparse.ArgumentParser, "parse_args", autospec=True, side_effect=SystemExit)
     with stop as parse, suppress(SystemExit):
         runpy.run_path(str(ROOT / f"agent/{command}.py"), run_name="__main__")

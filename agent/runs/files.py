@@ -30,6 +30,7 @@ class Request:
     output: Path | None
     subtitles: Sequence[Path]
     cut_lists: Sequence[Path]
+    materials: Sequence[Path] = ()  # files that every item gets after its own, such as music to add
 
     @property
     def wants_audio(self) -> bool:
@@ -38,7 +39,7 @@ class Request:
 
     def item(self, item_id: str, paths: Sequence[Path]) -> Item:
         instructed = bool(self.instructions) and not self.has_plan
-        return manifest.checked(item_id, list(paths), list(self.instructions), instructed, self.track)
+        return manifest.checked(item_id, [*paths, *self.materials], list(self.instructions), instructed, self.track)
 
 
 def together(paths: Sequence[Path], request: Request) -> Item:
@@ -47,7 +48,7 @@ def together(paths: Sequence[Path], request: Request) -> Item:
         raise InputError(item.fault)
     if len(paths) > 1 and not (request.instructions or request.has_plan):
         raise InputError("several files need an instruction that combines them, or a folder as --output")
-    return replace(item, outputs=_outputs(request, paths, paths))
+    return replace(item, outputs=_outputs(request, item.paths, item.paths))
 
 
 def continued(run: Path, item_id: str | None, request: Request) -> Item:
@@ -62,11 +63,13 @@ def in_folders(paths: Sequence[Path], request: Request) -> tuple[list[Path], Pat
     """Return the named files with the recordings in the named folders, the output folder, and what was passed over."""
     inside = [each for path in paths if path.is_dir() for each in sorted(path.iterdir()) if each.name[0] != "."]
     others = [each for each in inside if not (each.suffix.lower() in RECORDINGS and each.is_file())]
-    recordings = [*(path for path in paths if not path.is_dir()), *sorted(set(inside) - set(others))]
+    materials = {path.resolve() for path in request.materials}
+    found = (each for each in set(inside) - set(others) if each.resolve() not in materials)
+    recordings = [*(path for path in paths if not path.is_dir()), *sorted(found)]
     if not recordings:
         raise InputError(f"{paths[0]} holds no audio or video file. The folders inside it are not searched")
     first = paths[0].resolve()
-    folder = request.output or first.with_name(f"{first.name}.edited")
+    folder = request.output or first.with_name(f"{first.name}.edited" if first.is_dir() else "edited")
     if not folder.is_dir() and (folder.exists() or folder.suffix.lower() in writing.SUFFIXES):
         raise InputError(f"{folder}: each file is edited by itself, so --output must be a folder")
     if folder.resolve() in {path.parent.resolve() for path in recordings}:
@@ -82,8 +85,8 @@ def one_by_one(recordings: Sequence[Path], folder: Path, request: Request, ledge
         others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
         for named in chain([path], (each for each in others if each.stem.casefold() not in stems)):
             outputs = _outputs_in(folder, path, named, request, stems[path.stem.casefold()] == 1)
-            _check(outputs, [path])
-            if all(ledger.may_write(each, [path]) for each in outputs.paths):
+            _check(outputs, inputs := [path, *request.materials])
+            if all(ledger.may_write(each, inputs) for each in outputs.paths):
                 break
         items.append(replace(request.item(_id(named), [path]), outputs=outputs))
     _refuse_repeats([path for item in items if item.outputs for path in item.outputs.paths])
