@@ -23,8 +23,9 @@ from tools.context import Context
 from tools.errors import ToolError
 from tools.inspections import InspectedAudio, inspections
 from tools.locate.locator import Locator
+from tools.media.extras import Extras
 from tools.scene.workspace import Product, Workspace
-from tools.storage import derive_seed
+from tools.storage import derive_seed, digest
 
 Returned = TypeVar("Returned")
 _BRIEF: dict[str, Any] = {"checks": [], "footprint": (), "time_map": (), "product": None}
@@ -40,6 +41,17 @@ class Rendering:
     @property
     def output(self) -> Take:
         return self.workspace.tracks[self.plan.output]
+
+    @cached_property
+    def extras(self) -> Extras:
+        """Return the files, chapters and tags that go with the output."""
+        return self.workspace.extras(self.output)
+
+    @property
+    def mark(self) -> str:
+        """Return a hash of what is delivered, which tells whether a step changed anything."""
+        made = [(run.step.tool, run.step.args) for run in self.runs if run.product and run.product.extras]
+        return digest(self.output.clip.sha256, made) if made else self.output.clip.sha256
 
     @property
     def saved_plan(self) -> Plan:

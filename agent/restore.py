@@ -12,17 +12,19 @@ from agent.trace.events import ToolCall
 from agent.trace.files import Differs, Files
 from agent.trace.lazy_clip import LazyClip
 from agent.trace.playback import Playback, RecordedFirst
-from agent.trace.products import ProductRecord, Shape, StemRecord
+from agent.trace.products import ExtrasRecord, ProductRecord, Shape, StemRecord
 from agent.trace.recording import Called, Recording, step_key
 from tools.audio.clip import Clip
 from tools.audio.spans import intersection
 from tools.audio.take import Hidden, Take
 from tools.errors import AgentError, InputError, ToolError
+from tools.media.extras import Extras, OutputFile
 from tools.registry import all_tools
 from tools.scene.workspace import Layer, Product, Workspace
 
 STEPS_IN_MEMORY = 8  # The results of earlier steps are read from the disk again if they are needed.
 Rerun = Callable[[], StepRun]
+Pick = Callable[[Product], Take | Layer | OutputFile | None]
 
 
 @dataclass(kw_only=True)
@@ -103,11 +105,11 @@ def restored(call: ToolCall, files: Files, rerun: Rerun, given: Take) -> StepRun
 
 
 def _product(call: ToolCall, record: ProductRecord, files: Files, rerun: Rerun) -> Product:
-    def lazy(shape: Shape, pick: Callable[[Product], Take | Layer | None], sha256: str | None = None) -> Clip:
+    def lazy(shape: Shape, pick: Pick, sha256: str | None = None) -> Clip:
         def load() -> Clip:
             if sha256 and audio.find(files.folder, sha256):
                 return _stored(call, files, sha256, shape.interleaved)
-            if not ((run := rerun()).product and (made := pick(run.product))):
+            if not ((run := rerun()).product and (made := pick(run.product)) and made.clip):
                 raise ToolError(f"that audio of step {call.step.id} was not stored, and cannot be made: {run.summary}")
             return made.clip.converted(shape.rate_hz, shape.channels).fitted(shape.frames)
 
@@ -119,6 +121,11 @@ def _product(call: ToolCall, record: ProductRecord, files: Files, rerun: Rerun) 
     def layer(name: str, start: int, shape: Shape) -> Layer:
         return Layer(start, lazy(shape, lambda made: made.layers.get(name)))
 
+    def extras(own: ExtrasRecord) -> Extras:
+        clips = {file.name: lazy(file.shape, partial(_file, file.name)) for file in own.files if file.shape}
+        files = tuple(OutputFile(file.name, file.spans, clips.get(file.name), file.tags) for file in own.files)
+        return Extras(files, own.files_only, own.chapters, own.tags, own.turns)
+
     clip = lazy(record.shape, lambda made: made.take, call.output)
     take = Take(clip, call.time_map, call.footprint, record.erased, record.hidden, record.promise, record.allowed_peak)
     if record.unlimited:
@@ -127,7 +134,11 @@ def _product(call: ToolCall, record: ProductRecord, files: Files, rerun: Rerun) 
         take = replace(take, unlimited=replace(take, clip=clip, promise=promise))
     layers = {name: layer(name, *own) for name, own in record.layers.items()}
     removed, added = stem(record.removed, lambda made: made.removed), stem(record.added, lambda made: made.added)
-    return Product(take, record.changed, removed, added, layers)
+    return Product(take, record.changed, removed, added, layers, extras(record.extras) if record.extras else None)
+
+
+def _file(name: str, product: Product) -> OutputFile | None:
+    return next((file for file in product.extras.files if file.name == name), None) if product.extras else None
 
 
 def _of_audio_alone(call: ToolCall, files: Files, again: StepRun, given: Take) -> Product:

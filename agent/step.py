@@ -66,7 +66,7 @@ def _edit(
     result, sources = tool(edit, step.args), {name: source.clip for name, source in edit.sources.items()}
     originals = {name: each.clip for name, each in workspace.originals.items()}
     product, made = edit.product(result), result.take.clip
-    product = replace(product, take=headroom.delivered(product.take, originals))
+    product = replace(product, take=headroom.delivered(product.take, originals), extras=result.extras)
     heard, summary = product.take.clip, result.summary
     # A step answers for the limiter only if it raised the peaks itself.
     is_held = heard is not made and any(headroom.peaks_higher(result.take, s, sources) for s in result.take.footprint)
@@ -82,7 +82,7 @@ def _edit(
     pairs = threads.alongside(lambda: heard.sha256, check) if heard.is_long else check()
     changed = made.sha256 != take.clip.sha256 if made is heard else not made.equals(take.clip)
     evidence = f"{step.tool} changed {'the audio' if changed else 'nothing'}"
-    first = Check(name="changed", passed=changed, evidence=evidence)
+    first = Check(name="changed", passed=changed or bool(result.extras), evidence=evidence)
     checks, with_room = ([first, *(pair[side] for pair in pairs)] for side in (0, 1))
     step, captions = step.model_copy(update={"anchors": anchors}), None
     if captioning:

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import soundfile
+import webvtt
 from fakes import ToneSpeech, context
 from harness import ROOT, save, without_backends
 from media import encoded, ffmpeg, needs_ffmpeg, probed
@@ -81,10 +82,11 @@ def cues(path):
 def test_subtitles_hold_the_words_of_the_output_with_their_speakers(editor, listening, tmp_path):
     session = editor.open(save(SPEECH.say("morning", 1, "good", "<b>{all}", 1.5, "thanks"), tmp_path / "talk.wav"))
     session.apply("cut", target={"first_s": 1})
-    for name in ("a.srt", "a.vtt"):
+    for name, label in (("a.srt", "Speaker {}: "), ("a.vtt", "")):
         first, second = cues(session.export_subtitles(tmp_path / name))
-        assert (first[2], second[2]) == ("Speaker 1: good (b)(all)", "Speaker 2: thanks")
+        assert (first[2], second[2]) == (f"{label.format(1)}good (b)(all)", f"{label.format(2)}thanks")
         assert (first[0], second[0], second[1]) == pytest.approx((0.5, 2.8, 3.2), abs=0.06)
+    assert [cue.voice for cue in webvtt.read(tmp_path / "a.vtt")] == ["Speaker 1", "Speaker 2"]
     text = session.export_subtitles(tmp_path / "a.txt").read_text()
     assert text == "Speaker 1: good <b>{all}\n\nSpeaker 2: thanks\n"
     session.apply("mute", target={"first_s": 0.85})

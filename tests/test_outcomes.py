@@ -126,7 +126,7 @@ def silenced(take):
 
 
 def test_every_kind_is_tried():
-    assert {*CASES, *UNROUTED, *NO_EDITS} == set(all_kinds())
+    assert {*CASES, *UNROUTED, *NO_EDITS} == {name for name, kind in all_kinds().items() if not kind.for_files}
 
 
 @pytest.mark.parametrize("name", [*CASES, *UNROUTED])

@@ -100,7 +100,7 @@ def wrong_results(given, right, spans):
         yield "silent where it was edited", right.holding(hollow)
 
 
-@pytest.mark.parametrize("name", all_tools())
+@pytest.mark.parametrize("name", [name for name, tool in all_tools().items() if not tool.for_files])
 def test_a_wrong_result_fails_a_check(name):
     tool = all_tools()[name]
     clip, arguments, backends = CASES.get(name) or (TALK, dict(next(iter(tool.examples.values()))), {})

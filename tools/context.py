@@ -1,6 +1,6 @@
 """The context is what a tool is given besides its arguments."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
@@ -10,6 +10,7 @@ from tools.audio.spans import Span, union
 from tools.audio.take import Take
 from tools.backends.client import Backends
 from tools.media.sound_library import Library
+from tools.media.timeline import Chapter
 from tools.scene import pauses
 from tools.scene.scene import Scene
 
@@ -49,6 +50,7 @@ class Context:
     layout: tuple[str, ...] = ()  # the loudspeakers of the input, if its file names them
     # This loads the other audio tracks of an input's file, by the input's name. Every cut goes to them too.
     other_tracks: Callable[[str], Iterable[Clip]] = lambda _: ()
+    chapters: Callable[[Take], Sequence[Chapter]] = lambda _: ()  # those of the inputs, as they lie in a take
     _busy_s: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
 
     def draws(self) -> range:

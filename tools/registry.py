@@ -52,6 +52,7 @@ class Tool(ToolSpec):
     by_time: bool = False  # a target stands for a stretch of time, with all that sounds in it
     erases: bool = False  # its target is not heard afterwards
     finds_voice: bool = False  # it is given the mix, since it separates the voice around its target itself
+    for_files: bool = False  # it leaves the audio alone, and makes files, chapters or tags
 
     def __call__(self, edit: Edit, arguments: Mapping[str, Any]) -> Result:
         """Run the tool. If finding one of its targets took a guess, the result says so."""
@@ -112,6 +113,7 @@ def tool(
     by_time: bool = False,
     erases: bool = False,
     finds_voice: bool = False,
+    for_files: bool = False,
 ) -> Callable[[Function], Function]:
     """Register a function that takes an `Edit` and typed arguments. Its docstring is written for the planner."""
 
@@ -119,7 +121,8 @@ def tool(
         if (name := function.__name__) in _TOOLS or not function.__doc__ or not examples:
             raise TypeError(f"tool {name} needs a name of its own, a docstring and an example")
         doc = inspect.cleandoc(function.__doc__)
-        _TOOLS[name] = Tool(name, doc, function, examples, function, needs, combines, by_time, erases, finds_voice)
+        traits = combines, by_time, erases, finds_voice, for_files
+        _TOOLS[name] = Tool(name, doc, function, examples, function, needs, *traits)
         return function
 
     return register

@@ -10,6 +10,7 @@ from tools.audio.clip import Clip
 from tools.audio.loudness import Promise
 from tools.audio.spans import Span
 from tools.audio.take import Take
+from tools.media.extras import Extras
 from tools.scene.workspace import Layer
 
 Cause = Literal["target", "amount", "backend", "seed", "plan"]
@@ -51,6 +52,7 @@ class Result:
     speaks_over_hidden: bool = False
     promise: Promise | None = None  # takes the place of any earlier one
     allowed_peak: float = 0
+    extras: Extras | None = None  # the files, chapters and tags that it makes
 
     def offering(self, *alternatives: Alternative) -> "Result":
         return replace(self, alternatives=self.alternatives | set(alternatives))

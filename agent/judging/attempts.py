@@ -144,7 +144,7 @@ def judge(patch: Sequence[Proposal], reading: Reading, compared: Comparison, par
     known = {run.step.id: run.checks for run in before.runs}
     runs = [run for run in after.runs if run.checks != known.get(run.step.id)]
     declined = [step for step in after.plan.steps if step.tool == CANNOT and step not in before.plan.steps]
-    acted = after.output.clip.sha256 != before.output.clip.sha256
+    acted = after.mark != before.mark
     refusals = [(step.meets, str(step.args.get("reason"))) for step in declined]
     return Attempt(patch, after, reading, measured, runs, acted, refusals)
 

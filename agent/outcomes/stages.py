@@ -13,9 +13,12 @@ from agent.outcomes.kind import ALL, Outcome, is_time
 
 
 def in_order(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """Let a fade or a loudness wait for the later edits that would cut it off or change it."""
+    """Let a fade or a loudness wait for the later edits that would cut it off or change it.
+
+    Files, chapters and tags come last, since they are made of the finished audio.
+    """
     ordered: list[Outcome] = []
-    for outcome in outcomes:
+    for outcome in sorted(outcomes, key=lambda each: each.for_files):
         place = len(ordered)
         while place and _waits_for(ordered[place - 1], outcome):
             place -= 1
@@ -26,7 +29,8 @@ def in_order(outcomes: Sequence[Outcome]) -> list[Outcome]:
 def split(compared: Comparison) -> list[Comparison]:
     """Return a comparison for each stage, in order. It is one stage unless the last steps serve the last outcomes."""
     outcomes, after = list(compared.outcomes), compared.after
-    last = _finishing(outcomes) or (outcomes[-1:] if _counts_from_an_end(outcomes) else [])
+    last = [each for each in outcomes if each.for_files] or _finishing(outcomes)
+    last = last or (outcomes[-1:] if _counts_from_an_end(outcomes) else [])
     ids = [each.id for each in last]
     steps = [run.step for run in takewhile(lambda run: run.step.meets in ids, reversed(compared.runs))]
     if not steps or len(steps) == len(compared.runs) or len(last) == len(outcomes):
@@ -61,7 +65,8 @@ def alone(outcome: Outcome, compared: Comparison) -> Comparison | None:
 def _waits_for(outcome: Outcome, later: Outcome) -> bool:
     """A loudness waits for anything but a change of the whole volume, which is meant to start from it."""
     is_whole_volume = later.sets_level or (later.level_sign and later.targets == [ALL])
-    return _finishes(outcome) and (_takes_away(later) or (outcome.sets_level and not is_whole_volume))
+    is_changed = _takes_away(later) or (outcome.sets_level and not (is_whole_volume or later.for_files))
+    return _finishes(outcome) and is_changed
 
 
 def _finishing(outcomes: Sequence[Outcome]) -> list[Outcome]:

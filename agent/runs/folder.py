@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
@@ -19,7 +19,7 @@ from agent.config import Config
 from agent.plan.steps import Plan
 from agent.runs import ledger
 from agent.runs.ledger import Ledger
-from agent.runs.manifest import Item
+from agent.runs.manifest import Item, Outputs
 from agent.runs.provenance import MadeWith
 from agent.session.finished_item import CONTINUED
 from agent.trace import shared_prompts
@@ -49,9 +49,11 @@ class ItemResult(BaseModel):
     models: dict[str, LastCall] = {}  # by role
     abandoned: bool = False  # its process died, or had to be killed
     written: list[str] = Field([], exclude_if=lambda paths: not paths)  # the outputs that a person asked for
+    is_split: bool = Field(False, exclude_if=lambda is_split: not is_split)  # whether parts stand for the audio
 
-    def wrote(self, path: Path) -> bool:
-        return readable(str(path)) in self.written
+    def has_written(self, outputs: Outputs) -> bool:
+        wanted = replace(outputs, audio=None) if self.is_split else outputs
+        return all(readable(str(path)) in self.written for path in wanted.paths)
 
 
 @dataclass(frozen=True)
@@ -88,10 +90,11 @@ class RunFolder:
         result = self.result(item.id)
         if not result or result.status == "failed" or not self._has_whole_audio(item.id):
             return False
-        if item.outputs and not all(
-            result.wrote(path) and self.ledger.holds(path, item.paths) for path in item.outputs.paths
-        ):
-            return False
+        if item.outputs:
+            named = {readable(str(path)): path for path in item.outputs.paths}
+            written = (named.get(name) or Path(file_name(name)) for name in result.written)
+            if not (result.has_written(item.outputs) and all(self.ledger.holds(path, item.paths) for path in written)):
+                return False
         return result.fingerprint == fingerprint(item, config, plan)
 
     def has_failed(self, item_id: str) -> bool:

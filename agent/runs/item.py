@@ -162,7 +162,7 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
     delivered = _submit(take.clip, job.folder.audio(item.id))
     written: list[Path] = []
     if outputs:
-        is_all_left_out = outcome.whole_attempt and take.clip.sha256 == before.output.clip.sha256
+        is_all_left_out = outcome.whole_attempt and outcome.rendering.mark == before.mark
         wanted = replace(outputs, audio=None) if outcome.asks_no_edit or is_all_left_out else outputs
         delivered, written = _deliver(session, wanted, item, job)
     elif take.clip.duration_s > context.max_output_s:
@@ -212,7 +212,7 @@ def _deliver(session: Session, outputs: Outputs, item: Item, job: Job) -> tuple[
     delivered, written, ledger, exports = Delivered(), [], job.folder.ledger, session.exports
     if outputs.audio:
         delivered = exports.media(outputs.audio, replaceable=ledger.beside(outputs.audio, item.paths))
-        written.append(outputs.audio)
+        written += delivered.paths if session.outcome.rendering.extras.files else [outputs.audio]
     for paths, write in ((outputs.cut_lists, exports.cut_list), (outputs.subtitles, exports.subtitles)):
         for path in paths:
             try:
@@ -223,7 +223,7 @@ def _deliver(session: Session, outputs: Outputs, item: Item, job: Job) -> tuple[
                     raise
                 delivered.notes.append(readable(f"{path} was not written: {error}"))
     # A file that the user named may be written over anyway, so it need not be hashed.
-    for path in {*delivered.paths, *written} if job.compact else {*delivered.paths} - {*written}:
+    for path in {*delivered.paths, *written} - (set() if job.compact else {*outputs.paths}):
         ledger.note(path, item.paths)
     if not job.compact:  # The long results of a whole folder would fill the disk.
         with suppress(OverBudget, OSError):
@@ -274,6 +274,7 @@ def _end(
         author=job.author,
         models=trace.meter.models,
         written=[readable(str(path)) for path in written],
+        is_split=bool(written and outcome and outcome.rendering.extras.files_only),
     )
     if not (item.outputs or job.output):
         facts: dict[str, Any] = {

@@ -1,5 +1,6 @@
 """Remember the outputs that a run wrote, since only those may be taken for done, or written over unasked."""
 
+import glob
 import json
 from collections.abc import Sequence
 from contextlib import suppress
@@ -35,9 +36,9 @@ class Ledger:
         return self.holds(output, inputs) or (self._entry(output).exists() and not output.stat().st_size)
 
     def beside(self, output: Path, inputs: Sequence[Path]) -> list[Path]:
-        """Return the files with other tracks that this run put beside an output."""
-        found = output.parent.glob(f"*.track*{output.suffix}") if self.folder.exists() else ()
-        return [path for path in found if path.name.startswith(f"{output.stem}.") and self.holds(path, inputs)]
+        """Return the files that this run put beside an output, with its other tracks or its parts."""
+        found = output.parent.glob(f"{glob.escape(output.stem)}[.-]*") if self.folder.exists() else ()
+        return [path for path in found if self.holds(path, inputs)]
 
     def _entry(self, output: Path) -> Path:
         return self.folder / f"{digest(readable(str(output.resolve())))[:32]}.json"

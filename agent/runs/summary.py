@@ -1,5 +1,7 @@
 """Describe an item's result in sentences, for the person who asked."""
 
+from dataclasses import replace
+
 from agent.runs.folder import ItemResult
 from agent.runs.manifest import Outputs
 
@@ -35,7 +37,7 @@ def has_edit(result: ItemResult) -> bool:
 def is_whole(result: ItemResult, outputs: Outputs) -> bool:
     """Return whether all that was asked for was written. A question is answered in place of the audio."""
     is_question = bool(result.answers) and len(result.answers) == len(result.meanings)
-    return all(result.wrote(path) or (is_question and path == outputs.audio) for path in outputs.paths)
+    return result.has_written(replace(outputs, audio=None) if is_question else outputs)
 
 
 def for_file(result: ItemResult, outputs: Outputs) -> str:

@@ -12,11 +12,13 @@ from agent.session.inputs import Inputs
 from tools.audio.take import Take
 from tools.context import Context
 from tools.errors import InputError, readable
-from tools.media import cut_list, delivery, writing
+from tools.media import cut_list, delivery, several_files, writing
 from tools.media.export_checks import Delivered
+from tools.media.extras import Extras
 from tools.storage import write_text
 
 Kind = Literal["media", "subtitles", "cut list", "plan"]
+_CUTS = ("cut", "trim", "remove_silence", "pause")
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,15 @@ class Exports:
     def media(self, path: Path, take: Take | None = None, replaceable: Sequence[Path] = ()) -> Delivered:
         """Write the output, or else `take`, like the input that it begins with.
 
-        Of the files beside it, only the `replaceable` ones may be written over with its other tracks.
+        Of the files beside it, only the `replaceable` ones may be written over with its other tracks or its parts.
         """
-        files = self.files
-        delivered = delivery.deliver(take or self.rendering.output, path, files.sources, files.protected, replaceable)
+        files, extras, delivered = self.files, Extras() if take else self.rendering.extras, Delivered()
+        given = take or self.rendering.output, path, files.sources, files.protected, replaceable, extras
+        if not extras.files_only:
+            delivered.add(delivery.deliver(*given))
+        if extras.files:
+            delivered.add(several_files.deliver(*given))
+            (delivered.faults if extras.files_only else delivered.notes).extend(self._effects_not_in_files())
         privacy.protect_files(delivered.paths, files.protected)
         if not take and (unused := self._unused_inputs()):
             # Whoever gives several files and gets the first alone most likely wanted the same edit of each.
@@ -64,11 +71,23 @@ class Exports:
         write_text(path, self.rendering.saved_plan.model_dump_json(indent=1))
         return []
 
-    def _media_noted(self, path: Path) -> list[str]:
+    def checked_media(self, path: Path) -> Delivered:
         writing.check_output(path, self.files.protected)
-        delivered = self.media(path)
-        clipped = [f"{delivered.clipped_samples} samples clipped in {path.name}"] if delivered.clipped_samples else []
-        return [*clipped, *delivered.faults, *delivered.notes]
+        return self.media(path)
+
+    def _media_noted(self, path: Path) -> list[str]:
+        delivered = self.checked_media(path)
+        parts = readable(", ".join(each.name for each in delivered.paths))
+        return [*delivered.remarks, *([] if path in delivered.paths else [f"the result is split, and is in {parts}"])]
+
+    def _effects_not_in_files(self) -> list[str]:
+        """Stems and tracks follow the later cuts, but they are not mixed again after a later effect."""
+        made = [(run.step, run.product) for run in self.rendering.runs if run.product]
+        last = max(number for number, (_, own) in enumerate(made) if own.extras and own.extras.files)
+        if not any(file.clip for file in self.rendering.extras.files):
+            return []
+        later = dict.fromkeys(step.tool for step, own in made[last + 1 :] if not (own.extras or step.tool in _CUTS))
+        return [f"the stems or tracks follow only the timing of what came later: {', '.join(later)}"] if later else []
 
     def _unused_inputs(self) -> str | None:
         needed, files = self.rendering.plan.needed(), self.files

@@ -13,7 +13,7 @@ from tools.audio import threads
 from tools.audio.clip import Clip
 from tools.context import Context
 from tools.errors import InputError, readable
-from tools.media import reading
+from tools.media import delivery, reading
 from tools.media.reading import Source
 
 
@@ -37,7 +37,8 @@ class Inputs:
         """Return the context with what the tools must know of the files, besides their samples."""
         if not self.sources:
             return context
-        return replace(context, layout=self.sources["audio1"].layout, other_tracks=self._other_tracks)
+        layout, chapters = self.sources["audio1"].layout, partial(delivery.carried_chapters, self.sources)
+        return replace(context, layout=layout, other_tracks=self._other_tracks, chapters=chapters)
 
     def _other_tracks(self, name: str) -> Iterator[Clip]:
         source = self.sources[name]

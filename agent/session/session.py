@@ -139,7 +139,7 @@ class Session:
         plan, before = self.outcome.rendering.plan.patched([proposal], len(instructions)), self.outcome.rendering
         own = without_rubric(self.render(plan))
         own.verdicts = [verdict for verdict in own.verdicts if verdict.requirement.id == f"s{plan.ids_used}"]
-        if own.rendering.output.clip.sha256 == before.output.clip.sha256:
+        if own.rendering.mark == before.mark:
             self._announce(before.plan)
             return replace(result_of(own, before), changes=())
         self.adopt(self.outcome.followed_by(own, len(instructions)), instructions)
@@ -176,6 +176,14 @@ class Session:
         A video's suffix keeps the input's picture, which is cut as the sound was.
         """
         return self._warned("media", Path(path))
+
+    def export_files(self, path: str | Path) -> list[Path]:
+        """Export, and return every file that was written. After a split, those are STEM.NAME.EXT beside the path."""
+        with self.call(UNLIMITED):
+            delivered = self.exports.checked_media(Path(path))
+        for text in delivered.remarks:
+            warnings.warn(text, stacklevel=2)
+        return delivered.paths
 
     def export_subtitles(self, path: str | Path) -> Path:
         """Listen to the audio as it stands, and write its words and speakers as .srt, .vtt, .txt or .json."""
@@ -249,7 +257,7 @@ class Session:
 
     def adopt(self, outcome: Assessment, instructions: tuple[str, ...], always: bool = False) -> None:
         """Go on from this outcome. It is a new version, which can be undone, if its audio is new or if `always`."""
-        is_new = outcome.rendering.output.clip.sha256 != self.outcome.rendering.output.clip.sha256
+        is_new = outcome.rendering.mark != self.outcome.rendering.mark
         self.outcome, self.instructions = outcome, instructions
         if is_new or always:
             self._add_version()

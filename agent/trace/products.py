@@ -2,13 +2,15 @@
 
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from tools.audio.clip import Clip
 from tools.audio.loudness import Promise
 from tools.audio.spans import Span
 from tools.audio.take import Hidden, Take
 from tools.audio.timemap import Anchor, Piece
+from tools.media.extras import Extras
+from tools.media.timeline import Chapter
 from tools.result import Check
 from tools.scene.workspace import Product
 
@@ -34,6 +36,29 @@ class StemRecord(BaseModel):
         return cls(shape=Shape.of(take.clip), pieces=take.pieces, footprint=take.footprint)
 
 
+class FileRecord(BaseModel):
+    name: str
+    spans: tuple[Span, ...]
+    shape: Shape | None  # that of its own sound
+    tags: dict[str, str]
+
+
+class ExtrasRecord(BaseModel):
+    files: list[FileRecord]
+    files_only: bool
+    chapters: tuple[Chapter, ...] | None
+    tags: dict[str, str]
+    turns: tuple[Chapter, ...]
+
+    @classmethod
+    def of(cls, extras: Extras) -> Self:
+        files = [
+            FileRecord(name=file.name, spans=file.spans, shape=file.clip and Shape.of(file.clip), tags=dict(file.tags))
+            for file in extras.files
+        ]
+        return cls(**vars(extras) | {"files": files})
+
+
 class ProductRecord(BaseModel):
     """The call that holds this has the result's hash, time map and footprint."""
 
@@ -48,6 +73,7 @@ class ProductRecord(BaseModel):
     added: StemRecord | None
     layers: dict[str, tuple[int, Shape]]
     checks_with_room: list[Check] | None
+    extras: ExtrasRecord | None = Field(None, exclude_if=lambda extras: not extras)
 
     @classmethod
     def of(cls, product: Product, checks_with_room: list[Check] | None) -> Self:
@@ -64,4 +90,5 @@ class ProductRecord(BaseModel):
             added=StemRecord.of(product.added) if product.added else None,
             layers={name: (layer.start, Shape.of(layer.clip)) for name, layer in product.layers.items()},
             checks_with_room=checks_with_room,
+            extras=product.extras and ExtrasRecord.of(product.extras),
         )

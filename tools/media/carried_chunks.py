@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from tools.media import chunks
 from tools.media.chunks import Named
 from tools.media.markers import LARGEST_FRAME
 from tools.media.text_tags import Reviser
@@ -25,6 +26,10 @@ _CART_TIMERS = range(684, 748, 8)
 _LOOP = struct.Struct("<IIIIII")
 _ROOT_NOTE = 12  # in the "smpl" chunk
 _WITH_TEXT = {b"LIST", b"bext", b"iXML", b"cart", b"NAME", b"AUTH", b"ANNO"}
+# These are the chunks that hold a tag, in a WAV's INFO list and in an AIFF.
+_INFO = {"title": b"INAM", "artist": b"IART", "album": b"IPRD", "date": b"ICRD", "genre": b"IGNR", "track": b"ITRK"}
+_INFO |= {"comment": b"ICMT", "copyright": b"ICOP"}
+_IN_AIFF = {b"NAME": "title", b"AUTH": "artist", b"ANNO": "comment", b"(c) ": "copyright"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Carrier:
         revisers = {b"bext": self._bext, b"smpl": self._smpl, b"cart": self._cart, b"iXML": self._ixml}
         revisers[b"INST"] = self._inst
         kept, lost = [], []
-        for name, data in found:
+        for name, data in self._with_made_tags(found):
             if name in _NEVER_COPIED or (name == b"LIST" and data.startswith(b"adtl")):
                 continue
             data = self.reviser.censor.masked_bytes(data) if name in _WITH_TEXT else data
@@ -49,6 +54,19 @@ class Carrier:
                     continue
             lost.append(f"{name.decode().strip()} chunk")
         return kept, lost
+
+    def _with_made_tags(self, found: Sequence[Named]) -> Sequence[Named]:
+        """Put the tags that a step made into a WAV's INFO list. An AIFF loses its own, and has the new ones in ID3."""
+        made = self.reviser.made
+        if not (made and any(name == b"fmt " for name, _ in found)):
+            return [(name, data) for name, data in found if _IN_AIFF.get(name) not in made]
+        lists = [(name, data) for name, data in found if name == b"LIST" and data.startswith(b"INFO")]
+        texts = {name: text for _, data in lists for name, text in chunks.unpacked(data[4:])}
+        if "track" in made:
+            texts.pop(b"IPRT", None)  # FFmpeg writes the track's number there.
+        texts |= {_INFO[name]: text.encode() + b"\0" for name, text in made.items() if name in _INFO}
+        info = b"INFO" + chunks.packed([(name, text) for name, text in texts.items() if text.strip(b"\0")])
+        return [*(each for each in found if each not in lists), (b"LIST", info)]
 
     def _still_holds(self, name: bytes) -> bool:
         reviser = self.reviser

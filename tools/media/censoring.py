@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from unicodedata import normalize
 
@@ -29,12 +29,56 @@ _NOT_LATIN = re.compile(r"[^\W\0-\u024f\u1e00-\u1eff]")
 
 
 @dataclass
-class Censor:
-    """A censor judges the texts of one input. Its times are that input's."""
+class TitleCensor:
+    """This censor judges titles and chapters, for which it need not hear the audio."""
 
     timeline: Timeline
+    has_removed: bool = field(default=False, kw_only=True)  # whether it has taken out or masked any text
+
+    def masked(self, text: str) -> str:
+        """Mask the words that were hidden by name."""
+        masked = self._quoted.sub(MASK, text) if self._quoted else text
+        self.has_removed |= masked != text
+        return masked
+
+    def chapters(self, chapters: Iterable[Chapter]) -> list[Chapter]:
+        """Return the chapters of which something is left, at their new times."""
+        places = ((chapter, self.timeline.stretch(chapter.start_s, chapter.end_s)) for chapter in chapters)
+        return [replace(self._chapter(old), start_s=place[0], end_s=place[1]) for old, place in places if place]
+
+    def _chapter(self, chapter: Chapter) -> Chapter:
+        """Mask the chapter's quoted words, or all of them if it holds hidden speech whose words are not known."""
+        reach_s = _MARKER_REACH_S if chapter.end_s == chapter.start_s else 0
+        if _overlapping(self._unknown, chapter.start_s - reach_s, chapter.end_s + reach_s):
+            self.has_removed |= bool(chapter.title or chapter.note)
+            return replace(chapter, title=chapter.title and MASK, note="")
+        masked = replace(chapter, title=self.masked(chapter.title), note=self.masked(chapter.note))
+        return replace(masked, was_at_s=chapter.start_s if masked == chapter else None)
+
+    def _is_cut(self, hidden: Hidden) -> bool:
+        return self.timeline.stretch(hidden.anchor.start_s, hidden.anchor.end_s) is None
+
+    @cached_property
+    def _unknown(self) -> list[Hidden]:
+        """Return the hidden speech that no step quoted. A whole passage that was cut is no secret from a title."""
+        unquoted = (each for each in self.timeline.hidden if not each.words)
+        return [
+            each
+            for each in unquoted
+            if each.anchor.end_s - each.anchor.start_s <= _LONGEST_WORDS_S or not self._is_cut(each)
+        ]
+
+    @cached_property
+    def _quoted(self) -> re.Pattern[str] | None:
+        phrases = _with_names(each.words for each in self.timeline.take.hidden)
+        return _pattern(phrases) if phrases else None
+
+
+@dataclass
+class Censor(TitleCensor):
+    """A censor judges the texts of one input. Its times are that input's."""
+
     source: Source
-    has_removed: bool = False  # whether it has taken out or masked any text
 
     @classmethod
     def of(cls, take: Take, name: str, source: Source) -> "Censor":
@@ -44,12 +88,6 @@ class Censor:
     def clip(self) -> Clip:
         """Return the input's sound before the edit."""
         return reading.read(self.source.path, self.source.track)
-
-    def masked(self, text: str) -> str:
-        """Mask the words that were hidden by name."""
-        masked = self._quoted.sub(MASK, text) if self._quoted else text
-        self.has_removed |= masked != text
-        return masked
 
     def masked_bytes(self, data: bytes) -> bytes:
         """Mask those words in binary data, without moving any byte."""
@@ -65,11 +103,6 @@ class Censor:
             return self.masked(text)
         self.has_removed = True
         return None
-
-    def chapters(self, chapters: Iterable[Chapter]) -> list[Chapter]:
-        """Return the chapters of which something is left, at their new times."""
-        places = ((chapter, self.timeline.stretch(chapter.start_s, chapter.end_s)) for chapter in chapters)
-        return [replace(self._chapter(old), start_s=place[0], end_s=place[1]) for old, place in places if place]
 
     def line(self, text: str, start_s: float, end_s: float, is_open_ended: bool = False) -> str | None:
         """Return a timed line without its hidden words, or None if there is no telling which of its words those are.
@@ -98,28 +131,6 @@ class Censor:
                 return True
         return False
 
-    def _chapter(self, chapter: Chapter) -> Chapter:
-        """Mask the chapter's quoted words, or all of them if it holds hidden speech whose words are not known."""
-        reach_s = _MARKER_REACH_S if chapter.end_s == chapter.start_s else 0
-        if _overlapping(self._unknown, chapter.start_s - reach_s, chapter.end_s + reach_s):
-            self.has_removed |= bool(chapter.title or chapter.note)
-            return replace(chapter, title=chapter.title and MASK, note="")
-        masked = replace(chapter, title=self.masked(chapter.title), note=self.masked(chapter.note))
-        return replace(masked, was_at_s=chapter.start_s if masked == chapter else None)
-
-    def _is_cut(self, hidden: Hidden) -> bool:
-        return self.timeline.stretch(hidden.anchor.start_s, hidden.anchor.end_s) is None
-
-    @cached_property
-    def _unknown(self) -> list[Hidden]:
-        """Return the hidden speech that no step quoted. A whole passage that was cut is no secret from a title."""
-        unquoted = (each for each in self.timeline.hidden if not each.words)
-        return [
-            each
-            for each in unquoted
-            if each.anchor.end_s - each.anchor.start_s <= _LONGEST_WORDS_S or not self._is_cut(each)
-        ]
-
     def _is_heard(self, from_s: float, to_s: float, line_start_s: float, line_end_s: float) -> bool:
         cut, line = (
             self._levels_db[round(start_s / measures.HOP_S) : round(end_s / measures.HOP_S)]
@@ -131,11 +142,6 @@ class Censor:
     @cached_property
     def _levels_db(self) -> Samples:
         return measures.envelope_db(self.clip)
-
-    @cached_property
-    def _quoted(self) -> re.Pattern[str] | None:
-        phrases = _with_names(each.words for each in self.timeline.take.hidden)
-        return _pattern(phrases) if phrases else None
 
 
 def _with_names(phrases: Iterable[str]) -> set[str]:

@@ -30,6 +30,7 @@ from tools.media import (
 from tools.media.censoring import Censor
 from tools.media.encoding import Track
 from tools.media.export_checks import Delivered, clipped_samples, clipping_fault
+from tools.media.extras import Extras
 from tools.media.file_info import FileInfo
 from tools.media.reading import Source
 from tools.media.text_tags import Reviser
@@ -47,24 +48,22 @@ def deliver(
     sources: Mapping[str, Source],
     protected: Sequence[Path] = (),
     replaceable: Collection[Path] = (),
+    extras: Extras = Extras(),  # noqa: B008 (frozen)
 ) -> Delivered:
     """Write the take like the input that it begins with, in the suffix's format. If that fails, nothing is written.
 
     A track that goes beside the output takes a free name, or that of a `replaceable` file that is not `protected`.
+    Of the `extras`, it gets the chapters and the tags.
     """
-    lowest = (anchor.source for anchor in timemap.anchors_of(take.pieces, take.clip.whole))
-    names = [name for name in dict.fromkeys(lowest) if name in sources] or list(sources)[:1]
+    names = _in_turn(take, sources)
     heard = dict.fromkeys([*names, *(piece.origin.source for piece in take.pieces if piece.origin.source in sources)])
     infos = {name: file_info.read(sources[name].path, sources[name].track) for name in heard}
     censors = {name: Censor.of(take, name, source) for name, source in sources.items()}
-    chapters = censors[names[0]].chapters(infos[names[0]].chapters)
-    for name in names[1:]:
-        chapters += [replace(each, number=None, was_at_s=None) for each in censors[name].chapters(infos[name].chapters)]
-    chapters.sort(key=lambda chapter: chapter.start_s)
+    chapters = _carried(names, censors, infos) if extras.chapters is None else list(extras.chapters)
     report, suffix, source = Delivered(paths=[path]), path.suffix.lower(), sources[names[0]]
-    writer = _Writer(censors[names[0]], infos[names[0]], chapters, report)
+    writer = _Writer(censors[names[0]], infos[names[0]], chapters, report, extras.tags)
 
-    if gone := sum(len(infos[name].chapters) for name in names) - len(chapters):
+    if extras.chapters is None and (gone := sum(len(infos[name].chapters) for name in names) - len(chapters)):
         report.notes.append(f"{gone} chapter(s) or marker(s) lay in what was cut out, and are gone")
     if source.has_picture and suffix not in film.WITH_PICTURE:
         report.notes.append(f"the input's picture is not in the output, as {suffix} holds only sound")
@@ -101,7 +100,41 @@ def deliver(
     if suffix not in encoding.LOSSLESS or encoding.subtype_for(suffix, tracks[0].like) not in ("FLOAT", "DOUBLE"):
         report.clipped_samples = clipped_samples(take.clip)
         report.faults += filter(None, [clipping_fault(take.clip)])
+    if extras.chapters or extras.tags:
+        report.faults += _not_read_back(path, _end_to_end(extras.chapters or (), take.clip.duration_s), extras.tags)
     return report
+
+
+def carried_chapters(sources: Mapping[str, Source], take: Take) -> list[Chapter]:
+    """Return the chapters and markers of the inputs, as they lie in the take."""
+    names = _in_turn(take, sources)
+    infos = {name: file_info.read(sources[name].path, sources[name].track) for name in names}
+    return _carried(names, {name: Censor.of(take, name, sources[name]) for name in names}, infos)
+
+
+def _in_turn(take: Take, sources: Mapping[str, Source]) -> list[str]:
+    """Return the inputs that the take is made of, without those that are only mixed in."""
+    lowest = (anchor.source for anchor in timemap.anchors_of(take.pieces, take.clip.whole))
+    return [name for name in dict.fromkeys(lowest) if name in sources] or list(sources)[:1]
+
+
+def _carried(names: Sequence[str], censors: Mapping[str, Censor], infos: Mapping[str, FileInfo]) -> list[Chapter]:
+    chapters = censors[names[0]].chapters(infos[names[0]].chapters)
+    for name in names[1:]:
+        chapters += [replace(each, number=None, was_at_s=None) for each in censors[name].chapters(infos[name].chapters)]
+    return sorted(chapters, key=lambda chapter: chapter.start_s)
+
+
+def _not_read_back(path: Path, chapters: Sequence[Chapter], texts: Mapping[str, str]) -> list[str]:
+    """Say which of the chapters and tags that a step made are not in the written file."""
+    info = file_info.read(path)
+    found = tags.read(path, info)
+    lost = [f"the {name} tag" for name, text in texts.items() if text not in found.get(name, [""])]
+    titles = {(round(each.start_s, 1), each.title) for each in info.chapters}
+    nearby_s = (-0.05, 0, 0.05)
+    if any(titles.isdisjoint((round(each.start_s + by_s, 1), each.title) for by_s in nearby_s) for each in chapters):
+        lost.append("the chapters")
+    return [readable(f"{path.name} could not be given {' and '.join(lost)}")] if lost else []
 
 
 def _edited_track(take: Take, sources: Mapping[str, Source], infos: Sequence[FileInfo], suffix: str) -> Track:
@@ -164,6 +197,7 @@ class _Writer:
     info: FileInfo
     chapters: Sequence[Chapter]  # those of the output
     report: Delivered
+    made_tags: Mapping[str, str]
 
     def write_audio(self, tracks: Sequence[Track], path: Path, draft: Path, promise: Promise) -> None:
         import av
@@ -212,6 +246,7 @@ class _Writer:
 
         first, reviser = tracks[0], self._reviser(tracks[0])
         texts = {name: new for name, text in self.info.texts.items() if (new := reviser.revised(name, text))}
+        texts |= {name: text for name, text in self.made_tags.items() if text}
         if film.MUXERS[draft.suffix] in ("matroska", "webm"):
             with self._sparing_the_edit():
                 texts = {name: ";".join(values) for name, values in tags.translated(self.info, reviser).items()}
@@ -240,7 +275,8 @@ class _Writer:
             return promises.kept(track, promise, encode, self.report)
 
     def _reviser(self, track: Track) -> Reviser:
-        return Reviser(self.censor, self.info.texts, self.info.rate_hz or track.clip.rate_hz, track.clip.rate_hz)
+        rate_hz = track.clip.rate_hz
+        return Reviser(self.censor, self.info.texts, self.info.rate_hz or rate_hz, rate_hz, self.made_tags)
 
     def _titled(self, track: Track) -> Track:
         texts = {name: self.censor.masked(text) for name, text in track.like.track_texts.items()}

@@ -20,7 +20,18 @@ class Delivered:
     clipped_samples: int = 0
     notes: list[str] = field(default_factory=list)  # what the output lacks, and where else to find it
     faults: list[str] = field(default_factory=list)  # why it does not sound like the result
-    paths: list[Path] = field(default_factory=list)  # the output, and then the tracks that were written beside it
+    paths: list[Path] = field(default_factory=list)  # the output, and then the files that were written beside it
+
+    @property
+    def remarks(self) -> list[str]:
+        clipped = [f"{self.clipped_samples} samples clipped in {self.paths[0].name}"] if self.clipped_samples else []
+        return [*clipped, *self.faults, *self.notes]
+
+    def add(self, other: "Delivered") -> None:
+        self.clipped_samples += other.clipped_samples
+        self.notes += [text for text in other.notes if text not in self.notes]
+        self.faults += other.faults
+        self.paths += other.paths
 
 
 def clipped_samples(clip: Clip) -> int:

@@ -55,6 +55,11 @@ def add(tags: Any, texts: Mapping[str, list[str]], pictures: Sequence[Any]) -> N
         tags.add(picture)
 
 
+def date_as_year(tags: Any) -> None:
+    """The older version of ID3 has its date in another frame."""
+    tags.add(id3.TYER(encoding=id3.Encoding.UTF8, text=tags.pop("TDRC").text))
+
+
 def _revised_frames(tags: Any, reviser: Reviser) -> Iterator[Any]:
     for frame in tags.values():
         name = getattr(frame, "desc", "") or getattr(frame, "owner", "") or frame.FrameID

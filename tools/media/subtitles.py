@@ -3,7 +3,7 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -17,6 +17,8 @@ LONGEST_CUE_S = 7
 SHORTEST_CUE_S = 1
 PAUSE_S, PAUSE_AT_COMMA_S = 0.8, 0.25
 _COMMAS = (",", ";", ":", "\u060c", "\u3001")
+# Players take braces and angle brackets for markup, and pysubs2 takes a backslash so.
+_MARKUP = str.maketrans("{}<>\\", "()()/")
 _UNSPACED = "\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"  # Chinese and Japanese, whose characters are twice as wide
 
 
@@ -28,17 +30,20 @@ class Spoken:
     speaker: int | None
 
 
-def write(sentences: Sequence[Sequence[Spoken]], path: Path, duration_s: float) -> None:
-    """Write the words in the suffix's format."""
+def write(sentences: Sequence[Sequence[Spoken]], path: Path, duration_s: float, names: Mapping[int, str] = {}) -> None:
+    """Write the words in the suffix's format. A lone speaker is named only if `names` has them."""
     words, suffix = [word for sentence in sentences for word in sentence], path.suffix.lower()
-    is_dialogue = len({word.speaker for word in words}) > 1
+    speakers = {word.speaker for word in words} - {None}
+    labels = {number: f"Speaker {number}" for number in speakers if len(speakers) > 1}
+    labels |= {number: " ".join(name.split()) for number, name in names.items() if number in speakers}
     if suffix == ".json":
-        text = json.dumps({"format": 1, "words": [vars(word) for word in words]}, ensure_ascii=False, indent=1)
+        listed = {"format": 1, "words": [vars(word) for word in words]} | ({"names": labels} if names else {})
+        text = json.dumps(listed, ensure_ascii=False, indent=1)
     elif suffix == ".txt":
         turns = groupby(words, lambda word: word.speaker)
-        text = "\n".join(f"{_name(speaker) if is_dialogue else ''}{_joined(own)}\n" for speaker, own in turns)
+        text = "\n".join(f"{_prefix(labels.get(speaker))}{_joined(own)}\n" for speaker, own in turns)
     else:
-        text = _subtitles([cue for each in sentences for cue in _cues(each)], is_dialogue, duration_s, suffix[1:])
+        text = _subtitles([cue for each in sentences for cue in _cues(each)], labels, duration_s, suffix[1:])
     write_text(path, text)
 
 
@@ -70,25 +75,27 @@ def _fits(cue: Sequence[Spoken]) -> bool:
     return _width(_joined(cue)) <= CUE_CHARACTERS and cue[-1].end_s - cue[0].start_s <= LONGEST_CUE_S
 
 
-def _subtitles(cues: Sequence[Sequence[Spoken]], is_dialogue: bool, duration_s: float, kind: str) -> str:
+def _subtitles(cues: Sequence[Sequence[Spoken]], labels: Mapping[int | None, str], duration_s: float, kind: str) -> str:
     import pysubs2
 
     file, speaker = pysubs2.SSAFile(), None
     for cue, next_s in zip(cues, [*(cue[0].start_s for cue in cues[1:]), duration_s], strict=False):
-        text = (_name(cue[0].speaker) if is_dialogue and cue[0].speaker != speaker else "") + _joined(cue)
+        label = labels.get(cue[0].speaker)
+        text = (_prefix(label) if kind == "srt" and cue[0].speaker != speaker else "") + _joined(cue)
         speaker, start_s = cue[0].speaker, cue[0].start_s
         end_s = max(start_s + 0.001, min(next_s, max(cue[-1].end_s, start_s + SHORTEST_CUE_S)))
-        # Players take braces and angle brackets for markup, and pysubs2 takes a backslash so.
-        plain = text.translate(str.maketrans("{}<>\\", "()()/"))
-        lines = textwrap.wrap(plain, LINE_CHARACTERS * len(text) // _width(text))
+        lines = textwrap.wrap(text.translate(_MARKUP), LINE_CHARACTERS * len(text) // _width(text))
         if len(lines) == 2 and not any(map(str.isalnum, lines[1])):  # A line never holds punctuation alone.
             lines = [lines[0][:-1], lines[0][-1] + lines[1]]
+        if kind == "vtt":
+            lines = [line.replace("&", "&amp;") for line in lines]
+            lines[0] = (f"<v {label.translate(_MARKUP).replace('&', '&amp;')}>" if label else "") + lines[0]
         file.append(pysubs2.SSAEvent(start=round(1000 * start_s), end=round(1000 * end_s), text=r"\N".join(lines)))
     return file.to_string(kind)
 
 
-def _name(speaker: int | None) -> str:
-    return f"Speaker {speaker}: "
+def _prefix(label: str | None) -> str:
+    return f"{label}: " if label else ""
 
 
 def _joined(words: Iterable[Spoken]) -> str:

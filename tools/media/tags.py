@@ -31,7 +31,7 @@ def opened(file: Path | IO[bytes]) -> Any:
 
 def common(info: FileInfo, reviser: Reviser) -> dict[str, str]:
     """Return the text tags that a WAV's INFO list has a place for, under libsndfile's names."""
-    texts = ((name, reviser.revised(name, info.texts.get(name, ""))) for name in _IN_SNDFILE)
+    texts = ((name, reviser.made.get(name) or reviser.revised(name, info.texts.get(name, ""))) for name in _IN_SNDFILE)
     return {NAMES[name].comment: text for name, text in texts if text}
 
 
@@ -50,7 +50,7 @@ def copy(
     is_alike = bool(old_tags) and _family(old_tags) == family
     ape = _ape_tags(source, old)
     has_chunks = kind in ("WAVE", "AIFF") and kind == old_kind  # Its texts came from chunks, which were copied.
-    texts = {} if is_alike or has_chunks else translated(info, reviser)
+    texts = _made(reviser) if is_alike or has_chunks else translated(info, reviser)
     pictures = [] if is_alike and family != "VComment" else _pictures(old, info)
     options: dict[str, Any] = {}
     if family == "ID3":
@@ -59,12 +59,15 @@ def copy(
             id3_tags.carry(old_tags, new.tags, reviser)
             # Windows and many players still read only the older version of ID3, so a file that had it keeps it.
             options = {"v2_version": 3, "v23_sep": None} if old_tags.version < (2, 4) else {}
+            if options and "date" in texts:
+                id3_tags.date_as_year(new.tags)
         if kind == "MP3" or (kind == "AIFF" and any(chapter.number is None for chapter in chapters)):
             id3_tags.add_chapters(new.tags, chapters, old_tags if is_alike else None)
     elif family == "MP4Tags":
-        new.tags.update(_revised_atoms(old_tags, reviser) if is_alike else _new_atoms(texts, pictures))
+        new.tags.update([*(_revised_atoms(old_tags, reviser) if is_alike else ()), *_new_atoms(texts, pictures)])
     else:
-        pairs = [(name, reviser.revised(name, text)) for name, text in old_tags] if is_alike else _new_comments(texts)
+        pairs = [(name, reviser.revised(name, text)) for name, text in old_tags] if is_alike else []
+        pairs += _new_comments(texts)
         new.tags += [(name, text) for name, text in pairs if text is not None and name.lower() != _PICTURE]
         new.tags += _chapter_comments(chapters, old_tags if is_alike else [])
         if channel_mask and kind == "FLAC":
@@ -83,18 +86,25 @@ def _family(tags: Any) -> str:
     return next((name for name in names if name in ("ID3", "VComment", "MP4Tags")), "other")
 
 
-def translated(info: FileInfo, reviser: Reviser) -> dict[str, list[str]]:
+def read(path: Path, info: FileInfo) -> dict[str, list[str]]:
     """Return the values of each tag. FFmpeg reads every format, but only the first of several values."""
-    file = opened(source := reviser.censor.source.path)
-    tags, ape = getattr(file, "tags", None), _ape_tags(source, file)
+    file = opened(path)
+    tags, ape = getattr(file, "tags", None), _ape_tags(path, file)
     seen_by_ffmpeg = ((name, [text]) for name, text in info.texts.items())
     in_ape = ((name, list(value)) for name, value in ape.items() if value.kind == apev2.TEXT)
     named = ((common_name(name), values) for name, values in (*in_ape, *seen_by_ffmpeg, *_own_texts(tags)))
-    latest = {name.lower(): (name, values) for name, values in named}
-    revised = {
-        name: [new for text in values if (new := reviser.revised(name, text))] for name, values in latest.values()
-    }
-    return {name: values for name, values in revised.items() if values and name.lower() != _PICTURE}
+    return dict({name.lower(): (name, values) for name, values in named}.values())
+
+
+def translated(info: FileInfo, reviser: Reviser) -> dict[str, list[str]]:
+    """Return the values that each tag has after the edit."""
+    found = read(reviser.censor.source.path, info)
+    revised = {name: [new for text in values if (new := reviser.revised(name, text))] for name, values in found.items()}
+    return {name: values for name, values in revised.items() if values and name.lower() != _PICTURE} | _made(reviser)
+
+
+def _made(reviser: Reviser) -> dict[str, list[str]]:
+    return {name: [text] for name, text in reviser.made.items() if text}
 
 
 def _own_texts(tags: Any) -> Iterable[tuple[str, list[str]]]:

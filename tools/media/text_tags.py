@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
 from tools.media import musical_key
 from tools.media.censoring import Censor
+from tools.media.tag_names import common_name
 from tools.media.timeline import Timeline
 
 _LEVEL = r"replay_?gain.*|r128_.*|(?:mp3|aac)gain.*|itunnorm|.*(?:loudness|dynamic.?range|peak_?(?:level|value)).*"
@@ -41,6 +42,7 @@ class Reviser:
     texts: Mapping[str, str]
     old_hz: int
     new_hz: int
+    made: Mapping[str, str] = field(default_factory=dict)  # tags that replace the file's; an empty one removes it
 
     @property
     def timeline(self) -> Timeline:
@@ -52,6 +54,8 @@ class Reviser:
         return musical_key.shift_semitones(self.censor.clip, self.timeline) if self.timeline.take.footprint else 0
 
     def keeps(self, name: str) -> bool:
+        if common_name(name) in self.made:
+            return False
         return is_lasting(name) or (self.timeline.is_intact and not _STALE.fullmatch(name.lower()))
 
     def revised(self, name: str, text: str) -> str | None:

@@ -8,6 +8,7 @@ from tools.audio.clip import Clip
 from tools.audio.spans import Span
 from tools.audio.take import Take
 from tools.errors import ToolError
+from tools.media.extras import Extras
 
 
 class Layer(NamedTuple):
@@ -26,6 +27,7 @@ class Product:
     removed: Take | None = None
     added: Take | None = None
     layers: Mapping[str, Layer] = field(default_factory=dict)  # by the id of the step that added or separated it
+    extras: Extras | None = None
 
 
 @dataclass
@@ -44,6 +46,13 @@ class Workspace:
         )
         products = {name: replace(each, take=each.take.with_headroom) for name, each in self.products.items()}
         return replace(self, tracks=tracks, clocks=clocks, products=products)
+
+    def extras(self, take: Take) -> Extras:
+        """Return the files, chapters and tags that the steps so far made, as they lie in the take."""
+        found = Extras()
+        for product in self.products.values():
+            found = found.updated(product.extras.followed(product.take, take)) if product.extras else found
+        return found
 
     def track(self, name: str) -> Take:
         if name not in self.tracks:
