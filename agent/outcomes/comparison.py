@@ -41,6 +41,7 @@ class Comparison:
     after: Rendering
     context: Context
     channel: Channel | None = None  # if it compares one channel alone
+    later: Sequence[Outcome] = ()  # those of the round's later stages
 
     @cached_property
     def audio(self) -> Resolver:
@@ -142,7 +143,7 @@ class Comparison:
     @property
     def bases(self) -> list[str]:
         """Return the tracks that are edited, as against those that only serve as material."""
-        materials = {each.input for outcome in self.outcomes for each in outcome.materials}
+        materials = {each.input for outcome in (*self.outcomes, *self.later) for each in outcome.materials}
         return [track for track in self.tracks if track not in materials] or list(self.tracks)
 
     @cached_property

@@ -47,6 +47,7 @@ class Outcome(Strict):
     in_the_mix: ClassVar[bool] = False  # whether it is measured together with whatever overlaps its target
     finishes: ClassVar[bool] = False  # whether, for the whole audio, it says how the finished result must be
     sets_level: ClassVar[bool] = False  # whether it names a level, which any later edit would move
+    stage: ClassVar[Literal["first", "last"] | None] = None  # It is done and measured before or after the others.
     in_prompt: ClassVar[bool] = True  # Otherwise a small planner meets it only in the examples near a request.
     for_files: ClassVar[bool] = False  # whether it shapes the files that a person gets, of which a manifest has one
     id: str = ""

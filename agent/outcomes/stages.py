@@ -18,7 +18,7 @@ def in_order(outcomes: Sequence[Outcome]) -> list[Outcome]:
     Files, chapters and tags come last, since they are made of the finished audio.
     """
     ordered: list[Outcome] = []
-    for outcome in sorted(outcomes, key=lambda each: each.for_files):
+    for outcome in sorted(outcomes, key=lambda each: (each.for_files, ("first", None, "last").index(each.stage))):
         place = len(ordered)
         while place and _waits_for(ordered[place - 1], outcome):
             place -= 1
@@ -29,16 +29,16 @@ def in_order(outcomes: Sequence[Outcome]) -> list[Outcome]:
 def split(compared: Comparison) -> list[Comparison]:
     """Return a comparison for each stage, in order. It is one stage unless the last steps serve the last outcomes."""
     outcomes, after = list(compared.outcomes), compared.after
-    last = [each for each in outcomes if each.for_files] or _finishing(outcomes)
-    last = last or (outcomes[-1:] if _counts_from_an_end(outcomes) else [])
+    last = [each for each in outcomes if each.for_files] or _finishing(outcomes) or _after_the_others(outcomes)
     ids = [each.id for each in last]
     steps = [run.step for run in takewhile(lambda run: run.step.meets in ids, reversed(compared.runs))]
     if not steps or len(steps) == len(compared.runs) or len(last) == len(outcomes):
         return [compared]
-    if any(step.on != after.plan.output or step.writes != step.on for step in steps):
+    if [step.writes for step in steps] != [after.plan.output, *(step.on for step in steps[:-1])]:
         return [compared]
     between = after.before_step(steps[-1].id)
-    earlier = replace(compared, outcomes=outcomes[: -len(last)], after=between)
+    between = replace(between, plan=between.plan.model_copy(update={"output": steps[-1].on}))
+    earlier = replace(compared, outcomes=outcomes[: -len(last)], after=between, later=[*last, *compared.later])
     return [*split(earlier), replace(compared, outcomes=last, before=between)]
 
 
@@ -65,8 +65,14 @@ def alone(outcome: Outcome, compared: Comparison) -> Comparison | None:
 def _waits_for(outcome: Outcome, later: Outcome) -> bool:
     """A loudness waits for anything but a change of the whole volume, which is meant to start from it."""
     is_whole_volume = later.sets_level or (later.level_sign and later.targets == [ALL])
-    is_changed = _takes_away(later) or (outcome.sets_level and not (is_whole_volume or later.for_files))
-    return _finishes(outcome) and is_changed
+    changes_it = _takes_away(later) or later.stage == "last" or (outcome.sets_level and not is_whole_volume)
+    return _finishes(outcome) and changes_it and not later.for_files
+
+
+def _after_the_others(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    if outcomes[-1].stage == "last" or _counts_from_an_end(outcomes):
+        return [outcomes[-1]]
+    return list(outcomes[1:]) if outcomes[0].stage == "first" else []
 
 
 def _finishing(outcomes: Sequence[Outcome]) -> list[Outcome]:
