@@ -75,7 +75,7 @@ def _add_output_flags(add: Callable[..., object]) -> None:
     add("--output", metavar="PATH", help="audio, video, or a folder for each file by itself (default: NAME.edited.EXT)")
     extra: dict[str, Any] = {"type": Path, "action": "append", "default": [], "metavar": "FILE"}
     add("--subtitles", **extra, help="the output's words: .srt, .vtt, .txt or .json; may be repeated")
-    add("--cut-list", **extra, help="the timeline: .otio, .edl, or .txt for Audacity; may be repeated")
+    add("--cut-list", **extra, help="the timeline: .xml, .fcpxml, .otio, .edl or .txt; may be repeated")
 
 
 def _add_run_flags(add: Callable[..., object]) -> None:

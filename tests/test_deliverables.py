@@ -145,7 +145,7 @@ def test_a_cut_list_makes_the_same_cuts_elsewhere(editor, tmp_path):
     assert ([clip.name for clip in clips], clips[2].effects[0].time_scalar) == (["my talk.wav"] * 3, 2.5)
     assert "plays at speed 2.5" in session.export_cut_list(tmp_path / "a.txt").read_text()
     with pytest.raises(AgentError, match=r"\.otio, \.edl, \.txt"):
-        session.export_cut_list(tmp_path / "a.xml")
+        session.export_cut_list(tmp_path / "a.aaf")
 
 
 @needs_ffmpeg

@@ -61,7 +61,9 @@ class Exports:
         files = self.files
         writing.check_output(path, files.protected, cut_list.SUFFIXES)
         originals = dict(zip(files.sources, files.originals, strict=True))
-        notes = cut_list.write(self.rendering.output, path, files.sources, originals)
+        take, made = self.rendering.output, self.rendering.extras.chapters
+        chapters = delivery.carried_chapters(files.sources, take) if made is None else made
+        notes = cut_list.write(take, path, files.sources, originals, files.clips, chapters)
         privacy.protect_files([path], files.protected)
         return notes
 

@@ -4,19 +4,23 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from tools.audio.clip import Clip
 from tools.audio.take import Take
-from tools.errors import readable
-from tools.media import chunks, file_info, picture, source_ranges, timecode
+from tools.errors import InputError, readable
+from tools.media import chunks, clip_levels, editor_timelines, file_info, picture, source_ranges, timecode
+from tools.media.file_info import FileInfo
 from tools.media.reading import Source
 from tools.media.source_ranges import SourceRange
 from tools.media.timecode import Timecode
+from tools.media.timeline import Chapter
 from tools.storage import write_text
 
-SUFFIXES = (".otio", ".edl", ".txt")
+SUFFIXES = (".otio", ".edl", ".txt", ".xml", ".fcpxml")
 SOUND_FPS = 25  # An EDL counts in frames, even where there is no picture.
 _SOUND_RATE = re.compile(rb"<TIMECODE_RATE>(\d{1,5})(?:/([1-9]\d{0,3}))?<")  # in a recorder's iXML
 _LEAST_S = 0.001
@@ -27,56 +31,101 @@ class _Media:
     path: Path
     duration_s: float
     address: str  # as seen from the list
-    has_picture: bool
+    info: FileInfo
+    size: tuple[int, int] | None  # of its picture
     clock: Timecode  # how it counts frames
     first_s: float = 0  # when it begins by that clock
 
     @property
     def name(self) -> str:
-        return " ".join(readable(self.path.name).split())
+        return _printable(readable(self.path.name))
+
+    @property
+    def facts(self) -> dict[str, int]:
+        width, height = self.size or (0, 0)
+        sound = {"rate_hz": self.info.rate_hz, "channels": max(1, self.info.channels)}
+        return {"width": width, "height": height, "drops": self.clock.drops, **sound}
 
 
-def write(take: Take, path: Path, sources: Mapping[str, Source], originals: Mapping[str, Path]) -> list[str]:
+def write(
+    take: Take,
+    path: Path,
+    sources: Mapping[str, Source],
+    originals: Mapping[str, Path],
+    clips: Mapping[str, Clip],
+    chapters: Sequence[Chapter],
+) -> list[str]:
     """Write the list in the suffix's format, naming the inputs by their `originals`. Return notes on what it lacks."""
-    import opentimelineio as otio
-
     media = {name: _media(source, originals[name], path) for name, source in sources.items()}
     rows, suffix = source_ranges.layers(take, sources) or [[]], path.suffix.lower()
-    films_s = {name: each.duration_s for name, each in media.items() if each.has_picture}
+    films_s = {name: each.duration_s for name, each in media.items() if each.size}
     seen = source_ranges.for_picture(take, films_s) if films_s else []
     clock = media[(seen or rows[0])[0].source if seen or rows[0] else next(iter(media))].clock
-    title = " ".join(readable(path.stem).split())
-    if suffix == ".otio":
-        tracks = [_track(seen, media, clock.fps, "Video")] if seen else []
-        tracks += [_track(row, media, take.clip.rate_hz, "Audio") for row in rows]
-        text = otio.adapters.write_to_string(otio.schema.Timeline(title, tracks), "otio_json")
-    elif suffix == ".edl":
+    title, lacks = _printable(readable(path.stem)), []
+    usual_fps = min(timecode.RATES, key=lambda each: abs(each - clock.fps))
+    if suffix in (".edl", ".txt") and len(rows) > 1:
+        lacks.append("has one track, and lacks what was mixed in. An .otio file has all")
+    if suffix == ".edl":
         channels = ("AA/V" if seen else "AA") if take.clip.channels > 1 else "B" if seen else "A"
-        rate = min(timecode.RATES, key=lambda each: abs(each - clock.fps))
-        text = "".join(_edl(rows[0], media, title, replace(clock, fps=rate), channels))
-    else:
+        text = "".join(_edl(rows[0], media, title, replace(clock, fps=usual_fps), channels))
+    elif suffix == ".txt":
         text = "".join(f"{start:.6f}\t{end:.6f}\t{label}\n" for start, end, label in sorted(_labels(rows[0], media)))
+    else:
+        import opentimelineio as otio
+
+        fps, markers = clock.fps if suffix == ".otio" else usual_fps, [(each.start_s, each.title) for each in chapters]
+        retimed = [(used.start_s, f"speed {used.speed:.4g}") for row in rows for used in row if used.speed != 1]
+        rows, has_effects = clip_levels.levelled(rows, take, clips, fps)
+        lacks += ["has steady levels and mutes, and lacks the fades and effects"] * has_effects
+        if suffix != ".otio":
+            seen, *rows = ([_at_normal_speed(used) for used in row] for row in (seen, *rows))
+            markers += retimed
+            lacks += ["plays every clip forwards at normal speed, with a marker where that is wrong"] * bool(retimed)
+        tracks = [_track(seen, media, fps, "Video")] if seen else []
+        tracks += [_track(row, media, take.clip.rate_hz if suffix == ".otio" else fps, "Audio") for row in rows]
+        timeline = otio.schema.Timeline(title, tracks)
+        for time_s, name in sorted(markers):
+            place = editor_timelines.frames(round(time_s * fps), 0, fps)
+            timeline.tracks.markers.append(otio.schema.Marker(_printable(name), place, otio.schema.MarkerColor.BLUE))
+        text = otio.adapters.write_to_string(timeline) if suffix == ".otio" else _for_editor(timeline, suffix, fps)
     write_text(path, text)
-    notes = []
-    if suffix != ".otio" and len(rows) > 1:
-        notes.append(f"{readable(path.name)} has one track, and lacks what was mixed in. An .otio file has all")
     if any(piece.origin.source not in sources for piece in take.pieces):
-        notes.append(f"{readable(path.name)} points at the inputs, and lacks the sound or silence that was added")
-    return notes
+        lacks.append("points at the inputs, and lacks the sound or silence that was added")
+    return [f"{readable(path.name)} {each}" for each in lacks]
+
+
+def _for_editor(timeline: Any, suffix: str, fps: float) -> str:
+    if not any(True for _ in timeline.find_clips()):
+        raise InputError(f"not a frame of the inputs is left, so there is nothing to put in an {suffix} file")
+    return (editor_timelines.for_premiere if suffix == ".xml" else editor_timelines.for_final_cut)(timeline, fps)
+
+
+def _at_normal_speed(used: SourceRange) -> SourceRange:
+    """The range keeps its start, and leaves a gap if it was slower. A still picture becomes a gap."""
+    from_s, length_s = min(used.from_s, used.to_s), min(used.duration_s, abs(used.to_s - used.from_s))
+    return (
+        used if used.speed == 1 else replace(used, end_s=used.start_s + length_s, from_s=from_s, to_s=from_s + length_s)
+    )
+
+
+def _printable(text: str) -> str:
+    """XML cannot hold a control character."""
+    return " ".join("".join(each if each.isprintable() else " " for each in text).split())
 
 
 def _media(source: Source, original: Path, list_path: Path) -> _Media:
     address = _address(original, list_path.absolute().parent)
+    info = file_info.read(source.path, source.track)
     if source.has_picture and not source.is_joined:
         with picture.opened(source) as film:
-            start = film.timecode or Timecode(0, float(film.fps))
-        return _Media(original, source.duration_s, address, True, replace(start, frames=0), start.time_s)
-    info, recorder = file_info.read(source.path, source.track), dict(chunks.read(source.path)).get(b"iXML", b"")
+            start, size = film.timecode or Timecode(0, float(film.fps)), (film.stream.width, film.stream.height)
+        return _Media(original, source.duration_s, address, info, size, replace(start, frames=0), start.time_s)
+    recorder = dict(chunks.read(source.path)).get(b"iXML", b"")
     stamp, rate = info.texts.get("time_reference", ""), _SOUND_RATE.search(recorder)
     fps = max(1, int(rate[1]) / int(rate[2] or 1)) if rate else SOUND_FPS
     clock = Timecode(0, fps, b"<TIMECODE_FLAG>DF<" in recorder and round(fps) % 30 == 0)
     first_s = int(stamp) / info.rate_hz if re.fullmatch("[0-9]{1,18}", stamp) else 0
-    return _Media(original, source.duration_s, address, False, clock, first_s)
+    return _Media(original, source.duration_s, address, info, None, clock, first_s)
 
 
 def _address(file: Path, folder: Path) -> str:
@@ -100,19 +149,18 @@ def _in_frames(row: Sequence[SourceRange], rate: float) -> Iterator[tuple[Source
 
 def _track(row: Sequence[SourceRange], media: Mapping[str, _Media], rate: float, kind: str) -> Any:
     """Build an OpenTimelineIO track in whole frames or samples."""
-    from opentimelineio import opentime, schema
+    from opentimelineio import schema
 
-    def frames(start: float, length: float) -> Any:
-        return opentime.TimeRange(opentime.RationalTime(start, rate), opentime.RationalTime(length, rate))
-
+    frames = partial(editor_timelines.frames, fps=rate)
     track, reached = schema.Track(kind, kind=kind), 0
     for used, start, end, from_s in _in_frames(row, rate):
         if start > reached:
             track.append(schema.Gap(source_range=frames(0, start - reached)))
         own, reached = media[used.source], end
         first = round(own.first_s * rate)
-        reference = schema.ExternalReference(own.address, frames(first, round(own.duration_s * rate)))
+        reference = schema.ExternalReference(own.address, frames(first, round(own.duration_s * rate)), own.facts)
         clip = schema.Clip(own.name, reference, frames(first + round(from_s * rate), end - start))
+        clip.enabled, clip.metadata["gain"] = bool(used.gain), used.gain
         if used.speed != 1:
             clip.effects.append(
                 schema.LinearTimeWarp(time_scalar=round(used.speed, 9)) if used.speed else schema.FreezeFrame()

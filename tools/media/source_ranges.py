@@ -21,6 +21,7 @@ class SourceRange:
     end_s: float
     from_s: float
     to_s: float
+    gain: float = 1
 
     @property
     def duration_s(self) -> float:
