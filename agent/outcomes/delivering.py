@@ -1,6 +1,8 @@
 """The result is delivered as several files, or with chapters or tags. Its audio stays as it is."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import sub
 from typing import Literal
 
 from agent.outcomes.amounts import Time
@@ -12,7 +14,7 @@ from tools.audio.clip import Clip
 from tools.audio.gaps import UNDER_DB
 from tools.audio.levels import level_db
 from tools.audio.spans import Span, complement, intersection
-from tools.edits.splitting import GAP_S, GUESSES, SplitAt, rest_of
+from tools.edits.splitting import GAP_S, GUESSES, SplitAt
 from tools.media.extras import OutputFile
 from tools.result import Check
 from tools.scene.listing import quoted
@@ -54,7 +56,7 @@ class Split(Delivering):
         if (self.at == "stems") != all(file.clip for file in files):
             return seen(False, "it is split in another way")
         if self.at == "stems":
-            left = rest_of(clip, [file.clip for file in files if file.clip])
+            left = reduce(sub, (file.clip for file in files if file.clip), clip)
             if level_db(left) > level_db(clip) - SUMS_DB:
                 return seen(False, "the stems do not add up to the mix")
             return seen(None, GUESSES["stems"])

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import pairwise
+from operator import sub
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from tools.audio import gaps, stems
-from tools.audio.clip import Clip
 from tools.audio.levels import level_db
 from tools.audio.spans import Span, complement, describe, union
 from tools.backends.capabilities import DIARIZER, STEM_SEPARATOR
@@ -67,10 +68,6 @@ def split(
     result = replace(unchanged(edit, summary), extras=Extras(tuple(files), files_only=True))
     # As many titles as there are gaps for confirm where the songs are.
     return result.doubting(at, GUESSES[at]) if at in GUESSES and not (at == "songs" and titles) else result
-
-
-def rest_of(mix: Clip, parts: Sequence[Clip]) -> Clip:
-    return mix.remade(lambda span: mix[span].samples - sum(part[span].samples for part in parts))
 
 
 def _listed(files: Sequence[OutputFile], edit: Edit) -> str:
@@ -154,5 +151,5 @@ def _stems(edit: Edit) -> list[OutputFile]:
         stem = stems.fitted(clip, parts["target"], parts["rest"])[0]
         if level_db(stem) > level_db(clip) - EMPTY_STEM_DB:
             found[name] = stem
-    found["other"] = rest_of(clip, list(found.values()))
+    found["other"] = reduce(sub, found.values(), clip)
     return [OutputFile(name, clip=stem, tags={"title": name}) for name, stem in found.items()]
