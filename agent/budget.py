@@ -1,7 +1,7 @@
 """Track what an item has spent against its budgets."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -12,6 +12,10 @@ from tools.errors import AgentError
 from tools.events import Event, ModelCall
 
 UNLIMITED = Budgets(tool_calls=2**62, seconds=1e9, storage_mb=1e18)  # for what a person does by hand
+
+FIXED_UP_TO_S = 300  # No item of the challenge is longer.
+SECONDS_PER_S = 3  # for stereo at 48 kHz or less; separating on a CPU is the slowest ordinary job
+STORED_COPIES = 4
 
 
 class Totals(BaseModel):
@@ -47,6 +51,22 @@ class Meter:
     totals: Totals = field(default_factory=Totals)
     started: float = field(default_factory=time.monotonic)
     models: dict[str, LastCall] = field(default_factory=dict)  # by role
+    on_more_time: Callable[[float], object] | None = None  # tells whoever would kill the item
+
+    def grow_for(self, frames: int, channels: int, rate_hz: int) -> None:
+        """Add time and storage for a long input. A budget that was stated stays as it is."""
+        if frames <= FIXED_UP_TO_S * rate_hz:
+            return
+        more = {
+            "seconds": round(SECONDS_PER_S * max(frames / rate_hz, frames * channels / 96_000)),
+            "storage_mb": round(STORED_COPIES * 4 * frames * channels / 1e6),
+        }
+        stated = self.budgets.model_fields_set
+        more = {name: amount for name, amount in more.items() if name not in stated}
+        grown = {name: getattr(self.budgets, name) + amount for name, amount in more.items()}
+        self.budgets = Budgets.model_construct(stated, **(dict(self.budgets) | grown))
+        if self.on_more_time and "seconds" in more:
+            self.on_more_time(more["seconds"])
 
     def seconds_left(self) -> float:
         if (left := self.budgets.seconds - (time.monotonic() - self.started)) <= 0:

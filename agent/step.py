@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from agent.plan.steps import Step
 from agent.validation import explain
-from tools.audio import headroom, threads, timemap
+from tools.audio import headroom, progress, threads, timemap
 from tools.audio.clip import Clip
 from tools.audio.levels import gain_to_db, level_db
 from tools.audio.spans import union
@@ -48,7 +48,8 @@ def run_step(
     repairs = step.model_dump(include={"redraws", "other_backend"})
     context = replace(context, seed=derive_seed(context.seed, step.id), **repairs)
     try:
-        return _edit(step, workspace.with_headroom(), context, checking, captioning)
+        with progress.stage(step.tool, max(take.clip.duration_s for take in workspace.tracks.values())):
+            return _edit(step, workspace.with_headroom(), context, checking, captioning)
     except (ToolError, ValidationError) as error:
         reason = explain(error) if isinstance(error, ValidationError) else str(error)
         checks = [Check(name="ran", passed=False, evidence=f"{step.tool}: {reason}")]

@@ -1,17 +1,17 @@
 """The engines that need no torch, against torch's own results on tiny random models, and long recordings."""
 
 import hashlib
-import io
 import pickle
-import sys
 import zipfile
 from dataclasses import replace
+from types import SimpleNamespace
 
 import fakes
 import numpy as np
 import pytest
 from signals import chain, tone
 
+from tools.audio.progress import logged
 from tools.audio.spans import Span
 from tools.backends.adapters import networks
 from tools.backends.adapters.common import onnx_session
@@ -154,10 +154,11 @@ def test_a_long_recording_is_heard_in_blocks_with_the_same_result(long_talk, mon
     assert methods == ["languages_of", "transcribe"] * 3 + ["align"] * 3
 
 
-@pytest.mark.parametrize("is_terminal", [True, False])
-def test_only_a_terminal_is_shown_the_progress(long_talk, monkeypatch, is_terminal):
+def test_the_listening_says_how_far_it_has_got(long_talk):
     speech, clip = long_talk
-    monkeypatch.setattr(sys, "stderr", screen := type("Screen", (io.StringIO,), {"isatty": lambda _: is_terminal})())
-    monkeypatch.setattr(progress, "QUIET_S", 0)
-    assert len(Scene(clip, fakes.context(**speech.adapters).backends).transcript) == 3
-    assert ("Transcribing" in screen.getvalue() and "0/3" in screen.getvalue()) == is_terminal
+    seen, transcribe = [], speech.transcribe
+    watching = SimpleNamespace(**{name: getattr(speech, name) for name in ("languages_of", "align", "second_opinion")})
+    watching.transcribe = lambda **arguments: seen.append(str(log)) or transcribe(**arguments)
+    with logged("talk") as log:
+        assert len(Scene(clip, fakes.context(voice_detector=speech, transcriber=watching).backends).transcript) == 3
+    assert [text.partition(" (")[0] for text in seen] == [f"transcribing, {share}%" for share in (0, 33, 67)]

@@ -20,7 +20,7 @@ from agent.runs.folder import ItemResult
 from agent.runs.item import Job, give_up, process
 from agent.runs.manifest import Item
 from agent.trace.writer import Trace
-from tools.audio import heap
+from tools.audio import heap, progress
 from tools.backends.client import Worker
 
 GRACE_S = 60  # An item gets this long after its budget runs out, to finish its last call and deliver.
@@ -44,7 +44,7 @@ class Readings:
 
 @dataclass(frozen=True)
 class MoreTime:
-    """An item process says that its edit is done, and how long writing the outputs may take."""
+    """An item process says how much longer it may take, for a long recording or to write the outputs."""
 
     seconds: float
 
@@ -78,8 +78,8 @@ class ItemProcess:
         except (EOFError, ConnectionError):
             self.process.join(1)
             return self._abandon(f"the process that edited it died (exit code {self.process.exitcode})")
-        if time.monotonic() - self.started > self.job.config.budgets.seconds + GRACE_S + self._more_s:
-            return self._abandon(f"it was stopped after the budget of {self.job.config.budgets.seconds:g} seconds")
+        if time.monotonic() - self.started > (budget_s := self.job.config.budgets.seconds + self._more_s) + GRACE_S:
+            return self._abandon(f"it was stopped after the budget of {budget_s:g} seconds")
         return None
 
     def stop(self) -> None:
@@ -167,7 +167,8 @@ def _serve(pipe: Connection, job: Job, environment: dict[str, str]) -> None:
 
     def allow(seconds: float) -> None:
         nonlocal more_s
-        pipe.send(MoreTime(more_s := seconds))
+        more_s += seconds
+        pipe.send(MoreTime(seconds))
         _end_if_hung(job, more_s)
 
     def ask_parent(request: WorkerRequest | Readings) -> Any:
@@ -184,7 +185,8 @@ def _serve(pipe: Connection, job: Job, environment: dict[str, str]) -> None:
             item, more_s = pipe.recv(), 0
             _end_if_hung(job)
             try:
-                answer: object = process(item, job)
+                with progress.logged(item.id):
+                    answer: object = process(item, job)
             except OSError as error:  # The run deals with a full disk.
                 answer = error
             faulthandler.cancel_dump_traceback_later()

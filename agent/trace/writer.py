@@ -48,6 +48,8 @@ class Trace:
     def emit(self, event: Event) -> None:
         cancelling.check()  # Work that was cancelled and left behind must not write on.
         self.meter.observe(event)
+        if isinstance(event, events.InputRead):
+            self.meter.grow_for(event.frames, event.channels, event.rate_hz)
         entry = event.model_dump(mode="json")
         self._log.info(**(self._sharer.shortened(entry) if self._sharer else entry))
 

@@ -12,8 +12,7 @@ from typing import Concatenate, ParamSpec, TypeVar, cast
 import numpy as np
 import soxr
 
-from tools import cancelling
-from tools.audio import scratch, threads
+from tools.audio import progress, scratch, threads
 from tools.audio.scratch import Samples as Samples
 from tools.audio.spans import Span, tiles
 
@@ -152,8 +151,8 @@ class Clip:
         return all((a.ctypes.data, a.strides) == (b.ctypes.data, b.strides) or np.array_equal(a, b) for a, b in pairs)
 
     def blocks(self, frames: int = _BLOCK_FRAMES) -> Iterator["Clip"]:
-        for start in range(0, self.frames, frames):
-            cancelling.check()
+        starts = range(0, self.frames, frames)
+        for start in progress.counted(starts, len(starts)) if self.is_long else starts:
             yield self[Span(start, start + frames)]
 
     def views(self) -> Iterator[Samples]:
@@ -172,7 +171,8 @@ class Clip:
         store = scratch.Store(channels, self.frames, self.is_interleaved and channels > 1)
         spans = tiles(self.whole, block_frames or min(scratch.BLOCK_FRAMES, self.part_frames))
         is_threaded = len(spans) > 1 and spans[0].frames <= 2 * self.part_frames  # Each thread holds a block.
-        list(threads.mapped(lambda span: store.put(span.start, make(span)), spans, is_threaded))
+        counted = progress.counted(spans, len(spans)) if self.is_long else spans
+        list(threads.mapped(lambda span: store.put(span.start, make(span)), counted, is_threaded))
         return self.holding(store.finished())
 
     def in_blocks(self, effect: Callable[["Clip"], "Clip"], reach: int, block_frames: int | None = None) -> "Clip":

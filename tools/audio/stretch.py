@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tools.audio import scratch, threads
+from tools.audio import progress, scratch, threads
 from tools.audio.clip import Clip, Samples
 from tools.audio.levels import matched, ramp
 from tools.audio.measures import envelope_db
@@ -49,7 +49,7 @@ def stretched_in_sections(clip: Clip, frames: int, semitones: float = 0, keep_fo
 
     edges = [0, *(round(edge / factor) for edge in quiet_places(clip, section_s)), frames]
     spans, store, tail = [Span(*pair) for pair in pairwise(edges)], scratch.Store(clip.channels, frames), None
-    for span, samples in zip(spans, threads.mapped(section, spans), strict=True):
+    for span, samples in zip(spans, threads.mapped(section, progress.counted(spans, len(spans))), strict=True):
         samples = samples[:, slip if tail is None else _best_fit(tail, samples[:, : seam + 2 * slip]) :]
         if tail is not None:
             samples[:, :seam] = tail + (samples[:, :seam] - tail) * ramp(seam)

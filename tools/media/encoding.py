@@ -13,7 +13,7 @@ import numpy as np
 import soundfile
 
 from tools import cancelling
-from tools.audio import threads
+from tools.audio import progress, threads
 from tools.audio.clip import Clip
 from tools.errors import InputError
 from tools.media import channel_layouts, chunks, tags
@@ -124,12 +124,13 @@ def subtype_for(suffix: str, like: FileInfo) -> str:
 def encode(tracks: Sequence[Track], path: Path, texts: Mapping[str, str], chapters: Sequence[Chapter]) -> None:
     """Write the tracks, of which the first is the one to play. Only an M4A or M4B takes several, and `chapters`."""
     track, suffix = tracks[0], path.suffix
-    if track.encoder == "vorbis":
-        write_sndfile(track.clip, path, "OGG", "VORBIS", level=_vorbis_level(track.clip, track.like.bit_rate))
-    elif track.encoder == "pcm":
-        _write_lossless(track, path, texts)
-    else:
-        _write_ffmpeg(tracks, path, MUXERS[suffix], chapters if MUXERS[suffix] == "ipod" else ())
+    with progress.stage("writing", track.clip.duration_s):
+        if track.encoder == "vorbis":
+            write_sndfile(track.clip, path, "OGG", "VORBIS", level=_vorbis_level(track.clip, track.like.bit_rate))
+        elif track.encoder == "pcm":
+            _write_lossless(track, path, texts)
+        else:
+            _write_ffmpeg(tracks, path, MUXERS[suffix], chapters if MUXERS[suffix] == "ipod" else ())
 
 
 def _write_lossless(track: Track, path: Path, texts: Mapping[str, str]) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tools.audio import scratch, threads
+from tools.audio import progress, scratch, threads
 from tools.audio.clip import Clip, Samples
 from tools.audio.spans import Span, tiles
 from tools.errors import InputError
@@ -55,13 +55,13 @@ def load(path: Path, track: int | None = None) -> tuple[Clip, Source]:
 
     if not os.path.isfile(path):  # noqa: PTH113 (never raises)
         raise InputError(f"{path}: no such file")
-    refuse_too_large(path, track)
-    reader = _Reader(path, track)
+    reader, stated_s = _Reader(path, track), checked_duration_s(path, track)
     try:
-        runs = reader.plain_run() or [
-            (shape, _collected((block for _, block in blocks), shape))
-            for shape, blocks in groupby(reader.blocks(), lambda pair: pair[0])
-        ]
+        with progress.stage("reading", stated_s):
+            runs = reader.plain_run() or [
+                (shape, _collected((block for _, block in blocks), shape))
+                for shape, blocks in groupby(reader.blocks(), lambda pair: pair[0])
+            ]
     except scratch.ScratchError:
         raise
     except (av.FFmpegError, OSError, ValueError) as error:
@@ -85,8 +85,11 @@ def load(path: Path, track: int | None = None) -> tuple[Clip, Source]:
     )
 
 
-def refuse_too_large(path: Path, track: int | None = None) -> None:
-    """Raise at once if the file shows itself to be past the limits. Any other fault is left for `load` to report."""
+def checked_duration_s(path: Path, track: int | None = None) -> float:
+    """Return about how long a file lasts, or raise if it is past the limits, without decoding it.
+
+    A file that cannot be opened counts as 0 s, and is left for `load` to report.
+    """
     import av
 
     with suppress(av.FFmpegError, OSError, ValueError):
@@ -95,11 +98,13 @@ def refuse_too_large(path: Path, track: int | None = None) -> None:
         # The header of a WAV may need mending first. Other files would be searched for joins from end to end.
         part = containers.parts(path)[0] if is_chunked else containers.ByteRange(0, path.stat().st_size)
         if part.pcm:
-            _check_size(path, *part.pcm, (part.end - part.start) / (2 * math.prod(part.pcm)))
-        elif part.end > part.start:
+            _check_size(path, *part.pcm, duration_s := (part.end - part.start) / (2 * math.prod(part.pcm)))
+            return duration_s
+        if part.end > part.start:
             with containers.opened(path, part) as container:
                 reader = _Reader(path, track)
-                reader.refuse_by_header(Decoder(container, reader.chosen(container)), part)
+                return reader.checked_duration_s(Decoder(container, reader.chosen(container)), part)
+    return 0
 
 
 @dataclass
@@ -144,7 +149,7 @@ class _Reader:
                 with containers.opened(self.path, part) as container:
                     self._decoders.append(decoder := Decoder(container, self.chosen(container), position_s))
                     if number:
-                        self.refuse_by_header(decoder, part)
+                        self.checked_duration_s(decoder, part)
                     self.has_picture |= has_picture(container)
                     for shape, block in decoder.blocks():
                         position_s += block.shape[1] / shape.rate_hz
@@ -199,7 +204,7 @@ class _Reader:
             raise InputError(f"{self.path} cannot be read as audio: its sound is damaged, or of an unknown kind")
         return streams[self.track - 1]
 
-    def refuse_by_header(self, decoder: Decoder, part: containers.ByteRange) -> None:
+    def checked_duration_s(self, decoder: Decoder, part: containers.ByteRange) -> float:
         """Refuse a file that is too large before decoding it. A length that is only a guess is first measured."""
         container, codec = decoder.container, decoder.stream.codec_context
         _check_size(self.path, codec.channels, codec.sample_rate, 0)
@@ -210,6 +215,7 @@ class _Reader:
             if abs(duration_s - limit_s) <= error_s:
                 duration_s = self._packets_s(part)
         _check_size(self.path, codec.channels, codec.sample_rate, duration_s)
+        return duration_s
 
     def _probed_s(self, part: containers.ByteRange) -> tuple[float, float]:
         """Estimate the length from short stretches all over the file, and say how far off that may be."""

@@ -1,25 +1,20 @@
-"""Take a long recording piece by piece, and show a person at a terminal how far the listening has got."""
+"""Take a long recording piece by piece, and show how far the listening has got."""
 
-from collections.abc import Iterable, Sequence
-from threading import RLock
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+from tools.audio import progress
 from tools.audio.clip import Clip
+from tools.audio.progress import LONG_RECORDING_S as LONG_RECORDING_S
 from tools.audio.spans import Span
 
 Item = TypeVar("Item")
-LONG_RECORDING_S = 120
 WHOLE_S, BLOCK_S = 600, 300  # A recording that is longer than the first is sent to a detector in blocks of the second.
-QUIET_S = 2  # Work that ends sooner shows no progress.
 
 
-def shown(items: Sequence[Item], doing: str, clip: Clip) -> Iterable[Item]:
-    if clip.duration_s <= LONG_RECORDING_S:
-        return items
-    from tqdm import tqdm
-
-    tqdm.set_lock(RLock())  # Its own lock is a semaphore, which an item's process would leak when it is ended.
-    return tqdm(items, doing, unit="part", delay=QUIET_S, leave=False, disable=None)
+def shown(items: Sequence[Item], doing: str, clip: Clip) -> Iterator[Item]:
+    with progress.stage(doing.lower(), clip.duration_s):
+        yield from progress.counted(items, len(items))
 
 
 def blocks(clip: Clip) -> list[Span]:
