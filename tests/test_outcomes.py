@@ -62,6 +62,7 @@ CASES = {
     "overlay": ([VOICE, tone(3000, 0.5)], {"overlay": "audio2", "at": s(1)}, {"at": "start"}),
     "insert_clip": ([VOICE, tone(3000, 0.5)], {"insert_clip": "audio2", "at": s(1)}, {"at": "end"}),
     "theme_music": ([chain(*[TALK] * 14), voice(8)], {"theme_music": "audio2", "where": "intro"}, {"where": "outro"}),
+    "music_bed": ([chain(*[TALK] * 4), noise(2)], {"music_bed": "audio2"}, {"under": ["", 10, "dB"]}),
     "channels": (STEREO, {"channels": "left on both"}, {"channels": "right on both"}),
     "add_effect": (NOISE, {"add_effect": FIRST, "kind": "telephone"}, {"add_effect": LAST}),
     "equalise": (NOISE, {"equalise": FIRST, "band": "treble", "change": "reduce"}, {"equalise": LAST}),

@@ -1,13 +1,15 @@
-"""Something is added: a sound, speech, an instrument, a pause, another input, or theme music."""
+"""Something is added: a sound, speech, an instrument, a pause, or another input."""
 
 from typing import Literal
 
-from agent.outcomes import additions, amounts, theme
-from agent.outcomes.amounts import Time
+from agent.outcomes import additions, amounts
+from agent.outcomes.amounts import Loudness, Time
 from agent.outcomes.comparison import SAME_LENGTH_S, Comparison
 from agent.outcomes.kind import Call, Outcome, call, members, seen, worst
 from agent.outcomes.located import Resolver
 from tools.audio.levels import level_db
+from tools.audio.spans import intersection, union
+from tools.checks.music_bed import mixed_at
 from tools.edit import Strength
 from tools.result import Check
 from tools.scene.target import Place, Target, Text
@@ -211,13 +213,31 @@ class Overlay(AddingClip):
             "Its music is laid under audio1.",
             {"overlay": {"sound": "music", "in": "audio2"}, "onto": "audio1", "background": True},
         ),
+        (
+            "audio2 is the noise, at an SNR of 5 dB",
+            "Overlay audio2 at a signal-to-noise ratio of 5 dB.",
+            {"overlay": "audio2", "onto": "audio1", "background": True, "snr": ["5 dB", 5, "dB"]},
+        ),
     )
     onto: Target | None = None
     at: Place | None = None
     background: bool | None = None
+    snr: Loudness | None = None
 
     def route(self, audio: Resolver) -> list[Call]:
-        return call("mix", self.base(self.onto, audio), add=self.materials, place=self.at, background=self.background)
+        how = {"place": self.at, "background": self.background, "snr_db": self.snr.number if self.snr else None}
+        return call("mix", self.base(self.onto, audio), add=self.materials, **how)
+
+    def measure(self, compared: Comparison) -> Check:
+        there = super().measure(compared)
+        if not (there.passed and self.snr and self.snr.number is not None):
+            return there
+        track, output = self.base(self.onto, compared.audio) or compared.bases[0], compared.output.clip
+        base = compared.tracks[track].clip.converted(output.rate_hz, output.channels)
+        if len(compared.outcomes) > 1:
+            return seen(None, "the signal-to-noise ratio cannot be measured through the other changes")
+        spans = union(span for each in self.materials for span in additions.spans_of(each, compared))
+        return mixed_at(base, intersection(spans, [base.whole]), self.snr.number, output)
 
 
 class InsertClip(AddingClip):
@@ -237,37 +257,3 @@ class InsertClip(AddingClip):
 
     def route(self, audio: Resolver) -> list[Call]:
         return call("insert", self.base(self.into, audio), add=self.materials, place=self.at)
-
-
-class ThemeMusic(Adding):
-    """Intro or outro music, which is an input's name or a description, plays alone, ducks under speech and fades."""
-
-    name, wording = "theme_music", "play alone, duck under the speech and fade"
-    tools = ("theme_music",)
-    examples = (
-        ("Use audio2 as the intro and outro theme", "Theme music.", {"theme_music": "audio2", "where": "both"}),
-    )
-    music: Text
-    where: Literal["intro", "outro", "both"]
-    clip: Target | None = None
-
-    @property
-    def materials(self) -> list[Target]:
-        return [self.clip] if self.clip else []
-
-    def spelled_out(self, audio: Resolver) -> list[Outcome]:
-        return [self.model_copy(update={"clip": Target(input=self.music)}) if self.music in audio.inputs else self]
-
-    def route(self, audio: Resolver) -> list[Call]:
-        if not self.clip:
-            return call("theme_music", sound=self.music, where=self.where)
-        on = next((name for name in audio.tracks if name != self.clip.input and name in audio.inputs), None)
-        return call("theme_music", on, add=self.clip, where=self.where)
-
-    def measure(self, compared: Comparison) -> Check:
-        spans = additions.spans_of(self.clip, compared) if self.clip else compared.new_spans
-        if not (there := additions.placed(None, spans, compared)).passed:
-            return there
-        return worst(
-            [theme.framed(end == "outro", compared) for end in ("intro", "outro") if self.where in (end, "both")]
-        )

@@ -10,11 +10,12 @@ from pydantic import Field
 
 from tools.audio import measures, splice
 from tools.audio.clip import Clip
-from tools.audio.levels import amplified
+from tools.audio.levels import amplified, level_db
 from tools.audio.loops import crossfaded, looped
-from tools.audio.spans import Span, hull, union
+from tools.audio.spans import Span, hull, intersection, union
 from tools.audio.take import Take
 from tools.checks import measured
+from tools.checks.music_bed import mixed_at
 from tools.edit import Edit
 from tools.errors import ToolError
 from tools.media.reading import MAX_SAMPLES
@@ -77,11 +78,15 @@ def mix(
     place: Place = Place(),  # noqa: B008 (frozen)
     background: bool = False,
     db: Annotated[float, Field(ge=-60, le=30)] = 0,
+    snr_db: Annotated[float, Field(ge=-30, le=60, description="Mix at this signal-to-noise ratio")] | None = None,
 ) -> Result:
     """Overlay one clip on top of another, so that they sound together.
 
-    add is what is laid over; on is the base. background makes it quiet and loops it to the end. db changes its level.
+    add is what is laid over; on is the base. background makes it quiet and loops it to the end. db changes its level,
+    or snr_db sets how far its RMS level lies under the base's, where both play.
     """
+    if db and snr_db is not None:
+        raise ToolError("give db or snr_db, not both")
     layers: list[tuple[int, Take]] = []
     takes = [material(edit, target) for target in add]
     edit.widen_for(*(take.clip for take in takes))
@@ -103,9 +108,24 @@ def mix(
             edit.allow(points[-1] + take.clip.frames)
             copies = [take.copied(f"{edit.step_id}.{n}") for n in range(1, len(points))]
             take, points = splice.join([take, *copies], by_waveform=True), points[:1]
-        take = splice.tapered(take.holding(amplified(take.clip, gain_db + 20 * np.log10(edit.scale)).samples))
+        take = splice.tapered(take.becoming(amplified(take.clip, gain_db + 20 * np.log10(edit.scale))))
         layers += [(point, take.copied(f"{edit.step_id}.{n}") if n else take) for n, point in enumerate(points)]
-    return laid_over(edit, layers, f"mixed in {', '.join(map(_name, add))}")
+    summary = f"mixed in {', '.join(map(_name, add))}"
+    if snr_db is None:
+        return laid_over(edit, layers, summary)
+    return _at_ratio(edit, layers, snr_db - 20 * np.log10(edit.scale), summary)
+
+
+def _at_ratio(edit: Edit, layers: Sequence[tuple[int, Take]], snr_db: float, summary: str) -> Result:
+    clip = edit.clip
+    spans = intersection(union(Span(at, at + layer.clip.frames) for at, layer in layers), [clip.whole])
+    noise = splice.overlaid(Take(clip.silence(clip.frames), ()), layers).clip
+    if not spans or min(levels := [level_db(each.gathered(spans)) for each in (clip, noise)]) < -90:
+        raise ToolError("there is no signal-to-noise ratio, since the two never sound together")
+    layers = [(at, layer.becoming(amplified(layer.clip, levels[0] - levels[1] - snr_db))) for at, layer in layers]
+    result = laid_over(edit, layers, f"{summary} at a signal-to-noise ratio of {snr_db:.3g} dB")
+    claim = partial(mixed_at, clip, spans, snr_db)
+    return replace(result, claims=[claim])  # At a high ratio, the noise is meant to be too faint to hear.
 
 
 @tool(
@@ -156,7 +176,7 @@ def laid_over(edit: Edit, layers: Sequence[tuple[int, Take]], summary: str) -> R
     audible = partial(measured.layers_heard, base.clip, [(start, layer.clip) for start, layer in layers])
     result = Result(take, f"{summary}: {edit.where(spans)}", [audible], union(spans))
     heard = hull(spans)
-    layer = Layer(heard.start, take.clip.holding(take.clip[heard].samples - base.clip[heard].samples))
+    layer = Layer(heard.start, take.clip[heard] - base.clip[heard])
     return replace(result, added=layers[0][1], layers=edit.layers(layers, layer))
 
 

@@ -34,7 +34,7 @@ def pauses(scene: Scene, shortest_s: float, threshold_db: float | None = None) -
     elif speech:
         heard = [*over_bed(clip), *music(scene)]
     else:
-        return measures.silences(clip.holding(clip.samples - clip.samples.mean(1, keepdims=True)), shortest_s)
+        return measures.silences(measures.centred(clip), shortest_s)
     spoken = [span.widened(clip.to_frames(GUARD_S), clip.frames) for span in speech]
     found = complement([*spoken, *heard, *laughter(scene)], clip.frames)
     return [span for span in found if span.frames >= clip.to_frames(shortest_s)]
