@@ -26,6 +26,14 @@ class NoValidReply(AgentError):
     pass
 
 
+class Preventable(ToolError):
+    """A tighter schema rules this fault out. That mends more than an objection, which a small model ignores."""
+
+    def __init__(self, reason: str, tighten: Callable[[Schema], Schema]) -> None:
+        super().__init__(reason)
+        self.tighten = tighten
+
+
 @dataclass(frozen=True)
 class Conversation:
     chat: Chat
@@ -41,7 +49,7 @@ class Conversation:
 
         The reminder follows the reason, since a small model takes the last thing that it is told for its task.
         """
-        sent, fault = prompt, ""
+        sent, fault, is_bound = prompt, "", self.chat.endpoint.dialect.reply_format == "json_schema"
         for retry in range(self.retries + 1):
             try:
                 reply = self.chat.ask(
@@ -51,7 +59,7 @@ class Conversation:
                     max_tokens=self.max_tokens + self.thinking_tokens,
                     thinking=bool(self.thinking_tokens),
                     emit=self.emit,
-                    temperature=RETRY_TEMPERATURE if retry else 0.0,
+                    temperature=0.0 if sent is prompt else RETRY_TEMPERATURE,
                     timeout_s=self.meter.seconds_left(),
                 )
             except BackendError:
@@ -63,6 +71,10 @@ class Conversation:
                 fault = explain(error)
             except ToolError as error:
                 fault = str(error)
+                if isinstance(error, Preventable) and is_bound:
+                    self.emit(Rejected(reason=fault))
+                    schema = error.tighten(schema)
+                    continue
             self.emit(Rejected(reason=fault))
             objection = f"That is not valid: {fault}. Reply again, with JSON only.\n{reminder}".strip()
             sent = prompt.answered(reply.text.strip()[:600], objection)

@@ -25,6 +25,7 @@ from tools.text.times import seconds
 Schema = dict[str, Any]
 MAX_OUTCOMES, MAX_STEPS, MAX_INSPECTIONS = 12, 16, 4
 QUOTED_TOKENS, MOST_TOKENS = 5, 120  # A quotation has this many words. In a longer request than that, it is free text.
+DESCRIBING_TOKENS = 10
 REFERENCE = "#/$defs/"
 TEXT: Schema = {"type": "string"}
 NUMBER: Schema = {"type": "number"}
@@ -89,6 +90,25 @@ def review(observation: Observation, may_inspect: bool) -> Schema:
     return _reply(observation, [obj({"reason": TEXT, "right": {"type": "boolean"}})], may_inspect)
 
 
+def with_outcomes(schema: Schema, least: int) -> Schema:
+    outcomes = schema["$defs"]["Outcomes"]
+    return _redefined(schema, "Outcomes", outcomes | {"minItems": min(least, outcomes["maxItems"])})
+
+
+def with_quoted_descriptions(schema: Schema, instruction: str) -> Schema:
+    """Let a listed part be described only in words that the request has."""
+    said, forms = _quotations([instruction], DESCRIBING_TOKENS), schema["$defs"]["Target"]["anyOf"]
+    forms = [
+        each | {"properties": each["properties"] | {"said": said}} if "said" in each.get("properties", ()) else each
+        for each in forms
+    ]
+    return _redefined(schema, "Target", {"anyOf": forms})
+
+
+def _redefined(schema: Schema, name: str, definition: Schema) -> Schema:
+    return schema | {"$defs": schema["$defs"] | {name: definition}}
+
+
 def second_opinion(names: Sequence[str]) -> Schema:
     return obj({"fits": array(one_of(names), least=0)})
 
@@ -151,7 +171,7 @@ def _row(*items: Schema) -> Schema:
     return {"type": "array", "prefixItems": list(items), "minItems": len(items), "maxItems": len(items)}
 
 
-def _quotations(instructions: Sequence[str]) -> Schema:
+def _quotations(instructions: Sequence[str], longest: int = QUOTED_TOKENS) -> Schema:
     """Return every short run of words in the request and in the two before it, which it may refer to."""
     texts = [(text, list(_TOKEN.finditer(text))) for text in instructions[-3:]]
     if not 0 < sum(len(tokens) for _, tokens in texts) <= MOST_TOKENS:
@@ -160,7 +180,7 @@ def _quotations(instructions: Sequence[str]) -> Schema:
         text[first.start() : last.end()]
         for text, tokens in texts
         for index, first in enumerate(tokens)
-        for last in tokens[index : index + QUOTED_TOKENS]
+        for last in tokens[index : index + longest]
     )
     found = [run for run in runs if run.isprintable() and not set(run) & set('"\\')]
     return one_of(found) if found else TEXT

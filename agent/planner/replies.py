@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
@@ -15,14 +16,16 @@ from agent.outcomes.presence import KeepOnly
 from agent.outcomes.reading import Reading
 from agent.plan.steps import CANNOT, Proposal
 from agent.planner import answers, grammar
-from agent.planner.conversation import compact, require_known
+from agent.planner.conversation import Preventable, compact, require_known
 from agent.planner.directives import with_ids
+from agent.planner.examples import COMMON
 from agent.planner.observation import Observation
 from agent.planner.targets import Converter
 from agent.validation import explain
 from tools.errors import ToolError
 from tools.registry import ToolSpec, all_tools
 from tools.scene.target import Target
+from tools.text.descriptions import word_stems
 
 Objects = list[dict[str, Any]]
 Sentences = Annotated[str, Field(max_length=2000)]
@@ -91,7 +94,11 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
     observation.before.plan.patched(patch, observation.round)
     forgotten = [] if observation.guidance.review else _forgotten(given)  # A review would find it too.
     if forgotten and not lenient:
-        raise ToolError(f"the meaning has {forgotten[0]}, but no outcome does; give every outcome")
+        more = partial(grammar.with_outcomes, least=len(given.outcomes) + len(forgotten))
+        raise Preventable(f"the meaning has {forgotten[0]}, but no outcome does; give every outcome", more)
+    if not (lenient or observation.guidance.review) and (unasked := _unasked(converter)):
+        quoted = partial(grammar.with_quoted_descriptions, instruction=observation.instruction)
+        raise Preventable(f'the request does not say "{unasked[0]}"; quote its own words', quoted)
     doubts = [f"The part of the request about {each} may not have been carried out." for each in forgotten]
     if agreeing != given.outcomes:
         doubts.append(f"The planner contradicted itself about the direction. This was followed: {given.meaning}")
@@ -111,6 +118,18 @@ def _forgotten(given: WrittenReading) -> list[str]:
     written = set(re.findall(r"\d+(?:\.\d+)?", compact(given.outcomes)))
     stated = re.finditer(r"(?<![\w.:])(\d+(?:\.\d+)?) ?(?:dB|%|x|s|seconds?|semitones?|BPM)(?!\w)", given.meaning)
     return [each[0] for each in stated if each[1] not in written]
+
+
+def _unasked(converter: Converter) -> list[str]:
+    """Return the descriptions of listed parts that share no word with the request.
+
+    A second opinion on the planner's own words would only agree with it. A follow-up may mean what an earlier request
+    named, so there the planner's sentence need only have it.
+    """
+    observation = converter.observation
+    known = word_stems(f"{observation.instruction} {converter.meaning if observation.round > 1 else ''}")
+    described = [(each.description, word_stems(each.description) - COMMON) for each in converter.mentions if each.names]
+    return [text for text, stems in described if stems and not stems & known and text not in observation.instruction]
 
 
 def _answer(given: WrittenReading, converter: Converter, audio: Resolver, lenient: bool) -> str | None:

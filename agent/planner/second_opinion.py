@@ -86,8 +86,10 @@ def _agree(named: Sequence[str], fitting: Sequence[str], observation: Observatio
 
 def _is_plain(mention: Mention, observation: Observation) -> bool:
     """Return whether the request calls the parts by their listed names, and no other part is called so."""
-    stems = word_stems(core(mention.description))
+    stems = word_stems(core(mention.description)) - COMMON
     called = [name for name in observation.names if stems and stems <= word_stems(name)]
+    if not called and len(mention.names) > 1 and stems <= word_stems(" ".join(mention.names)):
+        called = [name for name in observation.names if stems & word_stems(name)]
     is_quoted = any(stems <= word_stems(text) for text in observation.instructions)
     return bool(called) and is_quoted and set(called) == set(mention.names)
 
