@@ -17,6 +17,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    """A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 @pytest.fixture(autouse=True)
 def private_environment(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("AGENT_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
