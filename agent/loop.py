@@ -82,7 +82,11 @@ class Round:
             if isinstance(error, OverBudget):
                 self._emit(BudgetEnded(budget=error.budget, limit=error.limit))
             ending = error
-        best = delivered = self._best
+        best = self._best
+        if best and for_person and best.stray:
+            with suppress(AgentError):
+                best = yield from self._attempt([each for each in best.patch if each not in best.stray], best.reading)
+        delivered = best
         if best and for_person and best.wrong:
             delivered = yield from self._without_wrong_parts(best)
         number = next((number for number, each in enumerate(self._attempts, 1) if each is delivered), None)

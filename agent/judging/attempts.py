@@ -9,7 +9,7 @@ from agent.outcomes import overlaps, stages
 from agent.outcomes.comparison import Comparison
 from agent.outcomes.kind import Outcome, credit, seen, worst
 from agent.outcomes.reading import Reading
-from agent.plan.steps import CANNOT, Proposal
+from agent.plan.steps import ADDING_KEYS, CANNOT, Proposal
 from agent.render import Rendering
 from agent.step import StepRun
 from agent.trace.requirements import NOTHING_ELSE, Requirement, Standing, Verdict
@@ -81,6 +81,16 @@ class Attempt:
             and self.measured[each.requirement.id].blames != "amount"
             and any(check.passed is False and check.blames != "amount" for check in each.checks)
         ]
+
+    @property
+    def stray(self) -> list[Proposal]:
+        """Return the steps that changed the audio for the sake of an outcome that was then declined."""
+        declined = {each.requirement.id for each in self.verdicts if each.standing == "declined"}
+        acted = {(run.step.meets, run.step.tool) for run in self.runs if _had_effect(run)}
+        # What stands in for a declined sound or sentence may be past measuring, and is still not what was asked for.
+        unproven = {meets for meets, _ in self.refusals if meets in self.measured and not self.measured[meets].passed}
+        steps = (each for each in self.patch if (each.meets, each.tool) in acted)
+        return [s for s in steps if s.meets in declined or (s.meets in unproven and ADDING_KEYS & set(s.args))]
 
     def _verdict(self, requirement: Requirement) -> Verdict:
         measured, own = self.measured[requirement.id], requirement.id
