@@ -23,6 +23,8 @@ def found(phrase, text, language="en"):
         ("2014", "in twenty fourteen we left", ["twenty fourteen"]),
         ("their", "their house is there", ["their"]),
         ("the", "the cat and the dog bathe", ["the", "the"]),
+        ("message", "the message about a massage, and two messages", ["message"]),
+        ("I can come today", "I can come today. I can't come today.", ["I can come today."]),
         ("cat", "cut the cake", []),
         ("elephant", "nothing like it here", []),
     ],

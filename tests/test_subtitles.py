@@ -23,7 +23,9 @@ CLIP = noise(40, RATE)
 def cues(path, texts, language="en", take=None):
     """The words follow each other with no pause."""
     words = [Word(Span(n * WORD_MS, (n + 1) * WORD_MS), text, language) for n, text in enumerate(texts)]
-    subtitles.write(SimpleNamespace(words=words, clip=CLIP, has=lambda what: what == TRANSCRIBER), path, take)
+    subtitles.write(
+        SimpleNamespace(words_and_lyrics=words, clip=CLIP, has=lambda what: what == TRANSCRIBER), path, take
+    )
     return pysubs2.load(str(path))
 
 

@@ -1,9 +1,9 @@
 """The context is what a tool is given besides its arguments."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, field_validator
 
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, union
@@ -13,6 +13,7 @@ from tools.media.sound_library import Library
 from tools.media.timeline import Chapter
 from tools.scene import pauses
 from tools.scene.scene import Scene
+from tools.text.languages import code_of
 
 SCENES_KEPT = 12
 
@@ -32,6 +33,14 @@ class Defaults(BaseModel):
     background_db: PositiveFloat = 10
     loudness_lufs: float = -16
     candidates: PositiveInt = 3  # how many outputs to ask a generative model for
+    language: str | None = Field(None, exclude_if=lambda code: not code)  # of the speech; by default, it is detected
+
+    @field_validator("language")
+    @classmethod
+    def _as_code(cls, language: str | None) -> str | None:
+        if language and not code_of(language):
+            raise ValueError(f"{language!r} is no language that is known by name. Give its code, such as en or zh")
+        return code_of(language or "")
 
 
 @dataclass(frozen=True)
@@ -60,7 +69,8 @@ class Context:
     def scene(self, clip: Clip) -> Scene:
         """Return the clip's scene, cached by its samples so that nothing is analysed twice."""
         known = self._scenes.pop(clip.sha256, None)
-        scene = self._scenes[clip.sha256] = known or Scene(clip, self.backends)
+        backends = replace(self.backends, language=self.defaults.language)
+        scene = self._scenes[clip.sha256] = known or Scene(clip, backends)
         if len(self._scenes) > SCENES_KEPT:
             del self._scenes[next(iter(self._scenes))]
         return scene

@@ -23,7 +23,7 @@ def write(scene: Scene, path: Path, take: Take | None = None) -> list[str]:
     """Write the scene's words, but none that its `take` hides, and return notes on what the file lacks."""
     if not scene.has(TRANSCRIBER):
         raise InputError(NO_TRANSCRIBER)
-    words = sorted(word for word in scene.words if word.text.strip())
+    words = sorted(word for word in scene.words_and_lyrics if word.text.strip())
     unheard = _unheard(words, take) if take else set()
     sentences = units.sentences(words, scene.clip.rate_hz)
     spoken = [[_spoken(word, scene) for word in sentence if word not in unheard] for sentence in sentences]

@@ -55,6 +55,7 @@ class Backends:
     emit: Sink = lambda _: None
     keep: Callable[[Clip], str] = lambda clip: clip.sha256  # stores a model's audio with the run, and names it
     seed: int = 0
+    language: str | None = None  # The transcriber hears all speech in this one, if it was stated.
     captioner: Chat | None = None  # an audio LLM
     window_s: float = 30  # the most audio that the captioner is sent at once
     translator: Chat | None = None

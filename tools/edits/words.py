@@ -23,6 +23,7 @@ from tools.generate.candidates import first_right
 from tools.registry import tool
 from tools.result import Check, Claim, Result
 from tools.scene.listing import quoted
+from tools.scene.scene import Scene
 from tools.scene.target import Place, Target, Text
 from tools.sources.overlaps import hiding
 from tools.sources.remix import PlacedSpeech
@@ -230,7 +231,8 @@ def _translated(edit: Edit, text: str, code: str) -> str:
 
 def _in_language(edit: Edit, laid: PlacedSpeech, code: str) -> Claim:
     def claim(output: Clip) -> Check:
-        heard = {label for _, label in edit.context.scene(laid.voice_in(output)).languages}
+        # The context's scenes take a stated language on trust.
+        heard = {label for _, label in Scene(laid.voice_in(output), edit.context.backends).languages}
         evidence = f"it is heard as {', '.join(map(name_of, sorted(heard))) or 'no language'}"
         return Check(name="language", passed=heard == {code}, evidence=evidence, blames="seed")
 

@@ -48,7 +48,13 @@ class Finder:
         return found
 
     def phrase(self, phrase: str) -> list[Span]:
-        found = _matches(phrase, self.scene.words) + _matches(phrase, self.scene.other_words)
+        words = self.scene.words_and_lyrics
+        found, others = _matches(phrase, words), _matches(phrase, self.scene.other_words)
+        if phrases.is_short(phrase) and any(score == 1 for score, _ in found):
+            # The second model hears a short word in many a longer or similar one.
+            worded = [word.span for word in words]
+            others = [(score, span) for score, span in others if 2 * overlap(span, worded) < span.frames]
+        found += others
         if not any(score >= phrases.SAME for score, _ in found):
             found += [each for each in _matches(phrase, self.scene.unfiltered_words) if each[0] >= phrases.SAME - 0.05]
         if not found:

@@ -70,15 +70,28 @@ class Detections:
 
     @cached_property
     def transcript(self) -> list[Word]:
-        """Return the words without the cost of timing them: each has the span of its whole utterance."""
-        utterances = self._utterances("Transcribing")
-        return [
-            Word(span, text, code, True) for span, code in utterances for text in self._listener.text(span, code)[0]
-        ]
+        """Return the words as they are heard in this very clip, where `words` may be carried over from another."""
+        return [word for each in self._utterances("Transcribing") for word in self._listener.words(*each)]
 
     @cached_property
     def words(self) -> list[Word]:
-        return [word for each in self._utterances("Timing the words") for word in self._listener.words(*each)]
+        return self.transcript
+
+    @cached_property
+    def words_and_lyrics(self) -> list[Word]:
+        passages = union(self.edges.islands, self.clip.to_frames(1))
+        if self.has(EVENT_DETECTOR):
+            passages = touching(passages, [tag.span for tag in self.tags if MUSICAL.search(tag.label)])
+        return self._listener.with_lyrics(self.words, passages)
+
+    @cached_property
+    def speech_windows(self) -> list[Span]:
+        return self._listener.full_windows(self.speech)
+
+    def words_in(self, window: Span) -> list[Word]:
+        """Hear one of the `speech_windows` ahead of the others. `words` then finds the replies in the cache."""
+        languages = self._listener.languages(intersection(self.speech, [window]))
+        return [word for each in self._listener.utterances(languages) for word in self._listener.words(*each)]
 
     @cached_property
     def other_words(self) -> list[Word]:
@@ -101,7 +114,7 @@ class Detections:
         return [
             word
             for span in shown(windows, "Transcribing the rest", self.clip)
-            for word in self._listener.words(span, None)
+            for word in self._listener.heard_once(span, None)
         ]
 
     @cached_property

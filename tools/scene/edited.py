@@ -34,6 +34,10 @@ class EditedScene(Scene):
         return self._moved(self._original.words, whole=True)
 
     @cached_property
+    def words_and_lyrics(self) -> list[Word]:
+        return self._moved(self._original.words_and_lyrics, whole=True)
+
+    @cached_property
     def other_words(self) -> list[Word]:
         return self._moved(self._original.other_words, whole=True)
 

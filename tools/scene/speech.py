@@ -3,22 +3,41 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 
 from tools.audio.clip import Clip
-from tools.audio.spans import Span, intersection, runs, union
+from tools.audio.spans import (
+    Span,
+    complement,
+    distance,
+    hull,
+    intersection,
+    overlapping,
+    runs,
+    shared_frames,
+    touching,
+    union,
+)
 from tools.backends.capabilities import MAX_UTTERANCE_S, Curve, Transcript
 from tools.backends.client import Backends
+from tools.scene import spoken_languages
 from tools.scene.edges import Edges
 from tools.scene.entries import LabelledSpan, Word
 from tools.scene.progress import LONG_RECORDING_S, blocks, shown
-from tools.text.spelling import tokens
+from tools.text import phrases
+from tools.text.spelling import spoken, tokens
 
 MARGIN_S = 0.2
 LONG_PAUSE_S = 5
 LONGEST_S = MAX_UTTERANCE_S - 2 * MARGIN_S - 0.1
+WORDLESS_S = 0.5  # This much speech between two words is heard again.
+HEARINGS = 5  # how often a stretch is heard at most, each time in smaller parts
+AGREEING = 0.65  # Two transcripts share this much of their letters only if they are of the same words.
+SPOKEN_SHARE = 0.6  # A passage with more speech than this is not searched for lyrics.
+SUNG_CHANCE, LYRIC_LETTERS = 0.6, 10  # how sure of their language lyrics must be, and how many letters they must add
+LONGEST_WORD_S, LETTER_S = 0.9, 0.08  # A spoken word lasts no longer than the first, plus the second for each letter.
 
 
 def spans_above(curve: Curve, clip: Clip, holds: float = 0.5) -> list[Span]:
@@ -45,6 +64,10 @@ class Listener:
         return {"hop_s": curve["hop_s"], "scores": scores}
 
     def speech(self) -> list[Span]:
+        return self._speech
+
+    @cached_property
+    def _speech(self) -> list[Span]:
         found = union(spans_above(self._speech_scores, self.clip, holds=0.3), self.clip.to_frames(0.1))
         return [span for span in found if span.frames >= self.clip.to_frames(0.12)]
 
@@ -56,24 +79,20 @@ class Listener:
     def languages(self, speech: Sequence[Span]) -> list[LabelledSpan]:
         """Label each stretch with its language. A doubtful stretch takes that of the speech around it."""
         spans = self.windows(union(speech, self.clip.to_frames(0.4)))
-        chances = self._chances(spans)
-        weights = [
-            span.frames / self.clip.rate_hz * max(own.values(), default=0)
-            for span, own in zip(spans, chances, strict=True)
-        ]
-        stretches = []
-        for span, own in zip(spans, chances, strict=True):
-            votes = dict(own)
-            if max(own.values(), default=0) < (0.75 if span.frames > self.clip.to_frames(1.5) else 0.95):
-                for other, theirs, weight in zip(spans, chances, weights, strict=True):
-                    gap_s = max(other.start - span.end, span.start - other.end) / self.clip.rate_hz
-                    for code, chance in theirs.items() if other != span else ():
-                        votes[code] = votes.get(code, 0) + chance * min(weight, 3) / (1 + gap_s) * (
-                            own.get(code, 0) + 0.15
-                        )
-            if votes:
-                stretches.append(LabelledSpan(span, max(votes, key=lambda code: votes[code])))
-        return stretches
+        if stated := self.backends.language:
+            return [LabelledSpan(span, stated) for span in spans]
+        chances = zip(spans, self._chances(spans), strict=True)
+        return spoken_languages.chosen({span: self._checked(span, own) for span, own in chances}, self.clip.rate_hz)
+
+    def _checked(self, span: Span, chances: dict[str, float]) -> dict[str, float]:
+        """An accent passes for another language. A rival is the right one if two models hear the same words in it."""
+        ranked = sorted(chances, key=lambda code: -chances[code])
+        for code in ranked[1:3] if ranked and chances[ranked[0]] < 0.99 else ():
+            if len(other := [word.text for word in self.second_opinion(span, code)]) > 2:
+                own = self.text(span, code)[0]
+                if min(phrases.likeness(own, other), phrases.likeness(other, own)) >= AGREEING:
+                    return {code: 1}
+        return chances
 
     @property
     def _is_long(self) -> bool:
@@ -87,8 +106,7 @@ class Listener:
         if not self._is_long:
             return list(map(of, spans))
         chances = []
-        windows = self.utterances([LabelledSpan(span, "") for span in spans])
-        for window, _ in shown(windows, "Transcribing", self.clip):
+        for window in shown(self.full_windows(spans), "Transcribing", self.clip):
             together, own = of(window), [span for span in spans if window.start <= span.start < window.end]
             sure = next((code for code, chance in together.items() if chance >= 0.95), None)
             if sure:
@@ -96,6 +114,11 @@ class Listener:
                 self._transcribed(window, sure)
             chances += [together] * len(own) if sure else list(map(of, own))
         return chances
+
+    def full_windows(self, speech: Sequence[Span]) -> list[Span]:
+        """Return the windows in which a long recording's speech is heard."""
+        spans = self.windows(union(speech, self.clip.to_frames(0.4)))
+        return [span for span, _ in self.utterances([LabelledSpan(span, "") for span in spans])]
 
     def utterances(self, stretches: Sequence[LabelledSpan]) -> list[LabelledSpan]:
         """Join stretches of one language up to the recogniser's limit, but not across a long pause it might fill."""
@@ -132,8 +155,67 @@ class Listener:
             )
         return self._transcripts[span, language]
 
-    def words(self, span: Span, language: str | None) -> list[Word]:
-        texts, language = self.text(span, language)
+    def words(self, span: Span, language: str, hearings: int = HEARINGS) -> list[Word]:
+        """Return the timed words, hearing again any speech that got none.
+
+        A recogniser skips passages, writes a repeated phrase once, and takes many repeats for its own invention.
+        """
+        words = self.heard_once(span, language)
+        for part in self._to_hear_again(span, words, language) if hearings > 1 else ():
+            new = [word for each in part for word in self.words(each, language, hearings - 1)]
+            if len(new) > 2 or self._is_confirmed(new, hull(part), words, language):
+                words = _fuller(words, hull(part), new)
+        return words
+
+    def _is_confirmed(self, new: Sequence[Word], part: Span, words: Sequence[Word], language: str) -> bool:
+        """A recogniser makes a word or two of any hum. They count if they repeat a neighbour or both models agree."""
+        near = [word for word in words if distance(word.span, part) < self.clip.to_frames(1)]
+        known = {spoken(word.text) for word in [*near, *(self.second_opinion(part, language) if new else ())]}
+        return all(spoken(word.text) in known for word in new)
+
+    def with_lyrics(self, words: Sequence[Word], passages: Sequence[Span]) -> list[Word]:
+        """Add the words that are sung in these passages, of which a voice detector passes only scraps."""
+        for span in shown(self.windows(passages), "Listening for lyrics", self.clip):
+            spoken_frames = shared_frames([span], overlapping(self._speech, span))
+            if spoken_frames > SPOKEN_SHARE * span.frames or span.frames < self.clip.to_frames(1):
+                continue
+            # A recogniser also makes words of instruments, but then it cannot tell their language.
+            chances = self.backends.transcriber.languages_of(self._heard_for(span))
+            language = self.backends.language or max(chances, key=lambda code: chances[code], default="")
+            if max(chances.values(), default=0) >= SUNG_CHANCE:
+                sung = self.heard_once(span, language)
+                words = _fuller(words, span, sung, spare_letters=LYRIC_LETTERS)
+        return list(words)
+
+    def _to_hear_again(self, span: Span, words: Sequence[Word], language: str) -> list[list[Span]]:
+        """Return the parts that lack words, each as the pieces in which it is to be heard."""
+        frames, speech = self.clip.to_frames, intersection(overlapping(self._speech, span), [span])
+        wordless = []
+        for gap in intersection(complement((word.span for word in words), span.end), [span]):
+            unheard = intersection(intersection(speech, [gap]), overlapping(self.edges.islands, gap))
+            has_whole_phrase = any(gap.start <= start and end <= gap.end for start, end in speech)
+            if sum(each.frames for each in unheard) >= frames(WORDLESS_S / 2 if has_whole_phrase else WORDLESS_S):
+                wordless.append(hull(intersection(speech, [gap])))
+        if 3 * shared_frames(speech, wordless) <= sum(each.frames for each in speech):
+            # A short phrase is heard whole, since the recogniser needs context.
+            short = [each for each in touching(speech, wordless) if each.frames < min(frames(4), span.frames / 2)]
+            return [[part] for part in union([*wordless, *short])]
+        # With so much missing, the words that were heard may have been placed in the wrong take.
+        doubted = tokens(self._transcribed(span, language)["text"])
+        is_speech = words or len(doubted) > 3 or touching([span], self.certain_speech())
+        return [halves] if is_speech and (halves := self._halves(span, speech)) else []
+
+    def _halves(self, span: Span, speech: Sequence[Span]) -> list[Span]:
+        """Split the span at its longest pause, or else at a quiet moment near its middle."""
+        middle = Span(span.start + span.frames // 5, span.end - span.frames // 5)
+        pauses = [Span(one.end, other.start) for one, other in pairwise(speech)]
+        if pause := max(pauses, key=lambda pause: (distance(pause, middle) < 0, pause.frames), default=None):
+            return [Span(span.start, pause.start), Span(pause.end, span.end)]
+        cut = self.edges.quietest(middle)
+        return [Span(span.start, cut), Span(cut, span.end)] if span.frames > self.clip.to_frames(2) else []
+
+    def heard_once(self, span: Span, language: str | None) -> list[Word]:
+        texts, language = self.text(span, language or self.backends.language)
         times = self.backends.transcriber.align(self._heard_for(span), words=texts, language=language) if texts else []
         return self._placed(span, texts, times, language)
 
@@ -145,14 +227,15 @@ class Listener:
     def _placed(
         self, span: Span, texts: list[str], times: Sequence[Sequence[float] | None], language: str
     ) -> list[Word]:
-        """Give each word a span, estimating any time that is missing, out of order or in silence."""
+        """Give each word a span, estimating any time that is missing, out of order, too long or in silence."""
         window, faint_db = self._window(span), self.edges.peak_db(span) - 42
         believed: list[Span | None] = []
         reached = window.start
-        for time in times:
+        for text, time in zip(texts, times, strict=False):
             own = time and Span(*map(self.clip.to_frames, time)).shifted(window.start)
             own = own and Span(max(own.start, reached), min(own.end, window.end))
-            believed.append(own if own and own.frames > 0 and self.edges.peak_db(own) > faint_db else None)
+            is_heard = own and own.frames > 0 and self.edges.peak_db(own) > faint_db
+            believed.append(own if own and is_heard and not self._is_too_long(own, spoken(text, language)) else None)
             reached = own.end if own and believed[-1] else reached
         words, done = list[Word](), 0
         for missing, group in groupby(believed, key=lambda own: own is None):
@@ -168,6 +251,12 @@ class Listener:
         widened = self.edges.between_words([word.span for word in words])
         return [word._replace(span=own) for word, own in zip(words, widened, strict=True)]
 
+    def _is_too_long(self, span: Span, letters: str) -> bool:
+        """Return whether the span holds more speech and silence than the word can. A sung note is neither."""
+        unspoken = complement(overlapping(self._speech, span), span.end)
+        held = intersection(overlapping(self.edges.islands, span), unspoken)
+        return span.frames - shared_frames([span], held) > self.clip.to_frames(LONGEST_WORD_S + LETTER_S * len(letters))
+
     def _spread(self, gap: Span, count: int, faint_db: float) -> list[Span]:
         """Spread `count` words evenly over the sound in the gap, or drop them if the gap is silent."""
         loud = [span for span in intersection(self.edges.islands, [gap]) if self.edges.peak_db(span) > faint_db + 15]
@@ -175,10 +264,29 @@ class Listener:
         if not loud:
             return []
         cuts = np.linspace(loud[0].start, loud[-1].end, count + 1).astype(int).tolist()
-        return [Span(cuts[n], cuts[n + 1]) for n in range(count)]
+        return [Span(start, min(end, start + self.clip.to_frames(LONGEST_WORD_S))) for start, end in pairwise(cuts)]
 
     def _window(self, span: Span) -> Span:
         return span.widened(self.clip.to_frames(MARGIN_S), self.clip.frames)
 
     def _heard_for(self, span: Span) -> Clip:
         return self.clip[self._window(span)]
+
+
+def _fuller(words: Sequence[Word], part: Span, new: Sequence[Word], spare_letters: int = 0) -> list[Word]:
+    """Put the `new` words in place of those in the part, if they have over `spare_letters` more letters."""
+
+    def letters(some: Sequence[Word]) -> int:
+        return sum(len(spoken(word.text, word.language)) for word in some)
+
+    before = [word for word in words if sum(word.span) // 2 < part.start]
+    after = [word for word in words if sum(word.span) // 2 >= part.end]
+    # The recogniser is also sent a margin, in which it may hear a neighbour's word.
+    low, fitted = before[-1].span.end if before else 0, []
+    for word in new:
+        span = Span(max(word.span.start, low), min(word.span.end, after[0].span.start) if after else word.span.end)
+        if 2 * span.frames > word.span.frames:
+            fitted.append(word._replace(span=span))
+            low = span.end
+    old = words[len(before) : len(words) - len(after)]
+    return [*before, *(fitted if letters(fitted) > letters(old) + spare_letters else old), *after]

@@ -8,6 +8,7 @@ from tools.text.spelling import HAN, spoken, tokens
 
 CLOSE = 0.74
 SAME = 0.9
+RESPELLED, RESEMBLES = 0.96, 0.95  # The first is the least for the same sounds, and the second the most for others.
 
 
 class Match(NamedTuple):
@@ -30,11 +31,13 @@ def matches(phrase: str, words: Sequence[str], languages: Sequence[str]) -> list
             if len(heard) < 0.55 * len(key) or not said[first] or not said[last]:
                 continue
             characters = re.findall(f"[{HAN}]", "".join(words[first : last + 1]))
-            score = _alike(key, heard, pinyin=bool(characters))
+            score, sounds_same = _alike(key, heard, pinyin=bool(characters))
             if bool(chinese) and characters != chinese:
                 score -= 0.03
             if not characters and last - first + 1 != len(quoted):
                 score -= 0.02
+            if score >= SAME:
+                score = max(score, RESPELLED) if sounds_same else min(score, RESEMBLES)
             if score >= (CLOSE if len(key) > 4 else SAME - 0.05):
                 found.append(Match(score, first, last))
     taken: list[Match] = []
@@ -47,10 +50,14 @@ def matches(phrase: str, words: Sequence[str], languages: Sequence[str]) -> list
 def least_score(phrase: str, best: float) -> float:
     """Return the lowest score that counts as a match, given the best one.
 
-    If a short word is found spelled as asked, one that merely sounds like it is a different word.
+    If the phrase is found, what only resembles it is something else. If it is short, so is what sounds the same.
     """
-    short = len(spoken(phrase).replace(" ", "")) < 6 or len(re.findall(f"[{HAN}]", phrase)) == 1
-    return best if best == 1 and short else min(best - 0.05, SAME + 0.02)
+    return best if best == 1 and is_short(phrase) else RESPELLED if best >= RESPELLED else best - 0.05
+
+
+def is_short(phrase: str) -> bool:
+    """Return whether the phrase is so short that many other words sound like it, or hold it."""
+    return len(spoken(phrase).replace(" ", "")) < 6 or len(re.findall(f"[{HAN}]", phrase)) == 1
 
 
 def likeness(one: Sequence[str], other: Sequence[str]) -> float:
@@ -61,7 +68,8 @@ def likeness(one: Sequence[str], other: Sequence[str]) -> float:
     return LCSseq.similarity(first, second) / len(first) if first else 1
 
 
-def _alike(wanted: str, heard: str, pinyin: bool) -> float:
+def _alike(wanted: str, heard: str, pinyin: bool) -> tuple[float, bool]:
+    """Return how alike two spellings are, and whether they have the same consonants and vowels."""
     from jellyfish import metaphone
     from rapidfuzz.distance import Indel
 
@@ -69,6 +77,8 @@ def _alike(wanted: str, heard: str, pinyin: bool) -> float:
         # Many speakers, and recognisers, do not tell zh from z or -ng from -n.
         return re.sub(r"(?<=[zcs])h|(?<=n)g", "", letters) if pinyin else metaphone(letters)
 
-    return (
-        float(Indel.normalized_similarity(wanted, heard) + Indel.normalized_similarity(sound(wanted), sound(heard))) / 2
-    )
+    def vowels(letters: str) -> list[str]:
+        return re.findall("([aeiou])[aeiou]*", letters.replace("y", "i"))
+
+    by_letters, by_sound = (Indel.normalized_similarity(each(wanted), each(heard)) for each in (str, sound))
+    return float(by_letters + by_sound) / 2, by_sound == 1 and vowels(wanted) == vowels(heard)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from tools.text.spelling import spoken
 
 HOP_S = 0.02
 SPACE = "|"
+# A word pays this for each hop between its letters, so that it is not drawn out over a pause or over other words.
+DRAWL_COST = 0.1
 CLIPS_KEPT = 200  # All of an hour's utterances are aligned before any is read. Their logits take 40 MB at most.
 # These rules respell pinyin as an English speaker would hear it.
 RESPELLINGS = [("zh", "j"), ("^c(?!h)", "ts"), ("^q", "ch"), ("^x", "sh"), ("v", "u"), ("iu$", "io"), ("ui$", "way")]
@@ -47,7 +49,8 @@ class Aligner:
         repeats = sum(a == b for a, b in pairwise(tokens))
         if not 0 < len(tokens) + repeats <= len(emission):
             return [None] * len(words)
-        letters = iter(forced(emission, tokens, blank))
+        is_inside = [number > 0 for word in spelled for number in range(len(word))]
+        letters = iter(forced(emission, tokens, blank, [DRAWL_COST * each for each in is_inside]))
         placed = [[next(letters) for _ in word] for word in spelled]
         return [(round(own[0].start * HOP_S, 2), round(own[-1].end * HOP_S, 2)) if own else None for own in placed]
 
@@ -89,10 +92,13 @@ class Aligner:
         return [self._letters[letter] for letter in "".join(parts) if letter in self._letters]
 
 
-def forced(emission: Samples, tokens: list[int], blank: int) -> list[Span]:
-    """Return the hops of each token on the likeliest path that spells them all, by Viterbi's algorithm."""
-    states = np.full(2 * len(tokens) + 1, blank)
-    states[1::2] = tokens
+def forced(emission: Samples, tokens: list[int], blank: int, waits: Sequence[float] = ()) -> list[Span]:
+    """Return the hops of each token on the likeliest path that spells them all, by Viterbi's algorithm.
+
+    `waits` has the cost of each blank hop before each token.
+    """
+    states, costs = np.full(2 * len(tokens) + 1, blank), np.zeros(2 * len(tokens) + 1)
+    states[1::2], costs[: 2 * len(waits) : 2] = tokens, waits
     # A path stays in its state, moves to the next, or skips the blank between two different tokens.
     arrivals, skips = np.full((3, len(states)), -np.inf), np.where(states[2:] != states[:-2], 0, -np.inf)
     arrivals[0, 0] = 0
@@ -100,7 +106,7 @@ def forced(emission: Samples, tokens: list[int], blank: int) -> list[Span]:
     for hop, logits in enumerate(emission):
         arrivals[1, 1:], arrivals[2, 2:] = arrivals[0, :-1], arrivals[0, :-2] + skips
         moves[hop] = arrivals.argmax(0)
-        arrivals[0] = arrivals.max(0) + logits[states]
+        arrivals[0] = arrivals.max(0) + logits[states] - costs
     state, path = len(states) - 2 + int(arrivals[0, -2:].argmax()), np.zeros(len(emission), int)
     for hop in reversed(range(len(emission))):
         path[hop], state = state, state - int(moves[hop, state])

@@ -34,6 +34,8 @@ class Int8Whisper:
         return dict(self._model.detect_language(encoded)[0])
 
     def decoded(self, encoded: Any, language: str, most_tokens: int) -> Decoded:
+        if self._tokenizer.token_to_id(f"<|{language}|>") is None:
+            raise ValueError(f"Whisper knows no language with the code {language!r}")
         prompt = ["<|startoftranscript|>", f"<|{language}|>", "<|transcribe|>", "<|notimestamps|>"]
         # CTranslate2 keeps half of `max_length` for the prompt. With no length penalty, a score is a plain sum.
         limits = {"beam_size": 1, "max_length": 2 * most_tokens, "length_penalty": 0}
