@@ -27,6 +27,7 @@ SETTINGS = {
     "max_seconds": "budgets.seconds",
     "max_storage_mb": "budgets.storage_mb",
     "sound_library": "sound_library",
+    "language": "defaults.language",
     "seed": "seed",
     "keep_attempt": "keep_attempt",
     "cache": "cache",
@@ -76,6 +77,7 @@ def add_config_flags(parser: argparse.ArgumentParser, with_planner: bool = True)
         help="a key of the config, such as defaults.volume_db=6; may be repeated",
     )
     add("--sound-library", type=Path, metavar="DIR", help="a folder of sounds that may be added")
+    add("--language", metavar="NAME", help="the language that is spoken, such as en (default: it is detected)")
     if not with_planner:
         return
     add("--llm-base-url", metavar="URL", default=os.environ.get("AGENT_LLM_BASE_URL"), help="a running planner")
