@@ -89,7 +89,7 @@ def test_a_long_step_shows_its_progress_in_a_log_and_on_a_terminal(monkeypatch, 
         return clip
 
     quickly = patch.multiple(progress, QUIET_S=0, TERMINAL_EVERY_S=0.01, LOG_EVERY_S=0.01)
-    with quickly, long_from(1000), patch("tools.edits.dynamics.through", slowly), progress.logged("talk"):
+    with quickly, long_from(1000), patch("tools.edits.dynamics.limited", slowly), progress.logged("talk"):
         rounds(noise(130, 1000), [step("compress")])
     assert screen.getvalue().endswith(" \r" if is_terminal else "s so far)\n")
 

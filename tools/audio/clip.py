@@ -1,6 +1,7 @@
 """`Clip` holds audio samples together with their sample rate."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
@@ -21,6 +22,7 @@ Value = TypeVar("Value")
 LONG_SAMPLES = 1 << 23  # 95 s of CD audio
 PART_SAMPLES = 1 << 20  # A long clip is worked on, and stored, in parts of about this size.
 _BLOCK_FRAMES = 1 << 16
+_MOST_ARRAYS_READ = 3
 # Channels cancel if their sum has less than this share of their power. Under a second, that can happen by chance.
 _CANCELLING_SHARE, _BRIEF_CANCELLING_SHARE = 0.25, 0.02
 
@@ -112,6 +114,11 @@ class Clip:
         return Span(0, self.frames)
 
     @property
+    def arrays_read(self) -> int:
+        """Return from how many stored arrays a sample is worked out."""
+        return 1
+
+    @property
     def part_frames(self) -> int:
         return max(1, PART_SAMPLES // self.channels)
 
@@ -190,10 +197,19 @@ class Clip:
         return self.remade(block, max(4, (block_frames or self.part_frames) // reach) * reach)
 
     def __add__(self, other: "Clip") -> "Clip":
-        return self.remade(lambda span: self[span].samples + other[span].samples)
+        return self._combined(np.add, other)
 
     def __sub__(self, other: "Clip") -> "Clip":
-        return self.remade(lambda span: self[span].samples - other[span].samples)
+        return self._combined(np.subtract, other)
+
+    def __mul__(self, other: "Clip") -> "Clip":
+        return self._combined(np.multiply, other)
+
+    def _combined(self, operation: np.ufunc, other: "Clip") -> "Clip":
+        """`other` is as long, and may be mono. To combine a few arrays at each reading is quicker than to store it."""
+        if self.is_large and self.arrays_read + other.arrays_read <= _MOST_ARRAYS_READ:
+            return _Combined(operation, self, other)
+        return self.remade(lambda span: operation(self[span].samples, other[span].samples))
 
     def scaled(self, gain: float) -> "Clip":
         if self.is_large:
@@ -284,7 +300,23 @@ def remembered(measure: Callable[Concatenate[Clip, Arguments], Value]) -> Callab
     return once
 
 
-class _Chain(Clip):
+class _Assembled(Clip, ABC):
+    """This is a clip with no array of its own. One is put together, and kept, only if `samples` is asked for."""
+
+    @property
+    def samples(self) -> Samples:
+        # In Python 3.11, `cached_property` would let only one thread at a time work on any clip.
+        if "samples" not in vars(self):
+            shape = self.channels, self.frames
+            made = scratch.joined(self.views(), *shape, self.is_interleaved) if self.is_large else self._in_memory()
+            vars(self)["samples"] = self.holding(made).samples
+        return cast(Samples, vars(self)["samples"])
+
+    @abstractmethod
+    def _in_memory(self) -> Samples: ...
+
+
+class _Chain(_Assembled):
     """A chain is a long clip, or a slice of one, that is stored as the parts it was joined from."""
 
     _parts: Sequence[Clip]
@@ -294,12 +326,12 @@ class _Chain(Clip):
         edges = list(accumulate((part.frames for part in parts), initial=0))
         vars(self).update(rate_hz=parts[0].rate_hz, _parts=parts, _edges=edges)
 
-    @cached_property
-    def samples(self) -> Samples:
-        if not self.is_large:
-            return self.holding(np.concatenate(list(self.views()), 1)).samples
-        # Python 3.11 holds one lock for this property of every chain, so other threads could not help here.
-        return self.holding(scratch.joined(self.views(), self.channels, self.frames, self.is_interleaved)).samples
+    def _in_memory(self) -> Samples:
+        return np.concatenate(list(self.views()), 1)
+
+    @property
+    def arrays_read(self) -> int:
+        return max(part.arrays_read for part in self._parts)
 
     @property
     def is_interleaved(self) -> bool:
@@ -334,7 +366,7 @@ def _chained(parts: Sequence[Clip]) -> Clip:
     return parts[0] if len(parts) == 1 else _Chain(parts)
 
 
-class Lazy(Clip):
+class Lazy(_Assembled):
     """A lazy clip knows its shape, and gets the samples of a span from `read` only when they are needed."""
 
     _read: Callable[[Span], Samples]
@@ -346,11 +378,8 @@ class Lazy(Clip):
     ) -> None:
         vars(self).update(rate_hz=rate_hz, _read=read, _channels=channels, _span=Span(start, start + frames))
 
-    @cached_property
-    def samples(self) -> Samples:
-        if not self.is_large:
-            return self.holding(self._read(self._span)).samples
-        return self.holding(scratch.joined(self.views(), self.channels, self.frames, self.is_interleaved)).samples
+    def _in_memory(self) -> Samples:
+        return self._read(self._span)
 
     @property
     def is_interleaved(self) -> bool:
@@ -398,11 +427,36 @@ class _Scaled(Lazy):
     def fills_memory(self) -> bool:
         return self._base.fills_memory
 
+    @property
+    def arrays_read(self) -> int:
+        return self._base.arrays_read
+
     def _slice(self, span: Span) -> Clip:
         return _Scaled(self._base[span], self._gain)
 
     def _channel(self, number: int) -> Clip:
         return _Scaled(self._base.channel(number), self._gain)
+
+
+class _Combined(Lazy):
+    _operation: np.ufunc
+    _operands: tuple[Clip, Clip]
+
+    def __init__(self, operation: np.ufunc, one: Clip, other: Clip) -> None:
+        if one.frames != other.frames or other.channels not in (1, one.channels):
+            raise ValueError("only clips of one shape can be combined")
+        super().__init__(lambda s: operation(one[s].samples, other[s].samples), one.channels, one.frames, one.rate_hz)
+        vars(self).update(_operation=operation, _operands=(one, other))
+
+    @property
+    def arrays_read(self) -> int:
+        return sum(each.arrays_read for each in self._operands)
+
+    def _slice(self, span: Span) -> Clip:
+        return _Combined(self._operation, *(each[span] for each in self._operands))
+
+    def _channel(self, number: int) -> Clip:
+        return _Combined(self._operation, *(each.channel(min(number, each.channels - 1)) for each in self._operands))
 
 
 def _spread(block: Samples, channels: int) -> Samples:

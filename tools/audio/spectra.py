@@ -17,6 +17,13 @@ def _size(clip: Clip, window_s: float) -> int:
     return 4 * max(4, clip.to_frames(window_s / 4))
 
 
+def quick_window_s(clip: Clip, window_s: float) -> float:
+    """Return a slightly longer window for a long clip, if that is quicker. A large prime in its size is slow."""
+    from scipy.fft import next_fast_len
+
+    return 4 * next_fast_len(_size(clip, window_s) // 4, real=True) / clip.rate_hz if clip.is_long else window_s
+
+
 def spectra(clip: Clip, window_s: float = WINDOW_S) -> Spectra:
     """Return the STFT, shaped (channels, frequencies, hops). Hops are a quarter window, the first centred on 0 s."""
     from scipy.signal import stft

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 from tools import cancelling
@@ -33,6 +34,16 @@ def mapped(work: Callable[[Job], Done], jobs: Iterable[Job], threaded: bool = Tr
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def ahead(results: Iterator[Done]) -> Iterator[Done]:
+    """Yield the results, while another thread makes the next one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(list, islice(results, 1))
+        while made := coming.result():
+            cancelling.check()
+            coming = pool.submit(list, islice(results, 1))
+            yield made[0]
 
 
 def alongside(background: Callable[[], object], work: Callable[[], Done]) -> Done:

@@ -1,5 +1,7 @@
 """Take noise and the room out of speech."""
 
+from functools import partial
+
 import numpy as np
 
 from tools.audio import measures, spectra, splice
@@ -49,15 +51,16 @@ def dereverb(edit: Edit, strength: Strength | None = None, target: Target | None
     """Remove the reverb or room echo that was recorded."""
     depth = edit.amount(None, 1, strength)
 
-    def dried(clip: Clip) -> Clip:
-        values = spectra.spectra(clip, WPE_WINDOW_S)
+    def dried(clip: Clip, window_s: float) -> Clip:
+        values = spectra.spectra(clip, window_s)
         blocks = np.array_split(values, max(1, round(clip.duration_s / WPE_BLOCK_S)), -1)
         dry = np.concatenate([_late_suppressed(_predicted_away(block), depth) for block in blocks], -1)
-        return spectra.resynthesised(dry, clip, WPE_WINDOW_S)
+        return spectra.resynthesised(dry, clip, window_s)
 
     def effect(clip: Clip) -> Clip:
         block_frames = min(clip.to_frames(WPE_BLOCK_S), 3 * clip.part_frames)
-        return matched(clip.in_blocks(dried, clip.to_frames(WPE_REACH_S), block_frames), clip)
+        each = partial(dried, window_s=spectra.quick_window_s(clip, WPE_WINDOW_S))
+        return matched(clip.in_blocks(each, clip.to_frames(WPE_REACH_S), block_frames), clip)
 
     def compare(before: Clip, after: Clip) -> Check:
         old, new = (np.diff(np.percentile(measures.envelope_db(clip), [30, 90]))[0] for clip in (before, after))

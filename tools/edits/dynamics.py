@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from tools.audio import loudness, measures
-from tools.audio.clip import Clip
+from tools.audio.clip import Clip, Samples
 from tools.audio.filters import through
 from tools.audio.levels import amplified, gain_to_db, level_db, limited, matched
 from tools.audio.loudness import Promise
@@ -20,6 +20,8 @@ from tools.registry import tool
 from tools.result import Check, Result
 from tools.scene.target import Target
 from tools.sources.targeting import material
+
+SETTLING_S = 0.4  # By then, the compressor has forgotten how it began.
 
 
 @tool({"Bring it to a standard loudness": {}})
@@ -55,8 +57,9 @@ def normalise(
     edges = list(accumulate((span.frames for span in spans), initial=0))
     parts = iter(new[Span(*each)] for each in pairwise(edges))
     result = edit.process(spans, lambda _: next(parts), lambda _, after: claim(after), summary)
-    is_whole = spans == [edit.clip.whole] and not edit.separated
-    return replace(result, promise=promise if is_whole else None, allowed_peak=new.peak)
+    if spans == [edit.clip.whole] and not edit.separated:
+        result = replace(result, claims=[claim], promise=promise)
+    return replace(result, allowed_peak=new.peak)
 
 
 def promised(edit: Edit, standard: loudness.Standard | None, lufs: float | None, peak_db: float | None) -> Promise:
@@ -79,10 +82,15 @@ def compress(edit: Edit, strength: Strength | None = None, target: Target | None
     def effect(clip: Clip) -> Clip:
         threshold_db = measures.active_level_db(clip) - 10 * amount
         compressor = partial(pedalboard.Compressor, threshold_db, 1 + 3 * amount, attack_ms=2, release_ms=120)
-        # Use one gain for all channels, read off what the compressor does to their envelope.
-        envelope = clip.remade(lambda span: np.abs(clip[span].samples).max(0, keepdims=True) + 1e-9, channels=1)
-        heard = through(envelope, compressor)
-        squeezed = clip.remade(lambda span: clip[span].samples * (heard[span].samples / envelope[span].samples))
+
+        def gains(span: Span) -> Samples:
+            """Return one gain for all channels, read off what the compressor does to their envelope."""
+            around = Span(max(0, span.start - clip.to_frames(SETTLING_S)), span.end)
+            envelope = np.abs(clip[around].samples).max(0, keepdims=True) + 1e-9
+            heard = through(clip.holding(envelope), compressor).samples
+            return np.asarray(heard / envelope)[:, -span.frames :]
+
+        squeezed = clip * clip.remade(gains, clip.part_frames if clip.is_long else None, channels=1)
         return limited(matched(squeezed, clip), max(clip.peak, 1e-6))
 
     def compare(before: Clip, after: Clip) -> Check:

@@ -20,7 +20,7 @@ from tools.result import Check, Result
 from tools.scene.target import Target
 
 Band = Literal["bass", "mids", "treble"]
-MEASURED_S = 180  # About this much of a longer target is measured.
+MEASURED_S = 90  # About this much of a longer target is measured.
 CORNERS_HZ = {"bass": 250, "mids": 1200, "treble": 3000}
 
 

@@ -59,7 +59,7 @@ def load(path: Path, track: int | None = None) -> tuple[Clip, Source]:
     try:
         with progress.stage("reading", stated_s):
             runs = reader.plain_run() or [
-                (shape, _collected((block for _, block in blocks), shape))
+                (shape, _collected((block for _, block in blocks), shape, stated_s))
                 for shape, blocks in groupby(reader.blocks(), lambda pair: pair[0])
             ]
     except scratch.ScratchError:
@@ -260,10 +260,14 @@ def _check_size(path: Path, channels: int, rate_hz: int, duration_s: float) -> N
         raise InputError(f"{path} is longer than the limit of {limit}")
 
 
-def _collected(blocks: Iterable[Samples], shape: Shape) -> Clip:
+def _collected(blocks: Iterable[Samples], shape: Shape, stated_s: float) -> Clip:
     """Join blocks of unknown total length. Those of a large file go to the disk as they come."""
     channels = len(shape.layout)
-    parts = scratch.spooled(_regrouped(blocks, channels, max(1, 2 * _PART_BLOCKS // channels) * scratch.BLOCK_FRAMES))
+    part_frames, stated = max(1, 2 * _PART_BLOCKS // channels) * scratch.BLOCK_FRAMES, round(stated_s * shape.rate_hz)
+    coming = _regrouped(blocks, channels, part_frames)
+    if scratch.is_large(channels, stated):
+        coming = progress.counted(threads.ahead(coming), stated // part_frames + 1)
+    parts = scratch.spooled(coming)
     if scratch.is_large(channels, frames := sum(part.shape[1] for part in parts)):
         return Clip.joined([Clip(part, shape.rate_hz) for part in parts])
     return Clip(scratch.joined(parts, channels, frames), shape.rate_hz)
