@@ -7,6 +7,8 @@ import pytest
 from fakes import BandDetector, ToneSpeech, summed
 from replies import reads
 from signals import chain, noise, tone, voice
+from test_jobs import SONG
+from test_microphones import EPISODE
 
 from agent.judging.attempts import judge
 from agent.outcomes.comparison import Comparison
@@ -63,6 +65,10 @@ CASES = {
     "insert_clip": ([VOICE, tone(3000, 0.5)], {"insert_clip": "audio2", "at": s(1)}, {"at": "end"}),
     "theme_music": ([chain(*[TALK] * 14), voice(8)], {"theme_music": "audio2", "where": "intro"}, {"where": "outro"}),
     "music_bed": ([chain(*[TALK] * 4), noise(2)], {"music_bed": "audio2"}, {"under": ["", 10, "dB"]}),
+    "mix_microphones": (Clip(EPISODE.heard, 16000), {"mix_microphones": "all"}, {"tool": "channels", "to": "mono"}),
+    "sync_sound": (NOISE, {"sync_sound": "all", "move": "later", "by": s(0.2)}, {"move": "earlier"}),
+    "practice": (SONG.fitted(32000), {"practice": FIRST, "times": ["", 2, "times"]}, {"practice": LAST}),
+    "mix_stems": ([VOICE, NOISE], {"mix_stems": "all", "left": "audio1"}, {"left": "audio2"}),
     "channels": (STEREO, {"channels": "left on both"}, {"channels": "right on both"}),
     "add_effect": (NOISE, {"add_effect": FIRST, "kind": "telephone"}, {"add_effect": LAST}),
     "equalise": (NOISE, {"equalise": FIRST, "band": "treble", "change": "reduce"}, {"equalise": LAST}),

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from fakes import band, placed, summed
 from signals import chain, db, noise, recording, tone, voice
+from test_jobs import SONG as BEATS
+from test_microphones import EPISODE
 from test_word_tools import SENTENCE, TONES, Editor, Speaker, over_music, split
 
 from agent.plan.steps import Plan
@@ -59,7 +61,9 @@ CASES = {
     "fit_duration": (TALK, {"length_s": 8}, {}),
     "insert_words": (WORDS, {"new_words": "white", "place": {"after": {"words": "green"}}}, SPEAKS),
     "level_voices": (TALK, {}, LEVEL),
+    "mix_microphones": (Clip(EPISODE.heard, 16000), {}, {}),
     "polish": (TALK, {}, LEVEL),
+    "practice": (BEATS.fitted(64000), {"count_in": 2, "click": True, "times": 2}, {}),
     "remove": (WORDS, GREEN, TONES.adapters),
     "replace_sound": (
         summed(TALK, placed(tone(3000, 1), 2.5, 10)),
@@ -70,6 +74,7 @@ CASES = {
     "restore": (TALK.holding(TALK.samples.clip(-0.12, 0.12)), {}, {}),
     "restyle": (TUNE, {"style": "reggae", "target": {"last_s": 4}}, COVER),
     "say": (WORDS, {"new_words": "white"}, SPEAKS),
+    "sync_sound": (TALK, {"offset_s": 0.2}, {}),
     "translate": (WORDS, {"language": "English"}, SPEAKS | FRENCH.adapters | SAYS_WHITE),
 }
 AIMED = (

@@ -66,7 +66,8 @@ class Tool(ToolSpec):
         if target and target.channel:
             return self._on_channel(edit, target, arguments)
         is_input = target and target.input and step_layers.name_of(edit.locator, target)
-        if not target or self.finds_voice or (self.by_time and not is_input):
+        is_layer = is_input or (target and step_layers.speaker_of(edit.locator, target))
+        if not target or self.finds_voice or (self.by_time and not is_layer):
             return self._applied(edit, values)
         unwanted = self.erases or values.get("change") == "quieter"
         return targeting.run(edit, target, lambda own: self._applied(own, values), unwanted, self.name == "remove")

@@ -94,6 +94,8 @@ class Resolver:
         spans, others, doubt = locator.spans(target), None, "; ".join(locator.doubts) or None
         if step_layers.name_of(locator, target):
             others = overlaps.OTHER_SOUND
+        elif step_layers.speaker_of(locator, target):
+            others = overlaps.ANOTHER_VOICE
         elif target.content and target.each != "pause":
             others = overlaps.alongside(scene, target, spans)
         if target.section and (target.section != "chorus" or not music.form_of(scene).is_plain):

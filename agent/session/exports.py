@@ -15,6 +15,7 @@ from tools.errors import InputError, readable
 from tools.media import cut_list, delivery, several_files, writing
 from tools.media.export_checks import Delivered
 from tools.media.extras import Extras
+from tools.scene import tracked
 from tools.storage import write_text
 
 Kind = Literal["media", "subtitles", "cut list", "plan"]
@@ -53,7 +54,8 @@ class Exports:
     def subtitles(self, path: Path) -> list[str]:
         """The output is heard afresh, since an edit may have changed what is said."""
         writing.check_output(path, self.files.protected, subtitles.SUFFIXES)
-        notes = subtitles.write(self.context.scene(self.rendering.output.clip), path, self.rendering.output)
+        scene = tracked.scene_of(self.rendering.workspace, self.rendering.output, self.context.scene)
+        notes = subtitles.write(scene, path, self.rendering.output)
         privacy.protect_files([path], self.files.protected)
         return notes
 

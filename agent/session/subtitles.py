@@ -12,6 +12,7 @@ from tools.media.subtitles import SUFFIXES as SUFFIXES
 from tools.scene import units
 from tools.scene.entries import Word
 from tools.scene.scene import Scene
+from tools.scene.tracked import TrackedScene
 from tools.text import phrases
 
 NO_TRANSCRIBER = "subtitles need a transcriber, and this config has none that works"
@@ -27,7 +28,8 @@ def write(scene: Scene, path: Path, take: Take | None = None) -> list[str]:
     unheard = _unheard(words, take) if take else set()
     sentences = units.sentences(words, scene.clip.rate_hz)
     spoken = [[_spoken(word, scene) for word in sentence if word not in unheard] for sentence in sentences]
-    subtitles.write(spoken, path, scene.clip.duration_s)
+    names = scene.speaker_names if isinstance(scene, TrackedScene) else {}
+    subtitles.write(spoken, path, scene.clip.duration_s, names)
     if not any(spoken):
         return [f"no words were heard, so {readable(path.name)} has none"]
     return [] if scene.has(DIARIZER) else [f"{readable(path.name)} names no speakers, as the config has no diarizer"]

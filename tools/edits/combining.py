@@ -78,7 +78,7 @@ def mix(
     place: Place = Place(),  # noqa: B008 (frozen)
     background: bool = False,
     db: Annotated[float, Field(ge=-60, le=30)] = 0,
-    snr_db: Annotated[float, Field(ge=-30, le=60, description="Mix at this signal-to-noise ratio")] | None = None,
+    snr_db: Annotated[float | None, Field(ge=-30, le=60, description="Mix at this signal-to-noise ratio")] = None,
 ) -> Result:
     """Overlay one clip on top of another, so that they sound together.
 

@@ -51,12 +51,12 @@ def cut(edit: Edit, target: Target) -> Result:
 def remove_silence(
     edit: Edit,
     where: Literal["everywhere", "ends"] = "everywhere",
-    longer_than_s: Annotated[float, Field(ge=0.05, le=600, description="Leave shorter pauses alone")] | None = None,
+    longer_than_s: Annotated[float | None, Field(ge=0.05, le=600, description="Leave shorter pauses alone")] = None,
     target: Target | None = None,
-    margin_s: Annotated[float, Field(ge=0, le=30, description="Keep this much beside each sound")] | None = None,
-    longest_s: Annotated[float, Field(ge=0.2, le=600, description="Shorten the pauses to this length")] | None = None,
-    threshold_db: Annotated[float, Field(ge=-100, le=0, description="Count this level as silence")] | None = None,
-    protect: Annotated[Target, Field(description="Cut nothing here")] | None = None,
+    margin_s: Annotated[float | None, Field(ge=0, le=30, description="Keep this much beside each sound")] = None,
+    longest_s: Annotated[float | None, Field(ge=0.2, le=600, description="Shorten the pauses to this length")] = None,
+    threshold_db: Annotated[float | None, Field(ge=-100, le=0, description="Count this level as silence")] = None,
+    protect: Annotated[Target | None, Field(description="Cut nothing here")] = None,
 ) -> Result:
     """Remove silent parts, pauses and gaps (jump cuts).
 

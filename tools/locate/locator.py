@@ -11,7 +11,7 @@ from tools.audio.timemap import Anchor
 from tools.backends.client import Backends
 from tools.errors import ToolError
 from tools.locate.finder import Finder
-from tools.scene import music
+from tools.scene import music, tracked
 from tools.scene.edited import EditedScene
 from tools.scene.scene import Scene
 from tools.scene.target import Place, Portion, Target
@@ -66,8 +66,10 @@ class Locator:
         The input's scene, carried through the edits, comes first, since the edits may have disguised what it holds.
         """
         sources = {piece.origin.source for piece in self.take.pieces} & set(self.workspace.originals)
-        fresh = self.listen(self.take.clip)
-        if len(sources) != 1 or (original := self.workspace.original(name := sources.pop())).clip is self.take.clip:
+        fresh = tracked.scene_of(self.workspace, self.take, self.listen)
+        if tracked.is_remade(self.take) or len(sources) != 1:
+            return [fresh]
+        if (original := self.workspace.original(name := sources.pop())).clip is self.take.clip:
             return [fresh]
         return [EditedScene(self.listen(original.clip), name, self.take), fresh]
 

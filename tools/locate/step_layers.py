@@ -14,6 +14,7 @@ from tools.audio.spans import Span
 from tools.audio.stretch import stretched
 from tools.audio.take import Take
 from tools.locate.locator import Locator
+from tools.scene import tracked
 from tools.scene.target import Target
 from tools.scene.workspace import Layer, Product, Workspace
 
@@ -33,6 +34,13 @@ def name_of(locator: Locator, target: Target) -> str | None:
     if target.step:
         return target.step if _holder(locator.workspace, target.step) else None
     return target.input if target.input and target.input != locator.track and _mixed_in(locator) else None
+
+
+def speaker_of(locator: Locator, target: Target) -> str | None:
+    """Return the layer of the speaker whom the target names, if they have a microphone of their own."""
+    scene = locator.scenes()[0] if target.name or target.speaker else None
+    name = scene.speaker(target.name, target.speaker) if isinstance(scene, tracked.TrackedScene) else None
+    return name and tracked.layer_of(name)
 
 
 def stem(locator: Locator, name: str) -> LayerStem:

@@ -32,6 +32,8 @@ def run(edit: Edit, target: Target, apply: Callable[[Edit], Result], unwanted: b
     """
     if layer := step_layers.name_of(edit.locator, target):
         return _on_layer(edit, apply, layer)
+    if layer := step_layers.speaker_of(edit.locator, target):
+        return _on_microphone(edit, apply, layer)
     edit.locator = replace(edit.locator, source=target)
     parts, others = _overlapped(edit, target)
     if not parts:
@@ -67,6 +69,16 @@ def _on_layer(edit: Edit, apply: Callable[[Edit], Result], name: str) -> Result:
     layer, names = step_layers.stem(edit.locator, name)
     result = Remix(edit, layer).with_result(apply(edit.on_stem(layer)), False, *names, edit.step_id)
     return replace(result, summary=f"{result.summary}, on the layer of {name} alone", hidden=())
+
+
+def _on_microphone(edit: Edit, apply: Callable[[Edit], Result], name: str) -> Result:
+    track, names = step_layers.stem(edit.locator, name)
+    result, remix = apply(edit.on_stem(track)), Remix(edit, track)
+    if remix.moves(result.take):
+        return apply(edit)  # The other speakers have to shift with the edit.
+    result = remix.with_result(result, False, *names, edit.step_id)
+    hidden = overlaps.hiding(None, [edit.clip.whole]) if result.drops_rest else result.hidden
+    return replace(result, summary=f"{result.summary}, on one microphone", hidden=hidden, speaks_over_hidden=True)
 
 
 def material(edit: Edit, target: Target, beside_input: bool = True) -> Take:
