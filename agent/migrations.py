@@ -40,8 +40,10 @@ def session(values: Json, folder: Path) -> Json:
         shown = {row["step"]["id"]: _asked(row["step"]) for row in sheet["rows"] if row["on"]}
         if all(shown.get(step["id"]) == _asked(step) for step in version["plan"]["steps"]):
             version["sheet"] = sheet
-    origin = _beside(folder, "editor.json").get("origin", {})
+    record = _beside(folder, "editor.json")
+    origin = record.get("origin", {})
     facts = {key: values.get(key) or origin.get(key) for key in ("originals", "defaults")}
+    facts["transcript"] = record.get("scene") and {"scenes": {"audio1": record["scene"]}}
     links = {"follows": [None, *range(len(versions) - 1)], "continues": values.get("follows")}
     return values | {key: value for key, value in facts.items() if value} | links | {"format": 2, "versions": versions}
 

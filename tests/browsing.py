@@ -27,12 +27,12 @@ def chromium():
         yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
 
 
-def hear_tones(monkeypatch):
-    """Have every session hear the language of tones."""
+def hear_tones(monkeypatch, **adapters):
+    """Have every session hear the language of tones, and have any further backends."""
     plain = Models.context
 
     def context(models, config, seed, trace, for_submission):
-        backends = replace(fakes.context(**SPEECH.adapters).backends, emit=trace.emit, keep=trace.keep)
+        backends = replace(fakes.context(**SPEECH.adapters | adapters).backends, emit=trace.emit, keep=trace.keep)
         return replace(plain(models, config, seed, trace, for_submission), backends=backends)
 
     monkeypatch.setattr(Models, "context", context)

@@ -12,7 +12,7 @@ from browsing import FILLERS, SPEECH, TALK, hear_tones, served
 from harness import save, without_backends, write_manifest
 from media import ffmpeg, needs_ffmpeg
 from replies import steps
-from signals import db
+from signals import db, noise
 
 from tools.media.reading import read
 
@@ -115,7 +115,15 @@ def test_a_dropped_file_is_edited_compared_exported_and_found_again(llm, page, s
     page.get_by_label("Place 2 of s1").uncheck()
     see(page.locator("#transcript .gone")).to_have_count(2)
     assert said(page) == ["well", "hello", "um", "<b>there</b>", "hello"]
-    assert "well hello um" in exported(page, "Subtitles as .srt").read_text()
+    page.get_by_label("Find words").fill("well")
+    page.keyboard.press("Enter")
+    page.get_by_label("New words").fill("Well,")
+    page.get_by_role("button", name="Correct spelling").click()
+    see(page.locator("#transcript span").first).to_have_text("Well,")
+    page.once("dialog", lambda dialog: dialog.accept("Ann"))
+    page.get_by_role("button", name="speaker").click()
+    see(page.locator("#transcript h3")).to_contain_text("Ann")
+    assert "Ann: Well, hello um" in exported(page, "Subtitles as .srt").read_text()
     assert "onerror" in exported(page, "Cut list as .otio").read_text()  # It names the person's own file.
     assert json.loads(exported(page, "Plan as .json").read_text())["steps"][0]["tool"] == "remove"
 
@@ -139,7 +147,7 @@ def test_a_selection_is_this_and_the_step_can_be_adjusted(llm, page, start, talk
     assert page.locator("#transcript .chosen").all_text_contents() == ["hello"]
     llm.plans({"tool": "volume", "change": "quieter", "db": 6, "target": {"start_s": 0.85, "end_s": 1.25}})
     tell(page, "Make this quieter")
-    page.get_by_label("dB").fill("10")
+    page.locator("#steps").get_by_label("dB").fill("10")
     page.keyboard.press("ArrowUp"), page.keyboard.press("ArrowUp")
     assert "0.85-1.25 s" in llm.requests[0]["messages"][-1]["content"]
     page.keyboard.press("Enter")
@@ -202,9 +210,8 @@ def test_progress_cancelling_a_question_and_a_bad_file_on_a_phone(llm, page, sta
     tell(page, "Backwards")
     see(page.locator("#job-stages")).to_contain_text("Understood: As it says.")
     page.get_by_role("button", name="Cancel").click()
-    see(page.locator("#job-stages")).to_contain_text("Stopping")
+    see(page.get_by_role("alert")).to_contain_text("Cancelled")  # while the planner still hangs
     go_on.set()
-    see(page.get_by_role("alert")).to_contain_text("Cancelled")
     see(page.get_by_label("Instruction or question")).to_have_value("Backwards")
     assert not studio.work.steering.can_undo
 
@@ -279,3 +286,15 @@ def test_quick_edits_wait_in_sight_keep_their_selections_and_errors_come_once(pa
     drag(page, 2.8, 2.8, studio.work.after.clip.duration_s)
     page.keyboard.press("o")
     see(page.locator("#selection-times")).to_contain_text("0:02.50")
+
+
+def test_dropped_tracks_get_lanes_and_jobs_run_with_no_planner(llm, page, start, talk, tmp_path):
+    studio = start()
+    page.get_by_text("Drop audio or video here").wait_for()
+    with page.expect_response(lambda response: "peaks/audio2/1" in response.url and response.ok):
+        page.set_input_files("#file", [talk, save(noise(2), tmp_path / "music.wav")])
+    for job, row in (("Jump cut", "remove silence"), ("Music bed", "music bed")):
+        page.get_by_role("button", name=job).click()
+        page.get_by_role("button", name="Run").click()
+        see(page.locator(".row b").last).to_have_text(row)
+    assert studio.view["work"]["tracks"][1]["pieces"] and not llm.requests

@@ -69,12 +69,13 @@ def test_only_its_own_host_origin_and_token_are_answered(address):
 def test_no_path_or_name_reaches_another_file(address, folder):
     outside = str(folder / "in.wav")
     paths = ["../routes.py", "%2e%2e/routes.py", "stored/..%2F..%2Fin.wav", f"stored/{quote(outside, '')}"]
-    for path in [*paths, "stored/trace.jsonl", "download/1", "audio/0", "video"]:
+    for path in [*paths, "stored/trace.jsonl", "download/1", "audio/0", "peaks/audio1/2", "video"]:
         assert ask(address, path).status == 404, path
     assert ask(address, "act", '{"do": "export", "kind": "plan", "suffix": "/../x.json"}').status == 400
     ask(address, "act", '{"do": "delete", "work": ".."}')
     assert settled(address)["error"] == "there is no such saved work"
-    ask(address, f"upload?name={quote(str(folder / 'planted.wav'), '')}", (folder / "in.wav").read_bytes())
+    sent = ask(address, f"upload?name={quote(str(folder / 'planted.wav'), '')}", (folder / "in.wav").read_bytes())
+    ask(address, "act", json.dumps({"do": "open", "uploads": [int(sent.body)]}))
     assert settled(address)["work"]["title"].endswith("planted.wav") and not (folder / "planted.wav").exists()
 
 

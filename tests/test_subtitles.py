@@ -2,17 +2,17 @@
 # ruff: noqa: RUF001
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pysubs2
 import pytest
 from signals import noise
 
-from agent.session import subtitles
+from agent.session import hidden_words
+from agent.session.input_scene import heard_words
 from tools.audio.spans import Span
 from tools.audio.take import Hidden, Take
 from tools.audio.timemap import Anchor
-from tools.backends.capabilities import TRANSCRIBER
+from tools.media import subtitles
 from tools.scene.entries import Word
 from tools.text.spelling import tokens
 
@@ -23,9 +23,12 @@ CLIP = noise(40, RATE)
 def cues(path, texts, language="en", take=None):
     """The words follow each other with no pause."""
     words = [Word(Span(n * WORD_MS, (n + 1) * WORD_MS), text, language) for n, text in enumerate(texts)]
-    subtitles.write(
-        SimpleNamespace(words_and_lyrics=words, clip=CLIP, has=lambda what: what == TRANSCRIBER), path, take
-    )
+    heard, spoken = heard_words(words, RATE), []
+    hidden = hidden_words.among(heard, take, may_be_guessed=True) if take else ()
+    for number, word in enumerate(heard):
+        spoken += [[]] * word.begins_sentence
+        spoken[-1] += [] if number in hidden else [subtitles.Spoken(*word[:3], None)]
+    subtitles.write(spoken, path, CLIP.duration_s)
     return pysubs2.load(str(path))
 
 

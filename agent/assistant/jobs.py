@@ -83,7 +83,7 @@ class Jobs(logging.Handler):
             return {"cancelled": True}
         if job.done.running():
             self._calls.cancel()
-        return {"job": number, "unfinished": "It stops at its next stage, unless it has ended. Call wait to see which"}
+        return {"job": number, "unfinished": "It stops within a second, unless it has ended. Call wait to see which"}
 
     def _note(self, progress: Progress) -> None:
         if self._current:

@@ -1,7 +1,7 @@
 """Write the things that a session can deliver. Each way returns notes on what the file lacks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -9,13 +9,13 @@ from agent import privacy
 from agent.render import Rendering
 from agent.session import subtitles
 from agent.session.inputs import Inputs
+from agent.session.transcript import Transcript
 from tools.audio.take import Take
 from tools.context import Context
 from tools.errors import InputError, readable
 from tools.media import cut_list, delivery, several_files, writing
 from tools.media.export_checks import Delivered
 from tools.media.extras import Extras
-from tools.scene import tracked
 from tools.storage import write_text
 
 Kind = Literal["media", "subtitles", "cut list", "plan"]
@@ -27,6 +27,7 @@ class Exports:
     rendering: Rendering
     files: Inputs
     context: Context
+    transcript: Transcript = field(default_factory=Transcript)
 
     def write(self, kind: Kind, path: Path) -> list[str]:
         ways = {"media": self._media_noted, "subtitles": self.subtitles, "cut list": self.cut_list, "plan": self.plan}
@@ -52,10 +53,8 @@ class Exports:
         return delivered
 
     def subtitles(self, path: Path) -> list[str]:
-        """The output is heard afresh, since an edit may have changed what is said."""
         writing.check_output(path, self.files.protected, subtitles.SUFFIXES)
-        scene = tracked.scene_of(self.rendering.workspace, self.rendering.output, self.context.scene)
-        notes = subtitles.write(scene, path, self.rendering.output)
+        notes = subtitles.write(self.transcript, self.rendering, self.context, path)
         privacy.protect_files([path], self.files.protected)
         return notes
 

@@ -13,14 +13,15 @@ from pydantic import BaseModel, ValidationError
 from agent.plan.steps import Plan
 from agent.session import saved
 from agent.session.saved import SavedSession
-from agent.session.versions import Version
+from agent.session.versions import FAILED_ITEM, Version
 from agent.trace import inputs as kept_inputs
 from agent.trace import reader
 from agent.trace.events import InputRead, ItemBegan, ItemEnded
-from agent.trace.requirements import Verdict
+from agent.trace.requirements import Requirement, Verdict
 from agent.validation import explain
 from tools.context import Defaults
 from tools.errors import InputError
+from tools.result import Check
 from tools.storage import digest, file_name
 
 CONTINUED = "continued"
@@ -112,7 +113,12 @@ def _session(own: Path, began: ItemBegan, inputs: list[InputRead], ended: ItemEn
     hashes = {each.name: each.sha256 for each in inputs}
     versions = [Version(instructions=(), plan=Plan(made_for=hashes), output=inputs[0].sha256)]
     plan, instructions = Plan.model_validate_json((own / "plan.json").read_bytes()), tuple(began.instructions)
-    if plan.steps and ended.output:
+    if ended.status == "failed":
+        checks = [Check(name="carried out", passed=False, evidence=note) for note in ended.notes]
+        line = Requirement(id=f"r{FAILED_ITEM}", text="The request should be carried out")
+        versions[0].verdicts = [Verdict(requirement=line, standing="not done", checks=checks)]
+        versions[0].shortfalls, versions[0].by_round = ended.notes, {FAILED_ITEM: ended.notes}
+    elif plan.steps and ended.output:
         if began.author != "agent":
             plan, instructions = plan.as_rounds()
         doubts = ended.notes if ended.status in ("unverified", "incomplete") else []

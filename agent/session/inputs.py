@@ -1,6 +1,6 @@
 """Read the files that a session edits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -33,6 +33,21 @@ class Inputs:
         """Return the files that no output may replace."""
         return [*self.paths, *self.originals]
 
+    def only(self, names: Collection[str]) -> "Inputs":
+        numbers = [number for number, name in enumerate(self.sources) if name in names]
+        return replace(
+            self,
+            paths=[self.paths[number] for number in numbers],
+            clips={name: clip for name, clip in self.clips.items() if name in names},
+            sources={name: source for name, source in self.sources.items() if name in names},
+            originals=[self.originals[number] for number in numbers],
+        )
+
+    def joined(self, later: "Inputs") -> "Inputs":
+        paths, originals = [*self.paths, *later.paths], [*self.originals, *later.originals]
+        clips, sources = self.clips | later.clips, self.sources | later.sources
+        return replace(self, paths=paths, clips=clips, sources=sources, originals=originals)
+
     def informing(self, context: Context) -> Context:
         """Return the context with what the tools must know of the files, besides their samples."""
         if not self.sources:
@@ -52,6 +67,7 @@ def read_inputs(
     trace: Trace | None,
     track: int | None = None,
     originals: Sequence[Path] = (),
+    first_number: int = 1,
 ) -> Inputs:
     """Read the files, taking `track` from each that has several. A trace gets its own copy of each file."""
     if track is not None and (type(track) is not int or track < 1):
@@ -63,7 +79,7 @@ def read_inputs(
         [path.absolute() for path in paths], track, originals=originals or [path.absolute() for path in paths]
     )
     for number, (clip, source) in enumerate(loaded, 1):
-        name, notes = f"audio{number}", list(source.notes)
+        name, notes = f"audio{first_number + number - 1}", list(source.notes)
         inputs.notes.extend(f"{readable(inputs.originals[number - 1].name)}: {note}" for note in notes)
         if trace:
             keep = partial(kept_inputs.keep, trace.folder, name, source.path)

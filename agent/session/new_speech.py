@@ -12,7 +12,6 @@ ROUNDING_FRAMES = 2
 
 @dataclass(frozen=True)
 class NewSpeech:
-    text: str
     stands_for: Span  # what it replaced in the input, which is empty where it was inserted
     heard: list[Span]  # where it is in the output, without what was cut or silenced since
 
@@ -24,7 +23,7 @@ class NewSpeech:
 
 def in_output(rendering: Rendering, name: str = "audio1") -> list[NewSpeech]:
     output, original = rendering.output, rendering.workspace.originals[name]
-    said = {step.id: str(step.args["new_words"]) for step in rendering.plan.steps if "new_words" in step.args}
+    said = {step.id for step in rendering.plan.steps if "new_words" in step.args}
     made = [piece for piece in output.pieces if piece.origin.source.partition("#")[0] in said]
     audible = complement(timemap.spans_of(output.pieces, output.erased), output.clip.frames) if made else []
     replaced = timemap.spans_of(original.pieces, output.erased) if made else []
@@ -35,9 +34,7 @@ def in_output(rendering: Rendering, name: str = "audio1") -> list[NewSpeech]:
         if heard:
             gap = _between_neighbours(hull(own), output, original)
             old = intersection(overlapping(replaced, gap), [gap])
-            found.append(
-                NewSpeech(said[source.partition("#")[0]], hull(old) if old else Span(gap.start, gap.start), heard)
-            )
+            found.append(NewSpeech(hull(old) if old else Span(gap.start, gap.start), heard))
     return found
 
 

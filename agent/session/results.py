@@ -55,8 +55,10 @@ def result_of(own: Assessment, before: Rendering) -> Result:
     planned = {step.id: step for step in before.plan.steps}
     steps = tuple(step for step in after.plan.steps if step != planned.get(step.id))
     own = replace(own, rendering=replace(after, runs=runs, plan=after.plan.model_copy(update={"steps": steps})))
-    kept = {step.id for step in after.plan.steps}
-    changes = [f"undid: {run.summary}" for run in before.runs if not run.error and run.step.id not in kept]
+    # A step that was revised keeps its id, though it may have become another edit, or one of another part.
+    kept = {(step.id, step.tool, str(step.args.get("target"))) for step in after.plan.steps}
+    gone = (run for run in before.runs if (run.step.id, run.step.tool, str(run.step.args.get("target"))) not in kept)
+    changes = [f"undid: {run.summary}" for run in gone if not run.error]
     changes += [run.summary for run in runs if not run.error]
     reading = own.readings[-1] if own.readings else None
     return Result(

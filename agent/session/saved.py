@@ -12,6 +12,7 @@ from agent import migrations, privacy
 from agent.migrations import Json
 from agent.session import versions
 from agent.session.history import History
+from agent.session.transcript import Transcript
 from agent.session.versions import Version
 from agent.trace import reader
 from agent.validation import decoded, explain
@@ -34,6 +35,7 @@ class SavedSession(BaseModel):
     continues: str | None = None  # in a run's folder, the mark of the item from which it carried on
     originals: list[str] = []  # the user's own files, which a cut list names
     defaults: Defaults | None = None  # those that its steps rely on
+    transcript: Transcript = Transcript()
 
     @model_validator(mode="after")
     def _is_a_history(self) -> Self:
@@ -52,7 +54,10 @@ class SavedSession(BaseModel):
 
     @property
     def input_hashes(self) -> dict[str, str]:
-        return Version.unpacked(self.versions[0]).plan.made_for
+        """Return those of the first version, and those that later ones added."""
+        first = Version.unpacked(self.versions[0]).plan.made_for
+        added = {name: sha256 for each in self.versions for name, sha256 in each["plan"].get("made_for", {}).items()}
+        return first | {name: sha256 for name, sha256 in added.items() if name not in first}
 
     def write(self, folder: Path) -> None:
         earlier: list[Json] = [{}, *(self.versions[before or 0] for before in self.follows[1:])]
@@ -107,5 +112,5 @@ def _may_replace(saved: SavedSession, folder: Path) -> bool:
     if (folder / "result.json").exists():
         return False
     if (folder / NAME).exists():
-        return read(folder).input_hashes == saved.input_hashes
+        return read(folder).input_hashes.items() <= saved.input_hashes.items()
     return (folder / UNFINISHED).exists() or not any(folder.iterdir())

@@ -1,11 +1,11 @@
 """A session holds one recording's inputs, plan and trace. It neither prints nor reads a terminal."""
 
 import json
-import threading
 import warnings
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -21,20 +21,22 @@ from agent.models.clients import MakePlanner
 from agent.outcomes.reading import Reading
 from agent.plan.steps import Plan, Proposal
 from agent.planner.planner import Planner
-from agent.render import Renderer, Rendering
+from agent.render import Renderer, Rendering, finished
 from agent.restore import RestoringRenderer
-from agent.session import saved
+from agent.session import carried_words, remeasuring, saved
 from agent.session.exports import Exports, Kind
 from agent.session.history import History
-from agent.session.inputs import Inputs
+from agent.session.inputs import Inputs, read_inputs
 from agent.session.results import Cancelled, Progress, Result, progress_of, result_of
 from agent.session.saved import SavedSession
 from agent.session.sheet import Sheet
-from agent.session.versions import Version
+from agent.session.transcript import Transcript
+from agent.session.versions import FAILED_ITEM, Version
 from agent.trace.events import PlanGiven, Status
 from agent.trace.files import Files
 from agent.trace.writer import Trace
 from agent.validation import MAX_INSTRUCTION_CHARACTERS, shallow
+from tools import cancelling
 from tools.audio.clip import Clip
 from tools.context import Context
 from tools.errors import InputError, ToolError, readable
@@ -68,6 +70,7 @@ class Session:
         for_person: bool = False,
     ) -> None:
         self.trace, self.files = trace, files or Inputs()
+        self._all_files = self.files  # A version may have added an input, which the others do not have.
         context = self.files.informing(context)
         self.renderer = Renderer(inputs, context, meter)
         if trace:
@@ -81,7 +84,8 @@ class Session:
         self._planner: Planner | None = None
         self._for_person = for_person  # A person is not given the parts that were measured to be wrong.
         self._ended: EndedRound | None = None
-        self._cancelled = threading.Event()
+        self._watch: cancelling.Watch | None = None  # of the call under way
+        self.transcript = Transcript()
 
     # The public interface, which docs/python.md describes.
 
@@ -142,18 +146,23 @@ class Session:
         if own.rendering.mark == before.mark:
             self._announce(before.plan)
             return replace(result_of(own, before), changes=())
-        self.adopt(self.outcome.followed_by(own, len(instructions)), instructions)
+        with self.call(UNLIMITED):
+            self.adopt(self.outcome.followed_by(own, len(instructions)), instructions)
         return result_of(own, before)
 
     def ask(self, question: str) -> str:
         """Answer a question about the audio as it stands. Nothing is edited."""
-        with self.call():
+
+        def read() -> Reading:
             planner = self.planner()
             # The scene that edits go by may still list a sound that was removed, so the audio is listened to afresh.
             listener = Renderer(
                 {"audio1": self.outcome.rendering.output.clip}, self.renderer.context, self.renderer.meter
             )
-            reading = planner.read(loop.observe(listener.render(Plan()), [_checked(question)], planner, listener))
+            return planner.read(loop.observe(listener.render(Plan()), [_checked(question)], planner, listener))
+
+        with self.call():
+            reading = self._run(read)
         if answer := reading.answer or reading.refusal:
             return answer
         raise InputError(f"that was understood as an edit, which `tell` carries out: {reading.meaning}")
@@ -167,8 +176,23 @@ class Session:
         return self._go_to(self.history.forward)
 
     def cancel(self) -> None:
-        """Stop the `tell` or `apply` under way, at the end of its current stage. Any thread may call this."""
-        self._cancelled.set()
+        """Stop the call under way, which then raises `Cancelled` within a second. Any thread may call this."""
+        if watch := self._watch:
+            watch.cancelled.set()
+
+    def correct_word(self, at_s: float, text: str) -> None:
+        """Spell otherwise the word that is heard at that time. This changes the subtitles, and not the audio."""
+        frame = self.outcome.rendering.output.clip.to_frames(at_s)
+        word = next((word for word in self.words() if word.span.start <= frame < word.span.end), None)
+        if not word or word.source not in self.transcript.scenes:
+            raise InputError(f"no word of the recording is heard at {at_s:g} s")
+        self.transcript.correct(word.source, self.transcript.scenes[word.source].words[word.number], text)
+
+    def name_speaker(self, number: int, name: str) -> None:
+        """Give a speaker, counted from 1, a name for the subtitles. An empty name takes it away."""
+        if number not in {word.speaker for word in self.words()}:
+            raise InputError(f"speaker {number} is not heard")
+        self.transcript.name_speaker(number, name)
 
     def export(self, path: str | Path) -> Path:
         """Write the audio in the format that the suffix names, with the quality and tags of the input.
@@ -180,13 +204,13 @@ class Session:
     def export_files(self, path: str | Path) -> list[Path]:
         """Export, and return every file that was written. After a split, those are STEM.NAME.EXT beside the path."""
         with self.call(UNLIMITED):
-            delivered = self.exports.checked_media(Path(path))
+            delivered = self._run(lambda: self.exports.checked_media(Path(path)))
         for text in delivered.remarks:
             warnings.warn(text, stacklevel=2)
         return delivered.paths
 
     def export_subtitles(self, path: str | Path) -> Path:
-        """Listen to the audio as it stands, and write its words and speakers as .srt, .vtt, .txt or .json."""
+        """Write the words and speakers of the audio as it stands, as .srt, .vtt, .txt or .json."""
         return self._warned("subtitles", Path(path))
 
     def export_cut_list(self, path: str | Path) -> Path:
@@ -205,12 +229,25 @@ class Session:
 
     def planner(self) -> Planner:
         assert self._make_planner
-        self._planner = self._planner or self._make_planner(self.renderer)
+        if not self._planner:
+            self._planner = self._make_planner(self.renderer)
+            self.renderer.context = self.files.informing(self.renderer.context)  # Starting the planner may renew it.
         return self._planner
 
     def stop_if_cancelled(self) -> None:
-        if self._cancelled.is_set():
-            raise Cancelled("the edit was cancelled")
+        cancelling.check()
+
+    @property
+    def share_done(self) -> float | None:
+        """Return how much of the export under way is written."""
+        watch = self._watch
+        return watch.share_done if watch else None
+
+    def words(self) -> list[carried_words.PlacedWord]:
+        """Return the words of the audio as it stands, listening to the inputs first if need be."""
+        rendering, context = self.outcome.rendering, self.renderer.context
+        with self.call(UNLIMITED):
+            return self._run(lambda: carried_words.listened(self.transcript, rendering, context))
 
     def round(
         self, before: Rendering, instructions: Sequence[str], reading: Reading | None = None
@@ -222,7 +259,7 @@ class Session:
         self, instruction: str, on_progress: OnProgress | None = None, reading: Reading | None = None
     ) -> Result:
         """Carry out a round, which counts towards the status even if it changes nothing."""
-        stages = self.round(self.outcome.rendering, (*self.instructions, instruction), reading)
+        stages = self._run(lambda: self.round(self.outcome.rendering, (*self.instructions, instruction), reading))
         return self._end_round(instruction, self._watched(stages, on_progress))
 
     def advance_otherwise(self, rival: int, on_progress: OnProgress | None = None) -> Result:
@@ -237,6 +274,24 @@ class Session:
         """Return the last round, unless something else has been done since."""
         return self._ended if self._ended and self._ended.position == self.history.position else None
 
+    @contextmanager
+    def adding(self, path: Path, original: Path) -> Iterator[str]:
+        """Yield the name of a further input. It belongs to the version that is made inside, and goes if none is."""
+        known, position, earlier = self._all_files, self.history.position, list(self.files.sources)
+        new = read_inputs([path], self.trace, originals=[original], first_number=len(known.sources) + 1)
+        self._all_files, (name,) = known.joined(new), new.sources
+        self._use_inputs([*earlier, name])
+        try:
+            yield name
+        finally:
+            if self.history.position == position:
+                self._all_files = known
+                self._use_inputs(earlier)
+                new.sources[name].path.unlink()
+
+    def rename_originals(self, originals: Sequence[Path]) -> None:
+        self.files = self._all_files = replace(self._all_files, originals=originals)
+
     def follow(self, plan: Plan) -> None:
         """Render a saved plan."""
         plan = plan.for_inputs(self.outcome.rendering.saved_plan.made_for)
@@ -248,7 +303,7 @@ class Session:
         """Render a person's plan, or raise if a step cannot run. The session itself stays as it is."""
         with self.call(UNLIMITED):
             self._announce(plan)
-            rendering = self._watched(self.renderer.steps(plan), None)
+            rendering = self._run(lambda: finished(self.renderer.steps(plan)))
             if failed := next((run for run in rendering.runs if run.error), None):
                 raise ToolError(f"{failed.step.tool} cannot run as step {failed.step.id}: {failed.summary}")
             if rendering.lacking:
@@ -258,6 +313,8 @@ class Session:
     def adopt(self, outcome: Assessment, instructions: tuple[str, ...], always: bool = False) -> None:
         """Go on from this outcome. It is a new version, which can be undone, if its audio is new or if `always`."""
         is_new = outcome.rendering.mark != self.outcome.rendering.mark
+        if is_new and any(verdict.rubric for verdict in self.outcome.verdicts):
+            outcome = self._run(partial(remeasuring.remeasured, outcome, self.outcome, self.renderer.context))
         self.outcome, self.instructions = outcome, instructions
         if is_new or always:
             self._add_version()
@@ -286,7 +343,7 @@ class Session:
                 raise InputError("the inputs in that folder are not the ones with which the session was saved")
         self.trace.take_over(folder)
         self.renderer.read_records()
-        self.history, meter = earlier.history, self.renderer.meter
+        self.history, self.transcript, meter = earlier.history, earlier.transcript, self.renderer.meter
         with meter.paused(), self.call(UNLIMITED):
             self._show(earlier.position)
         self.trace.meter = self.renderer.meter = meter
@@ -302,12 +359,12 @@ class Session:
 
     @property
     def exports(self) -> Exports:
-        return Exports(self.outcome.rendering, self.files, self.renderer.context)
+        return Exports(self.outcome.rendering, self.files, self.renderer.context, self.transcript)
 
     def write(self, kind: Kind, path: Path) -> list[str]:
         """Export, for a caller that shows the notes itself."""
         with self.call(UNLIMITED):
-            return self.exports.write(kind, path)
+            return self._run(lambda: self.exports.write(kind, path))
 
     @contextmanager
     def call(self, budgets: Budgets | None = None) -> Iterator[None]:
@@ -315,7 +372,7 @@ class Session:
         assert self.trace
         if self.trace.closed:
             raise InputError("the editor that opened this session is closed")
-        self._cancelled.clear()
+        outer, self._watch = self._watch, self._watch or cancelling.Watch()
         self._planner = None  # A planner spends from the meter with which it was made.
         self.trace.meter = self.renderer.meter = Meter(budgets or self._budgets)
         try:
@@ -324,7 +381,14 @@ class Session:
             self._announce(self.outcome.rendering.plan)
             raise
         finally:
-            self._cancelled.clear()
+            self._watch = outer
+
+    def _run(self, work: Callable[[], Returned]) -> Returned:
+        """Do a part of a call that can be cancelled. It may be left behind, so it must not change the audio."""
+        try:
+            return self._watch.run(work) if self._watch else work()
+        except cancelling.Stopped:
+            raise Cancelled("it was cancelled") from None
 
     def _warned(self, kind: Kind, path: Path) -> Path:
         for text in self.write(kind, path):
@@ -332,13 +396,17 @@ class Session:
         return path
 
     def _watched(self, stages: Generator[loop.Stage, None, Returned], on_progress: OnProgress | None) -> Returned:
+        def next_progress() -> Progress:
+            while not (progress := progress_of(next(stages))):
+                cancelling.check()
+            return progress
+
         while True:
-            self.stop_if_cancelled()
             try:
-                progress = progress_of(next(stages))
+                progress = self._run(next_progress)
             except StopIteration as stop:
                 return cast(Returned, stop.value)
-            if progress and on_progress:
+            if on_progress:
                 on_progress(progress)
 
     def _end_round(self, instruction: str, own: Assessment) -> Result:
@@ -346,7 +414,10 @@ class Session:
             (self.outcome, self.instructions, self.history.position),
             (*self.instructions, instruction),
         )
-        self.adopt(self.outcome.followed_by(own, len(instructions)), instructions)
+        own = remeasuring.with_rubric(own, len(instructions), self.outcome.rendering)
+        # A new instruction takes the place of one that failed before the session began.
+        standing = [text for text in self.outcome.shortfalls if text not in self.outcome.by_round.get(FAILED_ITEM, [])]
+        self.adopt(replace(self.outcome, shortfalls=standing).followed_by(own, len(instructions)), instructions)
         self._ended = EndedRound(instruction, own, before, self.history.position)
         return result_of(own, before[0].rendering)
 
@@ -389,8 +460,9 @@ class Session:
             follows=history.follows,
             position=history.position,
             track=self.files.track,
-            originals=[readable(str(path)) for path in self.files.originals],
+            originals=[readable(str(path)) for path in self._all_files.originals],
             defaults=context.defaults,
+            transcript=self.transcript,
         )
 
     def _go_to(self, position: int | None) -> bool:
@@ -402,14 +474,23 @@ class Session:
     def _show(self, position: int) -> None:
         version = Version.unpacked(self.history.states[position])
         self._announce(version.plan)
-        self.renderer.settled_rounds = len(version.instructions)
+        self.renderer.settled_rounds, earlier = len(version.instructions), list(self.files.sources)
+        self._use_inputs({*self.history.states[0]["plan"]["made_for"], *version.plan.made_for})
         try:
             rendering = self.renderer.render(version.plan)
             next(rendering.output.clip.views())  # Stored audio is read on first use, and may turn out to be damaged.
+        except BaseException:
+            self._use_inputs(earlier)
+            raise
         finally:
             self.renderer.settled_rounds = len(self.instructions)
         self.outcome = version.outcome(rendering)
         self.version, self.instructions, self.history.position = version, version.instructions, position
+
+    def _use_inputs(self, names: Collection[str]) -> None:
+        if self.files.sources and self.files.sources.keys() != set(names):
+            self.files = self._all_files.only(names)
+            self.renderer.inputs, self.renderer.context = self.files.clips, self.files.informing(self.renderer.context)
 
     def _announce(self, plan: Plan) -> None:
         self.renderer.context.backends.emit(PlanGiven(plan=plan))

@@ -16,6 +16,7 @@ class Row(BaseModel):
     step: Step
     on: bool = True
     summary: str = ""
+    made_s: float = 0  # how long the first stretch that it changed lasts
     places: list[StepSpan] = []
     places_chosen: bool = False  # A person changed the places, so they are no longer looked up.
     by_hand: bool = False
@@ -55,7 +56,8 @@ class Sheet(BaseModel):
                 row = self.row(step.id).model_copy()
                 row.step = row.step.model_copy(update={"scale": step.scale, "anchors": step.anchors})
             if step.id in given:
-                row.summary = runs[step.id].summary
+                row.summary, product = runs[step.id].summary, runs[step.id].product
+                row.made_s = product.changed[0].frames / product.take.clip.rate_hz if product and product.changed else 0
                 if not row.places_chosen:
                     row.places = places.found(runs[step.id], given[step.id], rendering, context)
             rows.append(row)

@@ -9,10 +9,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from agent.budget import UNLIMITED
 from agent.judging.assessment import Assessment, without_rubric
 from agent.plan.steps import Plan
 from agent.render import Rendering
-from agent.session import places
+from agent.session import amounts, places
 from agent.session.places import StepSpan
 from agent.session.results import Result
 from agent.session.session import OnProgress, Session
@@ -25,18 +26,6 @@ from tools.audio.take import Take
 from tools.errors import InputError
 from tools.media.reading import Source
 from tools.registry import all_tools
-
-SCALE = "scale"
-MAX_SCALE = 100
-SCALED_ARGUMENTS = {"strength", "db", "length_s"}  # A tool with one of these follows its step's scale.
-
-
-def amounts(row: Row) -> dict[str, float]:
-    """Return the numbers that a step states, and its scale where that has an effect."""
-    step, tool = row.step, all_tools().get(row.step.tool)
-    stated = {name: value for name, value in step.args.items() if type(value) in (int, float)}
-    scalable = tool and SCALED_ARGUMENTS & set(tool.arguments.model_fields)
-    return stated | ({SCALE: step.scale} if step.scale != 1 or (scalable and not stated) else {})
 
 
 class Steering:
@@ -121,12 +110,7 @@ class Steering:
 
     def set_amount(self, step_id: str, name: str, value: float) -> None:
         sheet, row = self._draft(step_id)
-        if name not in amounts(row):
-            raise InputError(f"step {step_id} has no amount called {name!r}")
-        if name == SCALE and not 0 < value <= MAX_SCALE:
-            raise InputError(f"the amount must be above 0, and at most {MAX_SCALE} times the usual one")
-        changed = {SCALE: value} if name == SCALE else {"args": row.step.args | {name: value}}
-        row.step = row.step.model_copy(update=changed)
+        row.step = amounts.changed(row, name, value)
         try:
             all_tools()[row.step.tool].arguments.model_validate(row.step.args)
         except ValidationError as error:
@@ -157,7 +141,8 @@ class Steering:
         session, plan = self.session, sheet.plan()
         if len(plan.unheard()) > len(self.rendering.plan.unheard()):
             raise InputError(f"step {plan.unheard()[0].id} would no longer be heard. Undo back to it instead")
-        session.adopt(_steered(session.outcome, session.render(plan)), session.instructions, always=True)
+        with session.call(UNLIMITED):
+            session.adopt(_steered(session.outcome, session.render(plan)), session.instructions, always=True)
         self._follow(sheet)
 
 
@@ -172,7 +157,9 @@ def _steered(before: Assessment, rendering: Rendering) -> Assessment:
     kept = [text for text in before.shortfalls if text not in gone]
     outcome.shortfalls = list(dict.fromkeys([*kept, *of_rounds(rendering.plan)]))
     # These say whether a shortfall that stays was measured to be wrong, or only could not be measured.
-    outcome.verdicts += [each for each in before.verdicts if not each.requirement.tool and each.standing != "met"]
+    outcome.verdicts += [
+        each for each in before.verdicts if each.rubric or not (each.requirement.tool or each.standing == "met")
+    ]
     outcome.by_round, outcome.refusals = before.by_round, before.refusals
     return outcome
 

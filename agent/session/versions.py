@@ -13,6 +13,7 @@ from agent.trace.requirements import Verdict
 from agent.validation import explain
 from tools.errors import InputError
 
+FAILED_ITEM = 0  # This stands for the round of an item that failed, which left no instruction and no step.
 _KEPT, _ADDED = "$kept", "$added"
 _NESTED = ("plan", "sheet")
 

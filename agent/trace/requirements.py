@@ -1,7 +1,7 @@
 """Define what a trace and a result hold of a rubric: its lines, their verdicts, and the questions for a listener."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -25,10 +25,19 @@ class Requirement(BaseModel):
 NOTHING_ELSE = Requirement(id="rest", text="Everything else should stay as it was", kind="consistency")
 
 
+class Rubric(BaseModel):
+    """This holds what it takes to measure a round's lines again."""
+
+    round: int
+    outcomes: list[tuple[str, dict[str, Any]]]  # the kind and the arguments of each
+    has_steps: bool
+
+
 class Verdict(BaseModel):
     requirement: Requirement
     standing: Standing
     checks: list[Check] = []
+    rubric: Rubric | None = Field(None, exclude_if=lambda rubric: not rubric)  # of a line that has failed
 
     @property
     def carried_out(self) -> bool:

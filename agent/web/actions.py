@@ -29,6 +29,20 @@ class Apply(Strict):
     args: dict[Literal["new_words"], Any] = {}
 
 
+class WholeJob(Strict):
+    """The tool checks its own arguments. `upload` is the number of a file that becomes its `add`."""
+
+    do: Literal["job"]
+    tool: Literal["polish", "remove_silence", "music_bed", "split", "mix_microphones"]
+    args: dict[str, Any] = {}
+    upload: int | None = None
+
+
+class Open(Strict):
+    do: Literal["open"]
+    uploads: Annotated[list[int], Field(min_length=1, max_length=16)]
+
+
 class Switch(Strict):
     do: Literal["switch"]
     step: str
@@ -61,8 +75,20 @@ class Choose(Strict):
     rival: int
 
 
+class Correct(Strict):
+    do: Literal["correct"]
+    word: tuple[str, Seconds]  # an input, and a moment of it within the word
+    text: str
+
+
+class NameSpeaker(Strict):
+    do: Literal["name"]
+    speaker: int
+    name: str
+
+
 class Plain(Strict):
-    do: Literal["undo", "redo", "listen", "close", "keep_attempt"]
+    do: Literal["undo", "redo", "listen", "stop_listening", "close", "keep_attempt"]
 
 
 class OnSaved(Strict):
@@ -70,5 +96,7 @@ class OnSaved(Strict):
     work: str
 
 
-Action = Tell | Choose | Apply | Switch | Move | Amount | Export | Plain | OnSaved
+Action = (
+    Tell | Choose | Apply | WholeJob | Open | Switch | Move | Amount | Export | Correct | NameSpeaker | Plain | OnSaved
+)
 ANY: TypeAdapter[Action] = TypeAdapter(Annotated[Action, Field(discriminator="do")])

@@ -99,7 +99,7 @@ class Jobs(logging.Handler):
             except Exception as error:
                 failure = error
             try:
-                self._publish(_explained(failure, job) if failure else None)
+                self._publish(explained(failure, job.title) if failure else None)
             except Exception:  # The thread must live on, or the page would wait for ever.
                 logging.getLogger(__name__).exception("The page could not be brought up to date.")
             self._revision += 1
@@ -107,9 +107,9 @@ class Jobs(logging.Handler):
             job.done.set_exception(failure) if failure else job.done.set_result(None)
 
 
-def _explained(error: Exception, job: QueuedJob) -> str:
+def explained(error: Exception, title: str) -> str:
     if isinstance(error, Cancelled):
-        return f"Cancelled, and not done: {job.title}."
+        return f"Cancelled, and not done: {title}."
     if isinstance(error, AgentError | OSError):
         return readable(str(error))
     logging.getLogger(__name__).error("A job failed.", exc_info=error)

@@ -22,6 +22,7 @@ from agent.web.studio import Studio, plain_name
 from agent.web.work import Work
 from tools.audio.clip import Clip
 from tools.errors import AgentError
+from tools.media import reading
 from tools.storage import file_name
 
 MAX_ACTION_BYTES = 100_000
@@ -38,6 +39,7 @@ def application(studio: Studio, prefix: str, max_upload_mb: int) -> Starlette:
         Route("/upload", _upload, methods=["POST"], max_body_size=max_upload_mb * 1_000_000),
         Route("/audio/{sha256}", _audio),
         Route("/peaks/{sha256}", _peaks),
+        Route("/peaks/{input}/{track:int}", _track_peaks),
         Route("/video", _video),
         Route("/stored/{sha256}", _stored),
         Route("/download/{number:int}", _download),
@@ -72,7 +74,9 @@ def _clip(request: Request) -> Clip:
 
 
 async def _progress(request: Request) -> Response:
-    return JSONResponse(_studio(request).jobs.progress())
+    """The page says where it is looking, so that those words are heard first."""
+    shown_s = request.query_params.get("shown_s", "")
+    return JSONResponse(_studio(request).progress(int(shown_s) if re.fullmatch("[0-9]{1,9}", shown_s) else None))
 
 
 def _view(request: Request) -> Response:
@@ -80,7 +84,7 @@ def _view(request: Request) -> Response:
 
 
 def _scene(request: Request) -> Response:
-    return JSONResponse(_work(request).record.model_dump(include={"scene"})["scene"])
+    return JSONResponse(_work(request).scene())
 
 
 async def _act(request: Request) -> Response:
@@ -98,7 +102,7 @@ async def _cancel(request: Request) -> Response:
 
 
 async def _upload(request: Request) -> Response:
-    """Take the body as a file. Its name chooses no folder."""
+    """Take the body as a file, and answer with the number by which an action can use it. Its name chooses no folder."""
     studio, title = _studio(request), request.query_params.get("name", "")[-MAX_NAME_CHARACTERS:] or "recording"
     path = Path(tempfile.mkdtemp(dir=studio.scratch)) / plain_name(title)
     try:
@@ -108,8 +112,7 @@ async def _upload(request: Request) -> Response:
     except BaseException:
         shutil.rmtree(path.parent)
         raise
-    studio.open_upload(path, title)
-    return Response(status_code=202)
+    return JSONResponse(studio.uploads.add(path, title))
 
 
 def _audio(request: Request) -> Response:
@@ -118,6 +121,19 @@ def _audio(request: Request) -> Response:
 
 def _peaks(request: Request) -> Response:
     return Response(sound.peaks(_clip(request)), media_type="application/octet-stream")
+
+
+def _track_peaks(request: Request) -> Response:
+    files, name, track = (
+        _work(request).steering.session.files,
+        request.path_params["input"],
+        request.path_params["track"],
+    )
+    if not (source := files.sources.get(name)) or not 1 <= track <= source.tracks:
+        raise HTTPException(404)
+    clip = files.clips[name] if track == source.track else reading.read(source.path, track)
+    peaks = sound.peaks(clip.fitted(clip.to_frames(files.clips[name].duration_s)))
+    return Response(peaks, media_type="application/octet-stream")
 
 
 def _video(request: Request) -> Response:

@@ -19,19 +19,6 @@ from tools.errors import InputError
 NAME = "editor.json"
 
 
-class Lane(BaseModel):
-    name: str
-    spans_s: list[tuple[float, float]]
-
-
-class HeardScene(BaseModel):
-    """This is the scene of the first input. A word is its start, end and text, and whether a sentence begins."""
-
-    speakers: list[Lane]
-    sounds: list[Lane]
-    words: list[tuple[float, float, str, bool]]
-
-
 class Exchange(BaseModel):
     """It holds what was asked and what came of it. The status holds for the audio whose hash is `output`."""
 
@@ -56,7 +43,6 @@ class WorkRecord(BaseModel):
     title: str
     origin: Origin
     exchanges: list[Exchange] = []
-    scene: HeardScene | None = None
 
 
 def read(folder: Path) -> WorkRecord:
@@ -94,7 +80,9 @@ class SavedWorks:
             title, last = f"{name} (damaged)", ""
             with suppress(InputError):
                 record = read(self.root / name)
-                title, last = record.title, record.exchanges[-1].asked if record.exchanges else "No edits"
+                asked = [exchange.asked for exchange in record.exchanges]
+                earlier = f" (and {len(asked) - 1} more)" if len(asked) > 1 else ""
+                title, last = record.title, asked[-1] + earlier if asked else "No edits"
             saved_at = (self.root / name / NAME).stat().st_mtime
             found.append({"name": name, "title": title, "last": last, "saved": saved_at})
         return found

@@ -16,13 +16,9 @@ BLOCK_FRAMES = 1 << 16
 SAMPLE_BYTES = 2
 
 
-def frames_per_peak(clip: Clip) -> int:
-    return max(LEAST_FRAMES_PER_PEAK, -(-clip.frames // MOST_PEAKS))
-
-
 def peaks(clip: Clip) -> bytes:
     """Return a byte for each stretch: the square root of its peak, which keeps detail in quiet audio."""
-    hop = frames_per_peak(clip)
+    hop = max(LEAST_FRAMES_PER_PEAK, -(-clip.frames // MOST_PEAKS))
     found = [
         np.maximum.reduceat(np.abs(block.samples), np.arange(0, block.frames, hop), axis=1).max(0)
         for block in clip.blocks(hop * 512)

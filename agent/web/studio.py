@@ -4,9 +4,9 @@ import logging
 import re
 import shutil
 import uuid
+import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
@@ -16,15 +16,17 @@ from agent.session.editor import Editor
 from agent.session.session import Session
 from agent.session.steering import Steering
 from agent.web import actions, saved_work, view
-from agent.web.job_queue import Jobs, QueuedJob
+from agent.web.job_queue import Jobs, QueuedJob, explained
 from agent.web.saved_work import Origin, SavedWorks, WorkRecord
+from agent.web.uploads import Uploads
 from agent.web.work import Work
 from tools.errors import AgentError, InputError, readable
 from tools.storage import file_name, temporary_folder
 
 LISTENS_UNASKED_S = 300  # Listening to more takes minutes on a laptop, so the person decides.
 MAX_NAME_BYTES = 200
-TITLES = {"listen": "Listening", "export": "Exporting", "reopen": "Opening", "close": "Closing", "delete": "Deleting"}
+MOST_DOWNLOADS = 3  # A browser drops some of many downloads at once, so more files come as one archive.
+TITLES = {"export": "Exporting", "open": "Opening", "reopen": "Opening", "close": "Closing", "delete": "Deleting"}
 
 
 class Studio:
@@ -32,6 +34,7 @@ class Studio:
         self._editor, self._saved = editor, SavedWorks(folder)
         self._stack = ExitStack()
         self.scratch = self._stack.enter_context(temporary_folder())  # for uploads and downloads
+        self.uploads = Uploads()
         self.work: Work | None = None
         self.downloads: dict[int, Path] = {}
         self._download_numbers, self._export_notes = count(1), list[str]()
@@ -39,7 +42,7 @@ class Studio:
         self.view: dict[str, Any] = {}
         self._unseen_errors = list[str]()
         self._publish(None)
-        self.jobs = Jobs(self._publish, self._save_again)
+        self.jobs = Jobs(self._publish, self._when_idle)
         self._handlers = [self.jobs, logging.StreamHandler()]
         for handler in self._handlers:
             logging.getLogger("agent").addHandler(handler)
@@ -50,6 +53,8 @@ class Studio:
     def __exit__(self, *_: object) -> None:
         self.cancel()
         self.jobs.stop()
+        if self.work:
+            self.work.listening.stop()
         for handler in self._handlers:
             logging.getLogger("agent").removeHandler(handler)
         with self._stack, self._held:
@@ -65,21 +70,25 @@ class Studio:
         elif names := self._saved.names():
             self.submit(actions.OnSaved(do="reopen", work=names[0]))
 
-    def open_upload(self, path: Path, title: str) -> None:
-        """Open a file that lies alone in a folder, which is deleted afterwards."""
-
-        def run(_: QueuedJob) -> None:
-            try:
-                session = self._editor.open(path)
-            except InputError as error:
-                raise InputError(str(error).replace(readable(str(path)), title)) from error
-            session.files = replace(session.files, originals=[Path(path.name)])  # A browser does not tell its folder.
-            self._start(uuid.uuid4().hex[:16], title, session)
-
-        self.jobs.add("Opening", run).done.add_done_callback(lambda _: shutil.rmtree(path.parent, ignore_errors=True))
-
     def submit(self, action: actions.Action) -> None:
-        self.jobs.add(_title(action), lambda job: self._run(action, job), is_instruction=action.do == "tell")
+        """Listening goes on beside the jobs. Everything else waits its turn."""
+        if self.work and action.do == "listen":
+            self.work.listening.start(lambda: self.jobs.is_busy)
+        elif self.work and action.do == "stop_listening":
+            self.work.listening.stop()
+        else:
+            self.jobs.add(_title(action), lambda job: self._run(action, job), is_instruction=action.do == "tell")
+
+    def progress(self, shown_s: float | None = None) -> dict[str, Any]:
+        progress = self.jobs.progress()
+        if not (work := self.work):
+            return progress
+        listening = work.listening
+        listening.shown_s = listening.shown_s if shown_s is None else shown_s
+        if progress["job"]:
+            progress["job"]["share_done"] = work.steering.session.share_done
+        under_way = {"doing": listening.doing, "share_done": listening.share_done} if listening.is_running else None
+        return progress | {"listening": under_way, "scene_revision": listening.revision}
 
     def view_for_page(self) -> dict[str, Any]:
         """Tell each error once, so that none is lost to the next job and none comes back on a reload."""
@@ -97,6 +106,8 @@ class Studio:
                 self._saved.delete(action.work)
             else:
                 self._reopen(action.work)
+        elif isinstance(action, actions.Open):
+            self._open_uploads(action.uploads)
         elif not (work := self.work):
             raise InputError("open a recording first")
         elif isinstance(action, actions.Export):
@@ -105,11 +116,21 @@ class Studio:
             work.save()
             self._close()
         else:
-            _edit(work, action, job)
+            if isinstance(action, actions.WholeJob):
+                with self.uploads.used([] if action.upload is None else [action.upload]) as files:
+                    work.run_job(action, next(iter(files), None))
+            else:
+                _edit(work, action, job)
             try:
                 work.save()
             except OSError as error:
                 raise AgentError(f"The edit is made, and will be saved as soon as it can be: {error}") from error
+
+    def _open_uploads(self, numbers: Sequence[int]) -> None:
+        with self.uploads.used(numbers) as files:
+            session = self._editor.open(*files)
+        session.rename_originals([Path(path.name) for path in files])  # A browser does not tell their folder.
+        self._start(uuid.uuid4().hex[:16], ", ".join(files.values()), session)
 
     def _open_paths(self, paths: Sequence[Path], item_id: str | None, track: int | None) -> None:
         """Work is found again by its paths, for as long as the files there are unchanged."""
@@ -143,13 +164,14 @@ class Studio:
         record = saved_work.read(folder := self._saved.folder(name))
         self._open(name, record, lambda: self._editor.reopen(folder))
 
-    def _save_again(self) -> bool:
-        """Save what a full disk kept from being saved, and return whether that was needed and has now worked."""
-        if not self.work or self.work.is_saved:
+    def _when_idle(self) -> bool:
+        """Save what was heard, or what a full disk kept from being saved. Return whether there is an error to tell."""
+        if not (work := self.work):
             return False
-        with suppress(OSError):
-            self.work.save()
-        return self.work.is_saved
+        if not work.is_saved:
+            with suppress(OSError):
+                work.save()
+        return bool(work.listening.errors)
 
     def _open(self, name: str, record: WorkRecord, opened: Callable[[], Session]) -> None:
         """If this fails, the earlier work stays open."""
@@ -161,10 +183,12 @@ class Studio:
             work.save()
             self._close()
             self.work, self._held = work, stack.pop_all()
-        if not work.record.scene and work.before.clip.duration_s <= LISTENS_UNASKED_S:
+        if max(clip.duration_s for clip in work.steering.session.renderer.inputs.values()) <= LISTENS_UNASKED_S:
             self.submit(actions.Plain(do="listen"))
 
     def _close(self) -> None:
+        if self.work:
+            self.work.listening.stop()
         self._held.close()
         self.work = None
         self._drop_downloads()
@@ -178,8 +202,14 @@ class Studio:
             self._export_notes = work.steering.session.write(action.kind, path)
         except InputError as error:
             raise InputError(str(error).replace(str(path), path.name)) from error
+        if len(written := sorted(folder.iterdir())) > MOST_DOWNLOADS:
+            with zipfile.ZipFile(path.with_suffix(".zip"), "w") as archive:
+                for each in written:
+                    job.stop_if_cancelled()
+                    archive.write(each, readable(each.name))
+            written = [path.with_suffix(".zip")]
         job.stop_if_cancelled()
-        self.downloads = {next(self._download_numbers): each for each in sorted(folder.iterdir())}
+        self.downloads = {next(self._download_numbers): each for each in written}
 
     def _drop_downloads(self) -> None:
         self.downloads, self._export_notes = {}, []
@@ -190,6 +220,8 @@ class Studio:
         self._unseen_errors += filter(None, [error])
         if self.work:
             self.work.note_shown()
+            while errors := self.work.listening.errors:
+                self._unseen_errors.append(f"Listening stopped: {explained(errors.pop(0), 'Listening')}")
         self.view = {
             "work": view.of(self.work) if self.work else None,
             "saved": [] if self.work else self._saved.listing(),
@@ -203,7 +235,7 @@ def _title(action: actions.Action) -> str:
     match action:
         case actions.Tell():
             return action.text
-        case actions.Apply():
+        case actions.Apply() | actions.WholeJob():
             return action.tool.replace("_", " ").capitalize()
     return TITLES.get(action.do, "Editing")
 
@@ -237,5 +269,7 @@ def _edit(work: Work, action: actions.Action, job: QueuedJob) -> None:
             steering.undo()
         case actions.Plain(do="redo"):
             steering.redo()
-        case actions.Plain(do="listen"):
-            work.listen(job)
+        case actions.Correct():
+            work.correct(action)
+        case actions.NameSpeaker():
+            steering.session.transcript.name_speaker(action.speaker, action.name)

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from agent.plan.steps import CANNOT
-from agent.session import new_speech, places, steering
+from agent.session import amounts, places
 from agent.session.sheet import Row
-from agent.web import sound
 from agent.web.work import Work
 from tools.audio import timemap
 from tools.audio.take import Take
 from tools.audio.timemap import Anchor
+from tools.errors import readable
 from tools.registry import offered
 
 
 def of(work: Work) -> dict[str, Any]:
-    session, rate_hz = work.steering.session, work.after.clip.rate_hz
-    pieces = [piece for piece in work.after.pieces if piece.origin.source == "audio1"]
+    session = work.steering.session
     return {
         "name": work.folder.name,
         "title": work.record.title,
@@ -24,20 +23,9 @@ def of(work: Work) -> dict[str, Any]:
         "notes": session.notes,
         "before": _audio(work.before),
         "after": _audio(work.after),
-        "pieces": [
-            {
-                "before": (piece.origin.start_s, piece.origin.end_s),
-                "after": (piece.span.start / rate_hz, piece.span.end / rate_hz),
-                "backwards": piece.backwards,
-                "copy": bool(piece.origin.copy),
-            }
-            for piece in pieces
-        ],
-        "erased": _spans_s(work.before, work.after.erased),
-        "new_speech": [
-            {"text": each.text, "before": [frame / work.before.clip.rate_hz for frame in each.stands_for]}
-            for each in new_speech.in_output(work.steering.rendering)
-        ],
+        "pieces": _pieces(work.after, "audio1"),
+        "tracks": _tracks(work),
+        "parts": _parts(work),
         "steps": [_step(row, work) for row in work.steering.sheet.rows],
         "exchanges": [exchange.model_dump() for exchange in work.record.exchanges],
         "tools": list(offered(session.renderer.context.backends.capabilities)),
@@ -45,13 +33,52 @@ def of(work: Work) -> dict[str, Any]:
         "can_undo": work.steering.can_undo,
         "can_redo": work.steering.can_redo,
         "has_picture": work.has_picture,
-        "has_scene": work.record.scene is not None,
     }
 
 
+def _pieces(take: Take, name: str) -> list[dict[str, Any]]:
+    return [
+        {
+            "before": (piece.origin.start_s, piece.origin.end_s),
+            "after": (piece.span.start / take.clip.rate_hz, piece.span.end / take.clip.rate_hz),
+            "backwards": piece.backwards,
+            "copy": bool(piece.origin.copy),
+        }
+        for piece in take.pieces
+        if piece.origin.source == name
+    ]
+
+
+def _tracks(work: Work) -> list[dict[str, Any]]:
+    """List every audio track of every input. A file's other tracks get the cuts of the one that is edited."""
+    files = work.steering.session.files
+    return [
+        {
+            "input": name,
+            "title": readable(path.name) + (f", track {number}" if source.tracks > 1 else ""),
+            "peaks": f"peaks/{name}/{number}?of={work.folder.name}",
+            "seconds": files.clips[name].duration_s,
+            "pieces": _pieces(work.after, name),
+        }
+        for (name, source), path in zip(files.sources.items(), files.originals, strict=True)
+        for number in range(1, source.tracks + 1)
+    ]
+
+
+def _parts(work: Work) -> list[dict[str, Any]]:
+    """List the stretches of the output that an export writes as files of their own."""
+    rate_hz = work.after.clip.rate_hz
+    return [
+        {
+            "name": file.tags.get("title") or file.name,
+            "after": [(start / rate_hz, end / rate_hz) for start, end in file.spans],
+        }
+        for file in work.steering.rendering.extras.files
+    ]
+
+
 def _audio(take: Take) -> dict[str, Any]:
-    clip = take.clip
-    return {"hash": clip.sha256, "seconds": clip.duration_s, "peak_s": sound.frames_per_peak(clip) / clip.rate_hz}
+    return {"hash": take.clip.sha256, "seconds": take.clip.duration_s}
 
 
 def _step(row: Row, work: Work) -> dict[str, Any]:
@@ -66,7 +93,7 @@ def _step(row: Row, work: Work) -> dict[str, Any]:
         "heard": run is not None,
         "by_hand": row.by_hand,
         "doubts": [check.evidence for check in run.checks if not check.passed] if run else [],
-        "amounts": steering.amounts(row),
+        "amounts": amounts.of(row),
         "can_choose": places.can_choose(step),
         "places": [
             {

@@ -1,26 +1,28 @@
 """A piece of work is one open recording. It carries out the page's edits on its session."""
 
 from collections import deque
-from dataclasses import asdict
+from contextlib import nullcontext
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from agent.session import new_speech
+from agent.session.input_scene import InputScene
 from agent.session.new_speech import ROUNDING_FRAMES
 from agent.session.results import Progress, Result
 from agent.session.steering import Steering
-from agent.web import actions, saved_work
+from agent.web import actions, saved_work, scene_view
 from agent.web.actions import Selection
 from agent.web.job_queue import QueuedJob
-from agent.web.saved_work import Exchange, HeardScene, Lane, WorkRecord
+from agent.web.listening import Listening
+from agent.web.saved_work import Exchange, WorkRecord
+from tools import cancelling
 from tools.audio import timemap
 from tools.audio.clip import Clip
 from tools.audio.spans import Span, describe, hull, intersection, union
 from tools.audio.take import Take
-from tools.backends.capabilities import EVENT_DETECTOR
 from tools.errors import InputError
-from tools.scene.entries import Part
 from tools.storage import write_text
 
 VERSIONS_SELECTED_ON = 8  # A selection may wait in the queue while this many edits are made.
@@ -30,8 +32,19 @@ class Work:
     def __init__(self, steering: Steering, record: WorkRecord, folder: Path) -> None:
         self.steering, self.record, self.folder = steering, record, folder
         self.has_picture = steering.source.has_picture
-        self.is_saved = False
+        self._saved_revision: int | None = None
         self._shown = deque[Take](maxlen=VERSIONS_SELECTED_ON)
+        self._shown_rendering = steering.rendering
+        session, context = steering.session, steering.session.renderer.context
+        # What is heard for the page alone runs in other threads and changes no audio, so it stays out of the trace.
+        backends = replace(context.backends, emit=lambda _: cancelling.check(), keep=lambda clip: clip.sha256)
+        self._ears = replace(context, backends=backends, _scenes={})
+        self.listening = Listening(session.transcript, session.renderer.inputs, self._ears)
+
+    @property
+    def is_saved(self) -> bool:
+        """Return whether the last save worked, and nothing has been heard since."""
+        return self._saved_revision == self.listening.revision
 
     @property
     def before(self) -> Take:
@@ -47,14 +60,22 @@ class Work:
 
     def note_shown(self) -> None:
         """Remember the version that the page shows, so that a selection on it can be carried through later edits."""
+        self._shown_rendering = self.steering.rendering
         if all(take.clip.sha256 != self.after.clip.sha256 for take in self._shown):
             self._shown.appendleft(self.after)
 
     def save(self) -> None:
-        self.is_saved = False
+        self._saved_revision, revision = None, self.listening.revision
         self.steering.session.save(self.folder)
         write_text(self.folder / saved_work.NAME, self.record.model_dump_json())
-        self.is_saved = True
+        self._saved_revision = revision
+
+    def scene(self) -> dict[str, Any]:
+        """Describe what is heard in the version that the page shows. Any thread may call this."""
+        whole, listening = self.steering.session.transcript, self.listening
+        facts = {"revision": listening.revision, "is_complete": listening.is_complete}
+        so_far = whole.model_copy(update={"scenes": listening.first_words | whole.scenes})
+        return facts | scene_view.of(so_far, self._shown_rendering, self._ears)
 
     def tell(self, action: actions.Tell, job: QueuedJob) -> None:
         text = action.text.strip()
@@ -76,29 +97,17 @@ class Work:
         result = self.steering.apply(action.tool, **arguments, **dict(action.args.items()))
         self._note(f"By hand: {action.tool.replace('_', ' ')}", result)
 
-    def listen(self, job: QueuedJob) -> None:
-        """Find the speakers, words and sounds of the first input. The page carries them through the edits."""
-        clip, context = self.before.clip, self.steering.session.renderer.context
-        parts = context.scene(clip).parts
+    def run_job(self, action: actions.WholeJob, upload: Path | None) -> None:
+        with self.steering.session.adding(upload, Path(upload.name)) if upload else nullcontext() as name:
+            result = self.steering.apply(action.tool, **action.args | ({"add": {"input": name}} if name else {}))
+        self._note(f"By hand: {action.tool.replace('_', ' ')}", result)
 
-        def seconds(span: Span) -> tuple[float, float]:
-            return round(span.start / clip.rate_hz, 4), round(span.end / clip.rate_hz, 4)
-
-        def lanes(found: list[Part]) -> list[Lane]:
-            return [Lane(name=part.name, spans_s=list(map(seconds, part.spans))) for part in found]
-
-        speakers = lanes(parts.speakers)
-        job.stages.append(("heard", f"{len(speakers)} speaker(s)"))
-        job.stop_if_cancelled()
-        words = [
-            (*seconds(word.span), word.text, not number)
-            for sentence in parts.sentences
-            for number, word in enumerate(sentence.words)
-        ]
-        job.stages.append(("heard", f"{len(words)} word(s)"))
-        job.stop_if_cancelled()
-        sounds = lanes(parts.sounds) if context.backends.has(EVENT_DETECTOR) else []
-        self.record.scene = HeardScene(speakers=speakers, sounds=sounds, words=words)
+    def correct(self, action: actions.Correct) -> None:
+        transcript, (name, at_s) = self.steering.session.transcript, action.word
+        words = (self.listening.first_words | transcript.scenes).get(name, InputScene()).words
+        if not (word := next((word for word in words if word.start_s <= at_s < word.end_s), None)):
+            raise InputError("there is no such word")
+        transcript.correct(name, word, action.text)
 
     def selected(self, selection: Selection) -> tuple[Take, Span]:
         take = next(

@@ -5,6 +5,7 @@ const search = document.querySelector("nav input");
 const bodies = new WeakMap();
 const texts = new WeakMap();
 let wanted = "";
+let lastPlayed = null;
 let sought = null; // the item that a link led to
 
 // Case, accents, and the shapes of quotes and dashes make no difference to a search.
@@ -105,7 +106,14 @@ function pauseOthers({ target }) {
 function keepToStretch({ target: audio, type }) {
   const [start, end] = (audio.currentSrc.match(/#t=(.+),(.+)$/) ?? []).slice(1).map(Number);
   if (type === "play" && (audio.currentTime < start || audio.currentTime >= end)) audio.currentTime = start;
-  else if (audio.currentTime > end) audio.pause();
+  else if (type !== "play" && audio.currentTime >= end - 0.001 && audio === lastPlayed) {
+    // A step that is stored in stretches plays on from one to the next.
+    const own = [...(audio.closest(".parts")?.querySelectorAll("audio") ?? [])];
+    audio.pause();
+    lastPlayed = null;
+    own[own.indexOf(audio) + 1]?.play();
+  }
+  if (type === "play") lastPlayed = audio;
 }
 
 for (const button of buttons) {

@@ -1,11 +1,11 @@
 // Take instructions and questions, and show the progress and the answer of each.
 
-import { badge, byId, clock, element, stretch } from "./dom.js";
+import { badge, byId, clock, element, percent, stretch, withClocks } from "./dom.js";
 import { act, post } from "./server.js";
 import { asSelection, on, state, update } from "./state.js";
 
-const DONE = { heard: "Heard", understood: "Understood", planned: "Planned", edited: "Edited", checked: "Checked" };
-const NEXT = { heard: "Listening", understood: "Planning", planned: "Editing", edited: "Editing and checking", checked: "Deciding whether to try again" };
+const DONE = { understood: "Understood", planned: "Planned", edited: "Edited", checked: "Checked" };
+const NEXT = { understood: "Planning", planned: "Editing", edited: "Editing and checking", checked: "Deciding whether to try again" };
 const WHY = { incomplete: "Missing, or measured to be wrong", unverified: "Done, but not measurable", failed: "Why not" };
 const instruction = byId("instruction");
 let sent = ""; // An instruction that is refused or cancelled goes back into the box.
@@ -14,14 +14,14 @@ let drawn = { exchanges: "", stages: "" };
 const scrollDown = () => (byId("talk-scroll").scrollTop = byId("talk-scroll").scrollHeight);
 
 function exchange({ asked, status, output, meaning, changes, notes, answer, holds, left_out: isLeftOut, rivals }, number, all) {
-  const part = (title, texts) => (texts.length ? [element("dt", {}, title), ...texts.map((text) => element("dd", { dir: "auto" }, text))] : []);
+  const part = (title, texts) => (texts.length ? [element("dt", {}, title), ...texts.map((text) => element("dd", { dir: "auto" }, typeof text === "string" ? withClocks(text) : text))] : []);
   const isOpen = state.work.can_choose_again && number === all.length - 1;
   const offer = (text, action) => element("button", { className: "offer", onclick: () => act(action) }, text);
   const isEarlier = output !== state.work.after.hash && changes.length > 0;
   return element(
     "article",
     { className: isEarlier ? "exchange earlier" : "exchange" },
-    element("p", { className: "asked", dir: "auto" }, asked),
+    element("p", { className: "asked", dir: "auto" }, withClocks(asked)),
     element(
       "dl",
       {},
@@ -59,13 +59,13 @@ function drawJob() {
   }
   byId("job-title").textContent = job.title;
   byId("job-title").hidden = !job.is_instruction;
-  byId("job-notice").textContent = `${clock(job.seconds, 0)} ${job.notice}`;
+  byId("job-notice").textContent = `${clock(job.seconds, 0)} ${job.share_done ? percent(job.share_done) : job.notice}`;
   const first = job.is_instruction ? "Listening and reading" : job.title;
-  const now = job.cancelled ? "Stopping at the end of this stage" : (NEXT[job.stages.at(-1)?.[0]] ?? first);
+  const now = job.cancelled ? "Stopping" : (NEXT[job.stages.at(-1)?.[0]] ?? first);
   const key = `${job.stages.length} ${now}`;
   if (key === drawn.stages) return;
   drawn.stages = key;
-  const done = job.stages.map(([stage, text]) => element("li", {}, element("b", {}, `${DONE[stage]}: `), text));
+  const done = job.stages.map(([stage, text]) => element("li", {}, element("b", {}, `${DONE[stage]}: `), withClocks(text)));
   byId("job-stages").replaceChildren(...done, element("li", {}, `${now}…`));
   scrollDown();
 }

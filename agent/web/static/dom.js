@@ -23,4 +23,9 @@ export function clock(seconds, decimals = 2) {
 
 export const stretch = ([start, end]) => `${clock(start)}–${clock(end)}`;
 
+// The tools write times in seconds, as in "3298.00-3299.50 s".
+export const withClocks = (text) => text.replace(/(?<![\d.])(\d+\.\d\d)-(\d+\.\d\d) s\b/g, (_, start, end) => stretch([Number(start), Number(end)]));
+
+export const percent = (share) => `${Math.floor(100 * share)}%`;
+
 export const clamp = (value, least, most) => Math.max(least, Math.min(most, value));

@@ -1,14 +1,14 @@
 // Have the server write an export, and download it.
 
-import { byId, clock, element } from "./dom.js";
-import { act } from "./server.js";
+import { byId, clock, element, percent, withClocks } from "./dom.js";
+import { act, post } from "./server.js";
 import { on, state } from "./state.js";
 
 const FORMATS = [
   { title: "Audio", kind: "media", suffixes: [".wav", ".flac", ".mp3", ".m4a", ".opus"] },
   { title: "Video", kind: "media", suffixes: [".mp4", ".mov", ".mkv", ".webm"] },
   { title: "Subtitles", kind: "subtitles", suffixes: [".srt", ".vtt", ".txt"] },
-  { title: "Cut list", kind: "cut list", suffixes: [".otio", ".edl", ".txt"] },
+  { title: "Cut list", kind: "cut list", suffixes: [".otio", ".edl", ".xml", ".fcpxml", ".txt"] },
   { title: "Plan", kind: "plan", suffixes: [".json"] },
 ];
 const result = byId("exported");
@@ -28,13 +28,19 @@ function start(kind, suffix) {
 function wait(value) {
   isWaiting = value;
   for (const button of byId("formats").querySelectorAll("button")) button.disabled = isWaiting;
-  if (isWaiting) result.replaceChildren(element("p", {}, state.job ? `Writing it… ${clock(state.job.seconds, 0)}` : "Writing it…"));
+  byId("exporting").hidden = !isWaiting;
+  if (!isWaiting) return;
+  result.replaceChildren();
+  const { job } = state;
+  const isBehind = job && job.title !== "Exporting";
+  const done = [job?.share_done && percent(job.share_done), job && clock(job.seconds, 0)].filter(Boolean).join(" · ");
+  byId("exporting").firstElementChild.textContent = isBehind ? `Waiting for: ${job.title}` : `Writing it… ${done}`;
 }
 
 byId("show-export").onclick = () => {
   const { has_picture: hasPicture, status, notes } = state.work;
   byId("formats").replaceChildren(...FORMATS.filter(({ title }) => title !== "Video" || hasPicture).map(row));
-  result.replaceChildren(...notes.map((note) => element("p", { className: status === "verified" ? "quiet" : "fault" }, note)));
+  result.replaceChildren(...notes.map((note) => element("p", { className: status === "verified" ? "quiet" : "fault" }, withClocks(note))));
   wait(isWaiting);
   byId("export").showModal();
 };
@@ -50,6 +56,7 @@ on(["view"], () => {
   result.replaceChildren(...links.map((link) => element("p", {}, "Exported ", link)), ...faults);
   for (const link of links) link.click();
 });
+byId("exporting").lastElementChild.onclick = () => post("cancel");
 on(["job"], () => isWaiting && wait(true));
 on(["error"], () => {
   if (!isWaiting || !state.error) return;

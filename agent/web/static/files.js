@@ -1,16 +1,29 @@
-// Open a dropped or chosen file, or saved work.
+// Open dropped or chosen files, or saved work.
 
 import { byId, element } from "./dom.js";
 import { act, post } from "./server.js";
 import { on, state, update } from "./state.js";
 
-async function upload(files) {
-  if (!files.length) return;
-  const [file, limit] = [files[0], state.view.max_upload_mb];
-  if (files.length > 1) return update({ error: "Drop one file. To combine several, name them when you start the editor." });
-  if (file.size > limit * 1e6) return update({ error: `${file.name} is over the limit of ${limit} MB. Name it when you start the editor instead.` });
-  byId("opening").textContent = `Reading ${file.name}…`;
-  if (!(await post(`upload?name=${encodeURIComponent(file.name)}`, file))) byId("opening").textContent = "";
+// Send a file, and return the number by which an action can use it, or null if it was refused.
+export async function upload(file) {
+  const limit = state.view.max_upload_mb;
+  if (file.size > limit * 1e6) {
+    update({ error: `${file.name} is over the limit of ${limit} MB. Name it when you start the editor instead.` });
+    return null;
+  }
+  const response = await post(`upload?name=${encodeURIComponent(file.name)}`, file);
+  return response ? response.json() : null;
+}
+
+async function open(files) {
+  const uploads = [];
+  for (const file of files) {
+    byId("opening").textContent = `Reading ${file.name}…`;
+    uploads.push(await upload(file));
+    byId("opening").textContent = "";
+    if (uploads.at(-1) === null) return;
+  }
+  if (uploads.length) await act({ do: "open", uploads });
 }
 
 function savedItem({ name, title, last, saved }) {
@@ -26,7 +39,7 @@ function savedItem({ name, title, last, saved }) {
 }
 
 byId("choose").onclick = () => byId("file").click();
-byId("file").onchange = ({ target }) => upload([...target.files]).then(() => (target.value = ""));
+byId("file").onchange = ({ target }) => open([...target.files]).then(() => (target.value = ""));
 byId("close").onclick = () => act({ do: "close" });
 
 document.ondragover = (event) => {
@@ -39,7 +52,7 @@ document.ondrop = (event) => {
   document.body.classList.remove("dropping");
   if (!event.dataTransfer.files.length) return;
   event.preventDefault();
-  upload([...event.dataTransfer.files]);
+  open([...event.dataTransfer.files]);
 };
 
 on(["view"], () => {

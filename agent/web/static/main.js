@@ -4,12 +4,13 @@ import "./conversation.js";
 import "./details.js";
 import "./exporting.js";
 import "./files.js";
+import "./jobs.js";
 import "./keys.js";
 import "./picture.js";
 import "./search.js";
 import "./transcript.js";
 import "./steps.js";
-import { badge, byId, element } from "./dom.js";
+import { badge, byId, element, withClocks } from "./dom.js";
 import { act, follow } from "./server.js";
 import { on, state, update } from "./state.js";
 
@@ -20,7 +21,7 @@ on(["work"], () => {
   document.title = byId("title").textContent = work?.title ?? "Audio editor";
   const isEdited = work?.steps.some((step) => step.on) || (work && work.status !== "verified");
   byId("status").replaceChildren(isEdited ? badge(work.status) : "");
-  byId("notes").replaceChildren(...(work?.notes ?? []).map((note) => element("li", { dir: "auto" }, note)));
+  byId("notes").replaceChildren(...(work?.notes ?? []).map((note) => element("li", { dir: "auto" }, withClocks(note))));
   byId("undo").disabled = !work?.can_undo;
   byId("redo").disabled = !work?.can_redo;
 });

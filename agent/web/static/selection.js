@@ -3,6 +3,7 @@
 import { byId, stretch } from "./dom.js";
 import { act } from "./server.js";
 import { asSelection, on, state, update } from "./state.js";
+import { wordToCorrect } from "./transcript.js";
 
 export function applyToSelection(tool, args = {}) {
   if (!state.selection) return;
@@ -15,13 +16,20 @@ for (const button of document.querySelectorAll("[data-tool]")) button.onclick = 
 
 byId("replace").onsubmit = (event) => {
   event.preventDefault();
-  applyToSelection("replace_words", { new_words: event.target.querySelector("input").value });
+  const text = event.target.querySelector("input").value;
+  // Enter submits with the first button, even while that one is hidden.
+  if (event.submitter === byId("respell") || byId("say-instead").hidden) {
+    act({ do: "correct", word: wordToCorrect().id, text });
+    update({ selection: null });
+  } else applyToSelection("replace_words", { new_words: text });
   event.target.reset();
 };
 
-on(["selection", "work"], () => {
+on(["selection", "work", "scene"], () => {
   byId("selection").hidden = !state.selection;
   byId("selection-hint").hidden = Boolean(state.selection);
-  byId("replace").hidden = !state.work?.tools.includes("replace_words");
+  byId("say-instead").hidden = !state.work?.tools.includes("replace_words");
+  byId("respell").hidden = !wordToCorrect();
+  byId("replace").hidden = byId("say-instead").hidden && byId("respell").hidden;
   if (state.selection) byId("selection-times").textContent = stretch(state.selection);
 });

@@ -3,7 +3,8 @@
 export const state = {
   view: null, // all that the server last said
   work: null, // the open recording, from the view
-  scene: null, // the speakers, sounds and words of the input
+  scene: null, // its words, speakers and sounds, each with its times on both sides
+  listening: null, // how far the server has got with hearing those
   job: null, // what the server is doing
   waiting: [], // the titles of the jobs after that one
   error: null,

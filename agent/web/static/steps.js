@@ -1,15 +1,15 @@
 // List the steps, each with its switch, its amounts and its places.
 
-import { badge, byId, clock, element, stretch } from "./dom.js";
+import { badge, byId, clock, element, stretch, withClocks } from "./dom.js";
 import { pick } from "./edges.js";
 import { act } from "./server.js";
 import { on, state } from "./state.js";
 import { placeOn } from "./timemap.js";
 import { wordsIn } from "./transcript.js";
 
-const UNITS = { db: "dB", s: "s", hz: "Hz", bpm: "BPM", lufs: "LUFS" };
+const UNITS = { db: "dB", factor: "×", percent: "%", s: "(s)", hz: "Hz", bpm: "BPM", lufs: "LUFS" };
 // A summary has the times of the audio that its step was given. The buttons have those of the side that is shown.
-const OWN_TIMES = /: \d+\.\d+-\d+\.\d+(?: s)?(?:, \d+\.\d+-\d+\.\d+(?: s)?)*/;
+const OWN_TIMES = /: \d+\.\d+-\d+\.\d+(?: s)?(?:, \d+\.\d+-\d+\.\d+(?: s)?)*(?: and \d+ more)?/;
 const OPEN_UP_TO = 6; // places
 const KEY_PAUSE_MS = 500; // Several presses of an arrow make one change.
 const list = byId("steps");
@@ -29,14 +29,15 @@ function row(step) {
   const name = step.tool.replaceAll("_", " ");
   const onchange = ({ target }) => act({ do: "switch", step: step.id, on: target.checked });
   const toggle = element("input", { id: `on-${step.id}`, type: "checkbox", role: "switch", checked: step.on, ariaLabel: `${name} (${step.id})`, onchange });
+  const summary = withClocks(step.places.length ? step.summary.replace(OWN_TIMES, "") : step.summary);
   const amounts = Object.entries(step.amounts).map(([key, value]) => amount(step, key, value));
   return element(
     "div",
     { className: step.on ? "row" : "row off" },
     element("div", { className: "group" }, toggle, element("b", {}, name), element("span", { className: "quiet last" }, step.by_hand && "by hand"), step.doubts.length && badge("unverified")),
-    element("p", { className: "summary quiet", title: step.summary }, step.places.length ? step.summary.replace(OWN_TIMES, "") : step.summary),
+    element("p", { className: "summary quiet", title: summary }, summary),
     step.on && !step.heard && step.tool !== "cannot" && element("p", { className: "quiet" }, "It works on a step that is off."),
-    ...step.doubts.map((doubt) => element("p", { className: "fault" }, doubt)),
+    ...step.doubts.map((doubt) => element("p", { className: "fault" }, withClocks(doubt))),
     element("div", { className: "group controls" }, step.places.length === 1 && placeButton(step, 0), ...amounts),
     step.places.length > 1 && places(step),
   );
@@ -44,7 +45,7 @@ function row(step) {
 
 function amount(step, name, value) {
   const factor = name === "scale" ? 100 : 1;
-  const label = name === "scale" ? "% strength" : name.split("_").map((word) => UNITS[word] ?? word).join(" ");
+  const label = name === "scale" ? "% of usual" : name.split("_").map((word) => UNITS[word] ?? word).join(" ");
   const id = `amount-${step.id}-${name}`;
   const input = element("input", { id, type: "number", step: "any", value: typed.get(id)?.text ?? Number((value * factor).toFixed(3)), disabled: !step.heard });
   input.oninput = () => {
@@ -95,7 +96,7 @@ function placeItem(step, number) {
   const place = step.places[number];
   const onchange = ({ target }) => act({ do: "switch", step: step.id, place: number, on: target.checked });
   const box = element("input", { id: `on-${step.id}-${number}`, type: "checkbox", checked: place.on, ariaLabel: `Place ${number + 1} of ${step.id}`, onchange });
-  const said = place.before.flatMap(wordsIn).slice(0, 12).map((word) => word.text).join(" ");
+  const said = place.before.flatMap((span) => wordsIn(span)).slice(0, 12).map((word) => word.text).join(" ");
   return element("li", { className: "group" }, step.can_choose && box, placeButton(step, number), element("span", { className: "quiet" }, said));
 }
 

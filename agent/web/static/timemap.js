@@ -2,7 +2,6 @@
 
 import { clamp } from "./dom.js";
 
-const ROUNDING_S = 0.002;
 const orders = new WeakMap();
 
 // Return the index of the last entry whose key is at most `value`, or -1. The entries are sorted by that key.
@@ -39,20 +38,6 @@ export function moment(work, time, from, to) {
   const pieces = piecesBy(work, from);
   const piece = pieces[Math.max(0, lastUpTo(pieces, time, (each) => each[from][0]))];
   return piece ? through(piece, time, from, to) : Math.min(time, work[to].seconds);
-}
-
-// Return the stretches in which a span of the input is heard on a side. There are none if it was cut.
-export function heardAt(work, [start, end], side) {
-  if (side === "before") return [[start, end]];
-  const pieces = piecesBy(work, "before");
-  const found = [];
-  for (let n = Math.max(0, lastUpTo(pieces, start, (each) => each.before[0])); pieces[n]?.before[0] < end; n++) {
-    const ends = [start, end].map((time) => through(pieces[n], time, "before", "after")).sort((a, b) => a - b);
-    if (ends[1] - ends[0] < ROUNDING_S) continue;
-    if (Math.abs(found.at(-1)?.[1] - ends[0]) < ROUNDING_S) found.at(-1)[1] = ends[1];
-    else found.push(ends);
-  }
-  return found;
 }
 
 // Return the stretches that a step's place takes on a side. One that is not there is a single moment.

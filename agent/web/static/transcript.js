@@ -1,94 +1,109 @@
-// Show the input's words with what became of them. A click plays from a word, and a drag selects words.
+// Show the words with what became of them. A click plays from a word, and a drag selects words.
 
-import { byId, clamp, clock, element } from "./dom.js";
+import { byId, clamp, clock, element, percent } from "./dom.js";
 import { play, playing, seek, showSide } from "./player.js";
 import { act } from "./server.js";
 import { on, state, update } from "./state.js";
-import { heardAt, lastUpTo, moment } from "./timemap.js";
-import { SPEAKER_COLOURS } from "./waveform.js";
+import { lastUpTo, moment } from "./timemap.js";
+import { colourOf } from "./waveform.js";
 import { revealAll } from "./zoom.js";
 
 const PARAGRAPH_WORDS = 60;
 const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}，。？！、]$/u;
 const box = byId("transcript");
-let words = []; // each has its span in the input, its text and its element
+let words = []; // each as the server described it, with its element
+let timed = { before: [], after: [] }; // those that have a place on each side, in its order
+let turns = new Map(); // the elements by what they show, so that an edit leaves the others, and the scrolling, alone
 let chosen = [];
 let spoken = null;
 let [anchor, cursor] = [0, 0]; // the two ends of a selection, as indexes of words
 
 const middle = ([start, end]) => (start + end) / 2;
-const holds = ([start, end], time) => start <= time && time <= end;
 
-// Return the words that are said in a span of the input.
-export function wordsIn([start, end]) {
-  const key = (word) => middle(word.span);
-  return words.slice(lastUpTo(words, start, key) + 1, lastUpTo(words, end, key) + 1);
+// Return the words that are said in a span of a side.
+export function wordsIn([start, end], side = "before") {
+  const key = (word) => middle(word[side]);
+  return timed[side].slice(lastUpTo(timed[side], start, key) + 1, lastUpTo(timed[side], end, key) + 1);
 }
+
+export const wordToCorrect = () => (chosen.length === 1 && chosen[0].id ? chosen[0] : null);
 
 function build() {
-  [words, chosen, spoken, anchor, cursor] = [[], [], null, 0, 0];
-  const turns = [];
-  let [speaker, paragraph] = [null, null];
-  for (const [start, end, text, beginsSentence] of state.scene?.words ?? []) {
-    const now = beginsSentence ? speakerAt(middle([start, end])) : speaker;
-    if (!paragraph || now !== speaker || (beginsSentence && paragraph.childElementCount > PARAGRAPH_WORDS)) {
-      [speaker, paragraph] = [now, element("p", { dir: "auto" })];
-      turns.push(element("div", { className: "turn" }, heading(speaker, start), paragraph));
-    }
-    const shown = element("span", {}, text);
-    shown.dataset.word = words.length;
-    paragraph.append(shown, UNSPACED.test(text) ? "" : " ");
-    words.push({ span: [start, end], text, shown });
+  const wasAt = [anchor, cursor].map((index) => String(words[index]?.id));
+  for (const word of [...chosen, spoken]) word?.shown.classList.remove("chosen", "spoken");
+  [words, chosen, spoken] = [state.scene?.words ?? [], [], null];
+  [anchor, cursor] = wasAt.map((id) => Math.max(0, words.findIndex((word) => word.id && String(word.id) === id)));
+  for (const side of ["before", "after"]) timed[side] = words.filter((word) => word[side]).sort((a, b) => a[side][0] - b[side][0]);
+  const paragraphs = [];
+  for (const [index, word] of words.entries()) {
+    const last = paragraphs.at(-1);
+    word.index = index;
+    if (!last || (word.is !== "new" && word.speaker !== last[0].speaker) || (word.begins && last.length > PARAGRAPH_WORDS)) paragraphs.push([word]);
+    else last.push(word);
   }
-  box.replaceChildren(...turns);
+  const earlier = turns;
+  turns = new Map(paragraphs.map((own) => turn(own, earlier)));
+  const shown = [...turns.values()];
+  for (const old of [...box.children]) if (!shown.includes(old)) old.remove();
+  shown.forEach((each, number) => box.children[number] === each || box.insertBefore(each, box.children[number] ?? null));
+  if (!words.length) box.append(element("p", { className: "empty" }, state.scene?.is_complete ? "No words were heard." : "The words appear here as they are heard."));
 }
 
-const speakerAt = (time) => state.scene.speakers.findIndex((each) => each.spans_s.some((span) => holds(span, time)));
+function turn(own, earlier) {
+  const key = JSON.stringify([own[0].id ?? own[0].after, own.map((word) => word.text)]);
+  const spaced = (word) => [element("span", {}, word.text), UNSPACED.test(word.text) ? "" : " "];
+  const made = earlier.get(key) ?? element("div", { className: "turn" }, element("h3"), element("p", { dir: "auto" }, ...own.flatMap(spaced)));
+  made.firstChild.replaceChildren(...heading(own[0]));
+  own.forEach((word, number) => {
+    word.shown = made.lastChild.children[number];
+    word.shown.className = word.is;
+    word.shown.dataset.word = word.index;
+  });
+  return [key, made];
+}
 
-function heading(speaker, start) {
+function heading(first) {
+  const speaker = state.scene.speakers.find((each) => each.number === first.speaker);
   const dot = element("i");
-  dot.style.background = SPEAKER_COLOURS[speaker % SPEAKER_COLOURS.length] ?? "gray";
-  return element("h3", {}, dot, element("b", {}, state.scene.speakers[speaker]?.name ?? "speaker"), ` · ${clock(start, 0)}`);
+  dot.style.background = speaker ? colourOf(speaker) : "gray";
+  const rename = () => {
+    const name = prompt("Who is this? The name goes into the subtitles.", speaker.name);
+    if (name !== null && name !== speaker.name) act({ do: "name", speaker: speaker.number, name });
+  };
+  const name = speaker ? element("button", { className: "plain", title: "Name this speaker", onclick: rename }, speaker.name) : "Speech";
+  return [dot, name, ` · ${clock(startOf(first), 0)}`];
 }
 
-function explainEmpty() {
-  if (words.length) return;
-  const listen = element("button", { onclick: () => act({ do: "listen" }) }, "Listen now");
-  const unheard = state.job ? ["The words appear here once it has listened."] : ["Listening finds the words, speakers and sounds. On a long recording it takes minutes.", listen];
-  box.replaceChildren(element("p", { className: "empty" }, ...(state.scene ? ["No words were heard."] : unheard)));
+// Return when a word begins on the side that is shown, or where it would be.
+function startOf(word) {
+  const own = word[state.side] ? state.side : word.before ? "before" : "after";
+  return moment(state.work, word[own][0], own, state.side);
 }
 
-function markEdits() {
-  if (!state.work) return;
-  const covered = new Set(state.work.erased.flatMap(wordsIn));
-  const replacements = new Map();
-  for (const { text, before } of state.work.new_speech) {
-    // Words that replaced nothing follow the word before them.
-    const word = wordsIn(before).at(-1) ?? words[Math.max(0, lastUpTo(words, before[0], (each) => middle(each.span)))];
-    replacements.set(word, [replacements.get(word), text].filter(Boolean).join(" "));
-  }
-  for (const word of words) {
-    const time = middle(word.span);
-    const isGone = !heardAt(state.work, [time - 0.01, time + 0.01], "after").length;
-    word.shown.classList.toggle("gone", isGone);
-    word.shown.classList.toggle("covered", !isGone && covered.has(word));
-    if (replacements.has(word)) word.shown.dataset.now = replacements.get(word);
-    else delete word.shown.dataset.now;
-  }
+function showListening() {
+  const { listening, scene } = state;
+  const [bar, text, button] = byId("listening").children;
+  byId("listening").hidden = !listening && (!scene || scene.is_complete);
+  bar.hidden = !listening;
+  const isCounted = listening?.share_done > 0 && listening.share_done < 1;
+  if (isCounted) bar.value = listening.share_done;
+  else bar.removeAttribute("value");
+  text.textContent = listening ? `${listening.doing}… ${isCounted ? percent(listening.share_done) : ""}` : "Listening takes minutes. You can edit meanwhile.";
+  button.textContent = listening ? "Stop" : "Listen now";
+  button.onclick = () => act({ do: listening ? "stop_listening" : "listen" });
 }
 
 function markSelection() {
   for (const word of chosen) word.shown.classList.remove("chosen");
-  const isInside = (word) => heardAt(state.work, word.span, state.side).some((span) => holds(state.selection, middle(span)));
-  chosen = state.selection ? words.filter(isInside) : [];
+  chosen = state.selection ? wordsIn(state.selection, state.side) : [];
   for (const word of chosen) word.shown.classList.add("chosen");
 }
 
 function markSpoken() {
   if (!state.work) return;
-  const time = moment(state.work, state.time + 0.005, state.side, "before");
-  const word = words[lastUpTo(words, time, (each) => each.span[0])];
-  const now = word && time < word.span[1] && (playing() || state.time > 0) ? word : null;
+  const [time, own] = [state.time + 0.005, timed[state.side]];
+  const word = own[lastUpTo(own, time, (each) => each[state.side][0])];
+  const now = word && time < word[state.side][1] && (playing() || state.time > 0) ? word : null;
   if (now === spoken) return;
   spoken?.shown.classList.remove("spoken");
   now?.shown.classList.add("spoken");
@@ -98,16 +113,21 @@ function markSpoken() {
   if (top < 0 || top > box.clientHeight - 30) box.scrollTop += top - box.clientHeight / 3;
 }
 
+// Return the stretch of a side that holds the words, and whether it holds no others.
+function stretchOf(wanted, side) {
+  const spans = wanted.map((word) => word[side]).filter(Boolean).sort((a, b) => a[0] - b[0]);
+  const span = spans.length ? [spans[0][0], spans.at(-1)[1]] : null;
+  return { side, span, isAlone: Boolean(span) && wordsIn(span, side).length <= spans.length };
+}
+
+// Words that were cut, or moved apart, make one stretch only in the input. New ones are only in the output.
 function selectWords() {
-  const [first, last] = [words[Math.min(anchor, cursor)], words[Math.max(anchor, cursor)]];
-  const spans = heardAt(state.work, [first.span[0], last.span[1]], state.side);
-  // Words that were cut, or moved apart, make one stretch only in the input.
-  if (spans.length !== 1) {
-    showSide("before");
-    return selectWords();
-  }
-  update({ selection: spans[0], picked: null });
-  revealAll(spans[0]);
+  const wanted = words.slice(Math.min(anchor, cursor), Math.max(anchor, cursor) + 1);
+  const stretches = [state.side, "before", "after"].map((side) => stretchOf(wanted, side));
+  const { side, span } = stretches.find((each) => each.isAlone) ?? stretches.find((each) => each.span);
+  showSide(side);
+  update({ selection: span, picked: null });
+  revealAll(span);
 }
 
 // Case, accents, spaces and punctuation make no difference to a search.
@@ -130,15 +150,15 @@ export function selectPhrase(phrase) {
   return true;
 }
 
-const seekWord = () => seek(moment(state.work, words[cursor].span[0], "before", state.side));
+const seekWord = () => seek(startOf(words[cursor]));
 
 // The browser's own selection does the dragging, and is then turned into one of whole words.
 function takeSelection() {
   const selection = getSelection();
   if (selection.isCollapsed || !box.contains(selection.anchorNode)) return false;
-  const inside = words.filter((word) => selection.containsNode(word.shown.firstChild, true));
+  const inside = words.filter((word) => word.text && selection.containsNode(word.shown.firstChild, true));
   if (!inside.length) return false;
-  [anchor, cursor] = [inside[0], inside.at(-1)].map((word) => Number(word.shown.dataset.word));
+  [anchor, cursor] = [inside[0], inside.at(-1)].map((word) => word.index);
   selection.removeAllRanges();
   selectWords();
   return true;
@@ -162,10 +182,11 @@ function clickWord(event) {
 box.onmousedown = () => addEventListener("mouseup", clickWord, { once: true });
 
 box.onkeydown = (event) => {
+  if (event.target !== box) return;
   const move = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -10, ArrowDown: 10, Enter: 0 }[event.key];
   if (move === undefined || !words.length || event.altKey) return;
   event.preventDefault();
-  if (!state.selection && spoken) anchor = cursor = words.indexOf(spoken);
+  if (!state.selection && spoken) anchor = cursor = spoken.index;
   // The first press with Shift selects the word at the cursor.
   if (state.selection || !event.shiftKey) cursor = clamp(cursor + move, 0, words.length - 1);
   if (event.shiftKey) return selectWords();
@@ -175,8 +196,7 @@ box.onkeydown = (event) => {
   if (event.key === "Enter") play();
 };
 
-on(["scene"], build);
-on(["scene", "job"], explainEmpty);
-on(["scene", "work"], markEdits);
-on(["selection"], markSelection);
+on(["scene", "side"], build);
+on(["scene", "listening"], showListening);
+on(["selection", "scene", "side"], markSelection);
 on(["time"], markSpoken);

@@ -1,13 +1,13 @@
-// Draw the ruler, the waveform, the changes and the scene.
+// Draw the ruler, the waveform, the changes, the tracks and the scene.
 
 import { byId, clock } from "./dom.js";
 import { request } from "./server.js";
 import { on, state } from "./state.js";
-import { heardAt, placeOn } from "./timemap.js";
+import { placeOn } from "./timemap.js";
 
-export const SPEAKER_COLOURS = ["#7db3ff", "#c9a2ff", "#8fd67a", "#ff9ec7", "#6fd6e8", "#e3cf7a"];
+const SPEAKER_COLOURS = ["#7db3ff", "#c9a2ff", "#8fd67a", "#ff9ec7", "#6fd6e8", "#e3cf7a"];
 const COLOURS = { after: "#4fd1c0", before: "#9fb0ba", changed: "#f5b942", cut: "#ff7a6b", sound: "#b9c4cb", text: "#93a1aa" };
-const [RULER_PX, WAVE_PX, LANE_PX] = [26, 132, 22];
+const [RULER_PX, WAVE_PX, TRACK_PX, LANE_PX] = [26, 132, 36, 22];
 const TICKS_S = [0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600];
 const CROWDED_PX = 20; // for each change
 const MOST_SOUND_LANES = 3;
@@ -15,10 +15,14 @@ const MOST_WORDS = 400; // Any more would be too narrow to read.
 
 const canvas = byId("wave");
 const pen = canvas.getContext("2d");
-const peaks = new Map(); // by the audio's hash
+const peaks = new Map(); // by their address
 let width = 0;
 let isDue = false;
 
+export const colourOf = (speaker) => SPEAKER_COLOURS[(speaker.number - 1) % SPEAKER_COLOURS.length];
+
+const peaksOf = (side) => `peaks/${state.work[side].hash}`;
+const tracks = () => (state.work.tracks.length > 1 ? state.work.tracks : []);
 const xOf = (time) => ((time - state.shown[0]) / (state.shown[1] - state.shown[0])) * width;
 const isShown = ([start, end]) => end >= state.shown[0] && start <= state.shown[1];
 
@@ -28,14 +32,14 @@ function redraw() {
 }
 
 function loadPeaks() {
-  const wanted = state.work ? [state.work.after.hash, state.work.before.hash] : [];
-  for (const hash of peaks.keys()) if (!wanted.includes(hash)) peaks.delete(hash);
-  for (const hash of wanted) {
-    if (peaks.has(hash)) continue;
-    peaks.set(hash, null);
-    request(`peaks/${hash}`)
-      .then(async (response) => peaks.set(hash, new Uint8Array(await response.arrayBuffer())))
-      .then(redraw, () => peaks.delete(hash)); // A later edit has replaced that audio.
+  const wanted = state.work ? [peaksOf("after"), peaksOf("before"), ...tracks().map((track) => track.peaks)] : [];
+  for (const address of peaks.keys()) if (!wanted.includes(address)) peaks.delete(address);
+  for (const address of wanted) {
+    if (peaks.has(address)) continue;
+    peaks.set(address, null);
+    request(address)
+      .then(async (response) => peaks.set(address, new Uint8Array(await response.arrayBuffer())))
+      .then(redraw, () => peaks.delete(address)); // A later edit has replaced that audio.
   }
 }
 
@@ -43,17 +47,21 @@ function draw() {
   isDue = false;
   if (!state.work) return;
   const lanes = sceneLanes();
-  const height = RULER_PX + WAVE_PX + lanes.length * LANE_PX + 8;
+  const lanesTop = RULER_PX + WAVE_PX + 4 + tracks().length * TRACK_PX;
+  const height = lanesTop + lanes.length * LANE_PX + 4;
   width = canvas.clientWidth;
   canvas.style.height = `${height}px`;
   [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.font = `11px ${getComputedStyle(canvas).fontFamily}`;
   drawRuler();
-  drawWave();
+  const { seconds } = state.work[state.side];
+  pen.fillStyle = COLOURS[state.side];
+  drawWave(peaks.get(peaksOf(state.side)), seconds, wholeOf(seconds), RULER_PX, WAVE_PX);
+  tracks().forEach((track, number) => drawTrack(track, RULER_PX + WAVE_PX + 4 + number * TRACK_PX));
   drawChanges();
-  lanes.forEach((blocks, number) => drawLane(blocks, RULER_PX + WAVE_PX + 4 + number * LANE_PX));
-  canvas.ariaBusy = !peaks.get(state.work[state.side].hash);
+  lanes.forEach((blocks, number) => drawLane(blocks, lanesTop + number * LANE_PX));
+  canvas.ariaBusy = !peaks.get(peaksOf(state.side));
 }
 
 function drawRuler() {
@@ -67,20 +75,36 @@ function drawRuler() {
   }
 }
 
-function drawWave() {
-  const { hash, peak_s: peakSeconds } = state.work[state.side];
-  const levels = peaks.get(hash);
-  if (!levels) return;
-  const perPixel = (state.shown[1] - state.shown[0]) / peakSeconds / width;
-  pen.fillStyle = COLOURS[state.side];
-  for (let x = 0; x < width; x++) {
-    const first = Math.floor(state.shown[0] / peakSeconds + x * perPixel);
-    const end = Math.min(levels.length, first + Math.ceil(perPixel));
-    let level = 0;
-    for (let n = first; n < end; n++) if (levels[n] > level) level = levels[n];
-    const height = Math.max(1, (level / 255) * (WAVE_PX - 8));
-    pen.fillRect(x, RULER_PX + (WAVE_PX - height) / 2, 1, height);
+const wholeOf = (seconds) => [{ before: [0, seconds], after: [0, seconds] }];
+
+// Draw audio that lasts that many seconds. Each piece says which stretch of it goes where.
+function drawWave(levels, seconds, pieces, top, room) {
+  for (const { before, after, backwards } of levels ? pieces.filter((piece) => isShown(piece.after)) : []) {
+    const [left, right] = after.map(xOf);
+    const [from, to] = (backwards ? before.toReversed() : before).map((time) => (time / seconds) * levels.length);
+    const perPixel = (to - from) / (right - left);
+    for (let x = Math.max(0, Math.round(left)); x < Math.min(width, Math.round(right)); x++) {
+      const first = Math.max(0, Math.floor(from + (x - left) * perPixel + Math.min(0, perPixel)));
+      const end = Math.min(levels.length, first + Math.ceil(Math.abs(perPixel)));
+      let level = 0;
+      for (let n = first; n < end; n++) if (levels[n] > level) level = levels[n];
+      const height = Math.max(1, (level / 255) * (room - 8));
+      pen.fillRect(x, top + (room - height) / 2, 1, height);
+    }
   }
+}
+
+function drawTrack({ peaks: address, seconds, pieces, input, title }, top) {
+  const isUnused = state.side === "after" && !pieces.length;
+  pen.fillStyle = "#ffffff0d";
+  pen.fillRect(0, top, width, TRACK_PX - 4);
+  pen.fillStyle = `${COLOURS[state.side]}99`;
+  drawWave(peaks.get(address), seconds, state.side === "after" ? pieces : wholeOf(seconds), top - 2, TRACK_PX);
+  const label = `${input} · ${title}${isUnused ? " (not in the result)" : ""}`;
+  pen.fillStyle = "#14191ccc";
+  pen.fillRect(0, top, pen.measureText(label).width + 12, 15);
+  pen.fillStyle = "#e8ebec";
+  pen.fillText(label, 6, top + 11);
 }
 
 function drawChanges() {
@@ -101,11 +125,10 @@ function drawChanges() {
   }
 }
 
-// Return the rows under the waveform. Each is a list of blocks, whose spans are in the input.
+// Return the rows under the waveform. Each is a list of blocks, with their spans on the side that is shown.
 function sceneLanes() {
-  if (!state.scene) return [];
-  const { speakers, sounds, words } = state.scene;
-  const blocks = (part, colour) => part.spans_s.map((span) => ({ span, colour, label: part.name }));
+  const { speakers = [], sounds = [], words = [] } = state.scene ?? {};
+  const blocks = (part, colour) => part[state.side].map((span) => ({ span, colour, label: part.name }));
   const soundLanes = [];
   for (const block of sounds.flatMap((part) => blocks(part, COLOURS.sound)).sort((a, b) => a.span[0] - b.span[0])) {
     const free = soundLanes.find((lane) => lane.at(-1).span[1] <= block.span[0]);
@@ -113,17 +136,19 @@ function sceneLanes() {
     else if (soundLanes.length < MOST_SOUND_LANES) soundLanes.push([block]);
     else soundLanes.at(-1).push(block);
   }
+  const isHeard = (word) => word[state.side] && (state.side === "before" || word.is !== "covered");
   const lanes = [
-    words.map(([start, end, label]) => ({ span: [start, end], label, colour: "#e8ebec", isWord: true })),
-    speakers.flatMap((part, number) => blocks(part, SPEAKER_COLOURS[number % SPEAKER_COLOURS.length])),
+    words.filter(isHeard).map((word) => ({ span: word[state.side], label: word.text, colour: "#e8ebec", isWord: true })),
+    speakers.flatMap((speaker) => blocks(speaker, colourOf(speaker))),
     ...soundLanes,
+    state.side === "after" ? state.work.parts.flatMap((part) => blocks(part, COLOURS.changed)) : [],
   ];
   return lanes.filter((lane) => lane.length);
 }
 
 function drawLane(blocks, top) {
-  const shown = blocks.flatMap((block) => heardAt(state.work, block.span, state.side).filter(isShown).map((span) => [block, span]));
-  for (const [{ colour, label, isWord }, [start, end]] of shown) {
+  const shown = blocks.filter((block) => isShown(block.span));
+  for (const { colour, label, isWord, span: [start, end] } of shown) {
     const x = Math.max(0, xOf(start));
     const length = Math.max(0.5, Math.min(width, xOf(end)) - x - 1);
     pen.fillStyle = colour + (isWord ? "1a" : "33");
