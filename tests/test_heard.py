@@ -322,3 +322,12 @@ def test_a_planner_that_drafts_nonsense_still_edits(llm, listener, tmp_path):
 def test_nobody_listens_for_a_part_that_was_declined(run):
     item = run([GONE], *[{"tool": "cannot", "reason": "No tool does."}] * 2)
     assert (item.result.status, len(item.of("heard"))) == ("unsupported", 1)
+
+
+@pytest.mark.parametrize(("second_db", "passed"), [(60, True), (1, None)])
+def test_every_change_in_long_audio_is_heard(questions, second_db, passed):
+    long = summed(*(placed(tone(3000, 2), at_s, 100) for at_s in (10, 80)))
+    first = step("mute", target={"start_s": 10, "end_s": 12})
+    second = step("volume", change="quieter", db=second_db, target={"start_s": 80, "end_s": 82})
+    ((_, check),) = questions(GONE, inputs=[long]).opinions(rounds(long, [first, second]).output)
+    assert check.passed is passed

@@ -8,8 +8,9 @@ from agent.judging import multiple_choice
 from agent.judging.questions import measured
 from agent.trace.events import Heard
 from agent.trace.requirements import NOTHING_ELSE, Question
+from tools.audio import timemap
 from tools.audio.clip import Clip
-from tools.audio.spans import Span, describe
+from tools.audio.spans import Span, describe, union
 from tools.audio.take import Take
 from tools.backends.llm.chat import Prompt, said
 from tools.captions import SYSTEM, audio_part
@@ -22,6 +23,7 @@ from tools.storage import derive_seed
 ATTEMPTS = 5
 MAJORITY = multiple_choice.VOTES // 2 + 1
 MOST_INPUTS = 3  # With the output, this is as many clips as our servers take in a request.
+MOST_WINDOWS = 24  # Where more than these have changed, the listener can fail an edit but not pass it.
 NO_CHOICE = "None of the above"
 ASK = 'Answer from what you hear alone, as JSON: {"reason": one sentence, "choice": a letter}.'
 
@@ -30,6 +32,17 @@ class _Answer(NamedTuple):
     passed: bool | None
     evidence: str
     source: Literal["heard", "measured"] = "heard"
+
+
+class _Moment(NamedTuple):
+    """This is when a change begins, in the input and in the output."""
+
+    input_s: float
+    output_s: float
+
+
+_START = _Moment(0, 0)
+_UNFAIR = _Answer(False, "The input fails it too, where the changes are")
 
 
 @dataclass(frozen=True)
@@ -68,18 +81,39 @@ class HeardQuestions:
     def opinions(self, output: Take) -> list[tuple[str, Check]]:
         """Ask the questions about the output, and return each check with the id of the line that it is about."""
         self._outage.clear()
-        found, changed_s = [], next(iter(output.footprint), Span(0, 0)).start / output.clip.rate_hz
+        found, windows = [], self._changed_windows(output)
         for question in self.questions:
-            answer = self._answer(question, output.clip, changed_s)
-            unfair = answer.passed is False and self._lies_elsewhere(question, changed_s)
-            self._record(question, output.clip, answer, dropped=unfair)
+            answers = self._answers(question, output, windows[:MOST_WINDOWS])
+            fair = [answer for answer in answers if answer]
+            answer = _overall(question, fair, len(windows) > MOST_WINDOWS) if fair else _UNFAIR
+            self._record(question, output.clip, answer, dropped=not fair)
             text = (
                 f"Asked {quoted(question.question)}, the answer should be {quoted(question.right)}. {answer.evidence}"
             )
             check = Check(name=answer.source, passed=answer.passed, evidence=text, blames="plan")
-            if not unfair:
+            if fair:
                 found.append((question.about, check))
         return found
+
+    def _changed_windows(self, output: Take) -> list[_Moment]:
+        """Return the moments whose windows hold all that changed. Audio that the listener can take whole has one."""
+        clip, moments, reached = output.clip, [], 0
+        for span in union(output.footprint) or [Span(0, 1)]:
+            while (start := max(span.start, reached)) < min(span.end, clip.frames):
+                origins = timemap.anchors_of(output.pieces, Span(start, start + 1))
+                moments.append(_Moment(origins[0].start_s if origins else 0, start / clip.rate_hz))
+                reached = max(start + 1, self._window(clip, start / clip.rate_hz).end)
+        return moments or [_START]
+
+    def _answers(self, question: Question, output: Take, moments: Sequence[_Moment]) -> list[_Answer | None]:
+        """Ask about each window. The answer is None where the question is about audio outside it."""
+        answers = list[_Answer | None]()
+        for moment in moments:
+            answer = self._answer(question, output.clip, moment)
+            answers.append(None if answer.passed is False and self._lies_elsewhere(question, moment) else answer)
+            if answer.source == "measured":  # That took in the whole of the audio.
+                break
+        return answers
 
     def _compared(self, question: Question) -> Clip | None:
         """Return the input that the question is about, or None if there are several."""
@@ -90,20 +124,20 @@ class HeardQuestions:
         numbers = [n for n in question.inputs if 0 < n <= len(self.inputs)] or range(1, len(self.inputs) + 1)
         return {f"input{n}": self.inputs[n - 1] for n in numbers[:MOST_INPUTS]}
 
-    def _lies_elsewhere(self, question: Question, changed_s: float) -> bool:
+    def _lies_elsewhere(self, question: Question, moment: _Moment) -> bool:
         """Return whether a consistency question is about audio outside the window heard, so the input fails it too."""
         clip = self._compared(question) or self.base
-        if question.about != NOTHING_ELSE.id or not self._window(clip, changed_s).start:
+        if question.about != NOTHING_ELSE.id or not self._window(clip, moment.input_s).start:
             return False
-        return self._answer(question, clip, changed_s).passed is False
+        return self._answer(question, clip, _Moment(moment.input_s, moment.input_s)).passed is False
 
-    def _answer(self, question: Question, output: Clip, changed_s: float = 0) -> _Answer:
+    def _answer(self, question: Question, output: Clip, moment: _Moment = _START) -> _Answer:
         if settled := measured(question, self._compared(question), output, self.context):
             return _Answer(settled[0], f"Measured: {settled[1]}", "measured")
         votes = list[tuple[str, str]]()
         try:
             if not self._outage:
-                votes = self._votes(question, self._parts({**self._inputs(question), "output": output}, changed_s))
+                votes = self._votes(question, self._parts({**self._inputs(question), "output": output}, moment))
         except BackendError as error:
             self._outage.append(error)
         if self._outage:
@@ -116,15 +150,15 @@ class HeardQuestions:
         return _Answer(passed, f"It got {rights} of {len(votes)} votes. {heard}")
 
     def _window(self, clip: Clip, changed_s: float) -> Span:
-        """Return the part of the clip to send. If it is too long for the listener, that is around the first change."""
+        """Return the part of the clip to send. If it is too long for the listener, that is around a change."""
         window_s = self.context.backends.window_s
         start = clip.to_frames(max(0, min(changed_s - window_s / 4, clip.duration_s - window_s)))
         return Span(start, min(clip.frames, start + clip.to_frames(window_s)))
 
-    def _parts(self, clips: Mapping[str, Clip], changed_s: float) -> list[Mapping[str, Any]]:
+    def _parts(self, clips: Mapping[str, Clip], moment: _Moment) -> list[Mapping[str, Any]]:
         parts = list[Mapping[str, Any]]()
         for name, clip in clips.items():
-            span = self._window(clip, changed_s)
+            span = self._window(clip, moment.output_s if name == "output" else moment.input_s)
             excerpt = f" (only {describe([span], clip.rate_hz)})" if span != clip.whole else ""
             parts += [{"type": "text", "text": f"<audio {name}>{excerpt}: "}, audio_part(clip[span])]
         return parts
@@ -155,6 +189,17 @@ class HeardQuestions:
 
     def _record(self, question: Question, clip: Clip, answer: _Answer, dropped: bool = False) -> None:
         self.context.backends.emit(Heard(rubric=question, audio=clip.sha256, dropped=dropped, **answer._asdict()))
+
+
+def _overall(question: Question, answers: Sequence[_Answer], is_partial: bool) -> _Answer:
+    """Join the answers about several windows. One of them may hold only a change that another outcome asked for."""
+    worst = min(answers, key=lambda answer: (False, None, True).index(answer.passed))
+    rights = sum(bool(answer.passed) for answer in answers)
+    if worst.passed is False and rights and question.about != NOTHING_ELSE.id:
+        return _Answer(None, f"It holds in only {rights} of the {len(answers)} parts that changed. {worst.evidence}")
+    if worst.passed and is_partial and worst.source == "heard":
+        return _Answer(None, f"Only the first {MOST_WINDOWS} parts that changed were heard. {worst.evidence}")
+    return worst
 
 
 def _majority(question: Question, votes: Sequence[tuple[str, str]]) -> bool | None:
