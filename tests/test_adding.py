@@ -100,7 +100,7 @@ def test_generated_candidates_are_chosen_by_ear_and_checked_for_each_concept():
     assert strongest_hz(added(TALK, adapters=maker(wrong, right, wrong), sound="whistle").samples) == pytest.approx(
         5500, abs=5
     )
-    (failure,) = failures(render(TALK, "add", adapters=maker(right, right, right), sound="whistle and knock"))
+    (failure,) = failures(render(TALK, "add", adapters=maker(*[right] * 6), sound="whistle and knock"))
     assert 'not recognised as "knock"' in failure
 
 

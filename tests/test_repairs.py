@@ -90,13 +90,13 @@ def test_an_amount_that_was_stated_is_left_to_the_planner(llm):
 def test_the_seed_of_the_one_step_whose_sound_is_not_what_was_asked_for(llm):
     llm.replies += [expects({"reversed": "all"}, {"added": "whistle"})]
     llm.replies += [steps({"tool": "reverse"}, {"tool": "add", "sound": "whistle", "place": {"at_s": 1}})]
-    generator = maker(1000, 3000)
+    generator = maker(1000, 1000, 3000)  # The step itself draws twice.
     outcome, patches = repaired(llm, tone(400), "Flip in a whistle", sound_maker=generator, event_detector=DETECTOR)
     assert (changes(patches), changes(patches, 1)) == ([{}, {}], [{}, {"redraws": 1}])
-    assert (outcome.status, len(llm.requests), len(set(generator.asked))) == ("verified", 1, 6)
+    assert (outcome.status, len(llm.requests), len(set(generator.asked))) == ("verified", 1, 9)
     again = Renderer({"audio1": tone(400)}, fakes.context(sound_maker=(other := maker(3000)), event_detector=DETECTOR))
     assert again.render(outcome.rendering.plan).output.clip.sha256 == outcome.rendering.output.clip.sha256
-    assert other.asked == generator.asked[3:]  # the saved plan holds the repair
+    assert other.asked == generator.asked[6:]  # the saved plan holds the repair
     assert sounds_in(outcome.rendering.output.clip) == ["hum", "whistle"]
 
 

@@ -1,6 +1,6 @@
 """Get a new sound for a description: synthesised, generated, from the library or from the ready-made collections."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -27,7 +27,8 @@ EVENT_S = 3
 LONGEST_S = 30  # No candidate is longer than this. A background sound is looped.
 GOOD_MATCH = 0.55
 RIVALS = 4
-HEARD = 0.1
+HEARD, VOICE = 0.1, 0.5
+SECOND_TRY = 100  # This is added to the numbers of further draws, which keeps them apart from those of a repair.
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,13 @@ def best(context: Context, description: str, duration_s: float | None, bed: bool
         return Candidate(made, "synthesised", exact=True)
     if context.recorded_sounds:
         return Candidate(context.recorded_sounds(description, context.seed), "recorded")
-    found = [
-        *_generated(context, description, min(duration_s or EVENT_S, LONGEST_S)),
-        *_from_library(context, description),
-    ]
-    if not found:
-        found = [_ready_made(context, description, min(duration_s or EVENT_S, LONGEST_S))]
-    scores = [each.fit + _likeness(context, each.clip, description) if len(found) > 1 else each.fit for each in found]
+    duration_s = min(duration_s or EVENT_S, LONGEST_S)
+    found = [*_generated(context, description, duration_s, context.draws()), *_from_library(context, description)]
+    if not any(_may_be_right(context, each, description) for each in found):
+        with suppress(BackendError):
+            found += _generated(context, description, duration_s, [SECOND_TRY + n for n in context.draws()])
+    found = found or [_ready_made(context, description, duration_s)]
+    scores = [_score(context, each, description) if len(found) > 1 else each.fit for each in found]
     question = f"Is this a clean recording of {core(description)}, and nothing else?"
     index = Captioner(context).favourite([each.clip for each in found], scores, question)
     chosen = found[index]
@@ -85,6 +86,20 @@ def sounds_right(context: Context, candidate: Candidate, added: Clip, descriptio
     return Check(name="is it", passed=not missed, evidence=evidence, blames="seed")
 
 
+def _may_be_right(context: Context, candidate: Candidate, description: str) -> bool:
+    """Listen to a generated sound before it is mixed in. A generator may leave out half a request, or add a voice."""
+    if candidate.sound or not context.backends.has(EVENT_DETECTOR):
+        return True
+    if not sounds_right(context, candidate, candidate.clip, description).passed:
+        return False
+    return _likeness(context, candidate.clip, "speech") < max(VOICE, _likeness(context, candidate.clip, description))
+
+
+def _score(context: Context, candidate: Candidate, description: str) -> float:
+    is_wrong = not _may_be_right(context, candidate, description)
+    return candidate.fit + _likeness(context, candidate.clip, description) - is_wrong
+
+
 def _likeness(context: Context, clip: Clip, description: str) -> float:
     return context.scene(clip).likeness(description) if context.backends.has(EVENT_DETECTOR) else 0
 
@@ -93,9 +108,9 @@ def _maker_for(description: str) -> str:
     return MUSIC_MAKER if is_music(description) else SOUND_MAKER
 
 
-def _generated(context: Context, description: str, duration_s: float) -> Iterator[Candidate]:
+def _generated(context: Context, description: str, duration_s: float, draws: Iterable[int]) -> Iterator[Candidate]:
     maker = _maker_for(description)
-    for number in context.draws() if context.backends.has(maker) else ():
+    for number in draws if context.backends.has(maker) else ():
         draw = (context.seed + number) % 2**31
         try:
             clip = context.backends.maker(maker).make(description=description, duration_s=duration_s, candidate=draw)
