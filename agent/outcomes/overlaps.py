@@ -4,14 +4,18 @@ Listening again shows when the wrong one went, or nothing happened. Only for a v
 that nothing leaked through, so other such outcomes never hold by measurement alone.
 """
 
+from collections.abc import Callable
+
 from agent.outcomes.comparison import SAME_LENGTH_S, Comparison
 from agent.outcomes.kind import Outcome, seen, worst
 from agent.outcomes.located import Located
-from tools.audio.spans import shared_frames
+from tools.audio.spans import Span, shared_frames
 from tools.backends.capabilities import VOICE_DETECTOR
 from tools.result import Check
-from tools.sources.leaks import Separation
-from tools.sources.overlaps import ANOTHER_VOICE, SPEECH
+from tools.scene.scene import Scene
+from tools.sources.leaks import Separation, doubt
+from tools.sources.overlaps import ANOTHER_VOICE, SPEECH, has_words
+from tools.sources.rehearing import talk
 
 LEFT_SHARE = 0.5  # Speech counts as still there if a voice detector finds this share of it.
 EMPTY_DB = -35
@@ -62,35 +66,42 @@ def _judged(outcome: Outcome, part: Located, compared: Comparison) -> Check:
     is_speech = not (part.stem or part.is_layer or part.overlaps == ANOTHER_VOICE)
     if fate.is_untouched:
         return seen(False, "it is unchanged")
-    is_left = _speech_left(part, compared)
-    if is_speech and goes and is_left:
+    if is_speech and goes and _is_talk_left(part, compared):
         return seen(False, "it is still heard", "amount")
     if outcome.presence in ("stays", "alone"):
-        if fate.gain_db < EMPTY_DB or (is_speech and is_left is False and outcome.level_sign >= 0):
+        if fate.gain_db < EMPTY_DB or (is_speech and _speech_left(part, compared) is False and outcome.level_sign >= 0):
             return seen(False, "it is gone")
-        if outcome.presence == "alone" and not is_speech and part.overlaps == SPEECH and is_left:
+        if outcome.presence == "alone" and not is_speech and part.overlaps == SPEECH and _is_talk_left(part, compared):
             return seen(False, "the speech is still heard", "amount")
     is_only_level = sum("level" in each.frees for each in compared.outcomes) == 1
     if is_only_level and (fate.gain_db <= 0 if outcome.level_sign > 0 else outcome.level_sign and fate.gain_db > 0.5):
         return seen(False, "the level there moved the wrong way")
     before, after = compared.tracks[part.track].clip, compared.output.clip
-    is_whole = len(compared.outcomes) == 1 and part.spans == [before.whole] and after.frames == before.frames
+    is_only = len(compared.outcomes) == len(outcome.targets) == 1 and not part.target.any_of
+    is_whole = is_only and part.spans == [before.whole] and after.frames == before.frames
     if is_whole and outcome.presence in ("goes", "alone"):
         check = Separation(compared.context, before, after, part.spans, part.target, str(part.overlaps), goes).check()
         if check.passed is not None:
             return seen(check.passed, check.evidence, "amount")
-    return seen(
-        None, f"it sounds together with {part.overlaps}, and only a listener can tell how cleanly they were separated"
-    )
+    return seen(None, doubt(str(part.overlaps)))
 
 
-def _speech_left(part: Located, compared: Comparison) -> bool | None:
+def _is_talk_left(part: Located, compared: Comparison) -> bool:
+    """Return whether speech that should go is still heard there. Laughter and singing are not taken for it."""
+    kept = (each for other in compared.outcomes if other.presence == "alone" for each in compared.found(other))
+    members = (member for each in kept for member in (each.target, *(each.target.any_of or [])) if member.content)
+    return not any(map(has_words, members)) and bool(_speech_left(part, compared, talk))
+
+
+def _speech_left(
+    part: Located, compared: Comparison, heard: Callable[[Scene], list[Span]] = lambda scene: scene.speech
+) -> bool | None:
     """Return whether the part's speech is still heard, or None if it had none or there is no voice detector."""
     context, before, output = compared.context, compared.tracks[part.track].clip, compared.output.clip
     if not context.backends.has(VOICE_DETECTOR):
         return None
-    old_s = shared_frames(context.scene(before).speech, part.spans) / before.rate_hz
+    old_s = shared_frames(talk(context.scene(before)), part.spans) / before.rate_hz
     if old_s < 0.2:
         return None
     places = compared.fate(part.track, part.spans).places
-    return shared_frames(context.scene(output).speech, places) / output.rate_hz >= LEFT_SHARE * old_s
+    return shared_frames(heard(context.scene(output)), places) / output.rate_hz >= LEFT_SHARE * old_s

@@ -8,11 +8,18 @@ from tools.audio.spans import Span
 
 BLOCK_S = 0.05
 NEAR_S = 10
+LONGEST_S = 60  # No more audio than this is sampled, and longer noise is a loop.
 
 
 def ambience(clip: Clip, near: Span, frames: int, seed: int) -> Clip:
     """Return noise shaped like the quietest moments around `near`, or silence if the audio never gets quiet there."""
-    around = clip[near.widened(clip.to_frames(NEAR_S), clip.frames)]
+    longest = clip.to_frames(LONGEST_S)
+    longest = min(longest, 2 * clip.part_frames) if clip.is_large else longest
+    if frames > longest:
+        # Noise that is made from its spectrum loops without a seam.
+        return Clip.joined([ambience(clip, near, longest, seed)] * -(-frames // longest)).fitted(frames)
+    reach = min(clip.to_frames(NEAR_S), longest // 4)
+    around = clip[near.widened(reach, clip.frames)][Span(0, longest)]
     size = max(2, clip.to_frames(BLOCK_S))
     levels = envelope_db(around, BLOCK_S)[: around.frames // size]
     if not frames or len(levels) < 4:

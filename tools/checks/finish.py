@@ -137,4 +137,4 @@ def _fell(name: str, fall_db: float, least_db: float) -> Check:
 
 
 def _offset(clip: Clip) -> float:
-    return float(np.abs(clip.samples.mean(1, dtype=float)).max())
+    return float(np.abs(measures.offsets(clip)).max())

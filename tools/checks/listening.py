@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from tools.audio import timemap
 from tools.audio.clip import Clip
 from tools.audio.levels import db_to_gain
 from tools.audio.measures import envelope_db
-from tools.audio.spans import Span, complement, intersection, union
+from tools.audio.spans import Span, intersection, shared_frames, touching, union
 from tools.audio.take import Take
 from tools.backends.capabilities import EVENT_DETECTOR, VOICE_DETECTOR
-from tools.edit import Edit
+from tools.edit import INPUT, Edit
 from tools.errors import ToolError, Unavailable
 from tools.locate.finder import Finder
 from tools.result import Cause, Check, Claim
@@ -21,14 +22,21 @@ from tools.scene.entries import Word, overlap
 from tools.scene.scene import Scene
 from tools.scene.target import Target
 from tools.sources.overlaps import sound_of
+from tools.sources.rehearing import Block, Finding, talk, throughout
 from tools.text import phrases
 from tools.text.descriptions import names_background, stem_of
 
-WHOLE_S = 90  # In longer audio, only the surroundings of the edit are analysed again.
-AROUND_S = 8
 WORDY = ("word", "sentence", "number", "filler")
 GAPS = ("silence", "pause", "beat")  # These are not things that can be heard again.
 FAINT = 0.03
+
+
+class Rehearing(NamedTuple):
+    """This holds one block of the audio before and after a step. `own` is where the target was in it."""
+
+    before: Scene
+    after: Scene
+    own: list[Span]
 
 
 @dataclass(frozen=True)
@@ -45,26 +53,27 @@ class ListeningChecks:
         return [*self._counted("gone", lambda count, own: count - own), *self.others_remain()]
 
     def others_remain(self) -> list[Claim]:
-        rest = [self.edit.mix.whole] if self._apart_from_speech else complement(self.spans, self.edit.mix.frames)
-        return self._claims("others remain", lambda output: self._remains(output, rest))
+        return self._claims("others remain", self._others_remain)
 
     def alone(self) -> list[Claim]:
-        kept = [] if self._apart_from_speech else self.spans
-        return self._claims("only it remains", lambda output: self._remains(output, kept, only=True))
+        return self._claims("only it remains", self._alone)
 
     def still_there(self, copies: int = 0) -> list[Claim]:
         return self._counted("still heard", lambda count, own: count + own * copies)
 
     def _counted(self, name: str, expected: Callable[[float, float], float]) -> list[Claim]:
         audible = [content for content in self._contents if content.each not in GAPS]
-        return self._claims(name, self._count(audible, expected)) if audible else []
+        return self._claims(name, partial(self._count, audible, expected)) if audible else []
 
-    def _claims(self, name: str, listen: Callable[[Clip], tuple[bool, str]]) -> list[Claim]:
-        def claim(output: Clip) -> Check:
+    def _claims(self, name: str, listen: Callable[[Rehearing], Finding]) -> list[Claim]:
+        def in_block(output: Clip, block: Block) -> Finding:
             try:
-                passed, evidence = listen(output)
+                return listen(self._reheard(block, output))
             except Unavailable as error:
-                return Check(name=name, passed=None, evidence=f"it could not be heard again: {error}")
+                return None, f"it could not be heard again: {error}"
+
+        def claim(output: Clip) -> Check:
+            passed, evidence = throughout(self.edit.mix, self.spans, partial(in_block, output))
             cause: Cause = "seed" if self.edit.separated else "target"
             return Check(name=name, passed=passed, evidence=evidence, blames=cause)
 
@@ -85,89 +94,102 @@ class ListeningChecks:
         return self.edit.separated and all(sound and stem_of(sound) != "vocals" for sound in sounds)
 
     @property
-    def _heard_in(self) -> list[Span]:
-        clip = self.edit.mix
-        around = union(span.widened(clip.to_frames(AROUND_S), clip.frames) for span in self.spans)
-        return [clip.whole] if clip.duration_s <= WHOLE_S or not around else around
+    def _is_wordy(self) -> bool:
+        return any(content.words or content.each in WORDY for content in self._contents)
 
-    def _scenes(self, output: Clip) -> tuple[Scene, Scene]:
-        if self._heard_in == [self.edit.mix.whole]:
-            return self.edit.context.scene(self.edit.mix), self.edit.context.scene(output)
-        anchors = [anchor for span in self._heard_in for anchor in timemap.anchors_of(self.edit.take.pieces, span)]
-        after = union([*timemap.spans_of(self.take.pieces, anchors), *self.take.footprint])
-        return self.edit.context.scene(self.edit.mix.gathered(self._heard_in)), self.edit.context.scene(
-            output.gathered(after)
-        )
-
-    def _within(self, spans: Sequence[Span]) -> list[Span]:
-        """Map spans of the input to the excerpt that is analysed again."""
-        found, start = [], 0
-        for part in self._heard_in:
-            found += [span.shifted(start - part.start) for span in intersection(spans, [part])]
-            start += part.frames
-        return found
+    def _reheard(self, block: Block, output: Clip) -> Rehearing:
+        mix, context = self.edit.mix, self.edit.context
+        times_s = [(span.start / mix.rate_hz, span.end / mix.rate_hz) for span in block.spans]
+        pieces = [piece for piece in self.take.pieces if piece.origin.source == INPUT]  # Copies are among these.
+        places = union((piece.place(*each) for piece in pieces for each in times_s), bridge=2)
+        after = Block([output.whole] if block.spans == [mix.whole] else places)
+        return Rehearing(block.scene(context, mix), after.scene(context, output), block.within(self.spans))
 
     def _count(
-        self, contents: Sequence[Target], expected: Callable[[float, float], float]
-    ) -> Callable[[Clip], tuple[bool, str]]:
-        """Return a test of how much of the target is heard.
+        self, contents: Sequence[Target], expected: Callable[[float, float], float], heard: Rehearing
+    ) -> Finding:
+        """Test how much of the target is heard.
 
         Words and fillers are counted. Speech and sounds are timed, since their parts run together.
         """
+        (before, after, own), passed, evidence = heard, True, []
+        if not own:
+            return True, "nothing was changed"
+        for content in contents:
+            counted = bool(content.words and not content.each) or content.each in ("number", "filler")
+            if self.edit.separated and (sound := sound_of(content)):
+                was, now = _strengths(before, after, sound, own)
+                passed &= now <= 0.5 * was + FAINT / 2 if expected(1, 1) == 0 else now >= 0.25 * was
+                strength = "is still heard" if now > 0.5 * was + FAINT / 2 else "is faint or gone"
+                evidence.append(f"{listing.quoted(sound)} {strength}")
+                continue
+            old, new = (_occurrences(scene, content) for scene in (before, after))
+            if counted:
+                were, changed, are = len(old), sum(_is_among(span, own) for span in old), len(new)
+                passed &= are == expected(were, changed)
+                evidence.append(f"{_name(content)} is heard {are} times, and was {were}, of which {changed} edited")
+            else:
+                were_s, changed_s, are_s = _seconds(before, old), _seconds(before, old, own), _seconds(after, new)
+                right = abs(are_s - expected(were_s, changed_s)) <= 0.1 + 0.35 * changed_s + 0.08 * were_s
+                if not right and (sound := sound_of(content)) and expected(were_s, changed_s) < 0.1:
+                    # Once the sound is gone, a detector may offer the next best thing.
+                    right = after.likeness(sound) <= 0.3 * before.likeness(sound)
+                passed &= right and (were_s > 0 or not expected(1, 1))  # what was never there is not still there
+                earlier = f"was {were_s:.1f} s, of which {changed_s:.1f} s edited"
+                evidence.append(f"{_name(content)} is heard for {are_s:.1f} s, and {earlier}")
+        return passed, "; ".join(evidence)
 
-        def listen(output: Clip) -> tuple[bool, str]:
-            (before, after), own, passed, evidence = self._scenes(output), self._within(self.spans), True, []
-            for content in contents:
-                counted = bool(content.words and not content.each) or content.each in ("number", "filler")
-                if self.edit.separated and (sound := sound_of(content)):
-                    was, now = _strengths(before, after, sound, own)
-                    passed &= now <= 0.5 * was + FAINT / 2 if expected(1, 1) == 0 else now >= 0.25 * was
-                    strength = "is still heard" if now > 0.5 * was + FAINT / 2 else "is faint or gone"
-                    evidence.append(f"{listing.quoted(sound)} {strength}")
-                    continue
-                old, new = (_occurrences(scene, content) for scene in (before, after))
-                if counted:
-                    were, changed, are = len(old), sum(2 * overlap(s, own) > s.frames for s in old), len(new)
-                    passed &= are == expected(were, changed)
-                    evidence.append(f"{_name(content)} is heard {are} times, and was {were}, of which {changed} edited")
-                else:
-                    frames = (sum(s.frames for s in old), sum(overlap(s, own) for s in old), sum(s.frames for s in new))
-                    were_s, changed_s, are_s = (each / output.rate_hz for each in frames)
-                    right = abs(are_s - expected(were_s, changed_s)) <= 0.1 + 0.35 * changed_s + 0.08 * were_s
-                    if not right and (sound := sound_of(content)) and expected(were_s, changed_s) < 0.1:
-                        # Once the sound is gone, a detector may offer the next best thing.
-                        right = after.likeness(sound) <= 0.3 * before.likeness(sound)
-                    passed &= right and (were_s > 0 or not expected(1, 1))  # what was never there is not still there
-                    earlier = f"was {were_s:.1f} s, of which {changed_s:.1f} s edited"
-                    evidence.append(f"{_name(content)} is heard for {are_s:.1f} s, and {earlier}")
-            return passed, "; ".join(evidence)
+    def _others_remain(self, heard: Rehearing) -> Finding:
+        before, after, own = heard
+        edited = [] if self._apart_from_speech else own
+        if self._is_wordy:
+            return _words_remain([word for word in before.words if not _is_among(word.span, edited)], after)
+        wanted = _talk(before)
+        return _speech_remains(_seconds(before, wanted) - _seconds(before, wanted, edited), after)
 
-        return listen
+    def _alone(self, heard: Rehearing) -> Finding:
+        before, after, own = heard
+        kept = [] if self._apart_from_speech else own
+        if self._is_wordy:
+            return _words_remain([word for word in before.words if _is_among(word.span, kept)], after, only=True)
+        # A voice that was buried or sung may be heard as speech once it is alone, so all its time is allowed for.
+        wanted_s, allowed_s = _seconds(before, _talk(before), kept), _seconds(before, kept)
+        if (stray_s := _seconds(after, talk(after)) - allowed_s) > 0.5:
+            return False, f"{stray_s:.1f} s of other speech is still heard"
+        return _speech_remains(wanted_s, after)
 
-    def _remains(self, output: Clip, kept: Sequence[Span], only: bool = False) -> tuple[bool, str]:
-        (before, after), kept = self._scenes(output), self._within(kept)
-        if not any(content.words or content.each in WORDY for content in self._contents):
-            if not before.has(VOICE_DETECTOR):
-                raise Unavailable("no voice detector is available")
-            wanted_s = sum(overlap(span, kept) for span in before.speech) / output.rate_hz
-            heard_s = sum(span.frames for span in after.speech) / output.rate_hz
-            passed = abs(heard_s - wanted_s) <= 0.5 + 0.2 * wanted_s
-            return passed, f"{heard_s:.1f} s of speech is heard, where {wanted_s:.1f} s should be"
-        words = [word for word in before.words if 2 * overlap(word.span, kept) > word.span.frames]
-        wanted = [word.text for word in words]
 
-        def kept_in(heard: Sequence[Word]) -> bool:
-            texts = [word.text for word in heard]
-            return (
-                min(phrases.likeness(wanted, texts), phrases.likeness(texts, wanted) if only and wanted else 1) >= 0.7
-            )
+def _is_among(span: Span, edited: Sequence[Span]) -> bool:
+    """Return whether a word was edited. A recogniser may give it far too long a span, of which an edit takes part."""
+    near = touching(edited, [span])
+    return 2 * overlap(span, near) > min(span.frames, sum(each.frames for each in near))
 
-        # Whisper may stop at a beep, or make little of a few words, where the second model carries on.
-        passed = kept_in(after.transcript) or kept_in(after.other_words)
-        return (
-            passed,
-            f"{listing.spoken(after.transcript, 25)} is heard, where {listing.spoken(words, 25)} should be",
-        )
+
+def _seconds(scene: Scene, spans: Sequence[Span], within: Sequence[Span] | None = None) -> float:
+    return shared_frames(spans, [scene.clip.whole] if within is None else within) / scene.clip.rate_hz
+
+
+def _talk(scene: Scene) -> list[Span]:
+    if not scene.has(VOICE_DETECTOR):
+        raise Unavailable("no voice detector is available")
+    return talk(scene)
+
+
+def _speech_remains(wanted_s: float, after: Scene) -> Finding:
+    heard_s = _seconds(after, after.speech)
+    return heard_s >= 0.8 * wanted_s - 0.5, f"{heard_s:.1f} s of speech is heard, where {wanted_s:.1f} s should be"
+
+
+def _words_remain(words: Sequence[Word], after: Scene, only: bool = False) -> Finding:
+    wanted = [word.text for word in words]
+
+    def kept_in(heard: Sequence[Word]) -> bool:
+        texts = [word.text for word in heard]
+        return min(phrases.likeness(wanted, texts), phrases.likeness(texts, wanted) if only and wanted else 1) >= 0.7
+
+    # Whisper may stop at a beep, or make little of a few words, where the second model carries on.
+    passed = kept_in(after.transcript) or kept_in(after.other_words)
+    return passed, f"{listing.spoken(after.transcript, 25)} is heard, where {listing.spoken(words, 25)} should be"
 
 
 def _strengths(before: Scene, after: Scene, sound: str, spans: Sequence[Span]) -> tuple[float, float]:

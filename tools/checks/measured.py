@@ -96,7 +96,7 @@ def layers_heard(base: Clip, layers: Sequence[tuple[int, Clip]], output: Clip) -
     """Check that each layer can be heard over the base, from its start frame on."""
     for start, layer in layers:
         span = Span(start, min(start + layer.frames, base.frames))
-        new = output.holding(output[span].fitted(span.frames).samples - base[span].samples)
+        new = output[span].fitted(span.frames) - base[span]
         buried_db = max(level_db(base[span]), -60) - level_db(layer)
         if likeness(new, layer.fitted(span.frames)) < 0.15 or buried_db > 30 or level_db(output[span]) <= SILENCE_DB:
             evidence = f"what was added at {start / base.rate_hz:.2f} s cannot be heard"
@@ -106,7 +106,7 @@ def layers_heard(base: Clip, layers: Sequence[tuple[int, Clip]], output: Clip) -
 
 def routed(before: Clip, after: Clip, to: Routing) -> Check:
     """Check the number of channels, and that each has the sound that belongs there."""
-    old, new = ([clip.holding(row[None]) for row in clip.samples] for clip in (before, after))
+    old, new = ([clip.channel(n) for n in range(clip.channels)] for clip in (before, after))
     if len(new) != (1 if to == "mono" else 2) or after.frames != before.frames:
         return Check(name="channels", passed=False, evidence=f"it has {after.channels} channels")
     if to == "mono" or len(old) > 2:  # Each channel is a sum, in which the loudest of its parts must be heard.
@@ -124,7 +124,8 @@ def routed(before: Clip, after: Clip, to: Routing) -> Check:
 
 def leans(clip: Clip, side: int, centred_db: float = 1) -> Check:
     """Check that the sound lies to the left (-1), in the centre (0) or to the right (1)."""
-    left_db, right_db = (level_db(clip.holding(row[None])) for row in clip.converted(clip.rate_hz, 2).samples)
+    stereo = clip.converted(clip.rate_hz, 2)
+    left_db, right_db = (level_db(stereo.channel(n)) for n in (0, 1))
     lean_db = right_db - left_db
     passed = lean_db * side > 2 if side else abs(lean_db) < centred_db
     return Check(name="balance", passed=passed, evidence=f"the right is {lean_db:+.0f} dB against the left")

@@ -1,28 +1,29 @@
 """These claims check the words and the voice of new or changed speech."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tools.audio import measures, timemap
 from tools.audio.clip import Clip
-from tools.audio.spans import Span, intersection, union
+from tools.audio.spans import Span, intersection, touching, union
 from tools.audio.take import Take
 from tools.audio.voicing import median_pitch_hz
 from tools.backends.capabilities import TRANSCRIBER, VOICE_DETECTOR, VOICE_MATCHER
-from tools.checks.listening import AROUND_S, WHOLE_S
 from tools.context import Context
 from tools.edit import Edit
-from tools.result import Check, Claim
+from tools.result import Cause, Check, Claim
 from tools.scene import listing
 from tools.scene.entries import Word
 from tools.scene.scene import Scene
+from tools.sources.rehearing import Block, Finding, throughout
 from tools.text import phrases
 from tools.text.spelling import tokens
 
 SAME_VOICE = 0.72
 EXACTLY, NEARLY = phrases.SAME - 0.02, 0.8  # a recogniser may get a word of a longer phrase wrong
+REPLACED_S = 30  # A gap this long in what is left of the input is taken to be the speech that was replaced.
 SAMPLE_S = 1.5  # less than this says little about whose voice it is
 
 
@@ -37,19 +38,16 @@ class TranscriptChecks:
     def now_says(self, new: str, old: str = "") -> list[Claim]:
         """Claim that each place now says `new` instead of `old`, and that all other words remain."""
 
-        def heard(output: Clip) -> Check:
-            before, after = self._scenes(output)
+        def heard(before: Scene, after: Scene, places: int) -> Finding:
             least = NEARLY if len(tokens(new)) > 3 else EXACTLY
             were, are = (len(_found(new, _words(scene), least)) for scene in (before, after))
-            passed = are >= were + len(self.places) * (1 - _times_in(old, new, least))
-            evidence = f"{listing.quoted(new)} should be said, and {listing.spoken(_words(after), 25)} is heard"
-            return Check(name="new words", passed=passed, evidence=evidence, blames="seed")
+            passed = are >= were + places * (1 - _times_in(old, new, least))
+            return passed, f"{listing.quoted(new)} should be said, and {listing.spoken(_words(after), 25)} is heard"
 
-        def gone(output: Clip) -> Check:
-            were, are = (_count(old, _words(scene)) for scene in self._scenes(output))
-            passed = are <= max(0, were - len(self.places)) + len(self.places) * _times_in(new, old)
-            evidence = f"{listing.quoted(old)} is heard {are} times, and was {were}"
-            return Check(name="old words", passed=passed, evidence=evidence, blames="target")
+        def gone(before: Scene, after: Scene, places: int) -> Finding:
+            were, are = (_count(old, _words(scene)) for scene in (before, after))
+            passed = are <= max(0, were - places) + places * _times_in(new, old)
+            return passed, f"{listing.quoted(old)} is heard {are} times, and was {were}"
 
         def told_apart(_: Clip) -> Check:
             evidence = f"the recogniser cannot tell {listing.quoted(new)} from {listing.quoted(old)}"
@@ -57,33 +55,40 @@ class TranscriptChecks:
 
         # Words are compared by their sound, and Mandarin without its tones.
         is_alike = bool(old) and tokens(old) != tokens(new) and _times_in(old, new) and _times_in(new, old)
-        return self._if_heard([heard, *([gone] if old else []), *([told_apart] if is_alike else [])]) + self.remain(old)
+        claims = [self._claim("new words", heard), *([self._claim("old words", gone, "target")] if old else [])]
+        return self._if_heard([*claims, *([told_apart] if is_alike else [])]) + self.remain(old)
 
     def remain(self, but: str = "", least: float = 0.8) -> list[Claim]:
-        def claim(output: Clip) -> Check:
-            before, after = self._scenes(output)
+        def listen(before: Scene, after: Scene, _: int) -> Finding:
             gone = {n for each in _found(but, _words(before)) for n in range(each.first, each.last + 1)}
             wanted = [word.text for n, word in enumerate(_words(before)) if n not in gone]
             if (share := phrases.likeness(wanted, _texts(_words(after)))) < least:
                 share = max(share, phrases.likeness(wanted, _texts(after.other_words)))
-            evidence = f"{share:.0%} of the words that should stay are heard"
-            return Check(name="words remain", passed=share >= least, evidence=evidence, blames="seed")
+            return share >= least, f"{share:.0%} of the words that should stay are heard"
 
-        return self._if_heard([claim])
+        return self._if_heard([self._claim("words remain", listen)])
 
     def _if_heard(self, claims: list[Claim]) -> list[Claim]:
         if self.edit.context.backends.has(TRANSCRIBER, VOICE_DETECTOR):
             return claims
         return [lambda _: Check(name="words", passed=None, evidence="no recogniser can listen to the result")]
 
-    def _scenes(self, output: Clip) -> tuple[Scene, Scene]:
-        scene, clip = self.edit.context.scene, self.edit.clip
-        if clip.duration_s <= WHOLE_S:
-            return scene(clip), scene(output)
-        after = union(span.widened(output.to_frames(AROUND_S), output.frames) for span in self.places)
-        anchors = [anchor for span in after for anchor in timemap.anchors_of(self.take.pieces, span)]
-        before = union(timemap.spans_of(self.edit.take.pieces, anchors), clip.to_frames(30))
-        return scene(clip.gathered(before) if before else clip.silence(1)), scene(output.gathered(after))
+    def _claim(self, name: str, listen: Callable[[Scene, Scene, int], Finding], blames: Cause = "seed") -> Claim:
+        """`listen` is given each block before and after, and the number of places in it."""
+        context, clip = self.edit.context, self.edit.clip
+
+        def claim(output: Clip) -> Check:
+            def in_block(block: Block) -> Finding:
+                anchors = [anchor for span in block.spans for anchor in timemap.anchors_of(self.take.pieces, span)]
+                sources = union(timemap.spans_of(self.edit.take.pieces, anchors), clip.to_frames(REPLACED_S))
+                before = Block([clip.whole] if block.spans == [output.whole] else sources)
+                places = len(touching(self.places, block.spans))
+                return listen(before.scene(context, clip), block.scene(context, output), places)
+
+            passed, evidence = throughout(output, self.places, in_block)
+            return Check(name=name, passed=passed, evidence=evidence, blames=blames)
+
+        return claim
 
 
 def same_voice(context: Context, heard: Clip, like: Clip, ready_made: bool = False) -> Check:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from tools.audio import measures, splice
-from tools.audio.clip import Clip
+from tools.audio.clip import Clip, Samples
 from tools.audio.levels import db_to_gain, level_db
 from tools.audio.spans import Span, complement, union
 from tools.backends.capabilities import VOICE_DETECTOR
@@ -41,7 +41,7 @@ def remove(edit: Edit, target: Target, close_gap: bool | None = None) -> Result:
             raise ToolError("that would leave no audio at all")
         take, held = splice.kept(edit.take, rest), measured.in_turn([edit.clip[span] for span in rest])
     else:
-        take = splice.overwritten(edit.take, [(span, edit.ambience(span, span.frames)) for span in spans], EDGE_S)
+        take = splice.overwritten(edit.take, ((span, edit.ambience(span, span.frames)) for span in spans), EDGE_S)
         # A stem is always emptied, which says nothing about how much of the source the separator left behind.
         held = [] if edit.separated else [_replaced(edit.clip, spans)]
     listening = ListeningChecks(edit, target, spans, take).gone()
@@ -71,7 +71,7 @@ def extract(edit: Edit, target: Target, as_clip: bool | None = None) -> Result:
         take, changed = splice.kept(edit.take, spans), None
         held = measured.in_turn([edit.clip[span] for span in spans])
     else:
-        take = splice.overwritten(edit.take, [(gap, edit.clip.silence(gap.frames)) for gap in rest], EDGE_S)
+        take = splice.overwritten(edit.take, ((gap, edit.clip.silence(gap.frames)) for gap in rest), EDGE_S)
         changed, held = spans, [measured.holds([(span.start, edit.clip[span]) for span in spans])]
         held += [] if edit.separated else [_replaced(edit.clip, rest)]
     removed = splice.isolated(edit.take, rest) if rest else None
@@ -88,12 +88,15 @@ def bleep(edit: Edit, target: Target, sound: Literal["tone", "noise"] | None = N
     # A tone at the level of speech sounds much louder than it.
     rms = db_to_gain(max(measures.active_level_db(edit.mix) - 3, -42)) * edit.scale
 
-    def cover(span: Span) -> Clip:
-        tone = np.sqrt(2) * np.sin(2 * np.pi * BLEEP_HZ * np.arange(span.frames) / clip.rate_hz)
-        wave = np.random.default_rng(edit.context.seed).standard_normal(span.frames) if sound == "noise" else tone
-        return clip.holding(np.tile(rms * wave, (clip.channels, 1)))
+    def wave(part: Span) -> Samples:
+        if sound == "noise":
+            return np.random.default_rng(edit.context.seed + part.start).standard_normal(part.frames)
+        return np.asarray(np.sqrt(2) * np.sin(2 * np.pi * BLEEP_HZ * np.arange(*part) / clip.rate_hz))
 
-    take = splice.overwritten(edit.take, [(span, cover(span)) for span in spans])
+    def cover(span: Span) -> Clip:
+        return clip.silence(span.frames).remade(lambda part: np.tile(rms * wave(part), (clip.channels, 1)))
+
+    take = splice.overwritten(edit.take, ((span, cover(span)) for span in spans))
 
     def claim(output: Clip) -> Check:
         alike = min(measures.likeness(cover(span), output[span]) for span in spans)

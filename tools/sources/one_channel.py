@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from tools.audio.clip import Clip
 from tools.audio.routing import CHANNELS, Channel, channel_of, side_of
 from tools.audio.take import Take
 from tools.edit import Edit
@@ -15,13 +16,13 @@ def run(edit: Edit, channel: Channel, apply: Callable[[Edit], Result]) -> Result
     result = apply(Edit(edit.step_id, replace(locator, take=side_of(locator.take, channel)), edit.context, edit.scale))
     if (result.take.clip.channels, result.take.clip.frames) != (1, edit.clip.frames):
         raise ToolError("that cannot act on one channel, since the channels would no longer line up")
-    samples = edit.clip.samples.copy()
-    samples[CHANNELS.index(channel)] = result.take.clip.samples[0]
+    number = CHANNELS.index(channel)
+    clip = Clip.stacked([result.take.clip if n == number else edit.clip.channel(n) for n in range(edit.clip.channels)])
 
     def there(claim: Claim) -> Claim:
         return lambda output: claim(channel_of(output, channel))
 
-    take = Take(edit.clip.holding(samples), edit.take.pieces, result.take.footprint)
+    take = Take(clip, edit.take.pieces, result.take.footprint)
     claims = [there(claim) for claim in (*result.claims, *result.listening)]
     summary = f"{result.summary}, on the {channel} channel"
     # To silence a channel throughout is to change the mix, and not to hide something that was said.

@@ -9,12 +9,16 @@ from tools.scene.detections import SEPARATED_WHOLE_S
 from tools.scene.entries import Part, overlap
 from tools.scene.scene import Scene
 from tools.scene.target import Target
+from tools.sources.backdrop import backdrops
+from tools.sources.rehearing import talk
 from tools.text import descriptions
 
 SPEECH, ANOTHER_VOICE, OTHER_SOUND = "speech", "another voice", "other sound"
+WORDS = ("word", "number", "filler")
 SHARED_S = 0.25  # A shorter overlap is only where one thing gives way to the next.
 WINDOW_S, WINDOW_OVERLAP_S = 60, 1
 VOICES_AROUND_S = 8
+MOST_SAMPLED = 20  # the most occurrences whose backdrop is listened to
 _WINDOWS = WeakKeyDictionary[Scene, dict[Span, Scene]]()
 
 
@@ -57,7 +61,19 @@ def alongside(scene: Scene, target: Target, spans: Sequence[Span]) -> str | None
         return _bed_label(scene, spans)
     least = _least_shared_frames(scene, spans)
     over = (part for part in scene.layers if shared_frames(part.spans, spans) > min(least, part.frames / 2))
-    return next((_called(part) for part in over if part.under == SPEECH), None)
+    if sound := next((_called(part) for part in over if part.under == SPEECH), None):
+        return sound
+    # A word is too short for a faint bed to be missed, and a separator would leave a trace of it.
+    return None if target.words or target.each in WORDS else bed_under(scene, None, spans)
+
+
+def bed_under(scene: Scene, sound: str | None, spans: Sequence[Span]) -> str | None:
+    """Name what goes on before and after the sound, and so under it. None stands for speech."""
+    found = backdrops(scene, spans, sound)
+    heard = next((each for each in found[:: 1 + len(found) // MOST_SAMPLED] if each.is_heard), None)
+    if not heard:
+        return None
+    return "music" if heard.is_music else _bed_label(scene, [heard.span])
 
 
 def by_window(scene: Scene, sound: str, spans: Sequence[Span]) -> Iterator[tuple[Span, list[Span], str | None]]:
@@ -88,7 +104,9 @@ def passing_over(scene: Scene, sound: str, spans: Sequence[Span]) -> list[Part]:
 def _with_sound(scene: Scene, sound: str, spans: Sequence[Span]) -> str | None:
     if descriptions.names_song_part(sound) and scene.may_be_song(spans):
         return "the rest of the music"
-    if scene.speech_with(spans):
+    bed = bed_under(scene, sound, spans)
+    # A bed joins every sound to the speech beside it, so there they have to share some time.
+    if scene.speech_with(spans) and not (bed and shared_frames(talk(scene), spans) < scene.clip.to_frames(SHARED_S)):
         return SPEECH
     if touching(spans, scene.ambience(sound)):
         return "music"
@@ -102,10 +120,7 @@ def _with_sound(scene: Scene, sound: str, spans: Sequence[Span]) -> str | None:
             return part.under
         if is_own and part.is_named and descriptions.is_music(sound):
             return part.label
-    # A sound has a background only if that goes on around it. The next knock of a run does not count.
-    run = touching(scene.sound(sound), spans) if scene.has(EVENT_DETECTOR) else []
-    is_surrounded = list(spans) != [scene.clip.whole] and scene.is_continuous(_widened(scene, [*spans, *run]))
-    return _bed_label(scene, [*spans, *run]) if is_surrounded else None
+    return bed
 
 
 def _is_talked_over(scene: Scene, target: Target, spans: Sequence[Span]) -> bool:

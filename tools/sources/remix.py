@@ -10,7 +10,7 @@ from tools.audio.clip import Clip
 from tools.audio.levels import ramp
 from tools.audio.loops import looped
 from tools.audio.measures import sounding
-from tools.audio.spans import Span, distance, hull, runs
+from tools.audio.spans import Span, distance, hull, tiles
 from tools.audio.take import Take
 from tools.edit import Edit
 from tools.result import Claim, Result
@@ -28,7 +28,7 @@ class PlacedSpeech:
     beds: list[Clip]
 
     def voice_in(self, output: Clip) -> Clip:
-        return output.holding(output.gathered(self.places).samples - np.hstack([bed.samples for bed in self.beds]))
+        return output.gathered(self.places) - Clip.joined(self.beds)
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Remix:
         new = result.take
         base = self.edit.take.converted(self.stem.rate_hz, new.clip.channels)
         old = self.stem.converted(self.stem.rate_hz, new.clip.channels)
-        bed = base.holding(base.clip.samples - old.samples)
+        bed = base.becoming(base.clip - old)
         if result.drops_rest:
             return replace(result, take=new.touched(), removed=bed, erased=[base.clip.whole])
         if self.moves(new):
@@ -64,11 +64,13 @@ class Remix:
 
         def on_stem(claim: Claim) -> Claim:
             frames = new.clip.frames
-            return lambda output: claim(output.holding(output.fitted(frames).samples - bed.clip.fitted(frames).samples))
+            return lambda output: claim(output.fitted(frames) - bed.clip.fitted(frames))
 
         claims = [on_stem(claim) for claim in result.claims]
-        heard = hull(runs(np.asarray(new.clip.samples.any(0))) or [Span(0, 1)])
-        layers = dict.fromkeys(step_ids, Layer(heard.start, new.clip.holding(new.clip[heard].samples.copy())))
+        heard = _extent(new.clip)
+        # A copy lets go of the silence around the layer. That of a long clip takes no memory anyway.
+        layer = new.clip[heard] if new.clip.is_long else new.clip.holding(new.clip[heard].samples.copy())
+        layers = dict.fromkeys(step_ids, Layer(heard.start, layer))
         return replace(result, take=take, claims=claims, erased=result.erased if is_speech else (), layers=layers)
 
     def with_passages(
@@ -81,25 +83,20 @@ class Remix:
         """
         edit = self.edit
         edit.allow(edit.clip.frames + sum(new.frames - span.frames for span, new in changes))
-        beds = [self._bed_at(span, new.frames, separated, own_room) for span, new in changes]
-        takes = []
-        for number, ((span, new), bed) in enumerate(zip(changes, beds, strict=True)):
-            mixed = self._mixed(bed, new)
-            takes.append((span, edit.take[span].holding(mixed.samples) if same_words else edit.made(mixed, number)))
+        beds = Clip.spooled(self._bed_at(span, new.frames, separated, own_room) for span, new in changes)
+        mixes = splice.spooled((span, bed + new) for (span, new), bed in zip(changes, beds, strict=True))
+        takes = [
+            (span, edit.take[span].becoming(mixed) if same_words else edit.made(mixed, number))
+            for number, (span, mixed) in enumerate(mixes)
+        ]
         return PlacedSpeech(*splice.replaced(edit.take, takes), beds)
-
-    def _mixed(self, bed: Clip, new: Clip) -> Clip:
-        return bed.holding(bed.samples + new.samples)
 
     def _in_place(self, base: Take, old: Clip, new: Take) -> Take:
         """Add the difference between the new stem and the old to the mix, touching only the footprint."""
         if tail := new.clip.frames - base.clip.frames:
             base = splice.join([base, self.edit.made(base.clip.silence(tail))])
             old = old.fitted(new.clip.frames)
-        changes = []
-        for span in new.footprint:
-            difference = new.clip[span].samples - old[span].samples
-            changes.append((span, old.holding(base.clip[span].samples + difference)))
+        changes = ((span, base.clip[span] + (new.clip[span] - old[span])) for span in new.footprint)
         return splice.overwritten(base, changes, fade_s=0)
 
     def _looped_bed(self, bed: Take, new: Clip, is_speech: bool) -> Take:
@@ -112,7 +109,7 @@ class Remix:
     def _on_new_timeline(self, bed: Take, new: Take, is_speech: bool) -> Take:
         """Mix a bed and a stem whose time maps now differ. The one without the speech counts as new audio."""
         frames = bed.clip.frames
-        mixed = self._mixed(bed.clip, new.clip.fitted(frames))
+        mixed = bed.clip + new.clip.fitted(frames)
         followed = new[Span(0, min(frames, new.clip.frames))] if is_speech else bed
         return Take(mixed, followed.pieces + self.edit.made(mixed, 1).pieces).touched()
 
@@ -130,7 +127,8 @@ class Remix:
             """Past either end of what was separated, the bed is mirrored."""
             steps = (np.arange(frames) + start - known.start) % (2 * known.frames)
             at = known.start + np.minimum(steps, 2 * known.frames - 1 - steps)
-            return mix.holding(mix.samples[:, at] - self.stem.samples[:, at])
+            used = Span(int(at.min(initial=known.end - 1)), int(at.max(initial=0)) + 1)
+            return mix.holding((mix[used] - self.stem[used]).samples[:, at - used.start])
 
         if frames == span.frames or span.end == mix.frames != span.start:
             return bed_from(span.start)
@@ -138,3 +136,12 @@ class Remix:
         rise = np.pad(ramp(fade), ((frames - fade) // 2, (frames - fade + 1) // 2), "constant", constant_values=(0, 1))
         leaving, arriving = bed_from(span.start).samples, bed_from(span.end - frames).samples
         return mix.holding(leaving * np.sqrt(1 - rise) + arriving * rise**0.5)
+
+
+def _extent(clip: Clip) -> Span:
+    """Return the span from the first sample that is not zero to the last."""
+    found = []
+    for part in tiles(clip.whole, clip.part_frames):
+        if (frames := np.flatnonzero(clip[part].samples.any(0))).size:
+            found.append(Span(int(frames[0]), int(frames[-1]) + 1).shifted(part.start))
+    return hull(found or [Span(0, 1)])

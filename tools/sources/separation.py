@@ -1,18 +1,18 @@
 """Take one source out of a mix, by choosing which separators to ask and which of their answers to use."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 
-import numpy as np
-
-from tools.audio import stems
+from tools.audio import splice, stems
 from tools.audio.clip import Clip, Samples
-from tools.audio.levels import level_db, window
-from tools.audio.spans import Span, intersection, touching, union
+from tools.audio.copy_on_write import added_to, patched
+from tools.audio.levels import faded
+from tools.audio.spans import Span, intersection, tiles, touching, union
 from tools.backends.capabilities import (
     BACKGROUND,
     BED,
-    EVENT_DETECTOR,
     GENERATIVE,
     LAYERS,
     PASSING,
@@ -23,11 +23,10 @@ from tools.backends.capabilities import (
     STEM_SEPARATOR,
     VOICE_EXTRACTOR,
 )
-from tools.captions import Captioner
 from tools.context import Context
-from tools.errors import BackendError, Unavailable
-from tools.events import Chosen
+from tools.errors import BackendError, ToolError, Unavailable
 from tools.result import Alternative
+from tools.scene import separated
 from tools.scene.detections import SEPARATED_WHOLE_S
 from tools.scene.listing import quoted
 from tools.scene.scene import Scene
@@ -37,15 +36,19 @@ from tools.sources.overlaps import (
     ANOTHER_VOICE,
     SPEECH,
     WINDOW_OVERLAP_S,
+    WINDOW_S,
+    bed_under,
     by_window,
     names_speaker,
     passing_over,
     sound_of,
 )
+from tools.sources.ranking import Ranking
 from tools.text import descriptions
 
 AROUND_S = 4  # In a long recording, a separator is given this much on each side of the target.
 EDGE_S = 0.02
+MORE_PASSES = 2
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,13 @@ def stem(context: Context, clip: Clip, target: Target, spans: Sequence[Span], ot
         return _window_by_window(context, clip, target, windows, unwanted)
     if sound and other != SPEECH and (layered := _layer_call(context.scene(clip), sound, spans, unwanted)):
         return next(_stems(context, clip, layered, spans))
+    over_bed = bool(sound and other == SPEECH and bed_under(context.scene(clip), sound, spans))
+    if sound and over_bed and LAYERS in context.backends.modes(SOUND_SEPARATOR):
+        return _between(context, clip, spans, unwanted)
     throughout = sum(span.frames for span in spans) > 0.8 * clip.frames or descriptions.is_music(sound or "")
     calls = [call for call in _calls(context, sound, other, throughout) if context.backends.has(call.capability)]
+    if over_bed:  # All that lies behind the speech is more than the sound.
+        calls = [call for call in calls if not call.inverse] or calls
     if not calls:
         raise Unavailable(f"{quoted(sound or SPEECH)} sounds together with {other}, and nothing here separates them")
     alternatives: set[Alternative] = set()
@@ -84,7 +92,10 @@ def stem(context: Context, clip: Clip, target: Target, spans: Sequence[Span], ot
         calls = calls[1:] if context.other_backend else calls
     if any(GENERATIVE in context.backends.modes(call.capability) for call in calls):
         alternatives.add("seed")
-    found = _separated(context, clip, calls, spans, sound or SPEECH, unwanted)
+    ranking = Ranking(context, clip, spans, sound)
+    found = _separated(ranking, clip, calls, unwanted)
+    if unwanted and _is_text_queried(context, calls[-1]):
+        found = _with_leftovers(ranking, found, calls[-1])
     return replace(found, alternatives=frozenset(alternatives))
 
 
@@ -92,23 +103,32 @@ def _window_by_window(
     context: Context, clip: Clip, target: Target, windows: Sequence[tuple[Span, list[Span], str | None]], unwanted: bool
 ) -> Stem:
     """Separate each window as a recording of its own. Where nothing else is heard, the mix is the stem."""
-    samples, origins, fade = np.zeros_like(clip.samples), [], 2 * clip.to_frames(WINDOW_OVERLAP_S / 2)
-    for span, inside, other in windows:
-        part = clip[span]
-        if other:
-            found = stem(context, part, target, inside, other, unwanted)
-            origins.append(found.origin)
-        own = found.clip.samples if other else part.samples * _gate(part, inside)
-        share = window(span.frames, fade * (span.start > 0), fade * (span.end < clip.frames))
-        samples[:, span.start : span.end] += own * share
-    return Stem(clip.holding(samples), " and the ".join(dict.fromkeys(origins)) or "times alone")
+    origins = []
+
+    def part(window: Span, inside: list[Span], other: str | None) -> Clip:
+        if not other:
+            return _gated(clip[window], inside)
+        origins.append((found := stem(context, clip[window], target, inside, other, unwanted)).origin)
+        return found.clip
+
+    parts = splice.spooled((each[0], _crossfading(part(*each), each[0], clip.whole)) for each in windows)
+    return Stem(_summed(clip, parts), " and the ".join(dict.fromkeys(origins)) or "times alone")
+
+
+def _between(context: Context, clip: Clip, spans: Sequence[Span], unwanted: bool) -> Stem:
+    """Separate a sound that lies under speech and over a bed: of what is not speech, it is what the bed is not."""
+    passing = SeparatorCall(SOUND_SEPARATOR, BED if unwanted else PASSING, unwanted, tuple(spans))
+    if not context.backends.has(SPEECH_SEPARATOR):
+        return next(_stems(context, clip, passing, spans))
+    rest = noise(context, clip, [span.widened(clip.to_frames(2 * AROUND_S), clip.frames) for span in spans])
+    return replace(next(_stems(context, rest, passing, spans)), origin="speech and sound separators")
 
 
 def _one_voice(context: Context, clip: Clip, target: Target, spans: Sequence[Span]) -> Stem:
     if not (names_speaker(target) and context.backends.has(VOICE_EXTRACTOR)):
         raise Unavailable("two people talk at once, and nothing here separates them")
     voice = crosstalk.voice_of(context.scene(clip), spans)
-    return Stem(clip.holding(voice.samples * _gate(clip, spans)), "voice extractor")
+    return Stem(_gated(voice, spans), "voice extractor")
 
 
 def _layer_call(scene: Scene, sound: str, spans: Sequence[Span], unwanted: bool) -> SeparatorCall | None:
@@ -129,25 +149,47 @@ def _layer_call(scene: Scene, sound: str, spans: Sequence[Span], unwanted: bool)
     return SeparatorCall(SOUND_SEPARATOR, BED if unwanted else PASSING, unwanted, hints)
 
 
-def _separated(
-    context: Context, clip: Clip, calls: Sequence[SeparatorCall], spans: Sequence[Span], wanted: str, unwanted: bool
-) -> Stem:
-    found, failure = list[Stem](), None
+def _separated(ranking: Ranking, clip: Clip, calls: Sequence[SeparatorCall], unwanted: bool) -> Stem:
+    context, spans, found, failure = ranking.context, ranking.spans, list[Stem](), None
     for call in calls:
         try:
-            found += _stems(context, clip, _sided(context, call, unwanted), spans)
+            found += _in_any_wording(context, clip, _sided(context, call, unwanted), spans)
         except BackendError as error:
             failure = error
-    if failure and not found:
-        raise failure
+    if not found:
+        raise failure or ToolError(f"the separator finds no {quoted(ranking.wanted)}, by that name or another")
     if len(calls) == len(found) == 2 and GENERATIVE not in context.backends.modes(SOUND_SEPARATOR):
         # Combine both, since a denoiser misses what is like a voice, and a context mask misses what is like noise.
-        samples = np.zeros_like(clip.samples)
-        for span in union(span.widened(clip.to_frames(EDGE_S), clip.frames) for span in spans):
-            both = stems.pooled(clip[span], found[0].clip[span], found[1].clip[span])
-            samples[:, span.start : span.end] = both.samples
-        return Stem(clip.holding(samples * _gate(clip, spans)), "speech and sound separators")
-    return found[0] if len(found) == 1 else _best(context, clip, found, wanted, spans)
+        one, other = (each.clip for each in found)
+        both = (
+            (window, _crossfading(stems.pooled(clip[window], one[window], other[window]), window, span))
+            for span in _with_edges(clip, spans)
+            for window in _windows(clip, span)
+        )
+        return Stem(_gated(_summed(clip, splice.spooled(both)), spans), "speech and sound separators")
+    return found[ranking.best(clip, [(each.origin, each.clip) for each in found]) if len(found) > 1 else 0]
+
+
+def _in_any_wording(context: Context, clip: Clip, call: SeparatorCall, spans: Sequence[Span]) -> list[Stem]:
+    names = separated.wordings(context.backends, call.what) if _is_text_queried(context, call) else [call.what]
+    return next(filter(None, (list(_stems(context, clip, replace(call, what=name), spans)) for name in names)), [])
+
+
+def _with_leftovers(ranking: Ranking, found: Stem, call: SeparatorCall) -> Stem:
+    """Listen to what the stem leaves, and separate that again while the target is heard in it and this helps."""
+    with suppress(ToolError, BackendError):  # The stem so far is still of use.
+        for _ in range(MORE_PASSES):
+            if not (left := ranking.left_in(rest := ranking.mix - found.clip)):
+                break
+            more = _separated(ranking, rest, [call], True).clip
+            if ranking.left_in(cleaner := rest - more) >= left or ranking.is_damaged(cleaner):
+                break
+            found = Stem(found.clip + more, f"{found.origin}, and again")
+    return found
+
+
+def _is_text_queried(context: Context, call: SeparatorCall) -> bool:
+    return call.capability == SOUND_SEPARATOR and GENERATIVE in context.backends.modes(SOUND_SEPARATOR)
 
 
 def noise(context: Context, clip: Clip, spans: Sequence[Span]) -> Clip:
@@ -185,67 +227,65 @@ def _sided(context: Context, call: SeparatorCall, unwanted: bool) -> SeparatorCa
     return call
 
 
-def _gate(clip: Clip, spans: Sequence[Span]) -> Samples:
-    gate = np.zeros(clip.frames, np.float32)
-    for span in union(span.widened(clip.to_frames(EDGE_S), clip.frames) for span in spans):
-        edge = clip.to_frames(EDGE_S)
-        gate[span.start : span.end] = window(
-            span.frames, edge if span.start > 0 else 0, edge if span.end < clip.frames else 0
-        )
-    return gate
-
-
 def _stems(context: Context, clip: Clip, call: SeparatorCall, spans: Sequence[Span]) -> Iterator[Stem]:
+    """Yield each draw in each of the forms in which it can be fitted to the mix, except draws that hold nothing."""
     generative = GENERATIVE in context.backends.modes(call.capability)
     around = clip.to_frames(AROUND_S * (2 if call.hints else 1))  # A longer bed is likelier to repeat itself.
     regions = union(span.widened(around, clip.frames) for span in spans)
     if call.capability == SPEECH_SEPARATOR and clip.duration_s <= SEPARATED_WHOLE_S:
         regions = [clip.whole]  # The scene may already have made this very call.
-    gate = _gate(clip, spans)
+    windows, audible = [(region, each) for region in regions for each in _windows(clip, region)], set[int]()
+
+    def parts(number: int) -> Iterator[tuple[Span, Clip]]:
+        for region, window in windows:
+            mix, hints = clip[window], (call.hints or spans) if call.capability == SOUND_SEPARATOR else []
+            inside = [span.shifted(-window.start) for span in intersection(hints, [window])]
+            times = [(span.start / clip.rate_hz, span.end / clip.rate_hz) for span in inside]
+            separator = context.backends.separator(call.capability)
+            reply = separator.separate(clip=mix, what=call.what, spans=times, candidate=number)
+            if not (_is_text_queried(context, call) and separated.is_silent(reply["target"], mix)):
+                audible.add(number)
+            for part in stems.fitted(mix, reply["target"], reply["rest"]):
+                yield window, _crossfading(mix - part if call.inverse else part, window, region)
+
     for number in context.draws() if generative else [0]:
-        forms: list[list[Clip]] = []
-        for region in regions:
-            inside = [span.shifted(-region.start) for span in intersection(call.hints or spans, [region])]
-            times = (
-                [(s.start / clip.rate_hz, s.end / clip.rate_hz) for s in inside]
-                if call.capability == SOUND_SEPARATOR
-                else []
-            )
-            parts = context.backends.separator(call.capability).separate(
-                clip=clip[region], what=call.what, spans=times, candidate=number
-            )
-            forms.append(stems.fitted(clip[region], parts["target"], parts["rest"]))
-        for form, fitted in enumerate(zip(*forms, strict=False)):
-            samples = np.zeros_like(clip.samples)
-            for region, part in zip(regions, fitted, strict=True):
-                samples[:, region.start : region.end] = (
-                    clip[region].samples - part.samples if call.inverse else part.samples
-                )
-            name = (
-                call.capability.replace("_", " ")
-                + (f" {number + 1}" if generative else "")
-                + (", spliced" if form else "")
-            )
-            yield Stem(clip.holding(samples * gate), name)
+        forms = [list(own) for _, own in groupby(splice.spooled(parts(number)), lambda each: each[0])]
+        name = call.capability.replace("_", " ") + (f" {number + 1}" if generative else "")
+        for form, own in enumerate(zip(*forms, strict=False) if number in audible else ()):
+            yield Stem(_gated(_summed(clip, own), spans), f"{name}, spliced" if form else name)
 
 
-def _best(context: Context, clip: Clip, found: list[Stem], wanted: str, spans: Sequence[Span]) -> Stem:
-    """Pick the stem that sounds most like the target while the rest does not, and that leaves other speech behind."""
-    mix = clip.gathered(spans)
-    parts = [each.clip.gathered(spans) for each in found]
+def _windows(clip: Clip, region: Span) -> list[Span]:
+    """Divide a region of a long recording into windows that overlap a little."""
+    if clip.duration_s <= SEPARATED_WHOLE_S:
+        return [region]
+    count, margin = max(1, round(region.frames / clip.to_frames(WINDOW_S))), clip.to_frames(WINDOW_OVERLAP_S / 2)
+    parts = tiles(region, -(-region.frames // count))
+    return intersection((part.widened(margin, clip.frames) for part in parts), [region])
 
-    def score(part: Clip) -> float:
-        if not context.backends.has(EVENT_DETECTOR):
-            return 0
-        own, rest = context.scene(part), context.scene(mix.holding(mix.samples - part.samples))
-        strays = 0 if wanted == SPEECH else rest.likeness(SPEECH) - own.likeness(SPEECH)
-        faint = max(0, level_db(mix) - level_db(part) - 12) / 12
-        return own.likeness(wanted) - 2 * rest.likeness(wanted) + 0.5 * strays - faint
 
-    scores = list(map(score, parts))
-    index = Captioner(context).favourite(
-        parts, scores, f"Is this {descriptions.core(wanted)} alone, with nothing else?"
+def _crossfading(part: Clip, window: Span, region: Span) -> Clip:
+    """Fade what was made of a window wherever another window of the region overlaps it."""
+    fade = 2 * part.to_frames(WINDOW_OVERLAP_S / 2)
+    return faded(part, fade * (window.start > region.start), fade * (window.end < region.end))
+
+
+def _summed(like: Clip, parts: Iterable[tuple[Span, Clip]]) -> Clip:
+    def reader(part: Clip) -> Callable[[Span], Samples]:
+        return lambda span: part[span].samples
+
+    return added_to(like.silence(like.frames), [(span, reader(part)) for span, part in parts])
+
+
+def _gated(clip: Clip, spans: Sequence[Span]) -> Clip:
+    """Silence the clip away from the spans."""
+    edge = clip.to_frames(EDGE_S)
+    kept = (
+        (span, faded(clip[span], edge * (span.start > 0), edge * (span.end < clip.frames)))
+        for span in _with_edges(clip, spans)
     )
-    scored = [(each.origin, round(own, 3)) for each, own in zip(found, scores, strict=True)]
-    context.backends.emit(Chosen(wanted=wanted, candidates=scored, index=index, audio=found[index].clip.sha256))
-    return found[index]
+    return patched(clip.silence(clip.frames), dict(splice.spooled(kept)))
+
+
+def _with_edges(clip: Clip, spans: Sequence[Span]) -> list[Span]:
+    return union(span.widened(clip.to_frames(EDGE_S), clip.frames) for span in spans)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tools.audio import splice
 from tools.audio.clip import Clip
+from tools.audio.copy_on_write import patched
 from tools.audio.levels import level_db
 from tools.audio.spans import Span, intersection, union
 from tools.audio.take import Take
@@ -16,13 +17,14 @@ from tools.result import Alternative, Check, Claim, Result
 from tools.scene.listing import quoted
 from tools.scene.target import Target
 from tools.sources import overlaps, separation
-from tools.sources.leaks import NO_LEAK, Separation
+from tools.sources.backdrop import backdrops
+from tools.sources.leaks import NO_LEAK, Separation, doubt, rest_kept
+from tools.sources.ranking import sample
 from tools.sources.remix import Remix
 from tools.text import descriptions
 
 RECOGNISED = 0.03
 KEPT_PAUSE_S = 3
-WORDS = ("word", "number", "filler")  # A recogniser listens for these instead.
 
 
 def run(edit: Edit, target: Target, apply: Callable[[Edit], Result], unwanted: bool, removes: bool) -> Result:
@@ -37,7 +39,7 @@ def run(edit: Edit, target: Target, apply: Callable[[Edit], Result], unwanted: b
     edit.locator = replace(edit.locator, source=target)
     parts, others = _overlapped(edit, target)
     if not parts:
-        return apply(edit)
+        return _minding_the_backdrop(edit, target, apply(edit), separated=False) if unwanted else apply(edit)
     try:
         stem = _stem(edit, target, parts, others, unwanted)
     except Unavailable:
@@ -59,10 +61,30 @@ def run(edit: Edit, target: Target, apply: Callable[[Edit], Result], unwanted: b
     if overlaps.ANOTHER_VOICE in others:
         hidden = overlaps.hiding(None, [edit.clip.whole]) if result.drops_rest else result.hidden
         result = replace(result, hidden=hidden, speaks_over_hidden=True)
-    if (removes or result.drops_rest) and not (target.words or target.each in WORDS):
-        leaks = [_no_leak(edit, target, *each, not result.drops_rest) for each in zip(parts, others, strict=True)]
+    if not (target.words or target.each in overlaps.WORDS):  # A recogniser listens for those instead.
+        # Where several things are kept, each is still heard beside the others.
+        is_testable = removes or (result.drops_rest and not target.any_of)
+        removed = not result.drops_rest if is_testable else None
+        leaks = [_no_leak(edit, target, *each, removed) for each in zip(parts, others, strict=True)]
         result = replace(result, listening=[*result.listening, *leaks])
+    if unwanted:
+        result = _minding_the_backdrop(edit, target, result, separated=True)
     return replace(result, summary=f"{result.summary}, apart from {others[0]} by the {stem.origin}")
+
+
+def _minding_the_backdrop(edit: Edit, target: Target, result: Result, separated: bool) -> Result:
+    """Claim that what went on under the target still does, whether or not the scene knew of it."""
+    members = [each for each in _members(target) if each.each not in ("pause", "silence", "beat")]
+    if not members or not (separated or result.erased) or result.take.clip.frames != edit.clip.frames:
+        return result
+
+    def claim(output: Clip) -> Check:
+        scene = edit.context.scene(edit.clip)
+        own = (backdrops(scene, _spans(edit, target, each), overlaps.sound_of(each)) for each in members)
+        return rest_kept([each for found in own for each in found], output, separated)
+
+    # Where several things go, one may be the backdrop of another.
+    return result if separated and len(members) > 1 else replace(result, listening=[*result.listening, claim])
 
 
 def _on_layer(edit: Edit, apply: Callable[[Edit], Result], name: str) -> Result:
@@ -92,7 +114,7 @@ def _found(edit: Edit, target: Target) -> Take:
     locator = replace(edit.locator.within(target), source=target.local)
     source, inner = Edit(edit.step_id, locator, edit.context), target.local
     parts, others = _overlapped(source, inner)
-    take = locator.take.holding(_stem(source, inner, parts, others).clip.samples) if parts else locator.take
+    take = locator.take.becoming(_stem(source, inner, parts, others).clip) if parts else locator.take
     spans = union(locator.spans(inner))
     if overlaps.sound_of(inner):  # The pauses between barks are part of the barking.
         bouts = union(spans, take.clip.to_frames(KEPT_PAUSE_S))
@@ -102,11 +124,14 @@ def _found(edit: Edit, target: Target) -> Take:
 
 def _overlapped(edit: Edit, target: Target) -> tuple[list[Target], list[str]]:
     """Return the members of the target that are not heard alone, and what is heard with each."""
-    members = [each for each in (target, *(target.any_of or [])) if each.content]
-    named = [each for each in members if each.name or not descriptions.names_everything(each.sound or "?")]
     scene = edit.context.scene(edit.clip)
-    found = [(each, overlaps.alongside(scene, each, _spans(edit, target, each))) for each in named]
+    found = [(each, overlaps.alongside(scene, each, _spans(edit, target, each))) for each in _members(target)]
     return [each for each, other in found if other], [other for _, other in found if other]
+
+
+def _members(target: Target) -> list[Target]:
+    members = [each for each in (target, *(target.any_of or [])) if each.content]
+    return [each for each in members if each.name or not descriptions.names_everything(each.sound or "?")]
 
 
 def _spans(edit: Edit, target: Target, member: Target) -> list[Span]:
@@ -120,25 +145,25 @@ def _stem(
 
     A member that is heard alone is taken from the mix itself. If two stems claim the same sound, the first gets it.
     """
-    clip, rest, origins = edit.clip, edit.clip.samples.copy(), []
+    clip, rest, origins = edit.clip, edit.clip, []
     alternatives: frozenset[Alternative] = frozenset()
     for part, other in zip(parts, others, strict=True):
-        stem = separation.stem(
-            edit.context, clip.holding(rest.copy()), part, _spans(edit, target, part), other, unwanted
-        )
-        rest -= stem.clip.samples
+        stem = separation.stem(edit.context, rest, part, _spans(edit, target, part), other, unwanted)
+        rest -= stem.clip
         origins.append(stem.origin)
         alternatives |= stem.alternatives
-    for member in (each for each in target.any_of or [] if each not in parts and target not in parts):
-        for span in _spans(edit, target, member):
-            rest[:, span.start : span.end] = 0
-    return separation.Stem(clip.holding(clip.samples - rest), " and the ".join(dict.fromkeys(origins)), alternatives)
+    alone = [each for each in target.any_of or [] if each not in parts and target not in parts]
+    spans = union(span for member in alone for span in _spans(edit, target, member))
+    rest = patched(rest, {span: rest.silence(span.frames) for span in spans})
+    return separation.Stem(clip - rest, " and the ".join(dict.fromkeys(origins)), alternatives)
 
 
-def _no_leak(edit: Edit, target: Target, part: Target, other: str, removed: bool) -> Claim:
+def _no_leak(edit: Edit, target: Target, part: Target, other: str, removed: bool | None) -> Claim:
     spans = _spans(edit, target, part)
 
     def claim(output: Clip) -> Check:
+        if removed is None:
+            return Check(name=NO_LEAK, passed=None, evidence=doubt(other))
         if output.frames != edit.clip.frames:
             return Check(name=NO_LEAK, passed=None, evidence="what was separated and cut out was not heard again")
         return Separation(edit.context, edit.clip, output, spans, part, other, removed).check()
@@ -157,6 +182,6 @@ def _recognised(edit: Edit, stem: Clip, target: Target) -> list[Claim]:
         share_db = level_db(stem) - level_db(edit.clip)
         evidence = f"the stem is {share_db:.0f} dB against the mix"
         return [lambda _: Check(name="is it", passed=share_db > -30, evidence=evidence)]
-    alike = edit.context.scene(stem.gathered(edit.spans(target))).likeness(sound)
+    alike = edit.context.scene(sample(stem, edit.spans(target))).likeness(sound)
     evidence = f"what was separated {'is' if alike >= RECOGNISED else 'could not be'} recognised as {quoted(sound)}"
     return [lambda _: Check(name="is it", passed=alike >= RECOGNISED or None, evidence=evidence)]
