@@ -65,7 +65,7 @@ def set_nested(values: dict[str, Any], dotted_key: str, value: object) -> None:
     values[name] = value
 
 
-def add_config_flags(parser: argparse.ArgumentParser, with_planner: bool = True) -> None:
+def add_config_flags(parser: argparse.ArgumentParser, with_planner: bool = True, with_language: bool = True) -> None:
     group = parser.add_argument_group("models and budgets")
     add = group.add_argument
     add("--config", default="auto", help=CONFIGS)
@@ -77,7 +77,8 @@ def add_config_flags(parser: argparse.ArgumentParser, with_planner: bool = True)
         help="a key of the config, such as defaults.volume_db=6; may be repeated",
     )
     add("--sound-library", type=Path, metavar="DIR", help="a folder of sounds that may be added")
-    add("--language", metavar="NAME", help="the language that is spoken, such as en (default: it is detected)")
+    if with_language:
+        add("--language", metavar="NAME", help="the language that is spoken, such as en (default: it is detected)")
     if not with_planner:
         return
     add("--llm-base-url", metavar="URL", default=os.environ.get("AGENT_LLM_BASE_URL"), help="a running planner")

@@ -50,7 +50,7 @@ def parser_of(command: str) -> argparse.ArgumentParser:
             flag = f"--{name.replace('_', '-')}"
             own.add_argument(flag, dest=f"tool.{name}", required=needed, **_options(name, field))
     run.add_file_flags(parser)
-    cli.add_config_flags(parser, with_planner=False)
+    cli.add_config_flags(parser, with_planner=False, with_language="language" not in fields)
     return parser
 
 
