@@ -87,6 +87,11 @@ class TightenPauses(Aimed):
             {"tighten_pauses": "all", "margin": ["0.2 s", 0.2, "s"], "threshold": ["-35 dB", -35, "dB"]},
         ),
         (
+            "Leave 0.1 s of padding at each pause",
+            "Tighten the pauses.",
+            {"tighten_pauses": "all", "margin": ["0.1 s", 0.1, "s"]},
+        ),
+        (
             "Shorten the pauses to 700 ms at most, but protect the opening 20 s",
             "Tighten the pauses, except at the start.",
             {"tighten_pauses": "all", "longest": ["700 ms", 700, "ms"], "protect": {"first": ["20 s", 20, "s"]}},

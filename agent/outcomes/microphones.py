@@ -30,6 +30,8 @@ class MixMicrophones(WholeJob):
             "Mix the microphones, and deliver the tracks.",
             {"mix_microphones": ["audio1", "audio2"], "names": ["Mia", "Tom"], "tracks": True},
         ),
+        ("Remove the crosstalk between our microphones", "Mix the microphones.", {"mix_microphones": "all"}),
+        ("Align the host's recording with the guest's, it drifts", "Mix the microphones.", {"mix_microphones": "all"}),
         ("Each channel is one mic, and they bleed into each other", "Mix the microphones.", {"mix_microphones": "all"}),
     )
     microphones: Target
@@ -59,6 +61,17 @@ class SyncSound(WholeJob):
             "Use the lavalier recording in place of the camera's audio, in sync",
             "The lavalier, audio2, goes under the picture.",
             {"sync_sound": "audio2"},
+        ),
+        ("Replace the camera sound with the lav mic", "The lavalier goes under the picture.", {"sync_sound": "audio2"}),
+        (
+            "It runs 80 ms ahead of the video",
+            "The sound is early, so it moves 80 ms later.",
+            {"sync_sound": "all", "move": "later", "by": ["80 ms", 80, "ms"]},
+        ),
+        (
+            "It lags 90 ms behind the video",
+            "The sound is late, so it moves 90 ms earlier.",
+            {"sync_sound": "all", "move": "earlier", "by": ["90 ms", 90, "ms"]},
         ),
         (
             "Fix the lip sync: the voice comes 120 ms too late",

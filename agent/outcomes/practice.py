@@ -7,7 +7,7 @@ from agent.outcomes.whole_jobs import WholeJob
 from tools.errors import ToolError
 from tools.scene.target import Target
 
-USUAL_BEATS = 4
+USUAL_BEATS, USUAL_START_PERCENT = 4, 70
 
 
 class Practice(WholeJob):
@@ -18,9 +18,18 @@ class Practice(WholeJob):
     stage = "last"
     examples = (
         (
-            "Give me a count-in and a metronome click in tempo",
+            "Give me a count-in and a click track to play along to",
             "A count-in and a click.",
             {"practice": "all", "count_in": True, "click": True},
+        ),
+        (
+            "Loop the solo from 2:00 to 2:20 at 75% speed, faster each time",
+            "A practice loop at a rising speed.",
+            {
+                "practice": {"from": ["2:00", 120, "s"], "to": ["2:20", 140, "s"]},
+                "speed": ["75%", 75, "%"],
+                "rising": True,
+            },
         ),
         (
             "Loop 30 s to 45 s five times for practice, starting at 60% and working up to 100%",
@@ -38,6 +47,7 @@ class Practice(WholeJob):
     click: bool | None = None
     times: Count | None = None
     speed: Pace | None = None
+    rising: bool | None = None
     up_to: Pace | None = None
 
     @property
@@ -46,7 +56,8 @@ class Practice(WholeJob):
 
     def route(self, audio: Resolver) -> list[Call]:
         times = round(self.times.number or 1) + (self.times.unit == "more times") if self.times else None
-        speeds = {"speed_percent": _percent(self.speed), "to_percent": _percent(self.up_to)}
+        last = _percent(self.up_to) or (100 if self.rising else None)
+        speeds = {"speed_percent": _percent(self.speed) or (USUAL_START_PERCENT if last else None), "to_percent": last}
         target, count_in = None if self.passage == ALL else self.passage, USUAL_BEATS if self.count_in else None
         return call("practice", None, target=target, count_in=count_in, click=self.click, times=times, **speeds)
 

@@ -56,9 +56,9 @@ class ThemeMusic(ProgrammeMusic):
     examples = (
         ("Use audio2 as the intro and outro theme", "Theme music.", {"theme_music": "audio2", "where": "both"}),
         (
-            "Open with an intro of 8 s from audio2",
+            "I want 8 seconds of intro music",
             "Intro music.",
-            {"theme_music": "audio2", "where": "intro", "length": ["8 s", 8, "s"]},
+            {"theme_music": "audio2", "where": "intro", "length": ["8 seconds", 8, "s"]},
         ),
     )
     where: Literal["intro", "outro", "both"]
@@ -87,6 +87,8 @@ class MusicBed(ProgrammeMusic):
             "A music bed, 15 dB under the speech.",
             {"music_bed": "audio2", "under": ["15 dB", 15, "dB"]},
         ),
+        ("Give the whole interview a music bed", "A music bed.", {"music_bed": "audio2"}),
+        ("Put the second file under the talk, and duck it when we speak", "A music bed.", {"music_bed": "audio2"}),
         ("A ukulele bed with ducking", "A music bed.", {"music_bed": "ukulele music"}),
     )
     under: Loudness | None = None
