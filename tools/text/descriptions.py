@@ -43,7 +43,7 @@ def core(description: str) -> str:
 
 def word_stems(text: str) -> set[str]:
     """Return the stems of the words, so that "barking", "barks" and "bark" count as one."""
-    return {re.sub(r"(?:ing|ed|es|s|e)$", "", word)[:6] for word in re.findall(r"\w+", text.lower())}
+    return {re.sub(r"(?<=..)(?:ing|ed|es|s|e)$", "", word)[:6] for word in re.findall(r"\w+", text.lower())}
 
 
 def names_everything(description: str) -> bool:
