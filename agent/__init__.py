@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from agent.session.editor import Editor
     from agent.session.results import Cancelled, Progress, Result
     from agent.session.session import Session
+    from agent.session.values import Measurements, Part, Word
     from tools.errors import AgentError
 
-__all__ = ["AgentError", "Cancelled", "Editor", "Progress", "Result", "Session"]
+__all__ = ["AgentError", "Cancelled", "Editor", "Measurements", "Part", "Progress", "Result", "Session", "Word"]
 _HOMES = {
     "AgentError": "tools.errors",
     "Cancelled": "agent.session.results",
@@ -20,6 +21,7 @@ _HOMES = {
     "Progress": "agent.session.results",
     "Result": "agent.session.results",
     "Session": "agent.session.session",
+    **dict.fromkeys(("Measurements", "Part", "Word"), "agent.session.values"),
 }
 
 

@@ -45,6 +45,17 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def prompts_folder(text: str) -> Path:
+    """Take up the prompts as the flag is read, since a run starts its first process before it loads its config."""
+    from agent import own_prompts
+
+    try:
+        own_prompts.use(Path(text))
+    except AgentError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+    return Path(text)
+
+
 def setting(text: str) -> tuple[str, object]:
     """Read KEY=VALUE. The value is TOML, or else plain text."""
     key, has_value, value = (part.strip() for part in text.partition("="))
@@ -81,6 +92,13 @@ def add_config_flags(parser: argparse.ArgumentParser, with_planner: bool = True,
         add("--language", metavar="NAME", help="the language that is spoken, such as en (default: it is detected)")
     if not with_planner:
         return
+    add(
+        "--prompts",
+        type=prompts_folder,
+        default=os.environ.get("AGENT_PROMPTS_DIR") or None,
+        metavar="DIR",
+        help="prompts to use in place of the shipped ones",
+    )
     add("--llm-base-url", metavar="URL", default=os.environ.get("AGENT_LLM_BASE_URL"), help="a running planner")
     add("--llm-model", metavar="NAME", default=os.environ.get("AGENT_LLM_MODEL"), help="its model, if it has several")
     add("--max-tool-calls", type=positive, metavar="N", help="for each item")

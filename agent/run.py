@@ -73,6 +73,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_output_flags(add: Callable[..., object]) -> None:
     add("--output", metavar="PATH", help="audio, video, or a folder for each file by itself (default: NAME.edited.EXT)")
+    add("--transcript", type=Path, metavar="FILE", help="the first input's corrected words: .txt, .srt, .vtt or .json")
     extra: dict[str, Any] = {"type": Path, "action": "append", "default": [], "metavar": "FILE"}
     add("--subtitles", **extra, help="the output's words: .srt, .vtt, .txt or .json; may be repeated")
     add("--cut-list", **extra, help="the timeline: .xml, .fcpxml, .otio, .edl or .txt; may be repeated")
@@ -206,6 +207,11 @@ def _edit_files(args: argparse.Namespace) -> int:
     request = files.Request(
         args.instruction or [], bool(args.plan), args.track, output, args.subtitles, args.cut_list, args.materials
     )
+    if args.transcript and (each_alone or args.earlier or args.debug or args.dry_run):
+        raise InputError(
+            "--transcript goes with one recording, and not with a folder, --continue, --debug or --dry-run"
+        )
+    request = replace(request, transcript=args.transcript)
     if args.earlier:
         is_shared = not args.output_dir and (args.earlier / "run_meta.json").is_file()
         with RunFolder(args.earlier).continuing(partial(print, file=sys.stderr)) if is_shared else nullcontext():
@@ -302,7 +308,9 @@ def _main() -> int:
         parser.error("--debug and --dry-run do not go with --subtitles, --cut-list, --continue or --require-verified")
     if not 0 <= args.shard_id < args.num_shards:
         parser.error(f"with --num-shards {args.num_shards}, --shard-id goes from 0 to {args.num_shards - 1}")
-    if args.input and not (args.audio or args.instruction or args.output or args.earlier or has_extras):
+    if args.input and not (
+        args.audio or args.instruction or args.output or args.earlier or has_extras or args.transcript
+    ):
         return _edit_manifest(args)
     if args.earlier:
         if args.input or args.audio or args.plan or args.track or args.ids or len(args.id or []) > 1:

@@ -14,7 +14,7 @@ from test_deliverables import SPEECH, two_speakers
 from test_films import film, shown
 from test_subcommands import command, recipe  # noqa: F401
 
-from agent import Editor
+from agent import Editor, replay
 from agent.judging.attempts import judge
 from agent.outcomes.comparison import Comparison
 from agent.planner import replies
@@ -55,6 +55,7 @@ def test_songs_keep_their_first_note_and_every_sample(command, tmp_path):  # noq
     assert np.array_equal(chain(*songs).samples, read(album).samples)
     assert db(part(songs[0], 4.1)) < -75 and strongest_hz(part(songs[1], 0, 2)) == pytest.approx(900, abs=2)
     assert "already done" in command(recipe("split")).stderr
+    assert replay.main(["logs/songs.run", "--workers", "1"]) == 0
     paths[1].unlink()
     assert command(recipe("split")).returncode == 0 and sorted((tmp_path / "songs").iterdir()) == paths
 

@@ -12,6 +12,7 @@ from tools.backends.client import Backends
 from tools.media.sound_library import Library
 from tools.media.timeline import Chapter
 from tools.scene import pauses
+from tools.scene.corrected import CorrectedScene
 from tools.scene.scene import Scene
 from tools.text.languages import code_of
 
@@ -60,6 +61,7 @@ class Context:
     # This loads the other audio tracks of an input's file, by the input's name. Every cut goes to them too.
     other_tracks: Callable[[str], Iterable[Clip]] = lambda _: ()
     chapters: Callable[[Take], Sequence[Chapter]] = lambda _: ()  # those of the inputs, as they lie in a take
+    transcripts: Mapping[str, str] = field(default_factory=dict)  # corrected by a person, by the hash of their clip
     _busy_s: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
 
     def draws(self) -> range:
@@ -69,11 +71,18 @@ class Context:
     def scene(self, clip: Clip) -> Scene:
         """Return the clip's scene, cached by its samples so that nothing is analysed twice."""
         known = self._scenes.pop(clip.sha256, None)
-        backends = replace(self.backends, language=self.defaults.language)
-        scene = self._scenes[clip.sha256] = known or Scene(clip, backends)
+        scene = self._scenes[clip.sha256] = known or self._new_scene(clip)
         if len(self._scenes) > SCENES_KEPT:
             del self._scenes[next(iter(self._scenes))]
         return scene
+
+    def transcribed(self, clip: Clip, text: str | None) -> "Context":
+        """Return the context in which the clip has those words, in place of the ones that the recogniser hears."""
+        return replace(self, transcripts={clip.sha256: text}) if text else self
+
+    def _new_scene(self, clip: Clip) -> Scene:
+        text, backends = self.transcripts.get(clip.sha256), replace(self.backends, language=self.defaults.language)
+        return CorrectedScene(clip, backends, text) if text else Scene(clip, backends)
 
     def busy_elsewhere(self, take: Take, originals: Mapping[str, Take]) -> list[Span]:
         """Return where in the take another track of its files is heard. A pause is where all tracks are quiet."""

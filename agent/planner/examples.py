@@ -12,7 +12,7 @@ from agent.outcomes.others import KeepUnchanged
 from agent.planner import grammar, targets
 from agent.planner.conversation import compact
 from agent.planner.observation import Observation
-from agent.resources import shipped
+from agent.resources import prompt
 from tools.registry import ToolSpec
 from tools.text.descriptions import word_stems
 
@@ -30,9 +30,13 @@ class Shown(NamedTuple):
     scene: str = ""
 
 
-@cache
 def fixed(name: str) -> list[Shown]:
-    groups = tomllib.loads((shipped("prompts") / f"{name}_examples.toml").read_text("utf-8"))["scenes"]
+    return _parsed(prompt(f"{name}_examples.toml"))
+
+
+@cache
+def _parsed(text: str) -> list[Shown]:
+    groups = tomllib.loads(text)["scenes"]
     return [Shown(request, reply, group["scene"].strip()) for group in groups for request, reply in group["examples"]]
 
 

@@ -1,7 +1,6 @@
 """Build the planner's prompts. Each has a fixed prefix, which a server keeps cached, and the item's own text last."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from string import Template
 from typing import Any
 
@@ -14,14 +13,13 @@ from agent.planner import examples, grammar, targets
 from agent.planner.conversation import compact
 from agent.planner.examples import Shown
 from agent.planner.observation import Observation
-from agent.resources import shipped
+from agent.resources import prompt
 from tools.backends.llm.chat import Message, Prompt, said
 from tools.registry import ToolSpec
 
 
-@cache
 def _text(name: str) -> str:
-    return (shipped("prompts") / f"{name}.md").read_text("utf-8").strip()
+    return prompt(f"{name}.md").strip()
 
 
 def for_reading(observation: Observation) -> Prompt:

@@ -19,6 +19,7 @@ from agent.step import StepRun
 from agent.trace import audio
 from agent.trace.events import Attempted, PlanGiven, ToolCall
 from agent.trace.files import Differs, Files, NotKept
+from agent.trace.inputs import kept_transcript
 from agent.trace.playback import LiveBackends, Playback, RecordedBackends, RecordedChat
 from agent.trace.recording import Called, Pass, Recording, essence
 from tools.audio import heap
@@ -71,7 +72,7 @@ class Steps:
         self._results = {called.call.output: called for called in recording.results().values()}
         self._renderer = _Comparing(
             inputs.clips,
-            inputs.informing(self._context(run)),
+            inputs.informing(self._context(run)).transcribed(inputs.clips["audio1"], kept_transcript(files.folder)),
             Meter(UNLIMITED),
             checking=False,
             captioning=False,

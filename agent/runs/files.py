@@ -10,8 +10,9 @@ from agent.runs import manifest
 from agent.runs.ledger import Ledger
 from agent.runs.manifest import Item, Outputs
 from agent.session import finished_item, subtitles
+from agent.trace import inputs as kept_inputs
 from tools.errors import InputError, readable
-from tools.media import cut_list, writing
+from tools.media import cut_list, transcripts, writing
 from tools.storage import digest
 
 # A folder's files are taken for recordings if they end in one of these, or in a suffix that can be written.
@@ -31,6 +32,7 @@ class Request:
     subtitles: Sequence[Path]
     cut_lists: Sequence[Path]
     materials: Sequence[Path] = ()  # files that every item gets after its own, such as music to add
+    transcript: Path | None = None
 
     @property
     def wants_audio(self) -> bool:
@@ -48,7 +50,8 @@ def together(paths: Sequence[Path], request: Request) -> Item:
         raise InputError(item.fault)
     if len(paths) > 1 and not (request.instructions or request.has_plan):
         raise InputError("several files need an instruction that combines them, or a folder as --output")
-    return replace(item, outputs=_outputs(request, item.paths, item.paths))
+    transcript = transcripts.read(request.transcript) if request.transcript else None
+    return replace(item, transcript=transcript, outputs=_outputs(request, item.paths, item.paths))
 
 
 def continued(run: Path, item_id: str | None, request: Request) -> Item:
@@ -56,6 +59,7 @@ def continued(run: Path, item_id: str | None, request: Request) -> Item:
     if (item := request.item(before.id, before.copies)).fault:
         raise InputError(item.fault)
     told, outputs = (*before.instructions, *item.instructions), _outputs(request, before.originals, before.copies)
+    item = replace(item, transcript=kept_inputs.kept_transcript(before.folder))
     return replace(item, instructions=told, track=before.session.track, outputs=outputs, earlier=before)
 
 

@@ -26,6 +26,7 @@ from agent.session import subtitles
 from agent.session.inputs import Inputs, read_inputs
 from agent.session.results import Result, result_of
 from agent.session.session import Session
+from agent.trace import inputs as kept_inputs
 from agent.trace.events import Author, ItemBegan, ItemEnded
 from agent.trace.requirements import Requirement, Verdict
 from agent.trace.writer import Trace
@@ -137,6 +138,8 @@ def _edit(item: Item, job: Job, trace: Trace, seed: int) -> ItemResult:
     earlier, outputs = item.earlier, item.outputs or (Outputs(job.output) if job.output else None)
     inputs = read_inputs(item.paths, trace, item.track, earlier.originals if earlier else ())
     context = job.models.context(job.config, seed, trace, for_submission=not outputs)
+    context = context.transcribed(inputs.clips["audio1"], item.transcript)
+    kept_inputs.keep_transcript(trace.folder, item.transcript, item.paths[0])
     if outputs:
         _refuse_early(outputs, inputs, context)
     for_person = bool(outputs) and not (job.config.keep_attempt or job.driver)

@@ -54,6 +54,7 @@ class Item:
     instructions: tuple[str, ...]
     fault: str | None = None
     track: int | None = None  # which audio track to edit, where a file has several
+    transcript: str | None = None  # the corrected words of the first input
     outputs: Outputs | None = None
     earlier: "FinishedItem | None" = None  # the item that this carries on from, whose instructions come first
 

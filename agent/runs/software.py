@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 
-from agent.resources import shipped
+from agent.resources import prompt, shipped
 from tools.storage import digest
 
 PACKAGES = [
@@ -42,4 +42,4 @@ def packages() -> dict[str, str]:
 
 
 def prompts() -> dict[str, str]:
-    return {path.name: digest(path.read_text("utf-8")) for path in sorted(shipped("prompts").glob("*.*"))}
+    return {path.name: digest(prompt(path.name)) for path in sorted(shipped("prompts").glob("*.*"))}

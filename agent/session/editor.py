@@ -14,9 +14,10 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from agent import chosen_planner
+from agent import chosen_planner, own_prompts
 from agent import config as configs
 from agent.budget import Meter
+from agent.models.clients import Models
 from agent.models.servers import Servers
 from agent.models.startup import read_sound_library
 from agent.planner.planner import Planner
@@ -29,9 +30,9 @@ from agent.trace import inputs as kept_inputs
 from agent.trace import lazy_clip
 from agent.trace.writer import Trace
 from tools.audio.clip import Clip
-from tools.context import Defaults
+from tools.context import Context, Defaults
 from tools.errors import InputError
-from tools.media import reading, writing
+from tools.media import reading, transcripts, writing
 from tools.storage import derive_seed, file_name, temporary_folder
 
 Audio = str | Path | NDArray[np.floating[Any]]
@@ -47,6 +48,7 @@ class Editor:
 
     def __init__(self, config: str | Path = "auto", settings: Mapping[str, Any] | None = None) -> None:
         self._config, _ = configs.load(str(config), chosen_planner.added(str(config), settings or {}), one_file=True)
+        own_prompts.use(None)
         sounds = read_sound_library(self._config)
         self._stack = ExitStack()
         self._folder = self._stack.enter_context(temporary_folder())
@@ -56,16 +58,20 @@ class Editor:
         self._starting: Future[Any] | None = None
         self._stack.callback(self._stop_servers)
 
-    def open(self, *audio: Audio, rate_hz: int | None = None, track: int | None = None) -> Session:
+    def open(
+        self, *audio: Audio, rate_hz: int | None = None, track: int | None = None, transcript: str | Path | None = None
+    ) -> Session:
         """Open files or arrays, which are named audio1, audio2 and so on.
 
         An array holds floats, is shaped (frames,) or (frames, channels), and needs `rate_hz`.
-        `track` chooses among the audio tracks of a file, counted from 1.
+        `track` chooses among the audio tracks of a file, counted from 1. `transcript` is a file with the corrected
+        words of the first input.
         """
         if not audio:
             raise InputError("give at least one file or array")
         paths = [self._as_file(each, rate_hz) for each in audio]
-        return self._session(paths, derive_seed(self._config.seed, "edit"), track)
+        text = transcripts.read(Path(transcript)) if transcript else None
+        return self._session(paths, derive_seed(self._config.seed, "edit"), track, text)
 
     def reopen(self, folder: str | Path) -> Session:
         """Go on with a session that `Session.save` wrote. The folder changes only if the session is saved again."""
@@ -79,7 +85,9 @@ class Editor:
         # If they have moved, a cut list names the folder's copies. A name alone is that of a file that was uploaded.
         is_there = (os.path.isfile(path) or not path.is_absolute() for path in originals)  # noqa: PTH113 (never raises)
         originals = originals if len(originals) == len(paths) and all(is_there) else []
-        session = self._session(paths, earlier.seed, earlier.track, originals, earlier.defaults)
+        session = self._session(
+            paths, earlier.seed, earlier.track, kept_inputs.kept_transcript(folder), originals, earlier.defaults
+        )
         session.take_over(folder, earlier)
         return session
 
@@ -89,8 +97,8 @@ class Editor:
         `id` names the item, if the run has several.
         """
         item = finished_item.read(Path(run_folder), id)
-        earlier = item.session
-        session = self._session(item.copies, earlier.seed, earlier.track, item.originals, item.defaults)
+        earlier, text = item.session, kept_inputs.kept_transcript(item.folder)
+        session = self._session(item.copies, earlier.seed, earlier.track, text, item.originals, item.defaults)
         session.take_over(item.folder, earlier)
         return session
 
@@ -109,6 +117,7 @@ class Editor:
         paths: Sequence[Path],
         seed: int,
         track: int | None,
+        transcript: str | None,
         originals: Sequence[Path] = (),
         defaults: Defaults | None = None,
     ) -> Session:
@@ -124,20 +133,24 @@ class Editor:
                 session.stop_if_cancelled()
             return done.result()
 
+        def context_of(models: Models) -> Context:
+            models = replace(models, start_worker=lambda role: started(partial(servers.worker, role)))
+            context = models.context(config, seed, trace, for_submission=False)
+            return context.transcribed(inputs.clips["audio1"], transcript)
+
         def planner(renderer: Renderer) -> Planner:
             with renderer.meter.paused():
                 models = started(servers.start_all)
             if not renderer.context.backends.translator:  # The session was opened before the planner was up.
-                renderer.context = inputs.informing(models.context(config, seed, trace, for_submission=False))
+                renderer.context = inputs.informing(context_of(models))
             assert models.planner
             return models.planner(renderer)
 
-        context = replace(servers.models, start_worker=lambda role: started(partial(servers.worker, role))).context(
-            config, seed, trace, for_submission=False
-        )
         inputs = read_inputs(paths, trace, track, originals)
+        kept_inputs.keep_transcript(trace.folder, transcript, paths[0])
         for note in inputs.notes:
             logging.getLogger("agent").warning("%s", note)
+        context = context_of(servers.models)
         session = Session(inputs.clips, context, trace.meter, planner, trace, inputs, not config.keep_attempt)
         return session
 

@@ -23,7 +23,7 @@ from agent.plan.steps import Plan, Proposal
 from agent.planner.planner import Planner
 from agent.render import Renderer, Rendering, finished
 from agent.restore import RestoringRenderer
-from agent.session import carried_words, remeasuring, saved
+from agent.session import carried_words, remeasuring, saved, values
 from agent.session.exports import Exports, Kind
 from agent.session.history import History
 from agent.session.inputs import Inputs, read_inputs
@@ -38,6 +38,7 @@ from agent.trace.writer import Trace
 from agent.validation import MAX_INSTRUCTION_CHARACTERS, shallow
 from tools import cancelling
 from tools.audio.clip import Clip
+from tools.backends.capabilities import TRANSCRIBER
 from tools.context import Context
 from tools.errors import InputError, ToolError, readable
 from tools.registry import all_tools
@@ -166,6 +167,21 @@ class Session:
         if answer := reading.answer or reading.refusal:
             return answer
         raise InputError(f"that was understood as an edit, which `tell` carries out: {reading.meaning}")
+
+    def scene(self) -> list[values.Part]:
+        """Listen afresh to the audio as it stands, and return its speakers and sounds."""
+        with self.call(UNLIMITED):
+            scene = self.renderer.context.scene(self.outcome.rendering.output.clip)
+            return self._run(partial(values.parts_of, scene))
+
+    def spoken_words(self) -> list[values.Word]:
+        """Return the words of the audio as it stands, as its subtitles have them."""
+        if not self.renderer.context.backends.has(TRANSCRIBER):
+            raise InputError("this config has no transcriber that works")
+        return [values.Word.of(word, self.rate_hz) for word in self.words()]
+
+    def measure(self) -> values.Measurements:
+        return values.Measurements.of(self.outcome.rendering.output.clip, self.renderer.context.layout)
 
     def undo(self) -> bool:
         """Go back by one `tell` or `apply`. It returns False if there is none."""

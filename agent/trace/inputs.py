@@ -4,7 +4,9 @@ import shutil
 from pathlib import Path
 
 from agent import privacy
-from tools.storage import plain_suffix, replacing
+from tools.storage import plain_suffix, replacing, write_text
+
+TRANSCRIPT = "transcript.txt"
 
 
 def keep(folder: Path, name: str, path: Path) -> Path:
@@ -16,3 +18,15 @@ def keep(folder: Path, name: str, path: Path) -> Path:
 
 def kept(folder: Path, name: str) -> Path | None:
     return next((path for path in sorted(folder.glob(f"input-{name}*")) if path.stem == f"input-{name}"), None)
+
+
+def keep_transcript(folder: Path, text: str | None, beside: Path) -> None:
+    """Keep the corrected words of the first input, which are as private as that is."""
+    if text:
+        write_text(folder / TRANSCRIPT, text)
+        privacy.protect_files([folder / TRANSCRIPT], [beside])
+
+
+def kept_transcript(folder: Path) -> str | None:
+    path = folder / TRANSCRIPT
+    return path.read_text("utf-8", "replace") if path.is_file() else None

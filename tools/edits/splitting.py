@@ -23,7 +23,7 @@ from tools.result import Result
 SplitAt = Literal["silences", "songs", "chapters", "speakers", "stems", "times"]
 GAP_S = 1
 MARGIN_S = 0.25  # This much of a silence stays at each end of a file.
-SHORTEST_SONG_S, SONG_LEAD_S, SONG_GAP_DB = 20, 1, 25
+SHORTEST_SONG_S, SONG_LEAD_S, SONG_GAP_DB = 10, 1, 25
 STEMS = ("vocals", "drums", "bass")
 EMPTY_STEM_DB = 40
 GUESSES = {
