@@ -10,11 +10,14 @@ import benchmark_install
 import benchmark_listening
 import benchmark_long
 import benchmark_rows
+import benchmark_tools
 from benchmark_measures import cost, spent
 from benchmark_rows import Figure
 
-ROWS = benchmark_rows.ROWS | benchmark_long.ROWS | benchmark_listening.ROWS | benchmark_install.ROWS
-APART = ("warm", "install", "first_run")  # These need the planner or a fresh install, and so gigabytes of downloads.
+ROWS = benchmark_rows.ROWS | benchmark_long.ROWS | benchmark_tools.ROWS
+ROWS |= benchmark_listening.ROWS | benchmark_install.ROWS
+# These need the planner or a fresh install, and so gigabytes of downloads. The last takes half an hour.
+APART = ("warm", "install", "first_run", "tools")
 
 
 def show(figure: Figure) -> None:
@@ -41,12 +44,12 @@ def watch(folder: Path, command: Sequence[str]) -> int:
     return status
 
 
-def measure(names: Sequence[str], share: float) -> int:
+def measure(names: Sequence[str], share: float, **options: object) -> int:
     """Returns 1 if a target was missed."""
     missed = False
     for name in names:
         with tempfile.TemporaryDirectory(prefix="benchmark-") as folder:
-            for figure in ROWS[name](Path(folder), share):
+            for figure in ROWS[name](Path(folder), share, **options):
                 show(figure)
                 missed |= not figure.met
     return int(missed)
@@ -62,9 +65,12 @@ def main() -> int:
     for name, text in ({name: row.__doc__ for name, row in ROWS.items()} | {"all": everything}).items():
         add = rows.add_parser(name, help=text).add_argument
         add("--share", type=float, default=1, help="of the full size, for a quick look (default: 1)")
+    rows.choices["tools"].add_argument("--only", nargs="+", default=[], metavar="TOOL", help="in place of all")
     args = parser.parse_args()
     if args.row == "watch":
         return watch(args.folder, args.command)
+    if args.row == "tools":
+        return measure(["tools"], args.share, only=args.only)
     return measure([name for name in ROWS if name not in APART] if args.row == "all" else [args.row], args.share)
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,14 +26,18 @@ WHOLE_FILE: material.Steps = [
 
 def _recording(folder: Path, minutes: int, suffix: str) -> Path:
     """One minute of 48 kHz stereo over and over."""
+    soundfile.write(minute := folder / "minute.wav", material.sound(60, 0, RATE_HZ), RATE_HZ, "PCM_16")
+    return looped(minute, minutes, suffix)
+
+
+def looped(minute: Path, times: int, suffix: str = ".wav") -> Path:
     if not shutil.which("ffmpeg"):
         sys.exit("this row needs ffmpeg on the PATH")
-    minute, path = folder / f"minute{suffix}", folder / f"{minutes}{suffix}"
-    soundfile.write(folder / "made.wav", material.sound(60, 0, RATE_HZ), RATE_HZ, "PCM_16")
-    _ran(folder, [*FFMPEG, "-i", folder / "made.wav", minute])
+    folder = minute.parent
+    _ran(folder, [*FFMPEG, "-i", minute, encoded := folder / f"encoded{suffix}"])
     # FLAC frames are numbered, so they cannot be repeated as they are.
     copying = [] if suffix == ".flac" else ["-c", "copy"]
-    _ran(folder, [*FFMPEG, "-stream_loop", minutes - 1, "-i", minute, *copying, path])
+    _ran(folder, [*FFMPEG, "-stream_loop", times - 1, "-i", encoded, *copying, path := folder / f"{times}{suffix}"])
     return path
 
 
@@ -58,15 +63,22 @@ def _whole_file(source: Path) -> tuple[Cost, Cost]:
     return costs
 
 
-def _decoding_s(source: Path) -> float:
-    return _ran(source.parent, [*FFMPEG, "-i", source, "-f", "null", "-"]).wall_s
-
-
-def _hashing_s(minutes: int) -> float:
-    """How long SHA-256 takes over that many minutes of samples. A run hashes its input and each step's result."""
-    minute, started = np.ones((2, 60 * RATE_HZ), np.float32), time.monotonic()
-    hashlib.sha256(minute.data)
-    return minutes * (time.monotonic() - started)
+def floor(source: Path, steps: int) -> str:
+    """Time what no run can do without. It hashes its input and each step's result, and keeps both ends as floats."""
+    about, decoding_s = soundfile.info(source), _ran(source.parent, [*FFMPEG, "-i", source, "-f", "null", "-"]).wall_s
+    second, started = np.ones((about.channels, about.samplerate), np.float32), time.monotonic()
+    with tempfile.TemporaryFile(dir=source.parent) as file:
+        for _ in range(round(about.duration)):
+            file.write(second.data)
+        writing_s = time.monotonic() - started
+    started = time.monotonic()
+    for _ in range(60):
+        hashlib.sha256(second.data)
+    hashing_s = (time.monotonic() - started) * about.duration / 60
+    return (
+        f"Decoding alone takes {decoding_s:.1f} s, the hashes {(1 + steps) * hashing_s:.1f} s, "
+        f"and each copy on the disk {writing_s:.1f} s"
+    )
 
 
 def _against_ffmpeg(folder: Path, share: float, suffix: str) -> Iterator[Figure]:
@@ -74,8 +86,8 @@ def _against_ffmpeg(folder: Path, share: float, suffix: str) -> Iterator[Figure]
     ours, theirs = _whole_file(source := _recording(folder, minutes := _part(60, share), suffix))
     name = f"Whole-file volume and bass, a cut and a fade, on {minutes} minutes of {suffix[1:].upper()}"
     ratio = ours.wall_s / theirs.wall_s
-    value = f"{ratio:.1f} times; {ours.wall_s:.1f} s against ffmpeg's {theirs.wall_s:.1f} s. Decoding alone takes "
-    value += f"{_decoding_s(source):.1f} s, and the hashes {_hashing_s(minutes * (1 + len(WHOLE_FILE))):.1f} s"
+    value = f"{ratio:.1f} times; {ours.wall_s:.1f} s against ffmpeg's {theirs.wall_s:.1f} s. "
+    value += floor(source, len(WHOLE_FILE))
     yield Figure(name, value, "1.5 times", ratio <= 1.5)
     value = f"{1000 * ours.pss_gb:.0f} MB against ffmpeg's {1000 * theirs.pss_gb:.0f} MB, "
     value += f"and {1000 * short.pss_gb:.0f} MB on {_part(6, share)} minutes"
@@ -103,7 +115,7 @@ def speed(folder: Path, share: float) -> Iterator[Figure]:
     source = _recording(folder, minutes := _part(6, share), ".wav")
     ours, theirs = _both(source, [("speed", {"change": "faster", "factor": 1.25})], "rubberband=tempo=1.25")
     value = f"{ours.wall_s:.1f} s against ffmpeg's {theirs.wall_s:.1f} s, in {1000 * ours.pss_gb:.0f} MB. "
-    value += f"Decoding alone takes {_decoding_s(source):.1f} s"
+    value += floor(source, 1)
     yield Figure(f"Speed 1.25 times on {minutes} minutes", value, "no slower", ours.wall_s <= theirs.wall_s)
 
 

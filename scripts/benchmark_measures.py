@@ -31,6 +31,7 @@ class _Peaks:
     """RSS is a counter and costs nothing to read. PSS walks the page tables, so it is read mainly as RSS rises."""
 
     root: psutil.Process
+    ignoring: str | None = None  # Processes with this argument are left out.
     rss: int = 0
     pss: int = 0
     _family: list[psutil.Process] = field(default_factory=list)
@@ -41,7 +42,8 @@ class _Peaks:
     def look(self, now_s: float) -> None:
         if now_s - self._listed >= LIST_S:
             with suppress(psutil.Error):
-                self._family, self._listed = [self.root, *self.root.children(recursive=True)], now_s
+                children = [each for each in self.root.children(recursive=True) if self.ignoring not in each.cmdline()]
+                self._family, self._listed = [self.root, *children], now_s
         rss = self._total("memory_info", "rss")
         self.rss = max(self.rss, rss)
         if rss > self.pss and (rss > GROWTH * self._weighed_rss or now_s - self._weighed >= WEIGH_S):
@@ -56,11 +58,17 @@ class _Peaks:
         return total
 
 
-def cost(command: Sequence[object], output: IO[bytes] | None = None, weigh: bool = True, **options: Any) -> Cost:
+def cost(
+    command: Sequence[object],
+    output: IO[bytes] | None = None,
+    weigh: bool = True,
+    ignoring: str | None = None,
+    **options: Any,
+) -> Cost:
     """Run it to its end. Without `weigh`, memory is not sampled, and the time is exact."""
     started = time.monotonic()
     with subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, **options) as process:
-        peaks = _Peaks(psutil.Process(process.pid))
+        peaks = _Peaks(psutil.Process(process.pid), ignoring)
         while weigh and process.poll() is None:
             peaks.look(time.monotonic() - started)
             time.sleep(LOOK_S)
