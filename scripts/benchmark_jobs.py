@@ -24,6 +24,7 @@ JOBS: dict[str, list[Arguments]] = {
     "replace_sound": [{"target": {"first_s": 2}, "new": "beep"}],
     "sound_like": [{"style": "gramophone"}],
     "split": [{"times_s": [10]}],
+    "sync_sound": [{"add": {"input": "audio2"}, "offset_s": 0.1}],
     "trim": [{"keep": HALF}],
     "volume": [
         {"change": "quieter", "gradual": True},

@@ -44,12 +44,13 @@ def _speech(folder: Path, minutes: int) -> Path:
     return looped(minute, minutes)
 
 
-def _done(source: Path, tool: str, arguments: Arguments, config: object, *others: Path) -> Job:
+def _done(source: Path, tool: str, arguments: Arguments, config: object) -> Job:
     """Run one tool with the real command. The memory is that of all its processes but the models' workers."""
     shutil.rmtree(run := (folder := source.parent) / "run", ignore_errors=True)
     shutil.rmtree(written := folder / "written", ignore_errors=True)
     written.mkdir()
-    command = [*AGENT, "--audio", source, *others, "--plan", material.plan(folder, [(tool, arguments)]), "--no-cache"]
+    inputs = [source] * (2 if "audio2" in json.dumps(arguments) else 1)
+    command = [*AGENT, "--audio", *inputs, "--plan", material.plan(folder, [(tool, arguments)]), "--no-cache"]
     command += ["--config", config, "--output-dir", run, "--output", written / "ours.wav"]
     with (folder / "log").open("wb") as log:
         ran = cost(command, log, ignoring=WORKER, cwd=ROOT)
@@ -110,11 +111,10 @@ def tools(folder: Path, share: float, only: Collection[str] = ()) -> Iterator[Fi
         material.config_without_models(folder).read_text() + VOICE_DETECTOR
     )
     lengths, runnable = [max(LEAST_MINUTES, _part(each, share)) for each in (6, 60)], offered(["voice_detector"])
-    sources, others = [_speech(folder, minutes) for minutes in lengths], material.recordings(folder, 1, 30)
+    sources = [_speech(folder, minutes) for minutes in lengths]
     for name, tool in runnable.items():
         for arguments in jobs(tool) if name in only or not only else ():
-            added = others if "audio2" in json.dumps(arguments) else []
-            short, long = (_done(source, name, arguments, config, *added) for source in sources)
+            short, long = (_done(source, name, arguments, config) for source in sources)
             value = ", and ".join(
                 f"{1000 * job.cost.pss_gb:.0f} MB and {job.cost.wall_s:.0f} s on {minutes} minutes"
                 for job, minutes in zip((short, long), lengths, strict=True)
