@@ -12,6 +12,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from agent import migrations, toml_file
 from agent.resources import shipped
 from agent.validation import explain
+from tools.backends.capabilities import Content
 from tools.backends.cards import cards_gb, recent_cards_gb
 from tools.backends.llm.chat import is_loopback
 from tools.backends.llm.servers import LanguageModel, Server
@@ -60,6 +61,7 @@ class CaptionerSettings(Server):
     api_key_env: str = "AGENT_CAPTIONER_API_KEY"
     port: int = 8001
     window_s: PositiveFloat = 30
+    hears: list[Content] | None = Field(None, min_length=1, exclude_if=lambda hears: not hears)  # overrides the model's
 
 
 class Budgets(Settings):
@@ -113,6 +115,8 @@ def load(name: str, overrides: Mapping[str, Any] = {}, one_file: bool = False) -
         config = Config.model_validate(_with_catalogue(migrations.config(values)))
     except ValidationError as error:
         raise InputError(f"config {name}: {explain(error)}") from error
+    if (shipped("configs") / f"{name}.toml").is_file():  # Its budgets are defaults, which grow with a recording.
+        config.budgets.model_fields_set.intersection_update(overrides.get("budgets", {}))
     config._automatic_with = automatic_with
     return config, why
 

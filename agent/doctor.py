@@ -59,11 +59,16 @@ def _missing(config: "Config", name: str) -> str | None:
     own = choices(config).get(name)
     if not own or any(all(map(is_here, models)) and (not env or env.installed) for models, env, _ in own):
         return None
-    models, environment, require_packages = own[0]
-    try:
-        require_packages()
-    except BackendError as error:
-        return str(error)
+    reasons = []
+    for choice in own:
+        try:
+            choice.require_runnable()
+            break
+        except BackendError as error:
+            reasons.append(str(error))
+    else:
+        return reasons[0]
+    models, environment, _ = choice
     wanted = [model.id for model in models if not is_here(model)]
     if environment and not environment.installed:
         wanted.append("its environment")
@@ -92,6 +97,7 @@ def _main() -> int:
     args = parser.parse_args()
     config = cli.load_config(args)
     from agent.models import downloads, placement
+    from tools.backends.memory import TOO_LITTLE
 
     listens = bool(config.captioner.models or config.captioner.base_url)
     parts = ["planner", *(["captioner"] if listens else []), *(name for name, own in config.backends.items() if own)]
@@ -104,7 +110,10 @@ def _main() -> int:
     for name in args.only or parts:
         if args.download and name not in faults:
             _download(config, name, faults)
-        if reason := faults.get(name) or _missing(config, name):
+        reason = faults.get(name) or _missing(config, name)
+        if reason and TOO_LITTLE in reason and name != "planner":
+            print(f"skipped  {name}: {reason}", flush=True)
+        elif reason:
             print(f"MISSING  {name}: {reason}", flush=True)
             well = False
         else:
@@ -127,9 +136,9 @@ def _download(config: "Config", name: str, faults: dict[str, str]) -> None:
     from tools.backends import progress
     from tools.backends.workers import environments
 
-    for models, environment, require_packages in choices(config).get(name, []):
+    for models, environment, require_runnable in choices(config).get(name, []):
         try:
-            require_packages()
+            require_runnable()
             progress.download(progress.sized(models), _notify)
             if environment:
                 environments.ensure(environment, name, _notify)

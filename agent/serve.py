@@ -37,9 +37,12 @@ def _main() -> int:
     from agent.batch.runner import notify
     from agent.models.downloads import fetch_all
     from agent.models.startup import prepared, start_captioner, start_planner, start_workers
+    from tools.backends.capabilities import SECOND_DETECTOR
     from tools.backends.workers.launch import load, shared
 
-    config, _ = prepared(config, notify)
+    # Few requests need the second detector, so it is left to the run that does.
+    usual = {name: own for name, own in config.backends.items() if name != SECOND_DETECTOR}
+    config, _ = prepared(config.model_copy(update={"backends": usual}), notify)
     fetch_all(config, notify)
     with ExitStack() as servers:
         ports, flags, planner = {}, "", None

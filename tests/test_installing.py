@@ -20,7 +20,7 @@ from huggingface_hub.utils import are_progress_bars_disabled
 
 from agent import config
 from agent.models import downloads
-from tools.backends import progress
+from tools.backends import memory, progress
 from tools.backends.llm import quantise
 from tools.backends.models import Model
 from tools.backends.workers.launch import Binding, launch
@@ -120,6 +120,7 @@ def hub(monkeypatch, tmp_path):
         fetched.append(name)
         return folder
 
+    monkeypatch.setattr(memory, "total_gb", lambda: 16)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     return fetched
@@ -133,7 +134,7 @@ def cpu_with(*capabilities):
 def test_the_first_obtainable_choices_are_downloaded_together_and_once(hub):
     notices = []
     for _ in range(2):
-        downloads.fetch_all(cpu_with("event_detector", "speaker"), notices.append)
+        downloads.fetch_all(cpu_with("second_detector", "speaker"), notices.append)
     assert hub == ["HuggingFaceTB/SmolLM3-3B", "facebook/pe-a-frame-small", "rhasspy/piper-voices"]
     assert notices == ["Downloading 3 models (0.1 GB). This is done only once."]
 
@@ -156,9 +157,9 @@ def test_the_bar_moves_during_a_download(hub, monkeypatch):
 def test_a_backend_without_its_library_is_passed_over_before_its_download(hub, monkeypatch, tmp_path):
     find_spec = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: name != "torch" and find_spec(name))
-    loaded, notices = cpu_with("event_detector", "stem_separator"), []
+    loaded, notices = cpu_with("second_detector", "stem_separator"), []
     remedy = 'not installed: torch. Run `scripts/setup torch`, or `pip install ".[torch]"`'
-    assert downloads.faults(loaded)["event_detector"] == remedy
+    assert downloads.faults(loaded)["second_detector"] == remedy
     downloads.fetch_all(loaded, print)
     choices = [loaded.backends["stem_separator"][0], Binding(adapter="adapters:Gain")]
     with ExitStack() as stack:

@@ -59,7 +59,7 @@ models = [{{ id = "lab/probe", revision = "{COMMIT}", files = ["weights"] }}]
     [
         "import tools.backends.adapters.silero, onnxruntime",
         "from tools.backends.workers.launch import Binding\n"
-        "Binding(adapter='onnx_adapter:Probe', models=[{'id': './missing'}]).require_packages()",
+        "Binding(adapter='onnx_adapter:Probe', models=[{'id': './missing'}]).require_runnable()",
     ],
     ids=["a script", "a check before a download"],
 )

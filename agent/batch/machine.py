@@ -10,6 +10,7 @@ from agent.batch import forking
 from agent.batch.health import HealthCheck
 from agent.batch.pool import Pool
 from agent.config import Config
+from agent.models.clients import no_worker
 from agent.models.servers import Servers
 from agent.plan.steps import Plan
 from agent.runs import provenance
@@ -17,7 +18,7 @@ from agent.runs.folder import ItemResult, RunFolder
 from agent.runs.item import Job
 from agent.runs.manifest import Item
 from agent.trace.events import Author
-from tools.backends.client import Worker
+from tools.backends.client import WITH_WEIGHTS, Worker
 from tools.backends.llm.servers import Notify
 from tools.media.sound_library import Library
 
@@ -53,7 +54,7 @@ class Machine:
         self._job = Job(
             config,
             folder,
-            self._servers.models,
+            replace(self._servers.models, start_worker=no_worker),  # An item's process asks the pool.
             plan=plan,
             author=author,
             draw=report.write_item,
@@ -76,10 +77,10 @@ class Machine:
             if not self._one_file:  # A one-file run has no later items to protect.
                 self._health.check(result, self._job)
 
-    def _start_worker(self, capability: str) -> Worker | None:
-        worker = self._servers.worker(capability)
+    def _start_worker(self, name: str) -> Worker | None:
+        worker, capability = self._servers.worker(name), name.removesuffix(WITH_WEIGHTS)
         self.models = self._servers.describe()
-        if worker:  # The health check watches it from now on.
+        if worker and not worker.awaits_weights:  # The health check watches it from now on.
             models = self._job.models
             self._job = replace(self._job, models=replace(models, workers={**models.workers, capability: worker}))
         return worker

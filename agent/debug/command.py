@@ -39,8 +39,7 @@ def main(item: Item, config: Config, folder: RunFolder, output: Path | None, pla
         servers.start_all()
         if place := folder.set_aside([readable(path.name) for path in folder.root.glob("items/*")]):
             say(f"The earlier session is now in {place}")
-        models = servers.describe()
-        meta.write(folder, config, models, [], started)
+        meta.write(folder, config, servers.describe(), [], started)
 
         def debug(session: Session, instructions: Sequence[str]) -> None:
             debuggers.append(Debugger(session, folder.item(item.id), say))
@@ -49,7 +48,7 @@ def main(item: Item, config: Config, folder: RunFolder, output: Path | None, pla
         job = Job(config, folder, servers.models, kept, author="person", driver=debug)
         result = process(replace(item, outputs=None), job)  # The output goes to `kept` until the person is done.
         folder.write_submission([item])
-        meta.write(folder, config, models, [result], started)
+        meta.write(folder, config, servers.describe(), [result], started)
         report.write(folder, [(item, result)])
         return _deliver(result, debuggers[0].ending if debuggers else None, kept, output, folder)
 

@@ -1,6 +1,6 @@
 """Connect an item to the models that are running."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -15,9 +15,10 @@ from agent.planner.planner import LanguagePlanner, Planner
 from agent.render import Renderer
 from agent.trace.writer import Trace
 from tools.audio.clip import Clip
+from tools.backends.capabilities import ALL_CONTENT
 from tools.backends.client import Backends, Worker
 from tools.backends.llm.chat import Chat, Endpoint
-from tools.backends.llm.servers import Notify
+from tools.backends.llm.servers import LanguageModel, Notify
 from tools.backends.reply_cache import ReplyCache
 from tools.context import Context
 from tools.inspections import inspections
@@ -48,14 +49,14 @@ class ServedPlanner:
         )
         return LanguagePlanner(conversation, self.guidance)
 
-    def read_prompts(self, workers: Mapping[str, Worker], has_captioner: bool, notify: Notify) -> None:
+    def read_prompts(self, capabilities: Collection[str], has_captioner: bool, notify: Notify) -> None:
         """Cache the fixed prompts in the server now.
 
         On a CPU that takes minutes, which must not count against an item.
         """
         if not (prefixes := self.endpoint.prefixes):
             return
-        observation = blank_observation(offered(workers), self.guidance, inspections(workers, has_captioner))
+        observation = blank_observation(offered(capabilities), self.guidance, inspections(capabilities, has_captioner))
         fixed = [prompts.for_reading(observation).fixed, prompts.for_second_opinion(observation, "").fixed]
         if unread := [each for each in fixed if not prefixes.holds(each, self.endpoint.extra_body)]:
             notify("The planner reads its prompts. That takes a few minutes, and is done only once.")
@@ -72,7 +73,7 @@ def blank_observation(
     return Observation(("",), nothing, tools, guidance=guidance, inspections=inspections)
 
 
-def _no_worker(capability: str) -> None:
+def no_worker(capability: str) -> None:
     return None
 
 
@@ -87,16 +88,19 @@ class Models:
     translator: Endpoint | None = None
     library: Library | None = None
     on_demand: frozenset[str] = frozenset()  # capabilities whose workers start only once a step calls them
-    start_worker: Callable[[str], Worker | None] = _no_worker
+    start_worker: Callable[[str], Worker | None] = no_worker
 
     def context(self, config: Config, seed: int, trace: Trace | None, for_submission: bool) -> Context:
         """Set up what the tools are given. Without a trace, nothing is recorded."""
+        model = self.captioner and self.captioner.model
+        hears = config.captioner.hears or (model.hears if isinstance(model, LanguageModel) else None)
         backends = Backends(
             self.workers,
             self.cache,
             seed=config.seed,
             captioner=self._chats.get("captioner"),
             window_s=config.captioner.window_s,
+            hears=hears or ALL_CONTENT,
             translator=self._chats.get("translator"),
             on_demand=self.on_demand,
             start_worker=self.start_worker,

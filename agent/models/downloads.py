@@ -10,6 +10,7 @@ from agent.config import CaptionerSettings, Config, PlannerSettings
 from tools.backends import progress
 from tools.backends.models import Model, hub_cache, is_here
 from tools.backends.workers.environments import Environment
+from tools.backends.workers.launch import Binding
 from tools.errors import BackendError
 
 SPARE_GB = 2
@@ -18,20 +19,42 @@ SPARE_GB = 2
 class Choice(NamedTuple):
     models: Sequence[Model]
     environment: Environment | None = None
-    require_packages: Callable[[], None] = lambda: None
+    require_runnable: Callable[[], None] = lambda: None
 
 
 def choices(config: Config) -> dict[str, list[Choice]]:
     servers: dict[str, PlannerSettings | CaptionerSettings] = {"planner": config.planner, "captioner": config.captioner}
-    found = {name: [Choice([model]) for model in each.models] for name, each in servers.items() if not each.base_url}
+    started = {name: each.models for name, each in servers.items() if not each.base_url}
+    found = {name: [Choice([each], None, each.require_runnable) for each in own] for name, own in started.items()}
     for name, own in config.backends.items():
-        found[name] = [Choice(each.models, each.environment, each.require_packages) for each in own]
+        found[name] = [Choice(each.models, each.environment, each.require_runnable) for each in own]
     return {name: own for name, own in found.items() if own}
 
 
 def faults(config: Config) -> dict[str, str]:
     """Return why each part with no obtainable choice is unavailable. Earlier parts get the disk space first."""
     return _planned(choices(config))[1]
+
+
+def can_wait(bindings: Sequence[Binding]) -> bool:
+    """Return whether the first choice has weights to download, which can be left until a request needs them.
+
+    A card's memory is shared out at the start, and only a running worker knows an adapter of another environment.
+    """
+    if not bindings or any(
+        each.gpu_gb or each.python or each.environment or "PYTHONPATH" in each.env for each in bindings
+    ):
+        return False
+    return not all(model.local or is_here(model) for model in bindings[0].models)
+
+
+def awaited(bindings: Sequence[Binding]) -> Binding | None:
+    """Return the first choice that can be had, if it still has weights to download."""
+    for binding in bindings if can_wait(bindings) else ():
+        with suppress(BackendError):
+            binding.require_runnable()
+            return binding if any(gb for _, gb in progress.sized(binding.models)) else None
+    return None
 
 
 def fetch_all(config: Config, notify: Callable[[str], None]) -> None:
@@ -53,9 +76,9 @@ def _planned(parts: Mapping[str, list[Choice]]) -> tuple[list[tuple[Model, float
     wanted, found, planned = list[tuple[Model, float]](), {}, dict[object, tuple[Path, float]]()
     for name, own in parts.items():
         reasons = []
-        for models, environment, require_packages in own:
+        for models, environment, require_runnable in own:
             try:
-                require_packages()
+                require_runnable()
                 sizes = progress.sized(models)
                 needs: dict[object, tuple[Path, float]] = {model.id: (hub_cache(), gb) for model, gb in sizes}
                 if environment and not environment.installed:

@@ -89,7 +89,7 @@ def _diarizer(backends: Backends, name: str) -> str:
 
 
 def _event_detector(backends: Backends, name: str) -> str:
-    talk, music = _halves(backends.event_detector.detect(clip=_talk_then_music(), description="piano music"))
+    talk, music = _halves(backends.call(name, "detect", clip=_talk_then_music(), description="piano music"))
     return _expect(music > 0.6 and talk < 0.25, f"music in {music:.0%} of a tune and {talk:.0%} of a talk")
 
 
@@ -295,6 +295,7 @@ BACKENDS: dict[str, Callable[[Backends, str], str]] = {
     can.TRANSCRIBER: _transcriber,
     can.DIARIZER: _diarizer,
     can.EVENT_DETECTOR: _event_detector,
+    can.SECOND_DETECTOR: _event_detector,
     can.SPEECH_SEPARATOR: _speech_separator,
     can.STEM_SEPARATOR: _stem_separator,
     can.SOUND_SEPARATOR: _sound_separator,

@@ -8,7 +8,7 @@ from agent.models import downloads, placement, warm
 from agent.models.clients import ServedPlanner, blank_observation
 from agent.planner import grammar
 from agent.planner.conversation import obeys_schemas
-from tools.backends import missing_models
+from tools.backends import memory, missing_models
 from tools.backends.client import Worker
 from tools.backends.llm.chat import Chat, Endpoint
 from tools.backends.llm.probing import with_thinking_limit
@@ -22,6 +22,7 @@ from tools.storage import cache_folder
 
 LEAST_CONTEXT_TOKENS = 8192  # The planner's prompts need this much, whatever an older config says.
 FULL_MANUAL_TOKENS = 16384
+HOSTED = "A planner on another machine needs none of it: see `audio-editing-agent use --help`."
 BRIEF = {
     "full_manual": False,
     "scene_s": 90,
@@ -42,10 +43,14 @@ def read_sound_library(config: Config) -> sound_library.Library | None:
 
 def prepared(config: Config, notify: Notify) -> tuple[Config, dict[str, str]]:
     """Place the config's models on the GPUs and drop unavailable parts. Also return why each was dropped."""
-    config = placement.placed(config, placement.cards_gb())
+    return obtainable(placement.placed(config, placement.cards_gb()), notify)
+
+
+def obtainable(config: Config, notify: Notify) -> tuple[Config, dict[str, str]]:
     faults = downloads.faults(config)
     if fatal := [f"the {name}: {reason}" for name, reason in faults.items() if config.strict or name == "planner"]:
-        raise BackendError("\n".join(fatal))
+        hint = [HOSTED] if memory.TOO_LITTLE in faults.get("planner", "") else []
+        raise BackendError("\n".join([*fatal, *hint]))
     for name, reason in faults.items():
         notify(missing_models.lost(name, [reason]))
     captioner = config.captioner.model_copy(update={"models": []} if "captioner" in faults else {})
@@ -117,6 +122,7 @@ def _running(
     if endpoint := warm.found(settings, model):
         notify(f"Using {model.id}, which `serve` keeps running.")
         return endpoint
+    model.require_runnable()
     endpoint = stack.enter_context(serving(settings, model, log, notify))
     if share and endpoint.model:  # The weights of a vLLM server that was already up are not known.
         stack.enter_context(warm.shared(settings, model, endpoint))

@@ -64,7 +64,7 @@ def _started(run: Run, live: Mapping[str, Worker]) -> Iterator[str]:
             yield f"changed model: the {spoken(role)} was {was} ({old.adapter}), and is {now} ({new.adapter})"
         elif old.options != new.options:
             yield f"changed model: the {spoken(role)} had the options {old.options}, and has {new.options}"
-        elif old.code != new.code:
+        elif old.code != new.code and not old.awaits_weights:
             yield f"changed code: the adapter of the {spoken(role)}"
         for name, version in (old.packages | old.commits).items():
             if (found := (new.packages | new.commits).get(name)) != version:

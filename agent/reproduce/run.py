@@ -1,7 +1,7 @@
 """Read what a replay needs to know about a run as a whole."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from agent.runs import provenance, record
 from agent.runs.folder import RunFolder
 from agent.validation import explain
+from tools.backends.capabilities import ALL_CONTENT, Content
 from tools.backends.client import Worker
 from tools.context import Defaults
 from tools.errors import InputError, readable
@@ -26,6 +27,7 @@ class Run:
     earlier: list[tuple[str, Worker]]  # the role and worker of each model that a resumed run replaced
     defaults: Defaults
     window_s: float
+    hears: Sequence[Content]
     listed: dict[str, str]  # each id's audio path, from submission.jsonl
 
     @property
@@ -69,10 +71,11 @@ def read(root: Path) -> Run:
         defaults = Defaults.model_validate(meta.config.get("defaults", {}))
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from error
-    window_s = meta.config.get("captioner", {}).get("window_s", 30)
+    captioner = models.get("captioner", {}) | meta.config.get("captioner", {})
+    window_s, hears = captioner.get("window_s", 30), captioner.get("hears", ALL_CONTENT)
     earlier = [(role_of(name), workers.pop(name)) for name in list(workers) if role_of(name) != name]
     listed = _listed(root / "submission.jsonl")
-    return Run(RunFolder(root.absolute()), meta, workers, earlier, defaults, window_s, listed)
+    return Run(RunFolder(root.absolute()), meta, workers, earlier, defaults, window_s, hears, listed)
 
 
 def role_of(name: str) -> str:

@@ -106,6 +106,7 @@ class Steps:
             "keep": self._keep,
             "seed": run.meta.seed,
             "window_s": run.window_s,
+            "hears": run.hears,
             "captioner": RecordedChat("captioner", playback, optional=live is not None) if captioner else None,
             "translator": RecordedChat("translator", playback) if "translator" in recording.models else None,
         }

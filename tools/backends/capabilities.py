@@ -3,7 +3,7 @@
 A clip may have any rate and channel count, and times count from its start.
 """
 
-from typing import Protocol, TypedDict
+from typing import Literal, Protocol, TypedDict, get_args
 
 from tools.audio.clip import Clip
 
@@ -13,6 +13,8 @@ SOUND_MAKER, MUSIC_MAKER, TEXT_MATCHER = "sound_maker", "music_maker", "text_mat
 SPEAKER, SPEECH_EDITOR, VOICE_CONVERTER = "speaker", "speech_editor", "voice_converter"
 VOICE_MATCHER, MUSIC_EDITOR, BANDWIDTH_EXTENDER = "voice_matcher", "music_editor", "bandwidth_extender"
 VOICE_EXTRACTOR = "voice_extractor"
+SECOND_DETECTOR = "second_detector"  # This is an `EventDetector` for the descriptions that the first one does not know.
+CLASSES = "classes"  # In this mode, a detector has a fixed list of sounds, and is also a ClassList.
 CLONES = "clones"  # In this mode, a speaker takes on the voice of a clip or of any description.
 GENERATIVE = "generative"  # In this mode each candidate differs, so several are worth asking for.
 SIDED = "sided"  # In this mode, a separator can be asked for BACKGROUND instead of the voice, and keeps it cleaner.
@@ -25,6 +27,8 @@ PASSING = "(passing)"  # the sound at the given spans, kept clean of the bed tha
 BED = "(bed)"  # that bed, kept clean of the passing sound
 STEADY = "(steady)"  # the ambience under music
 MAX_UTTERANCE_S = 30  # A recogniser is never sent more than this.
+Content = Literal["speech", "sounds", "music"]  # what a captioner may have been trained to hear
+ALL_CONTENT: tuple[Content, ...] = get_args(Content)
 
 
 class Curve(TypedDict):
@@ -89,6 +93,11 @@ class EventDetector(Protocol):
 
     def tag(self, clip: Clip) -> list[Labelled]:
         """Return the names and times of the most prominent sounds."""
+
+
+class ClassList(Protocol):
+    def knows(self, description: str) -> bool:
+        """Return whether one of the detector's classes is the described sound."""
 
 
 class Separator(Protocol):

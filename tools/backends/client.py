@@ -2,7 +2,7 @@
 
 import inspect
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -23,10 +23,12 @@ from tools.storage import derive_seed, digest
 RESTART_S = 20
 LONG_S = 300  # Of a step's result that is longer, a run stores only what changed.
 IDENTITY = {"adapter", "options", "packages", "commits", "code", "local_weights"}
+# After the name of a capability, this tells `start_worker` that a call is waiting, so the weights must be fetched.
+WITH_WEIGHTS = " with its weights"
 
 
 class Worker(BaseModel):
-    """A backend that is up."""
+    """A backend that is up, or that starts on its first call because its weights are still to be downloaded."""
 
     adapter: str
     port: int
@@ -42,6 +44,7 @@ class Worker(BaseModel):
     unseeded: bool = Field(False, exclude_if=lambda unseeded: not unseeded)
     local_weights: str = Field("", exclude_if=lambda stamp: not stamp)  # See `models.local_stamp`.
     binding: str = ""  # a digest of the binding that started it
+    awaits_weights: bool = Field(False, exclude_if=lambda awaits: not awaits)
 
     @property
     def name(self) -> str:
@@ -58,6 +61,7 @@ class Backends:
     language: str | None = None  # The transcriber hears all speech in this one, if it was stated.
     captioner: Chat | None = None  # an audio LLM
     window_s: float = 30  # the most audio that the captioner is sent at once
+    hears: Sequence[can.Content] = can.ALL_CONTENT  # The captioner is asked about nothing else.
     translator: Chat | None = None
     on_demand: frozenset[str] = frozenset()  # capabilities whose workers `start_worker` starts, or has started
     start_worker: Callable[[str], Worker | None] = lambda _: None
@@ -66,6 +70,11 @@ class Backends:
     def capabilities(self) -> set[str]:
         """Return every bound capability, without starting any worker."""
         return {*self.workers, *self.on_demand}
+
+    @property
+    def judge(self) -> Chat | None:
+        """Return the captioner if it hears everything. A verdict may rest on any sound, even one that is missing."""
+        return self.captioner if set(self.hears) == set(can.ALL_CONTENT) else None
 
     def worker(self, capability: str) -> Worker | None:
         """Return the capability's worker, starting it now if it is on demand, or None if it is unavailable."""
@@ -82,7 +91,10 @@ class Backends:
 
     def call(self, capability: str, method: str, **arguments: Any) -> Any:
         """Call a method by name. The properties below do the same with types, for the capabilities that ship."""
-        if not (worker := self.worker(capability)):
+        worker = self.worker(capability)
+        if worker and worker.awaits_weights:
+            worker = self.start_worker(capability + WITH_WEIGHTS)
+        if not worker:
             raise Unavailable(f"no {capability.replace('_', ' ')} is available")
         asked = described(method, arguments)
         seed, started = derive_seed(self.seed, asked), time.monotonic()
@@ -127,7 +139,7 @@ class Backends:
 
     @property
     def event_detector(self) -> can.EventDetector:
-        return cast(can.EventDetector, _Remote(self, can.EVENT_DETECTOR, can.EventDetector))
+        return _Detectors(self)
 
     @property
     def text_matcher(self) -> can.TextMatcher:
@@ -189,6 +201,29 @@ class _Remote:
             return self.backends.call(self.capability, method, **dict(zip(names, positional, strict=False)), **named)
 
         return call
+
+
+@dataclass(frozen=True)
+class _Detectors:
+    """The event detector answers all that it can. The second one is heavy, and is not even started for the rest."""
+
+    backends: Backends
+
+    def detect(self, clip: Clip, description: str) -> can.Curve:
+        return self._detector(description).detect(clip=clip, description=description)
+
+    def likeness(self, clip: Clip, description: str) -> float:
+        return self._detector(description).likeness(clip=clip, description=description)
+
+    def tag(self, clip: Clip) -> list[can.Labelled]:
+        return self._detector(None).tag(clip=clip)
+
+    def _detector(self, description: str | None) -> can.EventDetector:
+        backends, capability = self.backends, can.EVENT_DETECTOR
+        if description and can.SECOND_DETECTOR in backends.capabilities and can.CLASSES in backends.modes(capability):
+            is_known = cast(can.ClassList, _Remote(backends, capability, can.ClassList)).knows(description)
+            capability = can.SECOND_DETECTOR if not is_known and backends.has(can.SECOND_DETECTOR) else capability
+        return cast(can.EventDetector, _Remote(backends, capability, can.EventDetector))
 
 
 def described(method: str, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from tools.backends.memory import TOO_LITTLE
+
 WITHOUT = {
     "captioner": "captions are composed from the scene",
     "voice_detector": "speech is not found",
@@ -10,6 +12,7 @@ WITHOUT = {
     "diarizer": "speakers are not told apart",
     "voice_extractor": "two people who talk at once cannot be parted",
     "event_detector": "sounds cannot be found by name",
+    "second_detector": "only common kinds of sound are found by name",
     "speech_separator": "speech cannot be parted from its background",
     "stem_separator": "a song cannot be split into stems",
     "sound_separator": "a sound cannot be parted from others",
@@ -50,7 +53,7 @@ def _cause(reason: str) -> str:
 
 
 def _remedy(part: str, reasons: Sequence[str]) -> str:
-    if NOT_INSTALLED in _cause(reasons[0]):  # No download helps, and the cause says what does.
+    if any(each in _cause(reasons[0]) for each in (NOT_INSTALLED, TOO_LITTLE)):  # No download helps.
         return ""
     folders = re.findall(r"(?:^|; )([/.~$][^:;]*): [^;]* not found in ", "; ".join(reasons))
     by_hand = f", or copy the model to {folders[0]}" if folders else ""

@@ -14,20 +14,22 @@ from tools.audio.spans import Span
 from tools.backends.adapters import audioset
 from tools.backends.adapters.common import SPEECH_RATE_HZ
 from tools.backends.adapters.meaning import Meanings
-from tools.backends.capabilities import Curve, EventDetector, Labelled
+from tools.backends.capabilities import CLASSES, ClassList, Curve, EventDetector, Labelled
 from tools.backends.worker import Backend
 from tools.text.descriptions import core
 
 HOP_S = 0.02
+KNOWN, RELATED = 0.7, 0.5  # how alike in meaning a class must be to a word of a description, and to all of it
 VAGUE = re.compile("Silence|Sound effect|Inside|Outside|Field recording|Noise$|Environmental")
 
 
-class ClassDetector(Backend, EventDetector):
+class ClassDetector(Backend, EventDetector, ClassList):
+    modes = (CLASSES,)
     cell_s = 1.0  # A long sound is judged in parts of this length.
 
     def __init__(self, names: Sequence[str], encoder: Path) -> None:
         """`names` are the classifier's classes in its own order, and `encoder` is a sentence encoder's folder."""
-        self._encoder = encoder
+        self._names, self._encoder = names, encoder
         self._labels = [audioset.plain(name) for name in names]
         self._categories = np.array([name in audioset.CATEGORIES for name in names])
         self._telling = np.array([not VAGUE.match(name) for name in names])
@@ -41,6 +43,18 @@ class ClassDetector(Backend, EventDetector):
     def _meanings(self) -> tuple[Meanings, Samples]:
         meanings = Meanings(self._encoder)
         return meanings, meanings.of(self._labels)
+
+    @cached_property
+    def _own_names(self) -> Samples:
+        """AudioSet also has a class for the source of many a sound, such as "Dog" beside "Bark"."""
+        return self._meanings[0].of(self._names)
+
+    def knows(self, description: str) -> bool:
+        meanings, labels = self._meanings
+        text = core(description) or description
+        asked = meanings.of([text, *text.split()]).T
+        alike = np.maximum(labels @ asked, self._own_names @ asked)
+        return bool(((alike.max(1) >= KNOWN) & (alike[:, 0] >= RELATED) & ~self._categories).any())
 
     def detect(self, clip: Clip, description: str) -> Curve:
         """Score the sound over time. Probabilities vary a lot by class, so a faint match counts if it is the best."""

@@ -10,9 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from tools.backends import tokens
+from tools.backends import memory, tokens
+from tools.backends.capabilities import Content
 from tools.backends.llm import llama_cpp
 from tools.backends.llm.chat import Endpoint, public_url, served_models
 from tools.backends.llm.prefixes import Prefixes
@@ -34,8 +35,13 @@ VLLM_ON_LOOPBACK = {"VLLM_HOST_IP": HOST, "GLOO_SOCKET_IFNAME": "lo" if sys.plat
 class LanguageModel(Model):
     quantise: Literal["Q4_0", "Q8_0"] | None = None  # for a checkpoint that has no GGUF file
     projector: str | None = None  # which of its files is the audio encoder, for llama.cpp
+    hears: list[Content] | None = Field(None, min_length=1, exclude_if=lambda hears: not hears)  # by default, all
     # Whether llama.cpp can take back the model's last tokens, which is not so with recurrent or sliding-window layers.
     rewinds: bool = False
+    least_memory_gb: NonNegativeFloat = Field(0, exclude_if=lambda gb: not gb)  # that the machine must have
+
+    def require_runnable(self) -> None:
+        memory.require(self.least_memory_gb, self.id)
 
 
 class Server(Settings):

@@ -8,9 +8,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from tools.backends import missing_models, progress, telemetry, tokens
+from tools.backends import memory, missing_models, progress, telemetry, tokens
 from tools.backends.client import Backends, Worker
 from tools.backends.models import Model, Settings, fetch, is_here, local_stamp, resolved
 from tools.backends.service import Service, free_port, request, sharing_our_code
@@ -33,6 +33,7 @@ class Binding(Settings):
     env: dict[str, str] = {}
     gpu_gb: NonNegativeFloat = 0
     timeout_s: PositiveFloat = 600
+    least_memory_gb: NonNegativeFloat = Field(0, exclude_if=lambda gb: not gb)  # that the machine must have
 
     @property
     def peak_file(self) -> Path:
@@ -40,8 +41,9 @@ class Binding(Settings):
         identity = self.model_dump(mode="json", include={"adapter", "models", "options", "environment"})
         return cache_folder("gpu-peaks") / f"{digest(identity)[:16]}.json"
 
-    def require_packages(self) -> None:
-        """Raise if weights would be downloaded for an adapter that cannot run. Otherwise its worker finds that out."""
+    def require_runnable(self) -> None:
+        """Raise if the adapter lacks the memory, or the packages for weights that would be downloaded in vain."""
+        memory.require(self.least_memory_gb, self.models[0].id if self.models else self.adapter)
         if self.python or self.environment or "PYTHONPATH" in self.env or all(map(is_here, self.models)):
             return
         telemetry.switch_off()
@@ -100,6 +102,14 @@ def launch(
     return workers, unavailable
 
 
+def promised(binding: Binding) -> Worker:
+    """Describe the worker that the binding will start, once a call needs its weights."""
+    adapter = load_adapter(binding.adapter)[1]
+    own = binding.model_dump(include={"adapter", "options", "timeout_s"})
+    about = {"modes": adapter.modes, "languages": adapter.spoken_languages(binding.options)}
+    return Worker(port=0, models=[*binding.models, *binding.bundled], awaits_weights=True, **own, **about)
+
+
 def load(capability: str, worker: Worker) -> None:
     """Load the worker's model now, instead of on its first call."""
     Backends({capability: worker}).call(capability, LOAD)
@@ -135,7 +145,7 @@ def _name(binding: Binding) -> str:
 def _start(
     capability: str, binding: Binding, logs: Path, stack: ExitStack, notify: Callable[[str], None], slot: Path | None
 ) -> Worker:
-    binding.require_packages()
+    binding.require_runnable()
     progress.download(progress.sized(binding.models), notify)
     with progress.hub_silenced():
         folders = [fetch(model) for model in binding.models]
