@@ -103,7 +103,7 @@ def test_the_first_word_after_a_long_pause_is_detected_from_its_start():
     assert np.argmax(np.array(curve["scores"]) >= silero.FAINT) * curve["hop_s"] == pytest.approx(5, abs=0.05)
 
 
-@pytest.mark.parametrize(("chance", "expected"), [(0.9, "one two three four"), (0.3, "")])
+@pytest.mark.parametrize(("chance", "expected"), [(0.9, "one two three four"), (0.5, "")])
 def test_subtitles_hold_sung_words_but_none_that_are_made_of_instruments(tmp_path, chance, expected):
     speech = Careless(lambda words: words)
     speech.speech = lambda clip: {"hop_s": 0.01, "scores": [0] * int(100 * clip.duration_s)}

@@ -36,7 +36,9 @@ WORDLESS_S = 0.5  # This much speech between two words is heard again.
 HEARINGS = 5  # how often a stretch is heard at most, each time in smaller parts
 AGREEING = 0.65  # Two transcripts share this much of their letters only if they are of the same words.
 SPOKEN_SHARE = 0.6  # A passage with more speech than this is not searched for lyrics.
-SUNG_CHANCE, LYRIC_LETTERS = 0.6, 10  # how sure of their language lyrics must be, and how many letters they must add
+# A recogniser makes a few words of instruments too, but then it cannot tell their language.
+SUNG_CHANCE, PLAINLY_SUNG_CHANCE, LYRIC_WORDS = 0.35, 0.8, 5
+LYRIC_LETTERS = 10  # Lyrics replace the words that were heard as speech only if they have this many more letters.
 LONGEST_WORD_S, LETTER_S = 0.9, 0.08  # A spoken word lasts no longer than the first, plus the second for each letter.
 
 
@@ -179,11 +181,11 @@ class Listener:
             spoken_frames = shared_frames([span], overlapping(self._speech, span))
             if spoken_frames > SPOKEN_SHARE * span.frames or span.frames < self.clip.to_frames(1):
                 continue
-            # A recogniser also makes words of instruments, but then it cannot tell their language.
             chances = self.backends.transcriber.languages_of(self._heard_for(span))
             language = self.backends.language or max(chances, key=lambda code: chances[code], default="")
-            if max(chances.values(), default=0) >= SUNG_CHANCE:
-                sung = self.heard_once(span, language)
+            chance = max(chances.values(), default=0)
+            sung = self.heard_once(span, language) if chance >= SUNG_CHANCE else []
+            if chance >= PLAINLY_SUNG_CHANCE or len({spoken(word.text) for word in sung}) >= LYRIC_WORDS:
                 words = _fuller(words, span, sung, spare_letters=LYRIC_LETTERS)
         return list(words)
 
