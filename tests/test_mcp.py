@@ -81,7 +81,8 @@ def test_an_assistant_edits_over_stdio(llm, tmp_path, allowed):
     asyncio.run(job())
     output = read(allowed / "new/out.flac")
     assert output.duration_s == 3 and db(output.samples) - db(clip.samples) == pytest.approx(-6, abs=0.1)
-    assert stages[:2] == ["understood", "planned"]
+    # On a busy machine, a note that the call is still running may come between the stages.
+    assert [stage for stage in stages if stage != "tell is running"][:2] == ["understood", "planned"]
 
 
 def test_the_scene_names_what_a_tool_then_removes(in_process, allowed):

@@ -5,10 +5,11 @@ from dataclasses import replace
 import fakes
 import numpy as np
 import pytest
-from signals import chain, tone
+from signals import chain, rounds, tone
 
 from agent import config
 from agent.session import subtitles
+from agent.session.transcript import Transcript
 from tools.audio.spans import Span
 from tools.backends.adapters import silero
 from tools.backends.adapters.ctc import forced
@@ -110,7 +111,8 @@ def test_subtitles_hold_sung_words_but_none_that_are_made_of_instruments(tmp_pat
     speech.languages_of = lambda clip: {"es": chance}
     song = speech.say(*WORDS)
     song = fakes.summed(song, tone(3000, song.duration_s, peak=0.05).fitted(song.frames))
-    subtitles.write(scene_of(speech, song, event_detector=fakes.BandDetector(music=(2500, 3500))), tmp_path / "a.txt")
+    context = fakes.context(**speech.adapters, event_detector=fakes.BandDetector(music=(2500, 3500)))
+    subtitles.write(Transcript(), rounds(song, [], context=context), context, tmp_path / "a.txt")
     assert (tmp_path / "a.txt").read_text().strip() == expected
 
 
