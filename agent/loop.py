@@ -137,7 +137,7 @@ class Round:
     def _listeners(self, reading: Reading) -> HeardQuestions | None:
         """Have the planner draft listening questions, if there is an audio LLM to answer them."""
         observation, inputs = self._observation, self._renderer.inputs
-        if not (reading.outcomes and observation.context.backends.captioner and self._planner.guidance.heard_rubrics):
+        if not (reading.outcomes and observation.context.backends.judge and self._planner.guidance.heard_rubrics):
             return None
         base = inputs.get(observation.before.plan.output) or inputs["audio1"]
         undoes, so_far = any(each.withdrawn for each in reading.outcomes), observation.before.output.clip
