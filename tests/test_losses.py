@@ -12,7 +12,7 @@ from agent.render import Renderer
 from tools.audio.spans import Span
 from tools.backends.adapters.context_mask import ContextMask
 from tools.scene.target import Target
-from tools.sources import rehearing
+from tools.sources import rehearing, separation
 from tools.sources.leaks import Separation
 
 SPEECH = ToneSpeech("a", "b", "c")
@@ -150,3 +150,11 @@ def test_speech_may_be_kept_together_with_a_sound_that_overlaps_it():
     outcome = harness.edit(["As it says"], planner, Renderer({"audio1": mix}, listening(hears)))
     assert db((outcome.rendering.output.clip - kept).samples) < db(kept.samples) - 20
     assert outcome.status == "unverified", outcome.doubts
+
+
+def test_a_long_recording_is_separated_in_windows_that_join_without_a_seam(monkeypatch):
+    monkeypatch.setattr(separation, "SEPARATED_WHOLE_S", 4)
+    monkeypatch.setattr(separation, "WINDOW_S", 3)
+    talk, music, context = placed(chain(*[SPEECH.say(*"abcabc")] * 3), 0, 9), tone(1800, 9, peak=0.1), listening()
+    assert db((separation.noise(context, talk + music, [talk.whole]) - music).samples) < db(music.samples) - 40
+    assert [round(arguments["clip"].duration_s, 1) for *_, arguments in context.backends.calls] == [3.5, 4, 3.5]

@@ -65,7 +65,8 @@ class Separation:
         elif voice_goes:
             finding = self._voice_gone(old, new, spans)
         else:
-            is_music = old.may_be_song(spans) and (not sound or descriptions.is_bed(sound))
+            may_be_music = not sound or descriptions.is_music(sound) or descriptions.names_background(sound)
+            is_music = may_be_music and old.may_be_song(spans)
             finding = self._voice_kept(old, new, spans, "music" if is_music else sound or self.other)
         self._findings.append(finding)
         return finding

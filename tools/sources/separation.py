@@ -79,7 +79,7 @@ def stem(context: Context, clip: Clip, target: Target, spans: Sequence[Span], ot
         return next(_stems(context, clip, layered, spans))
     over_bed = bool(sound and other == SPEECH and bed_under(context.scene(clip), sound, spans))
     if sound and over_bed and LAYERS in context.backends.modes(SOUND_SEPARATOR):
-        return _between(context, clip, spans, unwanted)
+        return _between(context, clip, sound, spans, unwanted)
     throughout = sum(span.frames for span in spans) > 0.8 * clip.frames or descriptions.is_music(sound or "")
     calls = [call for call in _calls(context, sound, other, throughout) if context.backends.has(call.capability)]
     if over_bed:  # All that lies behind the speech is more than the sound.
@@ -115,13 +115,14 @@ def _window_by_window(
     return Stem(_summed(clip, parts), " and the ".join(dict.fromkeys(origins)) or "times alone")
 
 
-def _between(context: Context, clip: Clip, spans: Sequence[Span], unwanted: bool) -> Stem:
+def _between(context: Context, clip: Clip, sound: str, spans: Sequence[Span], unwanted: bool) -> Stem:
     """Separate a sound that lies under speech and over a bed: of what is not speech, it is what the bed is not."""
-    passing = SeparatorCall(SOUND_SEPARATOR, BED if unwanted else PASSING, unwanted, tuple(spans))
+    named = next(_stems(context, clip, SeparatorCall(SOUND_SEPARATOR, descriptions.core(sound)), spans))
     if not context.backends.has(SPEECH_SEPARATOR):
-        return next(_stems(context, clip, passing, spans))
+        return named
     rest = noise(context, clip, [span.widened(clip.to_frames(2 * AROUND_S), clip.frames) for span in spans])
-    return replace(next(_stems(context, rest, passing, spans)), origin="speech and sound separators")
+    passing = SeparatorCall(SOUND_SEPARATOR, BED if unwanted else PASSING, unwanted, tuple(spans))
+    return _pooled(clip, next(_stems(context, rest, passing, spans)), named, spans)
 
 
 def _one_voice(context: Context, clip: Clip, target: Target, spans: Sequence[Span]) -> Stem:
@@ -159,15 +160,18 @@ def _separated(ranking: Ranking, clip: Clip, calls: Sequence[SeparatorCall], unw
     if not found:
         raise failure or ToolError(f"the separator finds no {quoted(ranking.wanted)}, by that name or another")
     if len(calls) == len(found) == 2 and GENERATIVE not in context.backends.modes(SOUND_SEPARATOR):
-        # Combine both, since a denoiser misses what is like a voice, and a context mask misses what is like noise.
-        one, other = (each.clip for each in found)
-        both = (
-            (window, _crossfading(stems.pooled(clip[window], one[window], other[window]), window, span))
-            for span in _with_edges(clip, spans)
-            for window in _windows(clip, span)
-        )
-        return Stem(_gated(_summed(clip, splice.spooled(both)), spans), "speech and sound separators")
+        return _pooled(clip, found[0], found[1], spans)
     return found[ranking.best(clip, [(each.origin, each.clip) for each in found]) if len(found) > 1 else 0]
+
+
+def _pooled(clip: Clip, behind_speech: Stem, named: Stem, spans: Sequence[Span]) -> Stem:
+    """Combine both, since a denoiser misses what is like a voice, and a context mask misses what is like noise."""
+
+    def both(window: Span, span: Span) -> Clip:
+        return _crossfading(stems.pooled(clip[window], behind_speech.clip[window], named.clip[window]), window, span)
+
+    parts = ((window, both(window, span)) for span in _with_edges(clip, spans) for window in _windows(clip, span))
+    return Stem(_gated(_summed(clip, splice.spooled(parts)), spans), "speech and sound separators")
 
 
 def _in_any_wording(context: Context, clip: Clip, call: SeparatorCall, spans: Sequence[Span]) -> list[Stem]:
