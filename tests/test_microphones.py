@@ -17,12 +17,14 @@ from signals import db, failures, noise, part, recording, refusal, rounds, step
 from test_films import film, picture_bytes
 from test_judging import Replying
 
+from agent import Editor
 from agent.render import Renderer
 from agent.session.exports import Exports
 from agent.session.inputs import Inputs
 from tools.audio import alignment, bleed
 from tools.audio.clip import Clip
 from tools.context import Defaults
+from tools.media.reading import read
 
 sys.path.insert(0, str(ROOT / "scripts"))
 from episode_material import RATE_HZ, episode
@@ -175,3 +177,16 @@ def test_subtitles_name_the_speakers_from_their_tracks(mixed, tmp_path):
     assert not Exports(mixed, Inputs(), context).subtitles(tmp_path / "talk.vtt")
     voices = re.findall(r"<v (\w+)>", (tmp_path / "talk.vtt").read_text())
     assert [name for name, _ in groupby(voices)][:3] == ["Ann", "Bo", "Ann"]
+
+
+def test_saved_work_keeps_its_tracks_and_their_names(tmp_path):
+    files = [save(clip, tmp_path / f"{number}.wav") for number, clip in enumerate((HOST, GUEST))]
+    with Editor(harness.without_backends(tmp_path)) as editor:
+        session = editor.open(*files)
+        session.apply("mix_microphones", keep_tracks=True, **BOTH)
+        session.apply("cut", target={"first_s": 2})
+        session.save(tmp_path / "work")
+        again = editor.reopen(tmp_path / "work")
+        assert "on one microphone" in again.apply("volume", change="louder", db=3, target={"name": "Bo"}).changes[-1]
+        again.export(tmp_path / "show.wav")
+    assert read(tmp_path / "show.Bo.wav").duration_s == pytest.approx(28, abs=0.02)

@@ -5,8 +5,10 @@ import harness
 import numpy as np
 import pytest
 from fakes import band
+from media import edited, needs_ffmpeg
 from scipy.signal import find_peaks
 from signals import chain, db, noise, part, refusal, tone, voice
+from test_films import film, picture_bytes
 from test_jobs import HEARS, SONG, TALK, done, use
 from test_judging import Replying
 
@@ -70,3 +72,10 @@ def test_a_mix_has_the_stated_signal_to_noise_ratio(snr_db):
     output = done([speech, noise(1.5)], line, mixed(snr_db), mixed(snr_db + 2))
     assert db(speech.samples) - db(output.samples - speech.samples) == pytest.approx(snr_db, abs=0.05)
     assert "never sound together" in refusal([tone(0, 2), noise(1)], "mix", add=[{"input": "audio2"}], snr_db=0)
+
+
+@needs_ffmpeg
+def test_a_film_with_a_bed_keeps_its_picture(tmp_path):
+    files, output = [film(tmp_path / "film.mp4"), harness.save(MUSIC, tmp_path / "tune.wav")], tmp_path / "bedded.mp4"
+    result = edited(files, output, ("music_bed", {"add": {"input": "audio2"}}))
+    assert (result.status, picture_bytes(output)) == ("verified", picture_bytes(files[0]))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tools.audio.clip import Clip
-from tools.audio.levels import level_db
+from tools.audio.levels import CEILING, level_db, limited
 from tools.audio.measures import active_level_db, envelope_db
 from tools.audio.spans import Span, complement, intersection, runs, union
 from tools.result import Check
@@ -40,7 +40,8 @@ def bedded(speech: Clip, spoken: Sequence[Span], under_db: float, output: Clip) 
 
     if output.frames != speech.frames:
         return found(False, f"it lasts {output.duration_s:.2f} s, and the speech {speech.duration_s:.2f} s")
-    music, speech_db = output - speech, active_level_db(speech.gathered(spoken))
+    music = output - limited(speech, max(CEILING, output.peak))  # What the limiter took is no part of the music.
+    speech_db = active_level_db(speech.gathered(spoken))
     levels, ducked_db = envelope_db(music, _HOP_S), level_db(music.gathered(spoken))
     rests = runs(levels < speech_db - under_db - _REST_DB)
     if rest := next((each for each in rests if each.frames * _HOP_S > _LONGEST_REST_S), None):

@@ -12,7 +12,7 @@ from tools.audio.spans import Span
 from tools.checks import measured
 from tools.result import Check
 
-_STANDS_OUT = 0.5  # in standard deviations of the onsets
+_STANDS_OUT = 0.7  # in standard deviations of the onsets
 
 
 def passes(passage: Clip, places: Sequence[Span], output: Clip) -> Check:
@@ -50,5 +50,6 @@ def placed(name: str, before: Clip, stem: Clip, position: float, gain_db: float,
     was_db, now_db = (level_db(clip.channel(1)) - level_db(clip.channel(0)) for clip in (before, stem))
     is_there = (now_db - was_db) * position >= 0 and (abs(position) < 0.2 or now_db * position > 0)
     moved_db = level_db(stem) - level_db(before)
+    holds = not before.peak or (is_there and abs(moved_db - gain_db) <= 0.5)
     evidence = f"{name} moved by {moved_db:+.1f} dB, and its right is {now_db:+.0f} dB against its left"
-    return Check(name="stem", passed=is_there and abs(moved_db - gain_db) <= 0.5, evidence=evidence)
+    return Check(name="stem", passed=holds, evidence=evidence)

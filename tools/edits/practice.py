@@ -28,7 +28,7 @@ from tools.scene.workspace import Layer
 from tools.sources.targeting import material
 
 Percent = Annotated[float, Field(ge=25, le=200)]
-STEP_PERCENT = 10
+STEP_PERCENT, STEADY_BEATS = 10, 13
 AROUND_S, EARLY_S = 10, 0.04  # The beat is tracked around the passage too, and may come this much before its start.
 CLICK_S, CLICK_HZ, CLICK_DB = 0.04, 1500, 10  # It peaks this far over the level of the music.
 FINEST_UP_TO_S = 60
@@ -135,9 +135,13 @@ def mix_stems(
 
 def _beats(clip: Clip, span: Span, bpm: float | None) -> tuple[Samples, float]:
     """Return the beats of the passage, in frames from its start, and the frames between two."""
+    from scipy.signal import savgol_filter
+
     around = span.widened(clip.to_frames(AROUND_S), clip.frames)
     if pulse := rhythm.pulse(clip[around]):
-        beats, found_bpm = np.array(pulse.beats_s) * clip.rate_hz + around.start - span.start, pulse.tempo_bpm
+        # A tracker follows every early or late note, and a click should follow only the tempo.
+        steady_s = savgol_filter(pulse.beats_s, min(STEADY_BEATS, len(pulse.beats_s)), 1)
+        beats, found_bpm = steady_s * clip.rate_hz + around.start - span.start, pulse.tempo_bpm
     elif bpm:
         beats, found_bpm = np.array([float(measures.onset(clip[span]))]), 0
     else:
