@@ -1,10 +1,11 @@
 """Call the backend that is bound to a capability."""
 
 import inspect
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import IO, Any, cast
 
 from pydantic import BaseModel, Field
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
@@ -20,6 +21,7 @@ from tools.errors import BackendError, Unavailable
 from tools.events import ModelCall, Sink
 from tools.storage import derive_seed, digest
 
+_MOST_HELD_BYTES = 1 << 25  # A larger request goes through the disk.
 RESTART_S = 20
 LONG_S = 300  # Of a step's result that is longer, a run stores only what changed.
 IDENTITY = {"adapter", "options", "packages", "commits", "code", "local_weights"}
@@ -109,7 +111,7 @@ class Backends:
 
         try:
             call = {"method": method, "seed": seed, "arguments": arguments}
-            data, cached = self.cache.get_or_ask(key, lambda: _post(capability, worker, wire.encode(call)))
+            data, cached = self.cache.get_or_ask(key, lambda: _post(capability, worker, call))
         except BackendError as error:
             record(reply=None, error=str(error))
             raise
@@ -235,13 +237,15 @@ def described(method: str, arguments: dict[str, Any]) -> dict[str, Any]:
     return {"method": method, "arguments": plain | long}
 
 
-def _post(capability: str, worker: Worker, body: bytes) -> bytes:
+def _post(capability: str, worker: Worker, call: object) -> bytes:
     """Send a request, retrying once, since another request may have killed the worker or used up its memory."""
     twice = Retrying(stop=stop_after_attempt(2), retry=retry_if_exception_type(BackendError), reraise=True)
-    return twice(_post_once, capability, worker, body)
+    with tempfile.SpooledTemporaryFile(_MOST_HELD_BYTES) as body:
+        wire.write(call, body)
+        return twice(_post_once, capability, worker, body)
 
 
-def _post_once(capability: str, worker: Worker, body: bytes) -> bytes:
+def _post_once(capability: str, worker: Worker, body: IO[bytes]) -> bytes:
     deadline = time.monotonic() + RESTART_S
     while not healthy(worker.port) and time.monotonic() < deadline:
         time.sleep(0.2)

@@ -1,6 +1,7 @@
 """Run a server on loopback that lives no longer than the process that started it."""
 
 import http.client
+import io
 import os
 import socket
 import subprocess
@@ -9,7 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 import tools
 from tools.backends import telemetry, tokens
@@ -26,12 +27,16 @@ def free_port() -> int:
 
 
 def request(
-    port: int, path: str, body: bytes | None = None, timeout_s: float = 5, token: str = ""
+    port: int, path: str, body: IO[bytes] | bytes | None = None, timeout_s: float = 5, token: str = ""
 ) -> tuple[int, bytes]:
     """Send a request straight to loopback, ignoring any proxy that the environment names."""
-    connection = http.client.HTTPConnection(HOST, port, timeout=timeout_s)
+    connection = http.client.HTTPConnection(HOST, port, timeout=timeout_s, blocksize=1 << 20)
+    headers = {"Authorization": f"Bearer {token}"}
+    if body is not None and not isinstance(body, bytes):
+        headers["Content-Length"] = str(body.seek(0, io.SEEK_END))
+        body.seek(0)
     try:
-        connection.request("GET" if body is None else "POST", path, body, {"Authorization": f"Bearer {token}"})
+        connection.request("GET" if body is None else "POST", path, body, headers)
         response = connection.getresponse()
         return response.status, response.read()
     except http.client.HTTPException as error:

@@ -3,8 +3,9 @@
 import dataclasses
 import io
 import json
+import zipfile
 from collections.abc import Callable
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -25,15 +26,35 @@ def plain(value: Any, for_clip: Callable[[Clip], Any]) -> Any:
 
 
 def encode(value: Any) -> bytes:
-    arrays: list[Any] = []
+    write(value, packed := io.BytesIO())
+    return packed.getvalue()
+
+
+def write(value: Any, file: IO[bytes]) -> None:
+    """Write what `np.savez` would, but a long clip block by block."""
+    clips: list[Clip] = []
 
     def set_aside(clip: Clip) -> dict[str, int]:
-        arrays.append(clip.samples)
-        return {"$clip": len(arrays) - 1, "rate_hz": clip.rate_hz}
+        clips.append(clip)
+        return {"$clip": len(clips) - 1, "rate_hz": clip.rate_hz}
 
-    text, packed = json.dumps(plain(value, set_aside)), io.BytesIO()
-    np.savez(packed, *arrays, json=np.frombuffer(text.encode(), np.uint8))
-    return packed.getvalue()
+    text = json.dumps(plain(value, set_aside))
+    with zipfile.ZipFile(file, "w") as archive:
+        with archive.open("json.npy", "w") as entry:
+            np.save(entry, np.frombuffer(text.encode(), np.uint8))
+        for number, clip in enumerate(clips):
+            with archive.open(f"arr_{number}.npy", "w", force_zip64=True) as entry:
+                _write_samples(clip, entry)
+
+
+def _write_samples(clip: Clip, file: IO[bytes]) -> None:
+    if not clip.is_long:
+        np.save(file, clip.samples)
+        return
+    header = {"descr": "<f4", "fortran_order": False, "shape": (clip.channels, clip.frames)}
+    np.lib.format.write_array_header_1_0(file, header)
+    for view in (view for number in range(clip.channels) for view in clip.channel(number).views()):
+        file.write(view.astype("<f4").tobytes())
 
 
 def decode(data: bytes) -> Any:
