@@ -113,7 +113,7 @@ def packets(stream: Any, shown: Iterator[tuple[Any, Picture]], fps: Fraction) ->
 
 def _fitting(frame: Any, film: Picture, stream: Any) -> Any:
     """Make a filter that turns such frames upright, and fits them into the stream's with black bars."""
-    import av
+    import av.filter
 
     graph, context = av.filter.Graph(), stream.codec_context
     width, height = (frame.height, frame.width) if frame.rotation % 180 == 90 else (frame.width, frame.height)
