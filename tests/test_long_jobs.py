@@ -7,14 +7,19 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from harness import save
+from harness import save, without_backends
 from media import encoded
 from signals import noise, rounds, step
-from test_long_audio import long_from
+from test_long_audio import long_from, on_disk_from
 
+from agent import config
 from agent.budget import Meter
 from agent.config import Budgets
+from agent.plan.steps import Plan, Step
+from agent.runs import item, manifest
+from agent.runs.folder import RunFolder
 from agent.session.inputs import read_inputs
+from agent.trace import audio
 from agent.trace.writer import Trace
 from tools.audio import progress
 from tools.errors import InputError
@@ -67,6 +72,29 @@ def test_budgets_grow_with_the_recording_unless_they_were_stated(tmp_path, durat
     with Trace(tmp_path / "item", meter := Meter(Budgets(**stated), on_more_time=more.append)) as trace:
         read_inputs([save(noise(duration_s, 1000), tmp_path / "a.wav")], trace)
     assert (meter.budgets.seconds, meter.budgets.storage_mb, sum(more)) == (seconds, storage_mb, seconds - 900)
+
+
+def quieter(folder, clip, **options):
+    plan = Plan(steps=[Step(id="s1", tool="volume", args={"change": "quieter", "db": 6})])
+    settings = config.load(without_backends(folder), one_file=True)[0]
+    job = item.Job(settings, RunFolder(folder / "run"), output=folder / "b.wav", plan=plan, **options)
+    return item.process(manifest.checked("edit", [save(clip, folder / "a.wav", "FLOAT")], [], False), job)
+
+
+def test_whoever_would_kill_a_long_item_is_told_of_its_budget_before_the_edit(tmp_path):
+    told = []
+    result = quieter(tmp_path, noise(600, 1000), allow=lambda s: told.append((s, (tmp_path / "b.wav").exists())))
+    assert (result.status, told) == ("verified", [(1800, False), (600 * item.DELIVERY_S_PER_S, False)])
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_large_result_is_both_exported_and_stored(tmp_path, has_room):
+    with on_disk_from(100_000), patch.object(item, "_has_room_for_both", return_value=has_room):
+        result = quieter(tmp_path, clip := noise(400, 1000))
+    written = reading.read(tmp_path / "b.wav")
+    assert result.status == "verified" and np.allclose(written.samples, clip.samples * 10**-0.3, atol=1e-6)
+    assert audio.read(tmp_path / "run/items/edit", written.sha256).equals(written)
+    assert result.totals.storage_bytes == 4 * clip.frames
 
 
 class Screen(io.StringIO):

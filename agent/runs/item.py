@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ from agent.trace import inputs as kept_inputs
 from agent.trace.events import Author, ItemBegan, ItemEnded
 from agent.trace.requirements import Requirement, Verdict
 from agent.trace.writer import Trace
+from tools.audio import threads
 from tools.audio.clip import Clip
 from tools.backends.capabilities import TRANSCRIBER
 from tools.checks.harm import exported_cleanly
@@ -84,7 +86,7 @@ def process(item: Item, job: Job) -> ItemResult:
 
 
 def _traced(item: Item, job: Job) -> ItemResult:
-    meter, earlier = Meter(job.config.budgets), item.earlier
+    meter, earlier = Meter(job.config.budgets, on_more_time=job.allow), item.earlier
     seed = earlier.session.seed if earlier else derive_seed(job.config.seed, item.id)
     with Trace(job.folder.item(item.id), meter, job.compact) as trace:
         paths = [readable(str(path)) for path in (earlier.originals if earlier else item.paths)]
@@ -213,8 +215,15 @@ def _deliver(session: Session, outputs: Outputs, item: Item, job: Job) -> tuple[
         clips = [session.outcome.rendering.output.clip, *session.renderer.inputs.values()]
         job.allow(DELIVERY_S_PER_S * max(clip.duration_s for clip in clips))
     delivered, written, ledger, exports = Delivered(), [], job.folder.ledger, session.exports
+
+    def keep_result() -> None:
+        if not job.compact:  # The long results of a whole folder would fill the disk.
+            with suppress(OverBudget, OSError):
+                session.keep_audio()
+
     if outputs.audio:
-        delivered = exports.media(outputs.audio, replaceable=ledger.beside(outputs.audio, item.paths))
+        export = partial(exports.media, outputs.audio, replaceable=ledger.beside(outputs.audio, item.paths))
+        delivered = threads.alongside(keep_result, export) if _has_room_for_both(session, job) else export()
         written += delivered.paths if session.outcome.rendering.extras.files else [outputs.audio]
     for paths, write in ((outputs.cut_lists, exports.cut_list), (outputs.subtitles, exports.subtitles)):
         for path in paths:
@@ -228,10 +237,14 @@ def _deliver(session: Session, outputs: Outputs, item: Item, job: Job) -> tuple[
     # A file that the user named may be written over anyway, so it need not be hashed.
     for path in {*delivered.paths, *written} - (set() if job.compact else {*outputs.paths}):
         ledger.note(path, item.paths)
-    if not job.compact:  # The long results of a whole folder would fill the disk.
-        with suppress(OverBudget, OSError):
-            session.keep_audio()
+    keep_result()
     return delivered, written
+
+
+def _has_room_for_both(session: Session, job: Job) -> bool:
+    """Return whether to store a large result while it is exported. If the disk is short, the export goes first."""
+    clip = session.outcome.rendering.output.clip
+    return clip.is_large and shutil.disk_usage(job.folder.root).free > 4 * (4 * clip.channels * clip.frames)
 
 
 def _submit(clip: Clip, path: Path) -> Delivered:
