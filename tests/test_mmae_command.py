@@ -29,9 +29,15 @@ class Hub(hosts.Plain):
 
     def get(self, path):
         self.asked.append(path)
-        if path == "/meta.json":
+        if path == "/commits":
+            return 200, [{"sha": "c0ffee"}]
+        if path == "/c0ffee/MMAE-meta.json":
             return 200, self.records
-        assert path.startswith("/datasets/BoJack/MMAE/resolve/main/wav/")
+        if path == "/api/datasets/BoJack/MMAE/commits/main":
+            dates = {"2": "2027-02-01", "0": "2026-09-01", "1": "2026-06-01"}
+            blank = {"authors": [], "title": "", "message": ""}
+            return 200, [{"id": name * 40, "date": f"{day}T00:00:00.000Z", **blank} for name, day in dates.items()]
+        assert path.startswith(f"/datasets/BoJack/MMAE/resolve/{'0' * 40}/wav/")
         headers = {"ETag": hashlib.sha256(self.wav).hexdigest(), "X-Repo-Commit": "0" * 40}
         return 200, (piece for piece in [self.wav]), [*headers.items(), ("Content-Length", len(self.wav))]
 
@@ -65,7 +71,9 @@ def world(tmp_path, monkeypatch, capsys, llm):
         root, llm.otherwise, judge.otherwise = url.removesuffix("/v1"), planned, listen
         monkeypatch.chdir(tmp_path)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(benchmark, "META_URL", f"{root}/meta.json")
+        monkeypatch.setattr(benchmark, "COMMITS_URL", f"{root}/commits")
+        monkeypatch.setattr(benchmark, "FILES_URL", root)
+        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", root)
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, root)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", root)
@@ -138,7 +146,7 @@ def test_a_record_cannot_have_a_file_written_outside_the_folder(world):
     command, hub, judge = world
     hub.records = json.loads(json.dumps(hub.records).replace("wav/", "../wav/"))
     status, _, told = command("--judge-url", judge.url)
-    assert (status, "lies outside" in told, hub.asked) == (2, True, ["/meta.json"])
+    assert (status, "lies outside" in told, hub.asked) == (2, True, ["/commits", "/c0ffee/MMAE-meta.json"])
 
 
 def test_a_sample_keeps_the_proportions_and_begins_with_any_smaller_one():
