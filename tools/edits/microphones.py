@@ -225,4 +225,5 @@ def _described(name: str, placed: Placed) -> str:
     if not placed.clock:
         return name
     offset_s, drift = placed.clock
-    return f"{name} (began {abs(offset_s):.4f} s {'later' if offset_s > 0 else 'earlier'}, drift {0 - 1e6 * drift:+.1f} ppm)"
+    side = "later" if offset_s > 0 else "earlier"
+    return f"{name} (began {abs(offset_s):.4f} s {side}, drift {0 - 1e6 * drift:+.1f} ppm)"

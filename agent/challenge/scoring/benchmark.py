@@ -37,7 +37,9 @@ def tasks_in(folder: Path) -> list[Task]:
                 draft.write_bytes(_get(f"{FILES_URL}/{commit}/{META}"))
                 records.read(draft)  # A proxy's error page must not be kept as the records.
             except (OSError, HTTPException, InputError, ValueError, LookupError) as error:
-                raise BackendError(f"{META} could not be downloaded from GitHub ({error}). Put it in {folder}") from error
+                raise BackendError(
+                    f"{META} could not be downloaded from GitHub ({error}). Put it in {folder}"
+                ) from error
     return records.read(folder / META)
 
 
