@@ -215,9 +215,11 @@ def test_progress_cancelling_a_question_and_a_bad_file_on_a_phone(llm, page, sta
     see(page.get_by_label("Instruction or question")).to_have_value("Backwards")
     assert not studio.work.steering.can_undo
 
+    tell(page, "The planner fails on this")
+    see(page.locator(".exchange")).to_contain_text("Why not")
     llm.replies.append({"meaning": "A question", "answer": "About four seconds."})
     tell(page, "How long is it?")
-    see(page.locator(".exchange")).to_contain_text("About four seconds.")
+    see(page.locator(".exchange").last).to_contain_text("About four seconds.")
     page.set_input_files("#file", {"name": "notes.wav", "mimeType": "audio/wav", "buffer": b"not audio"})
     see(page.get_by_role("alert")).to_contain_text("notes.wav cannot be read as audio")
     assert (page.title(), page.evaluate("document.documentElement.scrollWidth")) == ("talk.wav", 390)
@@ -248,6 +250,7 @@ def test_an_item_of_a_run_opens_with_its_rounds_and_the_run_stays_as_it_was(llm,
     start(tmp_path / "run", item_id="a")
     page.get_by_role("button", name="Details").click()
     see(page.locator("#rounds .said").first).to_contain_text("Flip it")
+    page.wait_for_function("() => document.querySelector('#rounds audio').duration > 3")  # The run stored it as FLAC.
     page.keyboard.press("Escape")
     page.get_by_role("switch").click()
     see(page.locator(".row.off")).to_contain_text("by hand")
@@ -286,6 +289,24 @@ def test_quick_edits_wait_in_sight_keep_their_selections_and_errors_come_once(pa
     drag(page, 2.8, 2.8, studio.work.after.clip.duration_s)
     page.keyboard.press("o")
     see(page.locator("#selection-times")).to_contain_text("0:02.50")
+
+    page.get_by_label("Find words").fill("0:00")
+    page.keyboard.press("Enter")
+    for _ in range(2):
+        page.get_by_role("button", name="Zoom in").click()
+    page.get_by_label("Find words").fill("there")  # It is far from the playhead, and after both cuts.
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Before").click()
+    drag(page, 0.4, 0.6, 1)
+    see(page.locator("#transcript .chosen")).to_have_text("<b>there</b>")
+
+    page.get_by_role("button", name="Export").click()
+    page.route("**/*", lambda route: route.abort())
+    page.get_by_role("button", name="Audio as .wav").click()
+    see(page.locator("#export-error")).to_contain_text("not running")
+    see(page.locator("#exporting")).to_be_hidden()
+    page.unroute("**/*")
+    see(page.locator("#error")).to_be_hidden()
 
 
 def test_dropped_tracks_get_lanes_and_jobs_run_with_no_planner(llm, page, start, talk, tmp_path):

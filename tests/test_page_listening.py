@@ -41,7 +41,8 @@ def test_the_words_on_the_screen_come_first_and_an_edit_does_not_wait_for_the_re
     listening = opened.work.listening.start(lambda: opened.jobs.is_busy)
     asked.get(timeout=PATIENCE_S), asked.get(timeout=PATIENCE_S)
     assert words(opened) == [("hello", "said")]
-    assert opened.progress()["listening"] == {"doing": "Hearing the words", "share_done": pytest.approx(1 / 3)}
+    progress = opened.progress()["listening"]
+    assert (progress["doing"], progress["share_done"]) == ("Hearing the words", pytest.approx(1 / 3))
 
     selection = {"audio": opened.work.after.clip.sha256, "start_s": 0, "end_s": 1}
     opened.submit(actions.Apply(do="apply", tool="cut", selection=selection))

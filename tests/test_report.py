@@ -204,6 +204,9 @@ def test_search_links_and_back_agree(folder, page):
     page.get_by_role("button", name="not verified 1").click()
     assert shown_ids(page) == ["refused"]
     page.get_by_role("button", name="all 3").click()
+    for sought, found in (("carried out", "refused"), ("-6.0 dB", ODD_ID)):  # a reason, and a change
+        page.get_by_role("searchbox").fill(sought)
+        assert shown_ids(page) == [found]
     words = """barking "cafe" dog's"""
     page.get_by_role("searchbox").fill(words)
     assert shown_ids(page) == ["refused"]

@@ -33,19 +33,19 @@ def render(folder: RunFolder, item: Item, clips: Mapping[str, Clip]) -> str:
         delivered={call.step.id: call for call in item_history.delivered},
         files={name: media.link(folder, own / name) for name in names},
         addresses=partial(media.addresses, folder),
-        **_helpers(partial(media.step_players, folder, own), exchanges.ExchangeLog(own, links=True)),
+        **_helpers(partial(media.step_player, folder, own), exchanges.ExchangeLog(own, links=True)),
     )
 
 
 def render_rounds(own: Path, address: str) -> str:
     """Render the rounds of the trace in a folder, for the editor. It serves a step's audio at `address` + its hash."""
-    helpers = _helpers(lambda sha256: [media.Player([address + sha256])], exchanges.ExchangeLog(own))
+    helpers = _helpers(lambda sha256: media.Player([address + sha256]), exchanges.ExchangeLog(own))
     return fill("rounds.html", history=history.read(own / "trace.jsonl"), **helpers)
 
 
-def _helpers(players: Callable[[str], list[media.Player]], transcript: exchanges.ExchangeLog) -> dict[str, object]:
+def _helpers(player: Callable[[str], media.Player], transcript: exchanges.ExchangeLog) -> dict[str, object]:
     return {
-        "step_players": players,
+        "step_player": player,
         "as_json": partial(json.dumps, ensure_ascii=False),
         "model_times": _model_times,
         "fields": _fields,

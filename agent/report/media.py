@@ -4,7 +4,8 @@ import base64
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from urllib.parse import quote
 
@@ -20,8 +21,7 @@ from tools.audio.clip import Clip
 from tools.audio.spans import Span, intersection, union
 from tools.errors import InputError
 
-LEAST_PLAYED_S = 0.05  # A shorter stretch is the fade at a seam, and gets no player.
-MOST_PLAYERS = 7
+LEAST_PLAYED_S = 0.03  # A shorter stretch is the fade at a seam, and is over before a browser has started it.
 
 
 @dataclass(frozen=True)
@@ -38,30 +38,29 @@ class Waveform:
 
 @dataclass(frozen=True)
 class Player:
-    addresses: list[str]
-    label: str = ""
+    """It plays one file, or else `stretches`: each is an address, a start in that file, and its start and end here."""
+
+    addresses: list[str] = field(default_factory=list)
+    stretches: list[tuple[str, float, float, float]] = field(default_factory=list)
 
 
-def step_players(folder: RunFolder, own: Path, sha256: str) -> list[Player]:
-    """Return a player for each stretch of stored audio, since a page on the disk cannot join them."""
+def step_player(folder: RunFolder, own: Path, sha256: str) -> Player:
     try:
         found = audio.stretches(own, sha256)
-        rate_hz = soundfile.info(os.fsencode(found[0].path)).samplerate
+        first = soundfile.info(os.fsencode(found[0].path))
     except audio.Unreadable:
-        return [Player(addresses(folder, own / audio.name(sha256)))]
-    new = next((path for path, _ in found if path.name.startswith(audio.name(sha256, "."))), None)
-    if new and len(found) > MOST_PLAYERS:
-        return [Player(addresses(folder, new), "only what it changed")]
-    players, start_s = [], 0.0
-    for path, span in found[:MOST_PLAYERS]:
-        length_s, fragment = span.frames / rate_hz, f"#t={span.start / rate_hz:.3f},{span.end / rate_hz:.3f}"
-        if len(found) == 1 and path == new:
-            players.append(Player(addresses(folder, path)))
-        elif length_s >= LEAST_PLAYED_S:
-            label = f"{start_s:.2f}-{start_s + length_s:.2f} s"
-            players.append(Player([each + fragment for each in addresses(folder, path)], label))
-        start_s += length_s
-    return players
+        return Player(addresses(folder, own / audio.name(sha256)))
+    if [each.span for each in found] == [Span(0, first.frames)]:
+        return Player(addresses(folder, found[0].path))
+
+    def in_s(frames: int) -> float:
+        return round(frames / int(first.samplerate), 3)
+
+    stretches = [
+        (link(folder, path), in_s(span.start), in_s(end - span.frames), in_s(end))
+        for (path, span), end in zip(found, accumulate(each.span.frames for each in found), strict=True)
+    ]
+    return Player(stretches=[each for each in stretches if each[3] - each[2] >= LEAST_PLAYED_S] or stretches)
 
 
 def link(folder: RunFolder, path: Path) -> str:

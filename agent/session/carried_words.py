@@ -77,9 +77,10 @@ def placed(
             if word.number not in hidden:
                 words.append(replace(word, speaker=numbers.get((name, scene.speaker_numbers[word.number]))))
     spoken = _still_speech(_without_bleed(words, transcript, originals), rendering, context, longest_s)
+    spoken.sort(key=lambda word: word.span)
     words = [*spoken, *_given_words(rendering, erased, context)]
-    for take, span in _unknown(rendering) if context.backends.has(TRANSCRIBER) else ():
-        if span.frames <= longest_s * take.clip.rate_hz:
+    for take, span in _unknown(rendering):
+        if span.frames <= longest_s * take.clip.rate_hz and context.backends.has(TRANSCRIBER):
             place = timemap.spans_of(output.pieces, timemap.anchors_of(take.pieces, span))
             words = [word for word in words if not _lies_in(word.span, place)]
             words += _heard_again(take, span, output, context) if place else []
@@ -160,7 +161,8 @@ def _still_speech(
     gone = _outside(gone, union(scene.speech))
     if gone and output.clip.duration_s <= longest_s and scene.has(TRANSCRIBER):  # A voice detector misses singing.
         gone = _outside(gone, union(word.span for word in scene.words_and_lyrics))
-    return sorted(set(words) - set(gone), key=lambda word: word.span)
+    dropped = set(gone)
+    return [word for word in words if word not in dropped]
 
 
 def _outside(words: Sequence[PlacedWord], heard: Sequence[Span]) -> list[PlacedWord]:
@@ -273,8 +275,9 @@ def _by_microphone(words: list[PlacedWord], rendering: Rendering) -> list[Placed
     return [replace(word, speaker=numbers[title], microphone=title) for word, title in zip(words, titles, strict=True)]
 
 
-def _with_speaker(word: PlacedWord, others: Sequence[PlacedWord]) -> PlacedWord:
-    nearest = min(others, key=lambda other: distance(other.span, word.span), default=word)
+def _with_speaker(word: PlacedWord, ordered: Sequence[PlacedWord]) -> PlacedWord:
+    at = bisect_left(ordered, word.span, key=lambda other: other.span)
+    nearest = min(ordered[max(0, at - 1) : at + 1], key=lambda other: distance(other.span, word.span), default=word)
     return replace(word, speaker=nearest.speaker)
 
 

@@ -41,6 +41,7 @@ class Jobs(logging.Handler):
     def __init__(self, publish: Callable[[str | None], None], when_idle: Callable[[], bool]) -> None:
         super().__init__()
         self._publish, self._when_idle, self._revision = publish, when_idle, 0
+        self.notice = ""  # the latest one, whether or not a job was under way
         self._unfinished: list[QueuedJob] = []
         self._queue: queue.SimpleQueue[QueuedJob | None] = queue.SimpleQueue()
         # As a daemon, a model call of several minutes does not keep Ctrl+C from ending the program.
@@ -61,8 +62,9 @@ class Jobs(logging.Handler):
         self._thread.join(5)
 
     def emit(self, record: logging.LogRecord) -> None:
+        self.notice = readable(record.getMessage())
         for job in self._unfinished[:1]:
-            job.notice = readable(record.getMessage())
+            job.notice = self.notice
 
     def progress(self) -> dict[str, Any]:
         """Describe the job under way. The revision rises whenever there is a new view to fetch."""

@@ -72,9 +72,10 @@ class Listening:
         scenes = self._transcript.scenes
         for name, clip in self._inputs.items():
             where = f" in {name}" if len(self._inputs) > 1 else ""
-            yield f"Finding the speech{where}", 0
+            is_long = clip.duration_s > LONG_RECORDING_S
+            yield ("Finding the speech" if is_long else "Listening") + where, 0
             scene = self._context.scene(clip)
-            if name not in scenes and clip.duration_s > LONG_RECORDING_S and scene.has(VOICE_DETECTOR):
+            if name not in scenes and is_long and scene.has(VOICE_DETECTOR):
                 yield from ((f"Hearing the words{where}", share) for share in self._first_words(name, scene))
                 yield f"Telling the speakers apart{where}", 1
             self._transcript.listen({name: clip}, self._context)

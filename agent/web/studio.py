@@ -73,6 +73,7 @@ class Studio:
     def submit(self, action: actions.Action) -> None:
         """Listening goes on beside the jobs. Everything else waits its turn."""
         if self.work and action.do == "listen":
+            self.jobs.notice = ""
             self.work.listening.start(lambda: self.jobs.is_busy)
         elif self.work and action.do == "stop_listening":
             self.work.listening.stop()
@@ -87,8 +88,11 @@ class Studio:
         listening.shown_s = listening.shown_s if shown_s is None else shown_s
         if progress["job"]:
             progress["job"]["share_done"] = work.steering.session.share_done
-        under_way = {"doing": listening.doing, "share_done": listening.share_done} if listening.is_running else None
-        return progress | {"listening": under_way, "scene_revision": listening.revision}
+        under_way = {"doing": listening.doing, "share_done": listening.share_done, "notice": self.jobs.notice}
+        return progress | {
+            "listening": under_way if listening.is_running else None,
+            "scene_revision": listening.revision,
+        }
 
     def view_for_page(self) -> dict[str, Any]:
         """Tell each error once, so that none is lost to the next job and none comes back on a reload."""

@@ -99,11 +99,18 @@ def _step(row: Row, work: Work) -> dict[str, Any]:
             {
                 "on": place.on,
                 "before": _spans_s(work.before, place.anchors),
-                "after": _spans_s(work.after, place.anchors),
+                "after": _spans_s(work.after, place.anchors) or _new_words_s(row, number, work.after),
             }
-            for place in row.places
+            for number, place in enumerate(row.places)
         ],
     }
+
+
+def _new_words_s(row: Row, number: int, output: Take) -> list[tuple[float, float]]:
+    """Return where the words are that a step put in one of its places."""
+    source = f"{row.step.id}#{sum(place.on for place in row.places[:number])}"
+    made = [piece.origin for piece in output.pieces if piece.origin.source == source]
+    return _spans_s(output, made) if "new_words" in row.step.args and row.places[number].on else []
 
 
 def _spans_s(take: Take, anchors: Sequence[Anchor]) -> list[tuple[float, float]]:

@@ -5,7 +5,6 @@ const search = document.querySelector("nav input");
 const bodies = new WeakMap();
 const texts = new WeakMap();
 let wanted = "";
-let lastPlayed = null;
 let sought = null; // the item that a link led to
 
 // Case, accents, and the shapes of quotes and dashes make no difference to a search.
@@ -91,29 +90,18 @@ function arrive() {
   item.scrollIntoView();
 }
 
+function showMissing(player, address) {
+  const textContent = `${address} is missing, or this browser cannot play it.`;
+  player.replaceWith(Object.assign(document.createElement("span"), { className: "fault", textContent }));
+}
+
 // A player tries each of its sources in turn, so only the last one's error means that the file is not there.
 function reportMissing({ target }) {
-  if (!target.matches?.("source:last-child") || !target.parentElement) return;
-  const textContent = `${target.getAttribute("src")} is missing, or this browser cannot play it.`;
-  target.parentElement.replaceWith(Object.assign(document.createElement("span"), { className: "fault", textContent }));
+  if (target.matches?.("source:last-child") && target.parentElement) showMissing(target.parentElement, target.getAttribute("src"));
 }
 
 function pauseOthers({ target }) {
   for (const audio of document.querySelectorAll("audio")) if (audio !== target) audio.pause();
-}
-
-// A browser keeps to the stretch that an address names only the first time that it plays it.
-function keepToStretch({ target: audio, type }) {
-  const [start, end] = (audio.currentSrc.match(/#t=(.+),(.+)$/) ?? []).slice(1).map(Number);
-  if (type === "play" && (audio.currentTime < start || audio.currentTime >= end)) audio.currentTime = start;
-  else if (type !== "play" && audio.currentTime >= end - 0.001 && audio === lastPlayed) {
-    // A step that is stored in stretches plays on from one to the next.
-    const own = [...(audio.closest(".parts")?.querySelectorAll("audio") ?? [])];
-    audio.pause();
-    lastPlayed = null;
-    own[own.indexOf(audio) + 1]?.play();
-  }
-  if (type === "play") lastPlayed = audio;
 }
 
 for (const button of buttons) {
@@ -125,7 +113,6 @@ for (const button of buttons) {
 search.oninput = remember;
 document.addEventListener("toggle", toggled, true);
 document.addEventListener("play", pauseOthers, true);
-for (const type of ["play", "timeupdate"]) document.addEventListener(type, keepToStretch, true);
 document.addEventListener("click", seek);
 document.addEventListener("error", reportMissing, true);
 addEventListener("hashchange", arrive);

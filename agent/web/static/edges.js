@@ -20,7 +20,7 @@ const hull = (spans) => [spans[0][0], spans.at(-1)[1]];
 
 export function pick(step, number) {
   const place = step.places[number];
-  if (!place[state.side].length) showSide(place.before.length ? "before" : "after");
+  if (step.new_words || !place[state.side].length) showSide(place.before.length ? "before" : "after");
   update({ picked: { step: step.id, number }, selection: null });
   const spans = placeOn(state.work, place, state.side);
   if (!spans.length) return;
@@ -33,7 +33,8 @@ function find() {
   sendPending();
   const step = state.work?.steps.find((each) => each.id === state.picked?.step);
   const place = step?.can_choose && step.heard && step.places[state.picked.number];
-  span = place?.on && place[state.side].length ? hull(place[state.side]) : null;
+  const isNewSpeech = step?.new_words && state.side === "after"; // Its edges are those of the words that it replaced.
+  span = place?.on && !isNewSpeech && place[state.side].length ? hull(place[state.side]) : null;
   draw();
 }
 

@@ -11,8 +11,9 @@ const FORMATS = [
   { title: "Cut list", kind: "cut list", suffixes: [".otio", ".edl", ".xml", ".fcpxml", ".txt"] },
   { title: "Plan", kind: "plan", suffixes: [".json"] },
 ];
-const result = byId("exported");
-let isWaiting = false;
+const TITLE = "Exporting"; // of its job
+const [dialog, result] = [byId("export"), byId("exported")];
+let isAsked = false; // Only the page that asked for an export downloads it unprompted.
 let newest = null; // the number of the last export's first file
 
 function row({ title, kind, suffixes }) {
@@ -21,45 +22,50 @@ function row({ title, kind, suffixes }) {
 }
 
 function start(kind, suffix) {
-  wait(true);
+  isAsked = true;
+  result.replaceChildren();
+  showProgress(true);
   act({ do: "export", kind, suffix });
 }
 
-function wait(value) {
-  isWaiting = value;
-  for (const button of byId("formats").querySelectorAll("button")) button.disabled = isWaiting;
-  byId("exporting").hidden = !isWaiting;
-  if (!isWaiting) return;
-  result.replaceChildren();
+function showProgress(isUnderWay = [state.job?.title, ...state.waiting].includes(TITLE)) {
+  for (const button of byId("formats").querySelectorAll("button")) button.disabled = isUnderWay;
+  byId("exporting").hidden = !isUnderWay;
   const { job } = state;
-  const isBehind = job && job.title !== "Exporting";
   const done = [job?.share_done && percent(job.share_done), job && clock(job.seconds, 0)].filter(Boolean).join(" · ");
-  byId("exporting").firstElementChild.textContent = isBehind ? `Waiting for: ${job.title}` : `Writing it… ${done}`;
+  byId("exporting").firstElementChild.textContent = job && job.title !== TITLE ? `Waiting for: ${job.title}` : `Writing it… ${done}`;
+}
+
+const fault = (text) => element("p", { className: "fault" }, withClocks(text));
+
+function open() {
+  byId("formats").replaceChildren(...FORMATS.filter(({ title }) => title !== "Video" || state.work.has_picture).map(row));
+  showProgress();
+  if (!dialog.open) dialog.showModal();
 }
 
 byId("show-export").onclick = () => {
-  const { has_picture: hasPicture, status, notes } = state.work;
-  byId("formats").replaceChildren(...FORMATS.filter(({ title }) => title !== "Video" || hasPicture).map(row));
-  result.replaceChildren(...notes.map((note) => element("p", { className: status === "verified" ? "quiet" : "fault" }, withClocks(note))));
-  wait(isWaiting);
-  byId("export").showModal();
+  const { status, notes } = state.work;
+  result.replaceChildren(...notes.map((note) => (status === "verified" ? element("p", { className: "quiet" }, withClocks(note)) : fault(note))));
+  open();
 };
 
 on(["view"], () => {
-  const { downloads, export_notes: notes, error } = state.view;
-  const isNew = downloads.length > 0 && downloads[0].number !== newest;
+  const { downloads, export_notes: notes } = state.view;
+  const isNew = downloads.length > 0 && downloads[0].number !== newest && newest !== null;
   newest = downloads[0]?.number;
-  if (!isWaiting || !(isNew || error)) return;
-  wait(false);
-  const links = (isNew ? downloads : []).map(({ number, name }) => element("a", { href: `download/${number}`, download: name }, name));
-  const faults = [error, ...notes].filter(Boolean).map((note) => element("p", { className: "fault" }, note));
-  result.replaceChildren(...links.map((link) => element("p", {}, "Exported ", link)), ...faults);
-  for (const link of links) link.click();
+  if (!isNew) return;
+  const links = downloads.map(({ number, name }) => element("a", { href: `download/${number}`, download: name }, name));
+  result.append(...links.map((link) => element("p", {}, "Exported ", link)), ...notes.map(fault));
+  if (notes.length || !isAsked) open();
+  else showProgress();
+  for (const link of isAsked ? links : []) link.click();
+  isAsked = false;
 });
 byId("exporting").lastElementChild.onclick = () => post("cancel");
-on(["job"], () => isWaiting && wait(true));
+on(["job", "waiting"], () => showProgress());
+// The error may be that of a job before the export, which then still comes.
 on(["error"], () => {
-  if (!isWaiting || !state.error) return;
-  wait(false);
-  result.replaceChildren(element("p", { className: "fault" }, state.error));
+  byId("export-error").textContent = state.error;
+  if (state.error) showProgress();
 });

@@ -46,6 +46,9 @@ form.onsubmit = async (event) => {
 
 music.onchange = showMusic;
 on(["work"], () => {
-  const isOffered = (name) => state.work?.tools.includes(name) && (name !== "mix_microphones" || state.work.tracks.length > 1);
+  if (!state.work) return;
+  const { tools, tracks, steps } = state.work;
+  const mayMix = tracks.length > 1 && !steps.some((step) => step.on && ["mix_microphones", "music_bed"].includes(step.tool));
+  const isOffered = (name) => tools.includes(name) && (name !== "mix_microphones" || mayMix);
   for (const button of buttons) button.hidden = !isOffered(button.dataset.job);
 });

@@ -71,7 +71,7 @@ function heading(first) {
     if (name !== null && name !== speaker.name) act({ do: "name", speaker: speaker.number, name });
   };
   const name = speaker ? element("button", { className: "plain", title: "Name this speaker", onclick: rename }, speaker.name) : "Speech";
-  return [dot, name, ` · ${clock(startOf(first), 0)}`];
+  return [dot, name, ` · ${clock(Math.floor(startOf(first)), 0)}`];
 }
 
 // Return when a word begins on the side that is shown, or where it would be.
@@ -88,7 +88,7 @@ function showListening() {
   const isCounted = listening?.share_done > 0 && listening.share_done < 1;
   if (isCounted) bar.value = listening.share_done;
   else bar.removeAttribute("value");
-  text.textContent = listening ? `${listening.doing}… ${isCounted ? percent(listening.share_done) : ""}` : "Listening takes minutes. You can edit meanwhile.";
+  text.title = text.textContent = listening ? `${listening.doing}… ${isCounted ? percent(listening.share_done) : listening.notice}` : "Listening takes minutes. You can edit meanwhile.";
   button.textContent = listening ? "Stop" : "Listen now";
   button.onclick = () => act({ do: listening ? "stop_listening" : "listen" });
 }
