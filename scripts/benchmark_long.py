@@ -86,7 +86,7 @@ def _against_ffmpeg(folder: Path, share: float, suffix: str) -> Iterator[Figure]
     ours, theirs = _whole_file(source := _recording(folder, minutes := _part(60, share), suffix))
     name = f"Whole-file volume and bass, a cut and a fade, on {minutes} minutes of {suffix[1:].upper()}"
     ratio = ours.wall_s / theirs.wall_s
-    value = f"{ratio:.1f} times; {ours.wall_s:.1f} s against ffmpeg's {theirs.wall_s:.1f} s. "
+    value = f"{ratio:.2f} times; {ours.times} against ffmpeg's {theirs.times}. "
     value += floor(source, len(WHOLE_FILE))
     yield Figure(name, value, "1.5 times", ratio <= 1.5)
     value = f"{1000 * ours.pss_gb:.0f} MB against ffmpeg's {1000 * theirs.pss_gb:.0f} MB, "
@@ -114,7 +114,7 @@ def speed(folder: Path, share: float) -> Iterator[Figure]:
     """1.25 times as fast on 6 minutes, against ffmpeg's rubberband filter"""
     source = _recording(folder, minutes := _part(6, share), ".wav")
     ours, theirs = _both(source, [("speed", {"change": "faster", "factor": 1.25})], "rubberband=tempo=1.25")
-    value = f"{ours.wall_s:.1f} s against ffmpeg's {theirs.wall_s:.1f} s, in {1000 * ours.pss_gb:.0f} MB. "
+    value = f"{ours.times} against ffmpeg's {theirs.times}, in {1000 * ours.pss_gb:.0f} MB. "
     value += floor(source, 1)
     yield Figure(f"Speed 1.25 times on {minutes} minutes", value, "no slower", ours.wall_s <= theirs.wall_s)
 

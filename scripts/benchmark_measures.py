@@ -1,6 +1,7 @@
 """What a command costs, seen from outside it, and where a run's traces say that the time went."""
 
 import json
+import os
 import statistics
 import subprocess
 import time
@@ -24,6 +25,12 @@ class Cost:
     wall_s: float
     pss_gb: float  # a page that several processes share counts once
     rss_gb: float  # it counts once for each, so this is an upper bound
+    cpu_s: float  # of all its processes, with the models' workers
+    load: float  # the machine's load average over the minute before its end
+
+    @property
+    def times(self) -> str:
+        return f"{self.wall_s:.1f} s ({self.cpu_s:.1f} s of CPU, at a load of {self.load:.1f})"
 
 
 @dataclass
@@ -34,6 +41,7 @@ class _Peaks:
     ignoring: str | None = None  # Processes with this argument are left out.
     rss: int = 0
     pss: int = 0
+    cpu_s: dict[int, float] = field(default_factory=dict)  # by process, as it was last seen
     _family: list[psutil.Process] = field(default_factory=list)
     _listed: float = -LIST_S
     _weighed: float = -WEIGH_S
@@ -42,13 +50,20 @@ class _Peaks:
     def look(self, now_s: float) -> None:
         if now_s - self._listed >= LIST_S:
             with suppress(psutil.Error):
-                children = [each for each in self.root.children(recursive=True) if self.ignoring not in each.cmdline()]
-                self._family, self._listed = [self.root, *children], now_s
+                self._list([self.root, *self.root.children(recursive=True)])
+                self._listed = now_s
         rss = self._total("memory_info", "rss")
         self.rss = max(self.rss, rss)
         if rss > self.pss and (rss > GROWTH * self._weighed_rss or now_s - self._weighed >= WEIGH_S):
             self.pss = max(self.pss, self._total("memory_full_info", "pss" if psutil.LINUX else "rss"))
             self._weighed, self._weighed_rss = now_s, rss
+
+    def _list(self, processes: Iterable[psutil.Process]) -> None:
+        self._family = []
+        for process in processes:
+            with suppress(psutil.Error):
+                self.cpu_s[process.pid] = sum(process.cpu_times()[:2])
+                self._family += [] if self.ignoring in process.cmdline() else [process]
 
     def _total(self, call: str, name: str) -> int:
         total = 0
@@ -66,13 +81,21 @@ def cost(
     **options: Any,
 ) -> Cost:
     """Run it to its end. Without `weigh`, memory is not sampled, and the time is exact."""
-    started = time.monotonic()
+    started, earlier_s = time.monotonic(), _children_cpu_s()
     with subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, **options) as process:
         peaks = _Peaks(psutil.Process(process.pid), ignoring)
         while weigh and process.poll() is None:
             peaks.look(time.monotonic() - started)
             time.sleep(LOOK_S)
-    return Cost(process.returncode, time.monotonic() - started, peaks.pss / 1e9, peaks.rss / 1e9)
+    wall_s = time.monotonic() - started
+    # The system's count is exact, but lacks any process that was not waited for, such as a fork server's.
+    cpu_s = max(_children_cpu_s() - earlier_s, sum(peaks.cpu_s.values()))
+    return Cost(process.returncode, wall_s, peaks.pss / 1e9, peaks.rss / 1e9, cpu_s, os.getloadavg()[0])
+
+
+def _children_cpu_s() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 @dataclass(frozen=True)

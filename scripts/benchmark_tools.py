@@ -65,7 +65,7 @@ def _beside(source: Path, tool: str, arguments: Arguments, peer: list[object], m
     ours = _done(source, tool, arguments, material.config_without_models(folder))
     theirs = _ran(folder, [*FFMPEG, "-i", source, *peer, "-ar", material.RATE_HZ, folder / "theirs.wav"], weigh=True)
     ratio = ours.cost.wall_s / theirs.wall_s
-    value = f"{ratio:.2f} times, {ours.status}; {ours.cost.wall_s:.1f} s against ffmpeg's {theirs.wall_s:.1f} s, "
+    value = f"{ratio:.2f} times, {ours.status}; {ours.cost.times} against ffmpeg's {theirs.times}, "
     value += f"in {1000 * ours.cost.pss_gb:.0f} MB against {1000 * theirs.pss_gb:.0f}. {floor(source, 1)}"
     is_met = ratio <= most and ours.status == "verified" and ours.cost.pss_gb <= MOST_GB
     yield Figure(f"{tool} on {minutes} minutes", value, f"{most:g} times, in 600 MB", is_met)
@@ -99,7 +99,7 @@ def pitch(folder: Path, share: float) -> Iterator[Figure]:
 def polish(folder: Path, share: float) -> Iterator[Figure]:
     """polish on 60 minutes, with the models of the config `small`"""
     job = _done(_speech(folder, minutes := _part(60, share)), "polish", {}, "small")
-    value = f"{job.cost.wall_s:.0f} s, {job.status}, in {1000 * job.cost.pss_gb:.0f} MB besides the models. "
+    value = f"{job.cost.times}, {job.status}, in {1000 * job.cost.pss_gb:.0f} MB besides the models. "
     value += f"They take {spent(folder / 'run').model_s:.0f} s of it. {job.notes}"
     is_met = job.cost.wall_s <= 4 * minutes and job.status == "verified" and job.cost.pss_gb <= MOST_GB
     yield Figure(f"polish on {minutes} minutes", value.strip(), f"{4 * minutes} s, verified, in 600 MB", is_met)
@@ -116,7 +116,7 @@ def tools(folder: Path, share: float, only: Collection[str] = ()) -> Iterator[Fi
         for arguments in jobs(tool) if name in only or not only else ():
             short, long = (_done(source, name, arguments, config) for source in sources)
             value = ", and ".join(
-                f"{1000 * job.cost.pss_gb:.0f} MB and {job.cost.wall_s:.0f} s on {minutes} minutes"
+                f"{1000 * job.cost.pss_gb:.0f} MB and {job.cost.times} on {minutes} minutes"
                 for job, minutes in zip((short, long), lengths, strict=True)
             )
             is_met = long.cost.pss_gb <= min(MOST_GB, short.cost.pss_gb + FLAT_GB) and short.cost.pss_gb <= MOST_GB
