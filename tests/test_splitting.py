@@ -22,7 +22,11 @@ from agent.planner.observation import Observation
 from agent.planner.targets import Converter
 from agent.render import Renderer
 from tools.audio.spans import Span
-from tools.media.reading import read
+from tools.audio.take import Take
+from tools.errors import InputError
+from tools.media import encoding, several_files
+from tools.media.extras import Extras, OutputFile
+from tools.media.reading import load, read
 from tools.registry import all_tools
 
 pytestmark = [needs_ffmpeg, pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -83,6 +87,29 @@ def test_a_split_replaces_no_file_that_it_did_not_write(command, tmp_path):  # n
 def test_a_split_that_cannot_be_made_writes_nothing(tmp_path, arguments, cause):
     result = edited(save(THREE, tmp_path / "a.wav"), tmp_path / "out.wav", ("split", arguments))
     assert (result.status, cause in result.notes[0], list(tmp_path.glob("out*"))) == ("failed", True, [])
+
+
+@pytest.mark.parametrize("files_only", [True, False])
+def test_a_split_that_fails_part_way_leaves_the_folder_as_it_was(tmp_path, monkeypatch, files_only):
+    clip, source = load(save(THREE, tmp_path / "a.wav"))
+    (folder := tmp_path / "parts").mkdir()
+    (earlier := folder / "out.1.wav").write_text("from the run before")
+    parts = tuple(OutputFile(str(n), (Span(0, 1000 * n),)) for n in (1, 2, 3))
+    given = Take.of(clip, "audio1"), folder / "out.wav", {"audio1": source}, [], [earlier], Extras(parts, files_only)
+    encode = encoding.encode
+
+    def failing_last(tracks, *rest):
+        encode(tracks, *rest)
+        if tracks[0].clip.frames == 3000:
+            raise ValueError("the encoder broke")
+
+    with monkeypatch.context() as patched, pytest.raises(InputError, match=r"out\.3\.wav.*broke"):
+        patched.setattr(encoding, "encode", failing_last)
+        several_files.deliver(*given)
+    assert (list(folder.iterdir()), earlier.read_text()) == ([earlier], "from the run before")
+    paths = several_files.deliver(*given).paths
+    assert [read(path).frames for path in paths] == [clip.frames] * (not files_only) + [1000, 2000, 3000]
+    assert sorted(folder.iterdir()) == sorted(paths)
 
 
 @pytest.mark.parametrize("suffix", [".wav", ".aiff", ".flac", ".mp3", ".m4a", ".opus", ".mka"])

@@ -38,12 +38,10 @@ class Exports:
 
         Of the files beside it, only the `replaceable` ones may be written over with its other tracks or its parts.
         """
-        files, extras, delivered = self.files, Extras() if take else self.rendering.extras, Delivered()
+        files, extras = self.files, Extras() if take else self.rendering.extras
         given = take or self.rendering.output, path, files.sources, files.protected, replaceable, extras
-        if not extras.files_only:
-            delivered.add(delivery.deliver(*given))
+        delivered = several_files.deliver(*given) if extras.files else delivery.deliver(*given)
         if extras.files:
-            delivered.add(several_files.deliver(*given))
             (delivered.faults if extras.files_only else delivered.notes).extend(self._effects_not_in_files())
         privacy.protect_files(delivered.paths, files.protected)
         if not take and (unused := self._unused_inputs()):

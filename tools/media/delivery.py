@@ -55,6 +55,20 @@ def deliver(
     A track that goes beside the output takes a free name, or that of a `replaceable` file that is not `protected`.
     Of the `extras`, it gets the chapters and the tags.
     """
+    with ExitStack() as drafts:
+        return drafted(take, path, sources, protected, replaceable, extras, drafts)
+
+
+def drafted(
+    take: Take,
+    path: Path,
+    sources: Mapping[str, Source],
+    protected: Sequence[Path],
+    replaceable: Collection[Path],
+    extras: Extras,
+    drafts: ExitStack,
+) -> Delivered:
+    """Write as `deliver` does. The files get their names only when `drafts` closes without an error."""
     names = _in_turn(take, sources)
     heard = dict.fromkeys([*names, *(piece.origin.source for piece in take.pieces if piece.origin.source in sources)])
     infos = {name: file_info.read(sources[name].path, sources[name].track) for name in heard}
@@ -73,27 +87,26 @@ def deliver(
     if data_tracks := sum(infos[name].data_tracks for name in names):
         report.notes.append(f"{data_tracks} data track(s) of the input, such as telemetry, are not in the output")
     tracks = [_edited_track(take, {names[0]: source, **sources}, list(infos.values()), suffix)]
-    with ExitStack() as drafts:
-        for number, own_suffix, other in _other_tracks([censors[name] for name in names], suffix, report):
-            where = f"track {len(tracks) + 1} of the output"
-            if encoding.MUXERS.get(suffix) == "ipod" or suffix in film.MUXERS:
-                tracks.append(other)
-            else:
-                beside = _beside(
-                    path if own_suffix == suffix else path.with_suffix(own_suffix), number, protected, replaceable
-                )
-                writer.write_audio([other], beside, drafts.enter_context(replacing(beside)), Promise())
-                report.paths.append(beside)
-                where = readable(beside.name)
-            same = "cuts and silences" if writer.censor.timeline.hidden else "cuts"
-            report.notes.append(f"track {number} has the same {same} and no other change, and is kept as {where}")
-        draft = drafts.enter_context(replacing(path))
-        if suffix in film.MUXERS:
-            films = {name: censor for name, censor in censors.items() if censor.source.has_picture}
-            films = films if suffix in film.WITH_PICTURE else {}
-            writer.write_film(take, tracks, films, [censors[name] for name in subtitled], path, draft)
+    for number, own_suffix, other in _other_tracks([censors[name] for name in names], suffix, report):
+        where = f"track {len(tracks) + 1} of the output"
+        if encoding.MUXERS.get(suffix) == "ipod" or suffix in film.MUXERS:
+            tracks.append(other)
         else:
-            writer.write_audio(tracks, path, draft, take.promise)
+            beside = _beside(
+                path if own_suffix == suffix else path.with_suffix(own_suffix), number, protected, replaceable
+            )
+            writer.write_audio([other], beside, drafts.enter_context(replacing(beside)), Promise())
+            report.paths.append(beside)
+            where = readable(beside.name)
+        same = "cuts and silences" if writer.censor.timeline.hidden else "cuts"
+        report.notes.append(f"track {number} has the same {same} and no other change, and is kept as {where}")
+    draft = drafts.enter_context(replacing(path))
+    if suffix in film.MUXERS:
+        films = {name: censor for name, censor in censors.items() if censor.source.has_picture}
+        films = films if suffix in film.WITH_PICTURE else {}
+        writer.write_film(take, tracks, films, [censors[name] for name in subtitled], path, draft)
+    else:
+        writer.write_audio(tracks, path, draft, take.promise)
     report.notes += [track.note for track in tracks if track.note]
     if any(censor.has_removed for censor in censors.values()):
         report.notes.append("subtitles, lyrics, titles or tags that could tell what was hidden or cut were taken out")
@@ -101,7 +114,8 @@ def deliver(
         report.clipped_samples = clipped_samples(take.clip)
         report.faults += filter(None, [clipping_fault(take.clip)])
     if extras.chapters or extras.tags:
-        report.faults += _not_read_back(path, _end_to_end(extras.chapters or (), take.clip.duration_s), extras.tags)
+        in_turn = _end_to_end(extras.chapters or (), take.clip.duration_s)
+        report.faults += _not_read_back(draft, path.name, in_turn, extras.tags)
     return report
 
 
@@ -125,7 +139,7 @@ def _carried(names: Sequence[str], censors: Mapping[str, Censor], infos: Mapping
     return sorted(chapters, key=lambda chapter: chapter.start_s)
 
 
-def _not_read_back(path: Path, chapters: Sequence[Chapter], texts: Mapping[str, str]) -> list[str]:
+def _not_read_back(path: Path, file_name: str, chapters: Sequence[Chapter], texts: Mapping[str, str]) -> list[str]:
     """Say which of the chapters and tags that a step made are not in the written file."""
     info = file_info.read(path)
     found = tags.read(path, info)
@@ -134,7 +148,7 @@ def _not_read_back(path: Path, chapters: Sequence[Chapter], texts: Mapping[str, 
     nearby_s = (-0.05, 0, 0.05)
     if any(titles.isdisjoint((round(each.start_s + by_s, 1), each.title) for by_s in nearby_s) for each in chapters):
         lost.append("the chapters")
-    return [readable(f"{path.name} could not be given {' and '.join(lost)}")] if lost else []
+    return [readable(f"{file_name} could not be given {' and '.join(lost)}")] if lost else []
 
 
 def _edited_track(take: Take, sources: Mapping[str, Source], infos: Sequence[FileInfo], suffix: str) -> Track:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -30,13 +31,20 @@ def deliver(
     replaceable: Collection[Path],
     extras: Extras,
 ) -> Delivered:
-    """Write each file beside the path, as STEM.NAME.SUFFIX. Only `replaceable` files are written over."""
+    """Write the take, unless its files take its place, and each file beside the path, as STEM.NAME.SUFFIX.
+
+    Only `replaceable` files are written over. If one file fails, none is written.
+    """
     report = Delivered()
-    for file, own_path in zip(extras.files, _free_paths(path, extras.files, protected, replaceable), strict=True):
-        # A part has no chapters, since those of the whole would name what lies in other files.
-        chapters = () if file.spans else extras.chapters
-        own = Extras(chapters=chapters, tags={**extras.tags, **file.tags})
-        report.add(delivery.deliver(_sound_of(file, take), own_path, sources, protected, replaceable, own))
+    with ExitStack() as drafts:
+        if not extras.files_only:
+            report.add(delivery.drafted(take, path, sources, protected, replaceable, extras, drafts))
+        paths = _free_paths(path, extras.files, protected, replaceable, report.paths)
+        for file, own_path in zip(extras.files, paths, strict=True):
+            # A part has no chapters, since those of the whole would name what lies in other files.
+            chapters = () if file.spans else extras.chapters
+            own = Extras(chapters=chapters, tags={**extras.tags, **file.tags})
+            report.add(delivery.drafted(_sound_of(file, take), own_path, sources, protected, replaceable, own, drafts))
     return report
 
 
@@ -52,7 +60,11 @@ def _sound_of(file: OutputFile, whole: Take) -> Take:
 
 
 def _free_paths(
-    path: Path, files: Sequence[OutputFile], protected: Sequence[Path], replaceable: Collection[Path]
+    path: Path,
+    files: Sequence[OutputFile],
+    protected: Sequence[Path],
+    replaceable: Collection[Path],
+    drafted: Collection[Path],
 ) -> list[Path]:
     """Name the files. If any name is taken, all go by STEM-2 and so on, so that two sets are never mixed."""
     names: dict[str, str] = {}
@@ -65,6 +77,7 @@ def _free_paths(
         raise InputError(f"{path}: the names of its parts would be too long. Choose a shorter output")
     ours = {each.resolve() for each in replaceable} - {each.resolve() for each in protected}
     sets = ([path.with_stem(f"{_numbered(path.stem, n)}.{name}") for name in names.values()] for n in count(1))
+    sets = (own for own in sets if set(own).isdisjoint(drafted))
     return next(own for own in sets if all(not os.path.lexists(each) or each.resolve() in ours for each in own))
 
 
