@@ -91,7 +91,7 @@ def polish(
         claims += map(_settled, finish.levelled(scene, finish.in_place(edit.clip, take.clip)))
     if gone := long_pauses(edit, LONG_PAUSE_S):
         take = splice.kept(take, complement(gone, edit.clip.frames))
-        done.append(f"shortened {len(gone)} pauses")
+        done.append("shortened a pause" if len(gone) == 1 else f"shortened {len(gone)} pauses")
     promise = promised(edit, standard, lufs, None)
     claims.append(partial(measured.follows, edit.clip.gathered(complement(gone, edit.clip.frames))))
     take = replace(take, clip=loudness.brought_to(take.clip, promise)).touched()
