@@ -1,5 +1,6 @@
 """What the benchmark runs on: made audio, plans, manifests, and a slow planner on loopback."""
 
+import io
 import json
 import threading
 import time
@@ -13,6 +14,9 @@ import av
 import numpy as np
 import soundfile
 from numpy.typing import NDArray
+
+from tools.audio.clip import Clip
+from tools.media import encoding
 
 RATE_HZ = 44100
 REPLY_S = 2
@@ -37,11 +41,9 @@ def recordings(folder: Path, count: int, duration_s: int, rate_hz: int = RATE_HZ
 
 def long_mp3(path: Path, minutes: int) -> Path:
     """One encoded minute over and over, which is as much work to decode and far less to make."""
-    codec: Any = av.CodecContext.create("libmp3lame", "w")
-    codec.sample_rate, codec.layout, codec.format, codec.bit_rate = RATE_HZ, "stereo", "fltp", 128_000
-    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(sound(60, 0).T), "fltp", "stereo")
-    frame.sample_rate = RATE_HZ
-    path.write_bytes(b"".join(map(bytes, [*codec.encode(frame), *codec.encode(None)])) * minutes)
+    with av.open(io.BytesIO(), "w", "mp3") as container:
+        stream = container.add_stream("libmp3lame", RATE_HZ, {"b": "128k"}, layout="stereo")
+        path.write_bytes(b"".join(map(bytes, encoding.packets(stream, Clip(sound(60, 0).T, RATE_HZ)))) * minutes)
     return path
 
 

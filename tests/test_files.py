@@ -9,7 +9,7 @@ from mutagen.flac import Picture
 from signals import band_db, chain, db, noise, shared, strongest_hz, tone
 
 from tools.errors import InputError
-from tools.media import file_info, writing
+from tools.media import encoding, file_info, writing
 from tools.media.reading import read
 
 
@@ -33,10 +33,8 @@ def test_a_lossless_file_comes_back_sample_for_sample(tmp_path, suffix, subtype,
 def encode(clip, path, codec, bit_rate):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, clip.rate_hz, layout="stereo")
-        stream.bit_rate = bit_rate
-        frame = av.AudioFrame.from_ndarray(np.array(clip.samples), "fltp", "stereo")
-        frame.sample_rate, frame.pts = clip.rate_hz, 0
-        container.mux([*stream.encode(frame), *stream.encode(None)])
+        stream.codec_context.bit_rate = bit_rate
+        container.mux(list(encoding.packets(stream, clip)))
     return path
 
 

@@ -15,7 +15,7 @@ from signals import noise, tone
 from test_films import H264, film
 from test_tags import chunk, extended, texts
 
-from tools.audio import loudness, splice
+from tools.audio import loudness, measures, splice
 from tools.audio.spans import Span
 from tools.audio.stretch import stretched
 from tools.audio.take import Take
@@ -33,7 +33,7 @@ def written(source, output, edit=lambda take: take):
     clip, own = reading.load(source)
     take = edit(Take.of(clip, "audio1"))
     if output.suffix in cut_list.SUFFIXES:
-        cut_list.write(take, output, {"audio1": own}, {"audio1": source})
+        cut_list.write(take, output, {"audio1": own}, {"audio1": source}, {"audio1": clip}, ())
     else:
         assert not delivery.deliver(take, output, {"audio1": own}).faults
     return output
@@ -61,6 +61,22 @@ def test_a_low_bit_rate_keeps_the_loudness_and_the_ceiling(tmp_path, names):
     source = encoded(bursts(), tmp_path / names.split()[0], "-b:a 32k")
     lufs, peak_db = metered(written(source, tmp_path / names.split()[1], to_standard("podcast")))
     assert peak_db <= -1 and lufs == pytest.approx(-16, abs=0.6)
+
+
+@pytest.mark.parametrize("rate_hz", [8000, 22050, 48000])
+@pytest.mark.parametrize("suffix", [".mp3", ".m4a", ".opus"])
+def test_the_sound_of_a_lossy_file_is_not_late(tmp_path, suffix, rate_hz):
+    source = save(clip := tone(217, 1, rate_hz), tmp_path / "a.wav", "PCM_16")
+    heard = reading.read(written(source, tmp_path / f"b{suffix}")).converted(rate_hz, 1)
+    assert heard.frames == clip.frames and measures.likeness(clip, heard) > 0.99
+
+
+@pytest.mark.parametrize("frames", [48, 100_000, 100 * 1152 + 47])
+@pytest.mark.parametrize(("rate_hz", "channels"), [(16000, 1), (48000, 2)])
+def test_an_mp3_ends_with_its_last_sample(tmp_path, rate_hz, channels, frames):
+    clip = tone(217, 8, rate_hz).fitted(frames).converted(rate_hz, channels)
+    heard = played(written(save(clip, tmp_path / "a.wav", "PCM_16"), tmp_path / "b.mp3"))
+    assert heard.frames == frames and np.allclose(heard.samples[0, -500:], clip.samples[0, -500:], atol=0.03)
 
 
 def test_an_audiobook_is_an_mp3_that_the_shops_take(tmp_path):

@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -69,12 +68,7 @@ def opened(path: Path, part: ByteRange) -> Iterator[Any]:
         options |= {"ch_layout": f"{part.pcm[0]}C", "sample_rate": str(part.pcm[1])}
     with path.open("rb") as file:
         window: Any = _Window(file, part, f"input{plain_suffix(path)}")
-        opening: Any = partial(av.open, window, "r", part.pcm and "s16le", options)
-        try:
-            container = opening(metadata_errors="surrogateescape")
-        except TypeError:  # PyAV 19.2 has no such option, and always keeps the bytes of a tag that is not UTF-8.
-            container = opening()
-        with container:
+        with av.open(window, "r", part.pcm and "s16le", options) as container:
             yield container
 
 

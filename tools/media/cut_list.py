@@ -118,7 +118,8 @@ def _media(source: Source, original: Path, list_path: Path) -> _Media:
     info = file_info.read(source.path, source.track)
     if source.has_picture and not source.is_joined:
         with picture.opened(source) as film:
-            start, size = film.timecode or Timecode(0, float(film.fps)), (film.stream.width, film.stream.height)
+            codec = film.stream.codec_context
+            start, size = film.timecode or Timecode(0, float(film.fps)), (codec.width, codec.height)
         return _Media(original, source.duration_s, address, info, size, replace(start, frames=0), start.time_s)
     recorder = dict(chunks.read(source.path)).get(b"iXML", b"")
     stamp, rate = info.texts.get("time_reference", ""), _SOUND_RATE.search(recorder)

@@ -128,7 +128,9 @@ class Decoder:
             return self.late_s
         ahead_s = time_s - self.zero_s - self.position_s
         may_jump = self.container.format.flags & av.format.Flags.ts_discont.value
-        if self.container.format.name in _UNTIMED and not is_exact:
+        # FFmpeg counts the first page of an Ogg stream from 0, wherever the stream's own clock begins.
+        is_clock_found = self.container.format.name == "ogg" and self.position_s < LONGEST_BROADCAST_GAP_S < ahead_s
+        if (self.container.format.name in _UNTIMED and not is_exact) or is_clock_found:
             self.zero_s += ahead_s
         elif ahead_s < -2 * WAVER_S or (may_jump and ahead_s > LONGEST_BROADCAST_GAP_S):
             self.joins_s.append(self.position_s)
@@ -139,7 +141,7 @@ class Decoder:
         return 0
 
     def _unpadded(self) -> Iterator[Any]:
-        """Yield the frames without the padding that fills up the last ones, which FFmpeg leaves on in an MP4."""
+        """Yield the frames without the padding that fills up the last ones, which FFmpeg may leave on in an MP4."""
         if "mov" not in self.container.format.name:
             yield from self._frames()
             return
@@ -170,7 +172,7 @@ class Decoder:
 
         if self.stream.codec_context.name == "flac":  # Otherwise a frame that fails its checksum is played as noise.
             self.stream.codec_context.options = {"err_detect": "crccheck+explode"}
-        start_s, end_s, packets = self.position_s, 0.0, self.container.demux()
+        start_s, end_s, longest, packets = self.position_s, 0.0, 0, self.container.demux()
         while True:
             try:
                 packet = next(packets)
@@ -183,7 +185,9 @@ class Decoder:
             if packet.pts is not None and (packet.stream is self.stream or not self.stream.duration):
                 end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
             if packet.stream is self.stream:
-                self._packets_end_s = end_s
+                self._packets_end_s, longest = end_s, max(longest, packet.duration or 0)
+                if "mov" in self.container.format.name and 0 < (packet.duration or 0) < longest:
+                    _keep_end(packet)
                 yield from self._decoded(packet)
         allowed_s = LAST_PICTURE_S if has_picture(self.container) and not self.stream.duration else SHORTFALL_S
         self.cut_short |= max(end_s, self.position_s - start_s) < (self.stated_s or 0) - allowed_s
@@ -202,6 +206,14 @@ class Decoder:
         if packet.is_corrupt and self.container.format.name not in ("wav", "aiff", "s16le"):
             self.damage_s.append(self.position_s)
         return frames
+
+
+def _keep_end(packet: Any) -> None:
+    """A short packet gives its length exactly, while FFmpeg would trim it by an edit list that may be rounded."""
+    if packet.has_sidedata("skip_samples"):
+        mark = packet.get_sidedata("skip_samples")
+        mark.update(bytes(mark)[:4].ljust(mark.data_size, b"\0"))
+        packet.set_sidedata(mark)
 
 
 def _shortened(frame: Any, samples: int) -> Any:

@@ -2,10 +2,12 @@
 
 import io
 import os
+import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +46,8 @@ _LAYOUTS: dict[str, list[Layout]] = {
 _SUBTYPES = ("PCM_U8", "PCM_S8", "ULAW", "ALAW", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")  # worst first
 _AMPLE_BIT_RATE = 128_000  # for each channel
 _LARGEST_WAV_BYTES = 2**32 - 2**26  # This leaves room for tags.
+_MP3_PUSHING_FRAMES = 1 << 17  # The encoder holds back under half of this.
+_MP3_LEAST_FRAMES = 48  # Fewer fit into one packet, which players do not take for an MP3.
 _MASK_OFFSET = 20  # in the "fmt " chunk of an extensible WAV
 _BY_BITMAP = 0x10000  # Core Audio's tag for a layout that is given as a mask
 
@@ -219,11 +223,33 @@ def set_chapters(container: Any, chapters: Sequence[Chapter]) -> None:
 
 
 def packets(stream: Any, clip: Clip, start_s: float = 0) -> Iterator[Any]:
+    return _mp3_packets(stream, clip) if stream.codec_context.name == "libmp3lame" else _packets(stream, clip, start_s)
+
+
+def _mp3_packets(stream: Any, clip: Clip) -> Iterator[Any]:
+    """Push the end out with silence, since the encoder holds back more than FFmpeg has room for when it is flushed.
+
+    The header takes its delay from the first packet and its padding from the last, so those are marked here.
+    """
+    coded = _packets(stream, Clip.joined([clip, clip.silence(_MP3_PUSHING_FRAMES)]))
+    first = next(coded)
+    mark = first.get_sidedata("skip_samples")
+    for packet in chain([first], coded):
+        past_frames = packet.pts + packet.duration - max(clip.frames, _MP3_LEAST_FRAMES)
+        if packet.pts < 0 or past_frames > 0:
+            mark.update(struct.pack("<II2x", -packet.pts if packet is first else 0, max(0, past_frames)))
+            packet.set_sidedata(mark)
+        yield packet
+        if past_frames >= 0:
+            return
+
+
+def _packets(stream: Any, clip: Clip, start_s: float = 0) -> Iterator[Any]:
     import av
 
     for number, block in enumerate(_blocks(clip)):
         interleaved = np.ascontiguousarray(block.samples.T, np.float32).reshape(1, -1)
-        frame = av.AudioFrame.from_ndarray(interleaved, "flt", stream.layout.name)
+        frame = av.AudioFrame.from_ndarray(interleaved, "flt", stream.codec_context.layout.name)
         frame.sample_rate, frame.pts = block.rate_hz, clip.to_frames(start_s) + number * BLOCK_FRAMES
         yield from stream.encode(frame)
     yield from stream.encode(None)
@@ -235,17 +261,19 @@ def add_stream(container: Any, track: Track) -> Any:
     stream = container.add_stream(track.encoder, clip.rate_hz, layout=layout)
     stream.metadata.update({name: like.track_texts[name] for name in ("title", "language") if name in like.track_texts})
     if track.encoder == "alac":
-        stream.format = "s16p" if like.subtype == "PCM_16" else "s32p"
+        stream.codec_context.format = "s16p" if like.subtype == "PCM_16" else "s32p"
         return stream
     if track.encoder == "flac":
-        stream.format = "s16" if like.subtype == "PCM_16" else "s32"
+        stream.codec_context.format = "s16" if like.subtype == "PCM_16" else "s32"
     if track.encoder.startswith(("flac", "pcm_")):
         return stream
-    stream.bit_rate = bit_rate(track)
+    stream.codec_context.bit_rate = bit_rate(track)
     if track.encoder == "libmp3lame" and like.codec == "mp3" and like.bit_rate_varies:
-        stream.options = {"abr": "1"}
+        stream.codec_context.options = {"abr": "1"}
     elif track.encoder == "libopus" and clip.channels > 2:
-        stream.options = {"mapping_family": "1"}  # Without this, FFmpeg mixes up the channels of 5.0 and 6.1.
+        stream.codec_context.options = {
+            "mapping_family": "1"
+        }  # Without this, FFmpeg mixes up the channels of 5.0 and 6.1.
     return stream
 
 

@@ -34,7 +34,7 @@ class Picture:
         self.source, self.container, self.stream = source, container, pictures(container)[0]
         if self.stream.codec_context is None:
             raise InputError(f"the picture of {source.path} is of an unknown kind. Write its sound alone")
-        self.stream.thread_type = "AUTO"
+        self.stream.codec_context.thread_type = "AUTO"
         self.start_s: float = (container.start_time or 0) / 1e6
         self.zero_s = zero_s(source)
         self._frames: Iterator[Any] = self._decoded()

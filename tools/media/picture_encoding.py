@@ -47,7 +47,7 @@ def add_stream(container: Any, film: Picture, time_s: float) -> Any:
         setattr(context, key, getattr(film.stream.codec_context, key))
     if frame.interlaced_frame or film.stream.codec_context.field_order > _PROGRESSIVE:
         context.field_order = film.stream.codec_context.field_order
-        stream.options["flags"] = "+ildct+ilme"
+        context.options["flags"] = "+ildct+ilme"
     if name == "libx265" and muxer != "matroska":
         context.codec_tag = "hvc1"
     return stream
@@ -87,7 +87,7 @@ def frames(cut: Sequence[SourceRange], pictures: Mapping[str, Picture], fps: Fra
         if used.speed >= 0:
             yield from ((film.at(time_s), film) for time_s in times_s)
         else:
-            size = max(1, _BACKWARDS_PIXELS // (film.stream.width * film.stream.height))
+            size = max(1, _BACKWARDS_PIXELS // (film.stream.codec_context.width * film.stream.codec_context.height))
             for start in range(0, len(times_s), size):
                 held = [film.at(time_s) for time_s in reversed(times_s[start : start + size])]
                 yield from ((frame, film) for frame in reversed(held))
