@@ -180,7 +180,7 @@ class Edit:
             end = 0 if self.defaults.keep_timeline else spans[-1].end + self.clip.to_frames(tail_s)
             take = splice.rung(self.lengthened(end), spans, effect, tail_s)
         else:
-            changes = [(span, effect(self.clip[span])) for span in spans]
+            changes = ((span, effect(self.clip[span])) for span in spans)
             take = splice.overwritten(self.take, changes, fade_s)
         fade = self.clip.to_frames(fade_s)
         cores = [Span(s.start + fade, s.end - fade) if s.frames > 4 * fade else s for s in spans]

@@ -3,14 +3,18 @@
 A layer is what a step added or separated, or an input that is mixed with others.
 """
 
+import operator
+from functools import reduce
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 
-from tools.audio import stems, timemap
-from tools.audio.clip import Clip
+from tools.audio import spectra, splice, stems, timemap
+from tools.audio.clip import Clip, Samples
+from tools.audio.copy_on_write import patched
 from tools.audio.levels import level_db
-from tools.audio.spans import Span
+from tools.audio.spans import Span, union
 from tools.audio.stretch import stretched
 from tools.audio.take import Take
 from tools.locate.locator import Locator
@@ -47,8 +51,8 @@ def stem(locator: Locator, name: str) -> LayerStem:
     now = locator.take
     if not (holder := _holder(locator.workspace, name)):
         # The base of a mix is what the other inputs leave.
-        others = sum(stem(locator, other).clip.samples for other in _mixed_in(locator))
-        return LayerStem(now.clip.holding(now.clip.samples - others), [name])
+        others = reduce(operator.add, (stem(locator, other).clip for other in _mixed_in(locator)))
+        return LayerStem(now.clip - others, [name])
     clip, own = _followed(locator.workspace, name, now), holder.layers[name]
     is_whole = sum(bool(each.added) and name in each.layers for each in locator.workspace.products.values()) < 2
     same = [key for key, each in holder.layers.items() if each.start == own.start and each.clip.equals(own.clip)]
@@ -79,8 +83,7 @@ def _followed(workspace: Workspace, name: str, now: Take) -> Clip:
         elif product.layers and (product.added or _is_another(workspace, product, name)):
             layer = Layer(0, _carried(layer, then, previous))
             clip, then = _carried(layer, previous, product.take, untouched=True), product.take
-            more = _carried(own, then, then).samples if own else 0  # The same input was mixed in again.
-            layer = Layer(0, clip.holding(clip.samples + more))
+            layer = Layer(0, clip + _carried(own, then, then) if own else clip)  # The same input may be mixed in again.
         previous = product.take
     return _carried(layer, then, now)
 
@@ -101,22 +104,35 @@ def _carried(layer: Layer, then: Take, now: Take, untouched: bool = False) -> Cl
     clip, start = now.clip, layer.start
     if clip is then.clip:
         return Clip.joined([clip.silence(start), layer.clip]).fitted(clip.frames)
-    samples = np.zeros(clip.samples.shape, np.float32)
-    for old, new, backwards in _pairs(then, layer.clip.whole.shifted(start), now, not untouched):
+
+    def part(old: Span, new: Span, backwards: bool) -> tuple[Span, Clip]:
         own, mix = (_fitted(each, clip[new], backwards) for each in (layer.clip[old], then.clip[old.shifted(start)]))
-        samples[:, new.start : new.end] = own.samples if untouched else _share(own, mix, clip[new]).samples
-    return clip.holding(samples)
+        return new, own if untouched else _share(own, mix, clip[new])
+
+    carried, pairs = clip.silence(clip.frames), _pairs(then, layer.clip.whole.shifted(start), now, not untouched)
+    parts = splice.spooled(starmap(part, pairs))
+    if len(union(dict(parts), bridge=-1)) == len(parts):
+        return patched(carried, dict(parts))
+    return reduce(lambda below, each: patched(below, dict([each])), parts, carried)  # The shorter ones go on top.
 
 
 def _share(own: Clip, mix: Clip, now: Clip) -> Clip:
-    gain = float(np.vdot(now.samples, mix.samples) / max(float(np.vdot(mix.samples, mix.samples)), 1e-20))
-    change, rest = mix.holding(now.samples - gain * mix.samples), mix.holding(mix.samples - own.samples)
+    blocks = zip(now.blocks(now.part_frames), mix.blocks(now.part_frames), strict=True)
+    shared, whole = np.sum([[np.vdot(a.samples, b.samples), np.vdot(b.samples, b.samples)] for a, b in blocks], 0)
+    gain = float(shared / max(float(whole), 1e-20))
+    change, rest = now - mix.scaled(gain), mix - own
     change_db = level_db(change) - level_db(now)
     if change_db > SLIGHT_DB:
-        return stems.masked_like(now, own, rest)
-    return own.holding(
-        gain * own.samples + (stems.masked_like(change, own, rest).samples if change_db > SAME_DB else 0)
-    )
+        return _masked(now, own, rest)
+    return own.scaled(gain) + _masked(change, own, rest) if change_db > SAME_DB else own.scaled(gain)
+
+
+def _masked(mix: Clip, own: Clip, rest: Clip) -> Clip:
+    def block(span: Span) -> Samples:
+        around = span.widened(mix.to_frames(2 * spectra.WINDOW_S), mix.frames)
+        return stems.masked_like(mix[around], own[around], rest[around])[span.shifted(-around.start)].samples
+
+    return mix.remade(block)
 
 
 def _pairs(then: Take, span: Span, now: Take, with_copies: bool = True) -> list[tuple[Span, Span, bool]]:
@@ -135,5 +151,5 @@ def _pairs(then: Take, span: Span, now: Take, with_copies: bool = True) -> list[
 
 def _fitted(old: Clip, like: Clip, backwards: bool) -> Clip:
     old = old.converted(like.rate_hz, like.channels)
-    old = old.holding(old.samples[:, ::-1].copy()) if backwards else old
+    old = old.backwards() if backwards else old
     return old.fitted(like.frames) if abs(old.frames - like.frames) <= 2 else stretched(old, like.frames)
