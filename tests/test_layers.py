@@ -18,7 +18,7 @@ from tools.backends.adapters.context_mask import ContextMask
 from tools.backends.adapters.voxlock import VoxLock
 from tools.backends.models import Model, fetch, is_here
 from tools.errors import BackendError
-from tools.scene import lookup
+from tools.locate.names import target_for
 from tools.scene.target import Target
 from tools.sources.leaks import Separation
 
@@ -64,11 +64,11 @@ def test_a_passing_sound_and_its_bed_are_parted(bed, tool, sound, whistle_stays)
 
 def test_a_plain_sound_that_the_detector_cannot_name_is_found_but_never_verified():
     context = listening(BandDetector(music=(800, 1600)))
-    target = lookup.target_for(context.scene(summed(TUNE, WHISTLE)), "kettle")
+    target = target_for(context.scene(summed(TUNE, WHISTLE)), "kettle")
     rendering = rounds(summed(TUNE, WHISTLE), [step("remove", target=target.model_dump())], context=context)
     assert error_db(rendering.output.clip, TUNE) < -15
     assert failures(rendering)
-    assert lookup.target_for(context.scene(TUNE), "kettle") is None
+    assert target_for(context.scene(TUNE), "kettle") is None
 
 
 def test_other_occurrences_are_not_taken_for_the_bed():

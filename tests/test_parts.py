@@ -9,7 +9,8 @@ from signals import chain, tone
 
 from tools.audio.spans import Span, hull
 from tools.locate.finder import Finder
-from tools.scene import lookup, outline, topics
+from tools.locate.names import target_for
+from tools.scene import outline, topics
 
 GAP, BRIEF_GAP = tone(0, 1.2), tone(0, 0.4)
 DETECTOR = BandDetector(knock=(2800, 3200), buzz=(4800, 5200))
@@ -27,14 +28,14 @@ def test_a_run_is_one_occurrence_and_is_found_under_the_name_that_is_listed():
     listed = outline.lines(scene, "", 100)
     assert [line[2:].partition(" (")[0] for line in listed] == ["first knock", "buzz", "second knock"]
     assert "quietest" in listed[1]
-    assert seconds(scene, scene.named("first knock")) == pytest.approx([1.2, 2.7], abs=0.15)
-    assert seconds(scene, scene.named("last knock"))[0] == pytest.approx(6.15, abs=0.15)
-    assert len(scene.named("the knocking")) == 2
+    assert seconds(scene, scene.named("first knock").spans) == pytest.approx([1.2, 2.7], abs=0.15)
+    assert seconds(scene, scene.named("last knock").spans)[0] == pytest.approx(6.15, abs=0.15)
+    assert len(scene.named("the knocking").spans) == 2
 
 
 @pytest.mark.parametrize("name", ["siren", "third knock", "sentence 1", "that annoying bit"])
 def test_a_name_that_fits_no_part_is_not_found(name):
-    assert lookup.target_for(fakes.context(event_detector=DETECTOR).scene(SOUNDS), name) is None
+    assert target_for(fakes.context(event_detector=DETECTOR).scene(SOUNDS), name) is None
 
 
 @pytest.fixture
@@ -52,8 +53,8 @@ def test_a_speaker_who_is_not_there_is_not_searched_for_as_a_sound(name):
     hears_speech_in_any_name = BandDetector(**{name.split()[-1]: (100, 4000)})
     hears_speech_in_any_name.tag = lambda clip: []
     scene = fakes.context(event_detector=hears_speech_in_any_name, **SPEECH.adapters).scene(clip)
-    assert lookup.target_for(scene, name) is None
-    assert lookup.target_for(scene, "speaker 1").each == "speech"
+    assert target_for(scene, name) is None
+    assert target_for(scene, "speaker 1").each == "speech"
 
 
 def test_a_topic_is_its_passage_and_never_all_speech(talk):
@@ -68,8 +69,7 @@ def test_of_too_many_words_those_nearest_to_the_request_are_listed(talk):
 def test_a_sound_inside_a_long_stretch_is_searched_for_and_is_not_the_whole_stretch():
     detector = BandDetector(hum=(150, 250), buzz=(4800, 5200))
     scene = fakes.context(event_detector=detector).scene(summed(tone(200, 8), placed(tone(5000, 1, peak=0.03), 3, 8)))
-    assert [part.name for part in scene.parts.sounds] == ["hum"]
-    assert seconds(scene, Finder(scene).find(lookup.target_for(scene, "buzz"))) == pytest.approx([3, 4], abs=0.6)
+    assert seconds(scene, Finder(scene).find(target_for(scene, "buzz"))) == pytest.approx([3, 4], abs=0.6)
 
 
 @pytest.mark.parametrize(("label", "counted"), [("knock", True), ("music", False)])

@@ -16,7 +16,7 @@ from tools.checks import finish
 from tools.checks.speech import TranscriptChecks
 from tools.edit import Edit
 from tools.locate.locator import Locator
-from tools.scene import detections, layers, scene
+from tools.scene import detections
 from tools.scene.target import Place, Target
 from tools.sources import overlaps
 
@@ -131,7 +131,7 @@ def test_singing_that_passes_for_speech_stays_in_key(described):
 
 
 def test_a_sound_that_fills_a_long_recording_is_separated_from_what_passes_over_it(monkeypatch):
-    for module in (detections, layers, scene, overlaps):
+    for module in (detections, overlaps):
         monkeypatch.setattr(module, "SEPARATED_WHOLE_S", 15)
     monkeypatch.setattr(overlaps, "WINDOW_S", 10)
     rain, bark = fakes.band(noise(20, rms=0.05), 4000, 7000), placed(tone(900, 0.5, peak=0.3), 14, 20)

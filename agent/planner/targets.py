@@ -11,7 +11,7 @@ from agent.outcomes.amounts import AMOUNTS, VAGUE, Amount, Extent, Time, states_
 from agent.planner.grammar import Schema, definition_of
 from agent.planner.observation import NAMES, Observation
 from tools.errors import ToolError
-from tools.scene import lookup
+from tools.locate.names import target_for
 from tools.scene.target import Target
 from tools.text import times
 from tools.text.descriptions import core, word_stems
@@ -191,7 +191,7 @@ class Converter:
         originals = observation.before.workspace.originals
         for track in sorted(originals, key=lambda each: each != on):
             with suppress(ToolError):
-                if found := lookup.target_for(observation.context.scene(originals[track].clip), name):
+                if found := target_for(observation.context.scene(originals[track].clip), name):
                     elsewhere = len(originals) > 1 and not observation.step_ids and track != on and found != Target()
                     is_whole = len(originals) > 1 and not observation.step_ids and found == Target()
                     return found.model_dump(exclude_none=True) | ({"input": track} if elsewhere or is_whole else {})

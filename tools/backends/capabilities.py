@@ -22,7 +22,7 @@ BACKGROUND = "background"
 ROUGH = "rough"  # In this mode, the output is better than nothing but cannot be relied on.
 # A stem separator may instead name its rough stems one by one, as in the mode "rough drums".
 OVERLAPS = "overlaps"  # In this mode, a diarizer hears when two people talk at once.
-LAYERS = "layers"  # In this mode, a sound separator is also a LayerFinder, and can be asked for the three stems below.
+LAYERS = "layers"  # In this mode, a sound separator can be asked for the three stems below.
 PASSING = "(passing)"  # the sound at the given spans, kept clean of the bed that goes on around it
 BED = "(bed)"  # that bed, kept clean of the passing sound
 STEADY = "(steady)"  # the ambience under music
@@ -42,12 +42,6 @@ class Labelled(TypedDict):
     label: str
     start_s: float
     end_s: float
-
-
-class Standout(TypedDict):
-    start_s: float
-    end_s: float
-    excess_db: float  # the power that nothing around it explains, against the clip's mean
 
 
 class Transcript(TypedDict):
@@ -106,11 +100,6 @@ class Separator(Protocol):
 
         `spans` say when it was detected, and may be empty. `candidate` only makes a generative model draw again.
         """
-
-
-class LayerFinder(Protocol):
-    def standouts(self, clip: Clip) -> list[Standout]:
-        """Return when something is heard that the rest of the clip does not hold, the plainest first."""
 
 
 class VoiceExtractor(Protocol):

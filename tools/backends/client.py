@@ -176,10 +176,6 @@ class Backends:
         return cast(can.Separator, _Remote(self, capability, can.Separator))
 
     @property
-    def layer_finder(self) -> can.LayerFinder:
-        return cast(can.LayerFinder, _Remote(self, can.SOUND_SEPARATOR, can.LayerFinder))
-
-    @property
     def voice_extractor(self) -> can.VoiceExtractor:
         return cast(can.VoiceExtractor, _Remote(self, can.VOICE_EXTRACTOR, can.VoiceExtractor))
 

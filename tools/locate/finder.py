@@ -7,9 +7,9 @@ from tools.audio import measures
 from tools.audio.spans import Span, complement, intersection, shared_frames, union
 from tools.backends.capabilities import SPEECH_SEPARATOR, VOICE_DETECTOR
 from tools.errors import ToolError, Unavailable
-from tools.scene import listing, pauses, topics, units
-from tools.scene.entries import Turn, VoiceKind, Word, overlap
-from tools.scene.layers import RUN_GAP_S
+from tools.scene import listing, pauses, separated, topics, units
+from tools.scene.alike import RUN_GAP_S
+from tools.scene.entries import UNSURE, Heard, Turn, VoiceKind, Word, overlap
 from tools.scene.scene import Scene
 from tools.scene.target import Target, Unit
 from tools.text import phrases
@@ -25,6 +25,7 @@ class Finder:
     counting: bool = False  # whether to split a run of similar sounds into its parts
     as_source: bool = False  # If set, the target will be separated from the rest of its spans, so they may be generous.
     doubts: list[str] = field(default_factory=list)  # why what was found may be the wrong thing
+    guesses: bool = False  # An edit may be aimed at a guess. A check that listens for a sound must not accept one.
 
     def find(self, target: Target) -> list[Span]:
         """Find the occurrences of the target's first key. Other keys trim them or, with `each`, choose among them."""
@@ -65,9 +66,23 @@ class Finder:
                 taken.append(span)
         return sorted(taken)
 
+    def heard(self, description: str) -> Heard:
+        """Listen for a described sound with the detector, and with a separator that can be asked for it by name."""
+        found = self.scene.heard(description)
+        spans = separated.heard(self.scene, description, found.spans) if self.guesses else found.spans
+        if found.spans:
+            return Heard(spans, found.doubt)
+        if spans:
+            return Heard(spans, f"only the separator heard {listing.quoted(description)}")
+        return self.scene.heard(description, self.guesses)
+
+    def _believed(self, heard: Heard) -> list[Span]:
+        self.doubts.extend([heard.doubt] if heard.doubt else [])
+        return heard.spans
+
     def _named(self, name: str, splits: bool, nth: Sequence[int]) -> list[Span]:
         """Find a part's occurrences as the scene lists them. If there is only one, its separate strokes are counted."""
-        if not (found := self.scene.named(name)):
+        if not (found := self._believed(self.scene.named(name))):
             raise ToolError(f"no {listing.quoted(name)} is heard. {listing.parts(self.scene)}")
         if splits and (len(found) == 1 if nth else self.counting):
             return [stroke for span in found for stroke in self.scene.strokes(span)]
@@ -92,6 +107,7 @@ class Finder:
             turns = _with_voice(turns, target.speaker)
             if any(turn.voice != target.speaker for turn in turns):
                 self.doubts.append(f"no voice is plainly a {target.speaker}'s, so the nearest was taken")
+            self.doubts.extend(filter(None, map(self.scene.doubt_about, turns)))
         if not turns:
             raise ToolError(f"there is no such speaker. {listing.speakers(self.scene)}")
         return self.scene.passages([t.span for t in turns], [t.span for t in self.scene.turns if t not in turns])
@@ -110,7 +126,7 @@ class Finder:
             raise Unavailable("voices in the background cannot be told from the main one; name a speaker instead")
         if names_speech(description):
             return self._speech(counted)
-        if not (found := scene.sound(description, self.as_source)):
+        if not (found := self._believed(self.heard(description))):
             raise ToolError(f"no {listing.quoted(description)} is heard. {listing.sounds(scene)}")
         if counted:
             # With several occurrences, "the second" is one of them. With too few, it is a single stroke.
@@ -178,11 +194,10 @@ def _meets(span: Span, others: Sequence[Span]) -> bool:
 
 
 def _with_voice(turns: Sequence[Turn], voice: VoiceKind) -> list[Turn]:
-    """Return the turns with that kind of voice, or else the closest speaker's, since the request says one exists."""
+    """Return the turns with that kind of voice, or else those of the one speaker who may have it."""
     if plainly := [turn for turn in turns if turn.voice == voice]:
         return plainly
     heights = {turn.speaker: turn.height * (-1 if voice == "man" else 1) for turn in turns if turn.height is not None}
     best = max(heights, key=lambda speaker: heights[speaker], default=None)
-    doubt = 0.5 if len(heights) == 1 else 0.8
-    least = {"man": -doubt, "woman": -doubt, "child": 1}[voice]
+    least = 1 if voice == "child" else -2 * UNSURE
     return [turn for turn in turns if turn.speaker == best and heights[turn.speaker] > least]

@@ -109,7 +109,7 @@ class Locator:
         found = self._timed(target)
         if scene and target.content:
             as_source = bool(self.source and target in (self.source, *(self.source.any_of or [])))
-            found = intersection(Finder(scene, self.counting, as_source, self.doubts).find(target), found)
+            found = intersection(Finder(scene, self.counting, as_source, self.doubts, guesses=True).find(target), found)
         if target.any_of:
             found = intersection(_apart(span for each in target.any_of for span in of(each)), found)
         if target.after:

@@ -7,12 +7,13 @@ from itertools import combinations
 
 import numpy as np
 
-from tools.audio import stems
+from tools.audio import splice, stems
 from tools.audio.clip import Clip
 from tools.audio.filters import band_passed
 from tools.audio.levels import level_db
 from tools.audio.measures import active_level_db, envelope_db
 from tools.audio.spans import Span, complement, hull, intersection, runs, shared_frames, touching, union
+from tools.audio.take import Take
 from tools.audio.voicing import median_pitch_hz, voice_height
 from tools.backends.capabilities import (
     BACKGROUND,
@@ -26,13 +27,14 @@ from tools.backends.capabilities import (
 )
 from tools.backends.client import Backends
 from tools.music import rhythm
+from tools.scene.alike import Bands
 from tools.scene.edges import Edges
-from tools.scene.entries import LabelledSpan, Turn, Word, overlap
+from tools.scene.entries import UNSURE, LabelledSpan, Turn, Word, overlap
 from tools.scene.progress import blocks, shown
 from tools.scene.speech import Listener, spans_above
 from tools.text.descriptions import MAY_BE_SPEECH, MUSICAL
 
-BACKDROP_DB, TROUGH_DB = 19, 26
+BACKDROP_DB, TROUGH_DB, THINNED_DB = 19, 26, 30
 SEPARATED_WHOLE_S = 300
 SUSTAINED_S = 3
 PULSE_S = 0.16
@@ -62,7 +64,34 @@ class Detections:
         tagged, vouched = touching(found, [tag.span for tag in tags]), touching(found, likely)
         vouched = touching(found, [span.widened(self.clip.to_frames(0.4), self.clip.frames) for span in vouched])
         doubtful = {span for span in set(tagged) - set(vouched) if span.frames <= self.clip.to_frames(3)}
-        return [span for span in found if span not in doubtful]
+        # A bed outweighs one short word in the detector's frames, so it is asked about that word alone.
+        return [span for span in found if span not in doubtful or self.labels(span)[:1] == ["speech"]]
+
+    @cached_property
+    def talk(self) -> list[Span]:
+        """Return the speech with its onsets, tails and short pauses, or nothing if there is no voice detector."""
+        speech, frames = self.speech if self.has(VOICE_DETECTOR) else [], self.clip.to_frames
+        return union((span.widened(frames(0.2), self.clip.frames) for span in speech), frames(0.3))
+
+    @cached_property
+    def without_speech(self) -> "Detections":
+        """Return the recording with the voice taken out, or as it is if that cannot be done.
+
+        A separator takes a cry or a meow for a voice, so it is believed only where somebody speaks.
+        """
+        if not (self.talk and self.has(SPEECH_SEPARATOR) and self.is_layered):
+            return self
+        changes = [(span, self.background.clip[span]) for span in self.talk]
+        return Detections(splice.overwritten(Take.of(self.clip, ""), changes).clip, self.backends)
+
+    @property
+    def is_layered(self) -> bool:
+        """Return whether the recording is short enough to be separated whole, and searched for overlapping sounds."""
+        return self.clip.duration_s <= SEPARATED_WHOLE_S
+
+    @cached_property
+    def bands(self) -> Bands:
+        return Bands(self.clip)
 
     @cached_property
     def languages(self) -> list[LabelledSpan]:
@@ -134,7 +163,16 @@ class Detections:
             voice = self.clip.gathered(alone)[Span(0, self.clip.to_frames(PITCH_S))]
             traits = median_pitch_hz(voice), voice_height(voice)
             turns += [Turn(span, number, *traits) for span in own]
-        return sorted(turns)
+        heights = [turn.height for turn in turns if turn.height is not None] or [0]
+        # Beside a voice that is plainly a woman's, a much deeper one on the border is more likely a man's.
+        border = np.clip((min(heights) + max(heights)) / 2, -UNSURE, UNSURE) if np.ptp(heights) > 2.5 * UNSURE else 0
+        return sorted(turn._replace(border=float(border)) for turn in turns)
+
+    def doubt_about(self, turn: Turn) -> str | None:
+        """Return why a speaker may be taken for the wrong sex, which matters only if somebody else speaks."""
+        if not turn.is_borderline or all(other.speaker == turn.speaker for other in self.turns):
+            return None
+        return f"the voice of speaker {turn.speaker} could be a man's or a woman's"
 
     def _diarized(self, clip: Clip) -> list[LabelledSpan]:
         times = [(span.start / clip.rate_hz, span.end / clip.rate_hz) for span in self.speech]
@@ -223,14 +261,27 @@ class Detections:
         """Return whether a sound goes on under the speech."""
         if not self.speech:
             return False
-        if self.has(SPEECH_SEPARATOR) and self.clip.duration_s <= SEPARATED_WHOLE_S:
-            return self._is_sustained(self.background.clip)
+        if self.has(SPEECH_SEPARATOR) and self.is_layered:
+            return self._is_sustained(self.background.clip) or self._fills_the_pauses
         # Without a separator, it shows in pauses that are hardly quieter than the speech.
         heard = self.clip.gathered(
             union(span.widened(self.clip.to_frames(0.3), self.clip.frames) for span in self.speech)
         )
         heard = band_passed(heard, 70, None, 4)  # Rumble does not count as a backdrop.
         return bool(np.percentile(envelope_db(heard, 0.05), 10) > active_level_db(heard) - BACKDROP_DB)
+
+    @property
+    def _fills_the_pauses(self) -> bool:
+        """Return whether a sound is heard right up to the speech and after it. A separator thins a faint bed."""
+        frames = self.clip.to_frames
+        near = union(span.widened(frames(0.5), self.clip.frames) for span in self.talk)
+        pauses = self.clip.gathered(intersection(near, complement(self.talk, self.clip.frames)) or [Span(0, 0)])
+        if pauses.frames < frames(0.5):
+            return False
+        speech_db = active_level_db(self.clip.gathered(self.speech))
+        behind = self.background.clip.gathered(self.speech)
+        pauses_db, behind_db = (np.median(envelope_db(band_passed(own, 70, None, 4), 0.1)) for own in (pauses, behind))
+        return bool(pauses_db > speech_db - TROUGH_DB and behind_db > speech_db - THINNED_DB)
 
     def _is_sustained(self, behind: Clip) -> bool:
         """Return whether the background is heard through most of the speech, allowing for the rests of music."""
@@ -256,7 +307,7 @@ class Detections:
     @cached_property
     def behind_speech(self) -> "Detections | None":
         """Return what lies behind the speech, or None if that is negligible or cannot be separated."""
-        can = self.has(VOICE_DETECTOR) and self.has(SPEECH_SEPARATOR) and self.clip.duration_s <= SEPARATED_WHOLE_S
+        can = self.has(VOICE_DETECTOR) and self.has(SPEECH_SEPARATOR) and self.is_layered
         if can and self.speech and level_db(self.background.clip) >= level_db(self.clip) - BACKDROP_DB:
             return self.background
         return None

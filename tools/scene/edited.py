@@ -8,7 +8,7 @@ from tools.audio import timemap
 from tools.audio.spans import Span, complement, intersection, union
 from tools.audio.take import Take
 from tools.audio.timemap import Anchor
-from tools.scene.entries import LabelledSpan, Turn, Word, overlap
+from tools.scene.entries import Heard, LabelledSpan, Turn, Word, overlap
 from tools.scene.scene import Scene
 
 Entry = TypeVar("Entry", Word, LabelledSpan, Turn)
@@ -55,11 +55,12 @@ class EditedScene(Scene):
     def tags(self) -> list[LabelledSpan]:
         return self._moved(self._original.tags)
 
-    def named(self, name: str) -> list[Span]:
-        return sorted(new for span in self._original.named(name) for new in self._places(span))
+    def named(self, name: str) -> Heard:
+        found, doubt = self._original.named(name)
+        return Heard(sorted(new for span in found for new in self._places(span)), doubt)
 
-    def sound(self, description: str, guess: bool = False) -> list[Span]:
-        found = self._original.sound(description, guess)
+    def heard(self, description: str, guess: bool = False) -> Heard:
+        found, doubt = self._original.heard(description, guess)
         if found == [self._original.clip.whole] and self._left:  # A background sound goes on under what was taken out.
             carried = timemap.spans_of(
                 self._take.pieces, [Anchor(self._source, 0, self._original.clip.duration_s, c) for c in self._copies]
@@ -67,7 +68,9 @@ class EditedScene(Scene):
         else:
             carried = [new for span in found for new in self._places(span)]
         made = [piece.span for piece in self._take.pieces if piece.origin.source != self._source]
-        return union([*carried, *(intersection(super().sound(description), made) if made else [])])
+        added = intersection(super().heard(description).spans, made) if made else []
+        is_guess = found and not self._original.sound(description)
+        return Heard(added) if added and is_guess else Heard(union([*carried, *added]), doubt)
 
     def _moved(self, entries: Sequence[Entry], whole: bool = False) -> list[Entry]:
         moved = (entry._replace(span=new) for entry in entries for new in self._places(entry.span, whole))

@@ -8,6 +8,7 @@ from tools.audio.spans import Span, shared_frames
 
 VoiceKind = Literal["man", "woman", "child"]
 CHILD_HZ = 290
+UNSURE = 0.2  # A voice whose height is this near the border may be a man's or a woman's.
 UNNAMED, NOISE = "sound", "background noise"
 
 
@@ -34,12 +35,24 @@ class Turn(NamedTuple):
     speaker: int  # from 1, by first appearance
     pitch_hz: float | None  # the speaker's pitch over all of their turns
     height: float | None  # see voice_height
+    border: float = 0  # the height above which a voice of this recording is taken for a woman's
 
     @property
     def voice(self) -> VoiceKind | None:
         if self.pitch_hz is None or self.height is None:
             return None
-        return "child" if self.pitch_hz > CHILD_HZ else "woman" if self.height > 0 else "man"
+        return "child" if self.pitch_hz > CHILD_HZ else "woman" if self.height > self.border else "man"
+
+    @property
+    def is_borderline(self) -> bool:
+        return self.height is not None and abs(self.height - self.border) < UNSURE
+
+
+class Heard(NamedTuple):
+    """This says where something that was asked for is heard. It is absent if there are no spans."""
+
+    spans: list[Span]
+    doubt: str | None = None  # why it may be another thing
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,8 @@ class Part:
     under: str | None = None  # what sounds at the same time, so that it must be separated
     words: tuple[Word, ...] = ()  # filled for a sentence only
     views: tuple[Audible, ...] = field(default=(), compare=False)  # a sound that overlaps another, separated and not
+    is_bed: bool = False  # whether it is what remains of a long stretch, in which other things may go unlisted
+    doubt: str | None = None  # why its label may be wrong
 
     @property
     def is_named(self) -> bool:

@@ -55,7 +55,8 @@ def _is_bed(scene: Scene, part: Part) -> bool:
 def _notes(scene: Scene, part: Part) -> list[str]:
     if part.kind == "speaker":
         speakers = scene.parts.speakers
-        return [f"speaker {speakers.index(part) + 1}"] if len(speakers) > 1 else []
+        other = [f"may be a {'woman' if part.label == 'man' else 'man'}"] if part.doubt else []
+        return [f"speaker {speakers.index(part) + 1}", *other] if len(speakers) > 1 else []
     notes = [f"like {', '.join(part.rivals)}"] if part.rivals else []
     if _is_bed(scene, part):
         notes.insert(0, "under everything")

@@ -33,7 +33,8 @@ class Parts:
             own = [turn.span for turn in scene.turns if turn.speaker == number]
             others = [turn.span for turn in scene.turns if turn.speaker != number]
             if spans := scene.passages(own, others):
-                found.append(Part("speaker", last.voice or "speaker", tuple(spans)))
+                doubt = scene.doubt_about(last)
+                found.append(Part("speaker", last.voice or "speaker", tuple(spans), doubt=doubt))
         return _named(found)
 
     @cached_property

@@ -96,8 +96,7 @@ def passing_over(scene: Scene, sound: str, spans: Sequence[Span]) -> list[Part]:
     """Return the sounds that lie over a bed at `spans`. One without a name counts only against "the background"."""
     frames = sum(span.frames for span in spans)
     over = [part for part in scene.layers if shared_frames(part.spans, spans) > 0 and part.frames < 0.8 * frames]
-    own = scene.sound(sound)
-    over = [part for part in over if part.under != SPEECH and not set(part.spans) <= set(own)]
+    over = [part for part in over if part.under != SPEECH and not scene.is_meant(part, sound)]
     return [part for part in over if part.is_named or descriptions.names_background(sound)]
 
 

@@ -1,10 +1,10 @@
-"""Find and separate any sound with no model, as what the surrounding audio cannot explain."""
+"""Separate any sound with no model, as what the surrounding audio cannot explain."""
 
 import numpy as np
 
 from tools.audio import passing_sounds, spectra
 from tools.audio.clip import Clip, Samples
-from tools.backends.capabilities import BED, LAYERS, PASSING, STEADY, LayerFinder, Separator, Standout, Stems
+from tools.backends.capabilities import BED, LAYERS, PASSING, STEADY, Separator, Stems
 from tools.backends.worker import Backend
 
 AROUND, OWN, STEPS = 48, 4, 30  # spectral shapes for the rest and for the sound; rounds of fitting
@@ -13,12 +13,9 @@ TOP_HZ = 12000
 MARGINS = {PASSING: 7, BED: 2.7}
 
 
-class ContextMask(Backend, Separator, LayerFinder):
+class ContextMask(Backend, Separator):
     packages = ("scipy",)
     modes = (LAYERS,)
-
-    def standouts(self, clip: Clip) -> list[Standout]:
-        return [{"start_s": start, "end_s": end, "excess_db": db} for start, end, db in passing_sounds.standouts(clip)]
 
     def separate(self, clip: Clip, what: str, spans: list[tuple[float, float]], candidate: int) -> Stems:
         power = spectra.power(clip)
