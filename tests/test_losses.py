@@ -41,7 +41,7 @@ def status(rendering):
 
 @pytest.mark.parametrize("at_s", [4, 1.2], ids=["between the sentences", "during a sentence"])
 def test_the_notes_under_a_removed_sound_stay(at_s):
-    talk = summed(*(placed(SPEECH.say(*"abcab"), start_s, 9) for start_s in (0.7, 6)))
+    talk = summed(*(placed(SPEECH.say(*"abcabc"), start_s, 9) for start_s in (0.7, 6)))
     rest = summed(talk, notes(9))
     mix, context = summed(rest, placed(tone(3000, 1), at_s, 9)), listening(sound_separator=ContextMask())
     target = {"sound": "bell", "start_s": at_s - 0.1, "end_s": at_s + 1.1}

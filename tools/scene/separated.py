@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from tools.audio.clip import Clip
 from tools.audio.measures import active_level_db, envelope_db
-from tools.audio.spans import Span, intersection, runs, shared_frames, touching, union
+from tools.audio.spans import Span, complement, intersection, runs, shared_frames, touching, union
 from tools.backends.capabilities import EVENT_DETECTOR, GENERATIVE, SOUND_SEPARATOR
 from tools.backends.client import Backends
 from tools.backends.llm.chat import Prompt, said
@@ -43,7 +43,7 @@ def heard(scene: Detections, description: str, detected: Sequence[Span] = ()) ->
     found = _FOUND.setdefault(scene, {})
     try:
         if description not in found:
-            found[description] = _occurrences(scene, description)
+            found[description] = _occurrences(scene, description, detected)
     except BackendError:
         if not detected:  # The separator has not listened for it, so it cannot be called absent.
             raise
@@ -67,15 +67,15 @@ def is_silent(stem: Clip, mix: Clip) -> bool:
     return bool(envelope_db(stem, HOP_S).max(initial=-120) < max(active_level_db(mix) - SILENT_DB, -90))
 
 
-def _occurrences(scene: Detections, description: str) -> list[Span]:
+def _occurrences(scene: Detections, description: str, detected: Sequence[Span]) -> list[Span]:
     for wording in wordings(scene.backends, description):
         parts = shown(blocks(scene.clip), "Separating", scene.clip)
-        if found := [span for block in parts for span in _in_block(scene, block, wording, description)]:
+        if found := [span for block in parts for span in _in_block(scene, block, wording, description, detected)]:
             return union(found)
     return []
 
 
-def _in_block(scene: Detections, block: Span, wording: str, description: str) -> Iterator[Span]:
+def _in_block(scene: Detections, block: Span, wording: str, description: str, detected: Sequence[Span]) -> Iterator[Span]:
     mix = scene.clip[block]
     # It is given no times, since it would then look for the sound only where the detector heard it.
     stem = scene.backends.separator(SOUND_SEPARATOR).separate(clip=mix, what=wording, spans=[], candidate=0)["target"]
@@ -83,9 +83,12 @@ def _in_block(scene: Detections, block: Span, wording: str, description: str) ->
     if is_silent(stem, mix):
         return
     levels_db, hop = envelope_db(stem, HOP_S), max(1, mix.to_frames(HOP_S))
+    inside = intersection(detected, [block])
     cores, edges = (runs(levels_db > levels_db.max() - depth_db, hop) for depth_db in (CORE_DB, EDGE_DB))
     for span in intersection(union(touching(edges, cores), mix.to_frames(GAP_S)), [mix.whole]):
-        if not _is_something_else(Detections(stem[span], scene.backends), description):
+        # Where the detector heard the sound, any stem would pass for it, so only what the separator adds is judged.
+        added = intersection([span], complement((own.shifted(-block.start) for own in inside), mix.frames))
+        if not (added and _is_something_else(Detections(stem.gathered(added), scene.backends), description)):
             yield span.widened(mix.to_frames(MARGIN_S), mix.frames).shifted(block.start)
 
 

@@ -82,6 +82,9 @@ class SoundSearch:
         sounds, is_music = self.parts.sounds, descriptions.is_music(description)
         sure = [part for part in sounds if names.is_labelled(part, description) or (is_music and part.label == MUSIC)]
         scores = {part: self._score(part, description) for part in sounds if not part.is_bed}
+        # The bed is heard in all that lies over it, and that makes none of those the bed.
+        in_bed = max((self._in_bed(part, description) for part in sounds if part.is_bed), default=0)
+        scores = {part: score for part, score in scores.items() if not part.views or RIVAL * score > in_bed}
         least, found = max(POSSIBLE, RIVAL * max(scores.values(), default=0)), [Heard(list(p.spans)) for p in sure]
         for part in (part for part, score in scores.items() if score >= least and part not in sure):
             share = self._share(part, scores[part])
@@ -179,6 +182,12 @@ class SoundSearch:
     def _score(self, part: Part, description: str) -> float:
         views = part.views or [self.scene.without_speech.excerpt(part.spans)]
         return max(view.likeness(description) for view in views)
+
+    def _in_bed(self, bed: Part, description: str) -> float:
+        """Score the bed where nothing lies over it."""
+        over = [span for part in self.parts.sounds if not part.is_bed for span in part.spans]
+        alone = layers.around(self.scene, hull(bed.spans), over)
+        return self.scene.without_speech.excerpt(alone).likeness(description) if alone else 0
 
     def _share(self, part: Part, score: float) -> float:
         """Return a description's score as a share of that of the part's own label."""
