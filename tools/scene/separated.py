@@ -75,7 +75,9 @@ def _occurrences(scene: Detections, description: str, detected: Sequence[Span]) 
     return []
 
 
-def _in_block(scene: Detections, block: Span, wording: str, description: str, detected: Sequence[Span]) -> Iterator[Span]:
+def _in_block(
+    scene: Detections, block: Span, wording: str, description: str, detected: Sequence[Span]
+) -> Iterator[Span]:
     mix = scene.clip[block]
     # It is given no times, since it would then look for the sound only where the detector heard it.
     stem = scene.backends.separator(SOUND_SEPARATOR).separate(clip=mix, what=wording, spans=[], candidate=0)["target"]

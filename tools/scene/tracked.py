@@ -12,7 +12,7 @@ from tools.backends.capabilities import DIARIZER
 from tools.media.timeline import Chapter
 from tools.scene.detections import PITCH_S
 from tools.scene.edited import EditedScene
-from tools.scene.entries import Turn
+from tools.scene.entries import Heard, Turn
 from tools.scene.scene import Scene
 from tools.scene.workspace import Workspace
 
@@ -68,8 +68,8 @@ class TrackedScene(EditedScene):
             turns += [Turn(span, number, *traits) for span in own]
         return sorted(turns)
 
-    def named(self, name: str) -> list[Span]:
+    def named(self, name: str) -> Heard:
         if not (speaker := self.speaker(name)):
             return super().named(name)
         others = [span for each, spans in self._spoken.items() if each != speaker for span in spans]
-        return self.passages(self._spoken[speaker], others)
+        return Heard(self.passages(self._spoken[speaker], others))
