@@ -117,7 +117,8 @@ def test_the_report_links_to_the_manual_and_plays_each_part_of_a_patch(made, run
     details = (run / "items/a/report.js").read_text()
     (copy,) = (path for path in run.glob("shared_prompts/*.txt") if made[1][0][0][0]["content"] in path.read_text())
     assert f"shared_prompts/{copy.name}" in details and "Flip a" in details
-    assert f"{audio.name(stored(run)[0], '.flac')}#t=0.000," in details and ".new." in details
+    stretches = details.partition("data-stretches")[2].partition(">")[0]
+    assert audio.name(stored(run)[0], ".flac") in stretches and ".new." in stretches
 
 
 @pytest.mark.parametrize(

@@ -68,9 +68,10 @@ def test_of_several_new_words_the_one_that_was_cut_is_no_longer_shown_or_written
     assert (tmp_path / "a.txt").read_text().split() == said(work)
 
 
-def test_a_word_that_replaces_a_muted_one_is_as_loud_as_the_others(work):
+@pytest.mark.parametrize("stretch_s", [(2.48, 2.82), (3.2, 3.6)], ids=["muted", "silent"])
+def test_a_word_that_replaces_a_muted_one_or_a_silence_is_as_loud_as_the_others(work, stretch_s):
     apply(work, "mute", 2.45, 2.85)
-    apply(work, "replace_words", 2.48, 2.82, new_words="well")
+    apply(work, "replace_words", *stretch_s, new_words="well")
     start_s, end_s, word = SPEECH.heard(work.after.clip)[-1]
     new = work.after.clip.samples[:, int(start_s * TALK.rate_hz) : int(end_s * TALK.rate_hz)]
     assert word == "well" and db(new) == pytest.approx(db(TALK.samples[:, 1600:6400]), abs=3)

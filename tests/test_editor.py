@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import threading
 from contextlib import ExitStack
 
@@ -9,11 +10,12 @@ import numpy as np
 import pytest
 import soundfile
 from browsing import FILLERS, SPEECH, TALK, hear_tones, served
-from harness import save, without_backends, write_manifest
+from harness import run_item, save, without_backends, write_manifest
 from media import ffmpeg, needs_ffmpeg
 from replies import steps
 from signals import db, noise
 
+from tools.media import encoding
 from tools.media.reading import read
 
 PATIENCE_MS = 120_000  # It is spent only on a busy machine, or by a test that fails.
@@ -141,7 +143,7 @@ def test_a_dropped_file_is_edited_compared_exported_and_found_again(llm, page, s
 
 
 def test_a_selection_is_this_and_the_step_can_be_adjusted(llm, page, start, talk):
-    start(talk)
+    studio = start(talk)
     page.locator("#transcript span").first.wait_for()
     drag(page, 0.85, 1.25, TALK.duration_s)
     assert page.locator("#transcript .chosen").all_text_contents() == ["hello"]
@@ -152,6 +154,7 @@ def test_a_selection_is_this_and_the_step_can_be_adjusted(llm, page, start, talk
     assert "0.85-1.25 s" in llm.requests[0]["messages"][-1]["content"]
     page.keyboard.press("Enter")
     see(page.locator(".row")).to_contain_text("-12.0 dB")
+    assert len(studio.work.steering.session.history.states) == 3  # The presses make one step to undo.
     page.locator(".row .time").click()
     drag(page, 1.25, 1.65, TALK.duration_s)
     see(page.locator(".row .time")).to_have_text("0:00.85\N{EN DASH}0:01.65")
@@ -191,9 +194,11 @@ def test_the_keyboard_alone_plays_cuts_switches_and_undoes(page, start, talk):
     page.keyboard.press("Control+z")
     see(page.locator("#transcript .gone")).to_have_count(2)
     tab_to("place-s1-0")
-    for key in ("Enter", "Shift+ArrowLeft", "Shift+ArrowLeft"):
+    for key in ("Enter", "Shift+ArrowLeft", "Shift+ArrowLeft", "Escape"):
         page.keyboard.press(key)
     see(page.locator("#transcript .gone")).to_have_text(["well", "um", "hello"])
+    see(page.locator("#after")).to_have_attribute("aria-pressed", "true")
+    page.keyboard.press("b")
     page.keyboard.press("Space")
     page.wait_for_function("() => document.getElementById('audio-before').played.length")
     page.keyboard.press("b")
@@ -209,10 +214,12 @@ def test_progress_cancelling_a_question_and_a_bad_file_on_a_phone(llm, page, sta
     llm.replies += [lambda _: go_on.wait(PATIENCE_MS / 1000) and steps({"tool": "reverse"})]
     tell(page, "Backwards")
     see(page.locator("#job-stages")).to_contain_text("Understood: As it says.")
+    tell(page, "Then louder")
+    see(page.locator("#waiting")).to_have_text("Next: Then louder")
     page.get_by_role("button", name="Cancel").click()
-    see(page.get_by_role("alert")).to_contain_text("Cancelled")  # while the planner still hangs
-    go_on.set()
-    see(page.get_by_label("Instruction or question")).to_have_value("Backwards")
+    see(page.get_by_role("alert")).to_contain_text(re.compile("not done: Backwards.*not done: Then louder"))
+    go_on.set()  # The planner has hung until now.
+    see(page.get_by_label("Instruction or question")).to_have_value("Backwards\nThen louder")
     assert not studio.work.steering.can_undo
 
     tell(page, "The planner fails on this")
@@ -314,8 +321,68 @@ def test_dropped_tracks_get_lanes_and_jobs_run_with_no_planner(llm, page, start,
     page.get_by_text("Drop audio or video here").wait_for()
     with page.expect_response(lambda response: "peaks/audio2/1" in response.url and response.ok):
         page.set_input_files("#file", [talk, save(noise(2), tmp_path / "music.wav")])
-    for job, row in (("Jump cut", "remove silence"), ("Music bed", "music bed")):
+    for job, row in (("Jump cut", "remove silence"), ("Polish", "polish"), ("Music bed", "music bed")):
         page.get_by_role("button", name=job).click()
         page.get_by_role("button", name="Run").click()
         see(page.locator(".row b").last).to_have_text(row)
     assert studio.view["work"]["tracks"][1]["pieces"] and not llm.requests
+    see(page.locator(".row b").last).to_be_in_viewport()
+    assert page.locator("#steps").get_by_label("longer than").input_value() == "0.4"
+    page.get_by_role("button", name="Details").click()
+    see(page.locator("#rounds audio")).to_have_count(3)
+
+
+def test_a_failed_item_opens_with_its_instruction_and_its_reason(llm, page, start, tmp_path):
+    (reason,) = run_item(llm, tmp_path, TALK, "The planner has no reply to this").result.notes
+    (tmp_path / "run" / "run_meta.json").write_text('{"config": {}}')
+    start(tmp_path / "run")
+    see(page.locator("#status")).to_have_text("failed")
+    see(page.locator("#notes")).to_have_text(reason)
+    see(page.locator(".exchange .asked")).to_have_text("The planner has no reply to this")
+    page.get_by_role("button", name="Details").click()
+    see(page.locator("#rounds .said").first).to_be_visible()
+    assert "plan was given" not in page.locator("#rounds").text_content()
+
+
+def test_a_long_recording_is_scrolled_and_its_export_is_followed_and_cancelled(page, start, tmp_path, monkeypatch):
+    start(save(noise(400, 2000), tmp_path / "long.wav"))
+    page.get_by_role("button", name="Listen now").wait_for()
+    page.get_by_label("Find words").fill("5:00")
+    page.keyboard.press("Enter")
+    page.locator("#wave").focus()
+    for key in "++++++":
+        page.keyboard.press(key)
+    scroll, width_s = page.get_by_label("Scroll"), 400 / 64
+    from_s = float(scroll.input_value())
+    scroll.press("ArrowRight")
+    assert float(scroll.input_value()) - from_s == pytest.approx(width_s / 10)
+
+    box = page.locator("#wave").bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 90)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] + 100, box["y"] + 90)
+    page.wait_for_function("least => document.getElementById('scroll').value > least", arg=from_s + width_s)
+    page.mouse.up()
+    page.keyboard.press("Delete")
+    see(page.locator(".exchange dd")).to_contain_text("4:59.06\N{EN DASH}5:")
+    texts = ["moved to 3298.00 s", "at 5.2 s, for 1.5 s"]
+    clocks = page.evaluate("async texts => texts.map((await import('./dom.js')).withClocks)", texts)
+    assert clocks == ["moved to 54:58.00", "at 0:05.2, for 1.5 s"]
+
+    blocks, interleaved, downloads = threading.Semaphore(1), encoding._interleaved, []
+    monkeypatch.setattr(encoding, "BLOCK_FRAMES", 200_000)
+    monkeypatch.setattr(
+        encoding, "_interleaved", lambda *a, **k: (blocks.acquire(timeout=120), interleaved(*a, **k))[1]
+    )
+    page.on("download", lambda download: downloads.append(download.suggested_filename))
+    page.get_by_role("button", name="Export").click()
+    page.get_by_role("button", name="Audio as .flac").click()
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Export").click()
+    see(page.locator("#exporting")).to_contain_text(re.compile(r"Writing it… [23]\d%"))
+    page.locator("#exporting button").click()
+    see(page.locator("#export-error")).to_contain_text("Cancelled")
+    blocks.release(99)
+    page.keyboard.press("Escape")
+    exported(page, "Plan as .json")
+    assert downloads == ["long.edited.json"]

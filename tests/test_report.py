@@ -33,21 +33,25 @@ ITEMS = {
 }
 
 
-@pytest.fixture(scope="module")
-def made(tmp_path_factory):
-    """A run with no report yet."""
-    root = tmp_path_factory.mktemp("report")
+def run_of(root, planned):
+    """Each item has an instruction, and then the attempts of each of its rounds."""
     folder, source = RunFolder(root / "run"), save(noise(4, 22050, 2), root / "in.wav")
-    items = [manifest.checked(name, [source], [instruction]) for name, (instruction, _) in ITEMS.items()]
+    items = [manifest.checked(name, [source], [text] * len(rounds)) for name, (text, *rounds) in planned.items()]
     with serving() as llm, ExitStack() as stack:
         loaded = config.load(without_backends(root), {"planner": {"base_url": llm.url}, "cache": False})[0]
-        job = Job(loaded, folder, Models(start_planner(loaded, root / "log", stack, print)))
+        job = Job(loaded, folder, Models(start_planner(loaded, root / "log", stack, print)), compact=True)
         for item in items:
-            if steps := ITEMS[item.id][1]:
-                llm.plans(*steps)
+            for attempts in filter(None, planned[item.id][1:]):
+                llm.plans(*attempts)
             process(item, job)
     folder.write_submission(items)
     return folder
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    """A run with no report yet."""
+    return run_of(tmp_path_factory.mktemp("report"), ITEMS)
 
 
 @pytest.fixture
@@ -246,6 +250,44 @@ def test_a_phone_shows_the_planner_s_messages_a_missing_file_and_a_failure(folde
     page.wait_for_function("scrollY < 400")
     bar = page.locator("nav").bounding_box()
     assert item.bounding_box()["y"] >= bar["y"] + bar["height"] - 1
+
+
+def test_a_step_that_is_stored_in_stretches_plays_them_in_turn(tmp_path, page):
+    rounds = [{"tool": "reverse"}], [QUIETER | {"target": between(2, 3)}]
+    report.refresh(folder := run_of(tmp_path, {"a": ("Flip it, and down 6 dB from 2 to 3 s", *rounds)}))
+    page.goto((folder.root / "report.html").as_uri())
+    player = page.locator(".plan .joined")
+    stretches = json.loads(player.get_attribute("data-stretches"))
+    assert [".new." in address for address, *_ in stretches] == [False, True, False]
+    assert np.ravel([each[2:] for each in stretches]) == pytest.approx([0, 2, 2, 3, 3, 4], abs=0.05)
+    page.evaluate(
+        """() => { const play = Audio.prototype.play; window.begun = [];
+            Audio.prototype.play = function () { begun.push(this.currentTime); return play.call(this); }; }"""
+    )
+    player.get_by_label("Time").evaluate("time => (time.value = 1.8)")
+    player.get_by_role("button", name="Play").click()
+    page.wait_for_function("begun.length === 3")
+    assert page.evaluate("begun") == pytest.approx([1.8, 0, 3], abs=0.05)
+    player.get_by_role("button", name="Play").wait_for()
+
+
+def test_a_link_to_the_last_row_shows_it_and_back_finds_what_was_open(folder, page):
+    report.refresh(folder)
+    page.set_viewport_size({"width": 800, "height": 260})
+    page.goto((folder.root / "report.html").as_uri() + "#refused")
+    page.wait_for_function("document.getElementById('refused').getBoundingClientRect().top < 100")
+    titles = opened(page, 0).locator(".said > summary").all_text_contents()
+    assert len(set(titles)) == len(titles) == 3
+    page.goto("about:blank")
+    page.go_back()
+    assert page.locator(".item[open] .id").all_text_contents() == [ODD_ID, "refused"]
+
+
+def test_an_attempt_s_time_leaves_out_the_wait_for_its_instruction():
+    traced = history.TracedItem()
+    traced.add({"event": "model_call", "seconds": 2}, 300)
+    traced.add({"event": "model_call", "seconds": 1}, 1.5)
+    assert traced.rounds[0].sections[0].seconds == 3.5
 
 
 def between(start_s, end_s):

@@ -58,7 +58,8 @@ class TracedItem:
     def add(self, entry: Entry, seconds: float) -> None:
         current = self.rounds[-1]
         section = current.sections[-1]
-        section.seconds += seconds
+        # The wait for a round's first event includes the time that a person took to ask.
+        section.seconds += seconds if current.began or section.others else min(seconds, entry.get("seconds") or 0)
         try:
             match entry["event"]:
                 case "item_began":

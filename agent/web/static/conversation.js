@@ -8,7 +8,7 @@ const DONE = { understood: "Understood", planned: "Planned", edited: "Edited", c
 const NEXT = { understood: "Planning", planned: "Editing", edited: "Editing and checking", checked: "Deciding whether to try again" };
 const WHY = { incomplete: "Missing, or measured to be wrong", unverified: "Done, but not measurable", failed: "Why not" };
 const instruction = byId("instruction");
-let sent = ""; // An instruction that is refused or cancelled goes back into the box.
+let sent = []; // Instructions that are refused or cancelled go back into the box.
 let drawn = { exchanges: "", stages: "" };
 
 const scrollDown = () => (byId("talk-scroll").scrollTop = byId("talk-scroll").scrollHeight);
@@ -53,8 +53,7 @@ function drawJob() {
   byId("job").hidden = !job;
   document.body.ariaBusy = Boolean(job);
   if (!job) {
-    if (state.view?.error) instruction.value ||= sent;
-    sent = drawn.stages = "";
+    drawn.stages = "";
     return;
   }
   byId("job-title").textContent = job.title;
@@ -76,9 +75,19 @@ byId("ask").onsubmit = async (event) => {
   if (!text) return;
   instruction.value = "";
   const selection = state.selection && asSelection(state.selection);
-  if (await act({ do: "tell", text, selection })) sent = text;
+  const own = { text, after: state.work.exchanges.length };
+  if (await act({ do: "tell", text, selection })) sent.push(own);
   else instruction.value = text;
 };
+
+function giveBack() {
+  if (state.job) return;
+  const isAnswered = ({ text, after }) => state.work?.exchanges.slice(after).some(({ asked }) => asked.startsWith(text));
+  sent = sent.filter((each) => !isAnswered(each));
+  if (!state.error) return;
+  instruction.value ||= sent.map(({ text }) => text).join("\n");
+  sent = [];
+}
 
 instruction.onkeydown = (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -90,6 +99,7 @@ byId("cancel").onclick = () => post("cancel");
 byId("this").querySelector("button").onclick = () => update({ selection: null });
 on(["work"], drawExchanges);
 on(["job"], drawJob);
+on(["job", "error"], giveBack);
 on(["waiting"], () => byId("waiting").replaceChildren(...state.waiting.map((title) => element("li", { dir: "auto" }, `Next: ${title}`))));
 on(["selection"], () => {
   byId("this").hidden = !state.selection;

@@ -23,8 +23,11 @@ export function clock(seconds, decimals = 2) {
 
 export const stretch = ([start, end]) => `${clock(start)}–${clock(end)}`;
 
-// The tools write times in seconds, as in "3298.00-3299.50 s".
-export const withClocks = (text) => text.replace(/(?<![\d.])(\d+\.\d\d)-(\d+\.\d\d) s\b/g, (_, start, end) => stretch([Number(start), Number(end)]));
+// The tools write times in seconds, as in "3298.00-3299.50 s" or "at 12.0 s". A length under a minute stays as it is.
+export const withClocks = (text) =>
+  text
+    .replace(/(?<![\d.])(\d+\.\d\d)-(\d+\.\d\d) s\b/g, (_, start, end) => stretch([Number(start), Number(end)]))
+    .replace(/(\bat )?(?<![\d.-])(\d+(?:\.(\d+))?) s\b/g, (all, at = "", seconds, decimals = "") => (at || seconds >= 60 ? at + clock(Number(seconds), decimals.length) : all));
 
 export const percent = (share) => `${Math.floor(100 * share)}%`;
 

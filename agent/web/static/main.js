@@ -28,7 +28,7 @@ on(["work"], () => {
 
 on(["error"], () => {
   byId("error").hidden = !state.error;
-  byId("error").firstElementChild.textContent = state.error;
+  byId("error").firstElementChild.textContent = withClocks(state.error ?? "");
 });
 
 byId("error").querySelector("button").onclick = () => update({ error: null });

@@ -7,6 +7,7 @@ import { reveal } from "./zoom.js";
 
 const players = { before: byId("audio-before"), after: byId("audio-after") };
 let isPlaying = false;
+let frame = null;
 
 export const playing = () => isPlaying;
 
@@ -39,6 +40,8 @@ function setPlaying(value) {
     else player.pause();
   }
   update({ time: state.time });
+  cancelAnimationFrame(frame);
+  if (isPlaying) frame = requestAnimationFrame(tick);
 }
 
 function load() {
@@ -55,9 +58,9 @@ function load() {
 }
 
 function tick() {
-  requestAnimationFrame(tick);
+  frame = requestAnimationFrame(tick);
   const player = players[state.side];
-  if (!isPlaying || !player.readyState) return;
+  if (!player.readyState) return;
   const wasShown = state.time >= state.shown[0] && state.time <= state.shown[1];
   update({ time: player.currentTime });
   if (wasShown) reveal(state.time, 0.02);
@@ -73,4 +76,3 @@ for (const [side, player] of Object.entries(players)) {
 byId("play").onclick = toggle;
 on(["work", "side"], load);
 on(["time"], () => (byId("now").textContent = clock(state.time)));
-tick();

@@ -7,7 +7,7 @@ import { on, state } from "./state.js";
 import { placeOn } from "./timemap.js";
 import { wordsIn } from "./transcript.js";
 
-const UNITS = { db: "dB", factor: "×", percent: "%", s: "(s)", hz: "Hz", bpm: "BPM", lufs: "LUFS" };
+const UNITS = { db: "dB", factor: "×", percent: "%", s: "s", semitones: "semitones", scale: "% of usual", hz: "Hz", bpm: "BPM", lufs: "LUFS" };
 // A summary has the times of the audio that its step was given. The buttons have those of the side that is shown.
 const OWN_TIMES = /: \d+\.\d+-\d+\.\d+(?: s)?(?:, \d+\.\d+-\d+\.\d+(?: s)?)*(?: and \d+ more)?/;
 const OPEN_UP_TO = 6; // places
@@ -15,6 +15,7 @@ const KEY_PAUSE_MS = 500; // Several presses of an arrow make one change.
 const list = byId("steps");
 const typed = new Map(); // the amounts that are not sent yet, by their fields' ids
 const opened = new Map(); // whether the person opened or closed a step's places, by its id
+let newest = null; // the id of the last step
 
 function draw() {
   if (!state.work) return;
@@ -23,6 +24,9 @@ function draw() {
   const empty = element("p", { className: "empty" }, "Each edit appears here, where you can change it or switch it off.");
   list.replaceChildren(...(state.work.steps.length ? state.work.steps.map(row) : [empty]));
   if (focused) byId(focused)?.focus({ preventScroll: true });
+  const last = state.work.steps.at(-1)?.id;
+  if (last !== newest) list.scrollTop = list.lastChild.offsetTop;
+  newest = last;
 }
 
 function row(step) {
@@ -45,7 +49,8 @@ function row(step) {
 
 function amount(step, name, value) {
   const factor = name === "scale" ? 100 : 1;
-  const label = name === "scale" ? "% of usual" : name.split("_").map((word) => UNITS[word] ?? word).join(" ");
+  const words = name.split("_");
+  const unit = words.at(-1) in UNITS ? UNITS[words.pop()] : "";
   const id = `amount-${step.id}-${name}`;
   const input = element("input", { id, type: "number", step: "any", value: typed.get(id)?.text ?? Number((value * factor).toFixed(3)), disabled: !step.heard });
   input.oninput = () => {
@@ -61,7 +66,7 @@ function amount(step, name, value) {
     };
     typed.set(id, { text, timer: setTimeout(send, KEY_PAUSE_MS) });
   };
-  return element("label", { className: "group" }, input, label);
+  return element("label", { className: "group" }, words.join(" "), input, unit);
 }
 
 function placeButton(step, number) {

@@ -71,7 +71,8 @@ function drawRuler() {
     pen.fillStyle = "#ffffff14";
     pen.fillRect(x, 6, 1, RULER_PX + WAVE_PX - 6);
     pen.fillStyle = COLOURS.text;
-    pen.fillText(clock(number * tick, tick < 1 ? 2 : 0), x + 5, 17);
+    const label = clock(number * tick, tick < 1 ? 2 : 0);
+    if (x + 5 + pen.measureText(label).width < width) pen.fillText(label, x + 5, 17);
   }
 }
 
@@ -116,7 +117,9 @@ function drawChanges() {
       const colour = place.after.length || step.new_words ? COLOURS.changed : COLOURS.cut;
       const [x, length] = [xOf(start), Math.max(2, xOf(end) - xOf(start))];
       // A change of the whole, or a crowd of changes, gets only the bar on top, or it would hide all else.
-      const wouldHide = end - start > 0.98 * state.work[state.side].seconds || marks.length > width / CROWDED_PX;
+      const own = place[state.side];
+      const isWhole = own.length && own.at(-1)[1] - own[0][0] > 0.98 * state.work[state.side].seconds;
+      const wouldHide = isWhole || marks.length > width / CROWDED_PX;
       pen.fillStyle = colour + (start === end ? "cc" : "38");
       if (!wouldHide) pen.fillRect(x, RULER_PX, length, WAVE_PX);
       pen.fillStyle = colour;
