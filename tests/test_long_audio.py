@@ -13,11 +13,11 @@ import pytest
 from harness import save
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.signal import butter, sosfilt
+from scipy.signal import butter, istft, sosfilt, stft
 from signals import chain, failures, noise, rounds, step, tone
 from test_properties import ANY, FORMATS, inputs, plans
 
-from tools.audio import measures, scratch, stretch
+from tools.audio import measures, scratch, spectra, stretch
 from tools.audio.clip import Clip
 from tools.audio.filters import band_passed, through
 from tools.audio.levels import level_db, limited
@@ -290,3 +290,13 @@ def test_only_long_audio_is_stretched_in_sections(duration_s, in_sections):
         rendering = rounds(clip, [step("speed", change="faster", factor=1.25)])
     finest = stretch.stretched(clip, rendering.output.clip.frames)
     assert not failures(rendering) and rendering.output.clip.equals(finest) != in_sections
+
+
+@pytest.mark.parametrize("frames", [5, 1024, 20_001])
+@pytest.mark.parametrize("gain", [np.float32(0.3), np.float64(0.3)])
+def test_spectra_and_their_sound_are_those_of_scipy(frames, gain):
+    clip, shape = noise(2, 16000, 2).fitted(frames), {"nperseg": 1024, "noverlap": 768}
+    values = stft(clip.fitted(max(1024, frames)).samples, **shape)[2]
+    assert np.allclose(spectra.spectra(clip), values, rtol=0, atol=1e-8)
+    values = values * (gain * np.arange(values.shape[2], dtype=np.float32) % 1)
+    assert np.allclose(spectra.resynthesised(values, clip).samples, istft(values, **shape)[1][:, :frames], atol=1e-6)

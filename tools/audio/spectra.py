@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tools.audio.clip import Clip, Samples
+from tools.audio.spans import Span
 
 WINDOW_S = 0.064
 _REACH_WINDOWS = 8
@@ -25,18 +26,43 @@ def quick_window_s(clip: Clip, window_s: float) -> float:
 
 
 def spectra(clip: Clip, window_s: float = WINDOW_S) -> Spectra:
-    """Return the STFT, shaped (channels, frequencies, hops). Hops are a quarter window, the first centred on 0 s."""
-    from scipy.signal import stft
+    """Return the STFT, shaped (channels, frequencies, hops). Hops are a quarter window, the first centred on 0 s.
+
+    SciPy's `stft` and `istft` give the same as this and `resynthesised`, but take longer.
+    """
+    from scipy.fft import rfft
 
     size = _size(clip, window_s)
-    return np.asarray(stft(clip.fitted(max(size, clip.frames)).samples, nperseg=size, noverlap=size * 3 // 4)[2])
+    hop, taper = size // 4, _taper(size).astype(np.complex64)
+    samples = clip.padded(Span(-2 * hop, (-(-max(size, clip.frames) // hop) + 2) * hop))
+    values = rfft(np.lib.stride_tricks.sliding_window_view(samples, size, 1)[:, ::hop] * taper.real)
+    values *= np.sqrt(1 / taper.sum() ** 2)
+    return np.asarray(values.swapaxes(1, 2))
 
 
 def resynthesised(values: Spectra, like: Clip, window_s: float = WINDOW_S) -> Clip:
-    from scipy.signal import istft
+    from scipy.fft import irfft
 
     size = _size(like, window_s)
-    return like.holding(istft(values, nperseg=size, noverlap=size * 3 // 4)[1]).fitted(like.frames)
+    windows = irfft(values.swapaxes(1, 2), size)
+    taper = _taper(size).astype(windows.dtype)
+    windows *= taper.sum()
+    windows *= taper
+    weights = _overlapped(np.broadcast_to(taper**2, (1, *windows.shape[1:])))
+    return like.holding(_overlapped(windows) / weights).fitted(like.frames)
+
+
+def _taper(size: int) -> Samples:
+    return np.asarray(0.5 + 0.5 * np.cos(np.linspace(-np.pi, np.pi, size + 1)[:-1]))
+
+
+def _overlapped(windows: Samples) -> Samples:
+    """Add up windows that are shaped (channels, hops, size), from the centre of the first to that of the last."""
+    channels, hops, size = windows.shape
+    sums = np.zeros((channels, hops + 3, size // 4), windows.dtype)
+    for number, quarter in reversed(list(enumerate(np.split(windows, 4, 2)))):
+        sums[:, number : number + hops] += quarter
+    return sums[:, 2:-2].reshape(channels, -1)
 
 
 def changed(clip: Clip, change: Callable[[Spectra], Spectra], window_s: float = WINDOW_S) -> Clip:
