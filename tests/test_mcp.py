@@ -19,6 +19,8 @@ from agent.assistant.folders import Folders
 from agent.assistant.jobs import Jobs
 from agent.assistant.server import server
 from agent.models.servers import Servers
+from agent.session import editor
+from tools.audio import progress
 from tools.media.reading import read
 from tools.registry import offered
 
@@ -32,8 +34,8 @@ def allowed(tmp_path):
 @pytest.fixture
 def in_process(llm, tmp_path, allowed, monkeypatch):
     hear_tones(monkeypatch)
-    with scripted_editor(llm, tmp_path) as editor:
-        calls = Calls(editor, Folders([allowed]), SPEECH.adapters, tmp_path / "work")
+    with scripted_editor(llm, tmp_path) as own:
+        calls = Calls(own, Folders([allowed]), SPEECH.adapters, tmp_path / "work")
         yield server(calls, Jobs(calls))
 
 
@@ -96,6 +98,9 @@ def test_the_scene_names_what_a_tool_then_removes(in_process, allowed):
             assert (await call(client, "inspect", name="find", arguments=ums))["answer"].startswith("3 found")
             await call(client, "apply", tool="remove", arguments=ums)
             await call(client, "export", path="talk.srt", kind="subtitles")
+            assert not (await call(client, "scene"))["not_in_the_result"]
+            await call(client, "apply", tool="mute", arguments={"target": {}})
+            assert (await call(client, "scene"))["not_in_the_result"]["audio1"]
 
     asyncio.run(job())
     assert "well hello" in (allowed / "talk.srt").read_text()
@@ -169,3 +174,43 @@ def test_a_slow_start_reports_progress_returns_in_time_and_can_be_cancelled(in_p
             assert failed["status"] == "failed" and "verified" not in json.dumps(failed)
 
     asyncio.run(job())
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "slow"),
+    [
+        ("open", {"paths": ["talk.wav"]}, (editor, "read_inputs")),
+        ("scene", {}, (SPEECH, "transcribe")),
+        ("inspect", {"name": "transcribe"}, (SPEECH, "transcribe")),
+    ],
+)
+def test_a_call_that_only_reads_says_how_far_it_is_and_stops_when_the_client_does(
+    in_process, allowed, monkeypatch, tool, arguments, slow
+):
+    save(TALK, allowed / "talk.wav")
+    released, is_half_done = threading.Event(), asyncio.Event()
+
+    def hang(*_, **__):
+        with progress.stage("toiling", 3600):
+            for part in progress.counted(range(2), 2):
+                released.wait(60 * part)
+
+    async def note(progress, total, message):
+        if message == f"{tool} is running: toiling, 50%":
+            is_half_done.set()
+
+    async def job():
+        async with Client(in_process) as client, asyncio.timeout(30):
+            await call(client, "open", paths=["talk.wav"])
+            await call(client, "apply", tool="reverse")
+            monkeypatch.setattr(*slow, hang)
+            monkeypatch.setattr("agent.assistant.jobs.PULSE_S", 0)
+            slow_call = asyncio.create_task(client.call_tool(tool, arguments, progress_callback=note))
+            await is_half_done.wait()
+            slow_call.cancel()
+            assert (await call(client, "undo"))["undone"]
+
+    try:
+        asyncio.run(job())
+    finally:
+        released.set()

@@ -7,8 +7,10 @@ import pytest
 from browsing import SPEECH, hear_tones, scripted_editor
 from harness import save
 
+from agent.session import editor as editors
 from agent.web import actions, studio
 from agent.web.studio import Studio
+from tools.audio import progress
 from tools.errors import BackendError
 
 PATIENCE_S = 120
@@ -41,8 +43,8 @@ def test_the_words_on_the_screen_come_first_and_an_edit_does_not_wait_for_the_re
     listening = opened.work.listening.start(lambda: opened.jobs.is_busy)
     asked.get(timeout=PATIENCE_S), asked.get(timeout=PATIENCE_S)
     assert words(opened) == [("hello", "said")]
-    progress = opened.progress()["listening"]
-    assert (progress["doing"], progress["share_done"]) == ("Hearing the words", pytest.approx(1 / 3))
+    under_way = opened.progress()["listening"]
+    assert (under_way["doing"], under_way["share_done"]) == ("Hearing the words", pytest.approx(1 / 3))
 
     selection = {"audio": opened.work.after.clip.sha256, "start_s": 0, "end_s": 1}
     opened.submit(actions.Apply(do="apply", tool="cut", selection=selection))
@@ -72,3 +74,40 @@ def test_listening_can_be_stopped_and_says_when_it_fails(opened, monkeypatch):
     opened.work.listening.start(lambda: False).join()
     opened.jobs.add("Waiting", lambda _: None).done.result(PATIENCE_S)
     assert opened.view_for_page()["error"] == "Listening stopped: the transcriber died"
+
+
+class HalfDone:
+    """When it is called, this gets halfway through a long recording, and stays there until it is released."""
+
+    def __init__(self):
+        self.reached, self.released = threading.Event(), threading.Event()
+
+    def __call__(self, *_, **__):
+        with progress.stage("toiling", 3600):
+            for part in progress.counted(range(2), 2):
+                if part:
+                    self.reached.set()
+                    self.released.wait(PATIENCE_S)
+
+
+def test_each_part_of_the_listening_says_how_far_it_is(opened, monkeypatch):
+    monkeypatch.setattr("agent.session.transcript.Transcript.listen", slow := HalfDone())
+    listening = opened.work.listening.start(lambda: False)
+    assert slow.reached.wait(PATIENCE_S)
+    under_way = opened.progress()["listening"]
+    opened.work.listening.stop()
+    slow.released.set()
+    listening.join()
+    assert (under_way["doing"], under_way["share_done"]) == ("Telling the speakers apart", 0.5)
+
+
+def test_a_slow_opening_says_how_far_it_is_and_a_cancel_keeps_the_earlier_work(opened, monkeypatch):
+    monkeypatch.setattr(editors, "read_inputs", slow := HalfDone())
+    (folder := opened.scratch / "upload").mkdir()
+    opened.submit(actions.Open(do="open", uploads=[opened.uploads.add(save(LONG, folder / "b.wav"), "b.wav")]))
+    assert slow.reached.wait(PATIENCE_S) and opened.progress()["job"]["notice"] == "toiling, 50%"
+    opened.cancel()
+    opened.jobs.add("Waiting", lambda _: None).done.result(PATIENCE_S / 2)
+    slow.released.set()
+    view = opened.view_for_page()
+    assert (view["error"], view["work"]["title"]) == ("Cancelled, and not done: Opening.", "long.wav")

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from inspect import getdoc
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,17 +12,23 @@ from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter
 
 from agent.assistant.folders import Folders
 from agent.assistant.unexported import Unexported
-from agent.session import exports
+from agent.outcomes.fates import Fate
+from agent.render import Rendering
+from agent.session import carried_sounds, exports
 from agent.session.editor import Editor
-from agent.session.results import Result
+from agent.session.input_scene import lanes
+from agent.session.results import Result, unless_cancelled
 from agent.session.session import OnProgress, Session
+from tools import cancelling
 from tools.errors import InputError, readable
 from tools.inspections import inspections
 from tools.registry import ToolSpec, arguments_of, offered
 from tools.scene import outline
+from tools.scene.scene import Scene
 from tools.storage import DRAFT, temporary_folder
 
 SCENE_WORDS = 1000
+GONE_SHARE = 0.9  # of a part that is no longer heard
 Reply = dict[str, Any]
 Track = Annotated[str, Field(description="audio1, audio2 and so on; by default, the result so far")]
 # It is text, since some clients refuse an object whose keys are not listed. An object is taken as well.
@@ -49,6 +56,7 @@ class Calls:
         self._editor, self.folders, self._work_folder = editor, folders, work_folder
         self._unexported: Unexported | None = None
         self._opened: Session | None = None
+        self.watch = cancelling.Watch()  # of the call under way
         self.on_progress: OnProgress | None = None
         self._edits, self._inspections = offered(capabilities), inspections(capabilities)
         self.by_name: dict[str, Call] = {}
@@ -85,7 +93,7 @@ class Calls:
         afresh drops those edits. track chooses among the audio tracks of a file, counted from 1.
         """
         found = [self.folders.inside(path) for path in paths]
-        session = self._editor.open(*found, track=track or None)
+        session = unless_cancelled(self.watch, partial(self._editor.open, *found, track=track or None))
         if self._unexported:
             self._unexported.release()
         self._opened, self._unexported = None, Unexported(self._work_folder, found, track)
@@ -102,17 +110,12 @@ class Calls:
         return {"inputs": inputs, "notes": self._opened.notes, **self._state()}
 
     def scene(self, topic: str = "") -> Reply:
-        """List the speakers, sentences and sounds of each input, and the steps so far.
+        """List each input's speakers, sentences and sounds, those that are not in the result, and the steps so far.
 
         A target can give any listed name as its name. Of a long recording, the sentences nearest to topic are shown.
         """
-        renderer = self._session.renderer
         with self._session.call():
-            scenes = {
-                name: outline.lines(renderer.context.scene(clip), topic, SCENE_WORDS)
-                for name, clip in renderer.inputs.items()
-            }
-        return {"inputs": scenes, **self._state()}
+            return unless_cancelled(self.watch, partial(_scenes, self._session, topic)) | self._state()
 
     def tools(self, name: str = "") -> Reply:
         """List the edits that apply can make and the inspections, or give the arguments of the one that is named."""
@@ -130,8 +133,8 @@ class Calls:
         session, given = self._session, _OBJECT.validate_json(arguments)
         rendering = session.outcome.rendering
         with session.call():
-            track = on or rendering.plan.output
-            return {"answer": session.renderer.inspect(rendering.workspace, name, track, given, afresh=True)}
+            look = partial(session.renderer.inspect, rendering.workspace, name, on or rendering.plan.output, given)
+            return {"answer": unless_cancelled(self.watch, partial(look, afresh=True))}
 
     def apply(self, tool: str, arguments: Arguments = "{}", on: Track = "") -> Reply:
         """Make one of the edits that tools lists, such as cut, volume or fade. The reply has its checks and status."""
@@ -206,3 +209,23 @@ class Calls:
         seconds = round(rendering.output.clip.duration_s, 3)
         status = {"status": session.status} if steps else {}
         return {"so_far": {**status, "notes": session.notes, "steps": steps, "seconds": seconds}}
+
+
+def _scenes(session: Session, topic: str) -> Reply:
+    rendering, lines, gone = session.outcome.rendering, {}, {}
+    for name, take in rendering.workspace.originals.items():
+        scene = session.renderer.context.scene(take.clip)
+        lines[name] = outline.lines(scene, topic, SCENE_WORDS)
+        if rendering.runs and (lost := _no_longer_heard(scene, name, rendering)):
+            gone[name] = lost
+    return {"inputs": lines, "not_in_the_result": gone}
+
+
+def _no_longer_heard(scene: Scene, name: str, rendering: Rendering) -> list[str]:
+    take, parts = rendering.workspace.originals[name], scene.parts
+    spoken = [*parts.speakers, *parts.sentences]
+    lost = [part for part in spoken if Fate(take, part.spans, rendering.output).lost_share > GONE_SHARE]
+    # A sound that was taken out from under speech leaves its stretch as loud as it was.
+    places = carried_sounds.placed(lanes(parts.sounds, take.clip.rate_hz), name, rendering)
+    lost += [part for part, spans in zip(parts.sounds, places, strict=True) if not spans]
+    return [part.name for part in lost]

@@ -11,6 +11,8 @@ from itertools import count
 from agent.assistant.calls import Calls, Reply
 from agent.session.background import Background
 from agent.session.results import Progress
+from tools import cancelling
+from tools.audio import progress
 from tools.errors import InputError
 
 PATIENCE_S = 40  # Clients give up after 60 s, and many do so whatever progress they are told of.
@@ -24,6 +26,14 @@ class CallUnderWay:
     name: str
     done: Future[Reply] = field(default_factory=Future)
     news: list[str] = field(default_factory=list)  # the stages that it has passed, and the models' notices
+    watch: cancelling.Watch = field(default_factory=cancelling.Watch)
+    reached: progress.Reached = field(default_factory=progress.Reached)
+
+    @property
+    def doing(self) -> str:
+        if not self.done.running():
+            return f"{self.name} is waiting for an earlier call"
+        return f"{self.name} is running" + (f": {self.reached.doing}" if self.reached.stages else "")
 
 
 class Jobs(logging.Handler):
@@ -42,8 +52,9 @@ class Jobs(logging.Handler):
 
     def add(self, name: str, run: Callable[[], Reply]) -> int:
         def begin() -> Reply:
-            self._current = job
-            return run()
+            self._current, self._calls.watch = job, job.watch
+            with progress.noted_in(job.reached):
+                return run()
 
         self._unanswered[number := next(self._numbers)] = job = CallUnderWay(name)
         job.done = self._thread.submit(begin)
@@ -57,8 +68,7 @@ class Jobs(logging.Handler):
         told = 0
         try:
             while True:
-                is_done = job.done.done()
-                doing = f"{job.name} is {'running' if job.done.running() else 'waiting for an earlier call'}"
+                is_done, doing = job.done.done(), job.doing
                 is_due = not is_done and time.monotonic() - reported_at > PULSE_S
                 for text in (fresh := job.news[told:]) or [doing] * is_due:
                     await report(text)
@@ -82,9 +92,10 @@ class Jobs(logging.Handler):
             del self._unanswered[number]
             return {"cancelled": True}
         if job.done.running():
+            job.watch.cancelled.set()
             self._calls.cancel()
         return {"job": number, "unfinished": "It stops within a second, unless it has ended. Call wait to see which"}
 
-    def _note(self, progress: Progress) -> None:
+    def _note(self, passed: Progress) -> None:
         if self._current:
-            self._current.news.append(f"{progress.stage}: {progress.text}")
+            self._current.news.append(f"{passed.stage}: {passed.text}")

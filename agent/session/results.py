@@ -1,17 +1,29 @@
 """Define what a session returns to its caller."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 from agent import loop
 from agent.judging.assessment import Assessment
 from agent.render import Rendering, StepDone
 from agent.trace.events import Status
+from tools import cancelling
 from tools.errors import AgentError
+
+Returned = TypeVar("Returned")
 
 
 class Cancelled(AgentError):
     """The call was stopped by `Session.cancel`, and the audio is as it was before the call."""
+
+
+def unless_cancelled(watch: cancelling.Watch, work: Callable[[], Returned]) -> Returned:
+    """The work may be left behind, so it must change nothing that is in use."""
+    try:
+        return watch.run(work)
+    except cancelling.Stopped:
+        raise Cancelled("it was cancelled") from None
 
 
 @dataclass(frozen=True)

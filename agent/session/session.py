@@ -27,7 +27,7 @@ from agent.session import carried_words, remeasuring, saved, values
 from agent.session.exports import Exports, Kind
 from agent.session.history import History
 from agent.session.inputs import Inputs, read_inputs
-from agent.session.results import Cancelled, Progress, Result, progress_of, result_of
+from agent.session.results import Progress, Result, progress_of, result_of, unless_cancelled
 from agent.session.saved import SavedSession
 from agent.session.sheet import Sheet
 from agent.session.transcript import Transcript
@@ -401,10 +401,7 @@ class Session:
 
     def _run(self, work: Callable[[], Returned]) -> Returned:
         """Do a part of a call that can be cancelled. It may be left behind, so it must not change the audio."""
-        try:
-            return self._watch.run(work) if self._watch else work()
-        except cancelling.Stopped:
-            raise Cancelled("it was cancelled") from None
+        return unless_cancelled(self._watch, work) if self._watch else work()
 
     def _warned(self, kind: Kind, path: Path) -> Path:
         for text in self.write(kind, path):

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent.session.results import Cancelled
+from tools import cancelling
+from tools.audio import progress
 from tools.errors import AgentError, readable
 
 IDLE_S = 2
@@ -24,8 +26,13 @@ class QueuedJob:
     stages: list[tuple[str, str]] = field(default_factory=list)  # each stage's name and what it found
     notice: str = ""  # the latest word from the models, such as that one is being fetched
     began: float = field(default_factory=time.monotonic)
-    cancelled: bool = False
+    watch: cancelling.Watch = field(default_factory=cancelling.Watch)
+    reached: progress.Reached = field(default_factory=progress.Reached)
     done: Future[None] = field(default_factory=Future)
+
+    @property
+    def cancelled(self) -> bool:
+        return self.watch.cancelled.is_set()
 
     def stop_if_cancelled(self) -> None:
         if self.cancelled:
@@ -55,7 +62,7 @@ class Jobs(logging.Handler):
 
     def cancel(self) -> None:
         for job in list(self._unfinished):
-            job.cancelled = True
+            job.watch.cancelled.set()
 
     def stop(self) -> None:
         self._queue.put(None)
@@ -73,7 +80,7 @@ class Jobs(logging.Handler):
             "title": job.title,
             "is_instruction": job.is_instruction,
             "stages": list(job.stages),
-            "notice": job.notice,
+            "notice": job.reached.doing if job.reached.share is not None and job.reached.stages else job.notice,
             "seconds": int(time.monotonic() - job.began),
             "cancelled": job.cancelled,
         }
@@ -97,7 +104,8 @@ class Jobs(logging.Handler):
             job.began, failure = time.monotonic(), None
             try:
                 job.stop_if_cancelled()
-                job.run(job)
+                with progress.noted_in(job.reached):
+                    job.run(job)
             except Exception as error:
                 failure = error
             try:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from agent.session.input_scene import InputScene, heard_words, lanes
 from agent.session.transcript import Transcript
 from tools import cancelling
+from tools.audio import progress
 from tools.audio.clip import Clip
 from tools.audio.spans import Span
 from tools.backends.capabilities import EVENT_DETECTOR, TRANSCRIBER, VOICE_DETECTOR
@@ -26,7 +27,9 @@ class Listening:
         self._thread = threading.Thread()
         self.first_words: dict[str, InputScene] = {}  # of the inputs that are only partly heard
         self.shown_s = 0.0  # where the page's view of the first input begins
-        self.doing, self.share_done = "", 0.0
+        self.doing = ""
+        self._share_heard: float | None = None  # of the speech, while its words are being heard
+        self._reached = progress.Reached()
         self.revision = 0  # It rises with everything that is heard.
         self.errors: list[Exception] = []
 
@@ -39,9 +42,17 @@ class Listening:
     def is_running(self) -> bool:
         return self._watch is not None
 
+    @property
+    def share_done(self) -> float | None:
+        """Return how far the part under way has got."""
+        if self._share_heard is not None:
+            return self._share_heard
+        return self._reached.share if self._reached.stages else None
+
     def start(self, is_busy: Callable[[], bool]) -> threading.Thread:
         if not (self.is_running or self.is_complete):
-            self._watch, self.doing, self.share_done = cancelling.Watch(), "Starting", 0
+            self._watch, self._reached = cancelling.Watch(), progress.Reached()
+            self.doing, self._share_heard = "Starting", None
             self._thread = threading.Thread(target=self._run, args=(self._watch, is_busy), daemon=True)
             self._thread.start()
         return self._thread
@@ -52,14 +63,14 @@ class Listening:
 
     def _run(self, watch: cancelling.Watch, is_busy: Callable[[], bool]) -> None:
         def listen() -> None:
-            for doing, share_done in self._parts():
-                self.doing, self.share_done = doing, share_done
+            for doing, share_heard in self._parts():
+                self.doing, self._share_heard = doing, share_heard
                 while is_busy() and not watch.cancelled.wait(PAUSE_S):
                     pass
                 cancelling.check()
 
         try:
-            with suppress(cancelling.Stopped):
+            with suppress(cancelling.Stopped), progress.noted_in(self._reached):
                 watch.run(listen)
         except Exception as error:
             self.errors += [] if watch.cancelled.is_set() else [error]
@@ -67,20 +78,20 @@ class Listening:
             self.revision += 1
             self._watch = None
 
-    def _parts(self) -> Iterator[tuple[str, float]]:
-        """Before each part of the work, yield what it is and what share of the speech has been heard."""
+    def _parts(self) -> Iterator[tuple[str, float | None]]:
+        """Before each part of the work, yield what it is and, for the words, what share of them has been heard."""
         scenes = self._transcript.scenes
         for name, clip in self._inputs.items():
             where = f" in {name}" if len(self._inputs) > 1 else ""
             is_long = clip.duration_s > LONG_RECORDING_S
-            yield ("Finding the speech" if is_long else "Listening") + where, 0
+            yield ("Finding the speech" if is_long else "Listening") + where, None
             scene = self._context.scene(clip)
             if name not in scenes and is_long and scene.has(VOICE_DETECTOR):
                 yield from ((f"Hearing the words{where}", share) for share in self._first_words(name, scene))
-                yield f"Telling the speakers apart{where}", 1
+                yield f"Telling the speakers apart{where}", None
             self._transcript.listen({name: clip}, self._context)
             self.revision += 1
-        yield "Finding the sounds", 1
+        yield "Finding the sounds", None
         scene = self._context.scene(clip := self._inputs["audio1"])
         sounds = lanes(scene.parts.sounds, clip.rate_hz) if scene.has(EVENT_DETECTOR) else []
         scenes["audio1"] = scenes["audio1"].model_copy(update={"sounds": sounds})

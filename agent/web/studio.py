@@ -7,12 +7,14 @@ import uuid
 import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
 from agent.session import finished_item, saved
 from agent.session.editor import Editor
+from agent.session.results import unless_cancelled
 from agent.session.session import Session
 from agent.session.steering import Steering
 from agent.web import actions, saved_work, view
@@ -111,7 +113,7 @@ class Studio:
             else:
                 self._reopen(action.work)
         elif isinstance(action, actions.Open):
-            self._open_uploads(action.uploads)
+            self._open_uploads(action.uploads, job)
         elif not (work := self.work):
             raise InputError("open a recording first")
         elif isinstance(action, actions.Export):
@@ -130,9 +132,9 @@ class Studio:
             except OSError as error:
                 raise AgentError(f"The edit is made, and will be saved as soon as it can be: {error}") from error
 
-    def _open_uploads(self, numbers: Sequence[int]) -> None:
+    def _open_uploads(self, numbers: Sequence[int], job: QueuedJob) -> None:
         with self.uploads.used(numbers) as files:
-            session = self._editor.open(*files)
+            session = unless_cancelled(job.watch, partial(self._editor.open, *files))
         session.rename_originals([Path(path.name) for path in files])  # A browser does not tell their folder.
         self._start(uuid.uuid4().hex[:16], ", ".join(files.values()), session)
 

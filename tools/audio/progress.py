@@ -19,7 +19,7 @@ TERMINAL_EVERY_S, LOG_EVERY_S = 0.5, 10
 
 
 @dataclass
-class _Progress:
+class Reached:
     """Only the thread that does the work changes this. Another reads it, since the work may be in native code."""
 
     stages: list[str] = field(default_factory=list)
@@ -28,19 +28,23 @@ class _Progress:
     is_long: bool = False
     started: float = field(default_factory=time.monotonic)
 
-    def __str__(self) -> str:
+    @property
+    def doing(self) -> str:
         number = f" of pass {self.passes}" if self.passes > 1 else ""
         share = "" if (done := self.share) is None else f", {done:.0%}{number}"
-        return f"{': '.join(self.stages) or 'working'}{share} ({time.monotonic() - self.started:.0f} s so far)"
+        return f"{': '.join(self.stages) or 'working'}{share}"
+
+    def __str__(self) -> str:
+        return f"{self.doing} ({time.monotonic() - self.started:.0f} s so far)"
 
 
-_PROGRESS: ContextVar[_Progress | None] = ContextVar("progress", default=None)
+_PROGRESS: ContextVar[Reached | None] = ContextVar("progress", default=None)
 
 
 @contextmanager
 def logged(name: str) -> Iterator[object]:
     """Where nobody watches a terminal, write a line now and then, once the work has met a long recording."""
-    progress = _Progress()
+    progress = Reached()
 
     def write() -> None:
         if progress.is_long:
@@ -48,6 +52,16 @@ def logged(name: str) -> Iterator[object]:
 
     with nullcontext() if _is_terminal() else _showing(progress, write, LOG_EVERY_S, LOG_EVERY_S):
         yield progress
+
+
+@contextmanager
+def noted_in(progress: Reached) -> Iterator[None]:
+    """Write nothing, for a caller that shows the progress itself."""
+    token = _PROGRESS.set(progress)
+    try:
+        yield
+    finally:
+        _PROGRESS.reset(token)
 
 
 @contextmanager
@@ -71,7 +85,7 @@ def counted(parts: Iterable[Part], total: int) -> Iterator[Part]:
     """Yield the parts of one pass through a recording, and stop if the work is cancelled."""
     progress = _PROGRESS.get()
     if not progress or progress.share is not None:  # A pass within a part of another is not counted.
-        progress = _Progress()
+        progress = Reached()
     progress.passes += 1
     try:
         for number, part in enumerate(parts):
@@ -87,8 +101,8 @@ def _is_terminal() -> bool:
 
 
 @contextmanager
-def _on_terminal() -> Iterator[_Progress]:
-    progress, width = _Progress(), 0
+def _on_terminal() -> Iterator[Reached]:
+    progress, width = Reached(), 0
 
     def write() -> None:
         nonlocal width
@@ -105,7 +119,7 @@ def _on_terminal() -> Iterator[_Progress]:
 
 
 @contextmanager
-def _showing(progress: _Progress, write: Callable[[], None], first_s: float, every_s: float) -> Iterator[None]:
+def _showing(progress: Reached, write: Callable[[], None], first_s: float, every_s: float) -> Iterator[None]:
     ended = threading.Event()
 
     def repeat() -> None:
