@@ -140,6 +140,9 @@ def test_a_dropped_file_is_edited_compared_exported_and_found_again(llm, page, s
         see(page.locator(".exchange")).to_contain_text("for an earlier version")
     page.get_by_role("button", name="Undo").click()
     see(page.locator("#transcript .gone")).to_have_count(3)
+    see(page.locator(".exchange small")).to_have_count(0)
+    page.get_by_role("button", name="Undo").click()
+    see(page.locator(".exchange small")).to_have_text("undone")
 
 
 def test_a_selection_is_this_and_the_step_can_be_adjusted(llm, page, start, talk):
@@ -230,6 +233,8 @@ def test_progress_cancelling_a_question_and_a_bad_file_on_a_phone(llm, page, sta
     page.set_input_files("#file", {"name": "notes.wav", "mimeType": "audio/wav", "buffer": b"not audio"})
     see(page.get_by_role("alert")).to_contain_text("notes.wav cannot be read as audio")
     assert (page.title(), page.evaluate("document.documentElement.scrollWidth")) == ("talk.wav", 390)
+    page.get_by_role("button", name="Files").click()
+    assert page.get_by_role("button", name="talk.wav", exact=True).bounding_box()["height"] < 40
 
 
 @needs_ffmpeg
@@ -326,10 +331,11 @@ def test_dropped_tracks_get_lanes_and_jobs_run_with_no_planner(llm, page, start,
         page.get_by_role("button", name="Run").click()
         see(page.locator(".row b").last).to_have_text(row)
     assert studio.view["work"]["tracks"][1]["pieces"] and not llm.requests
-    see(page.locator(".row b").last).to_be_in_viewport()
+    see(page.locator(".row input").last).to_be_in_viewport()
     assert page.locator("#steps").get_by_label("longer than").input_value() == "0.4"
     page.get_by_role("button", name="Details").click()
     see(page.locator("#rounds audio")).to_have_count(3)
+    see(page.locator("#rounds .step").first).to_contain_text("\N{EN DASH}0:03.90")
 
 
 def test_a_failed_item_opens_with_its_instruction_and_its_reason(llm, page, start, tmp_path):

@@ -28,6 +28,15 @@ class History(Generic[State]):
         """Return the number of the state to which a redo leads, which is on the newest branch."""
         return max((number for number, before in enumerate(self.follows) if before == self.position), default=None)
 
+    @property
+    def lineage(self) -> set[int]:
+        """Return the numbers of the current state and of all that led to it."""
+        numbers, number = {0}, self.position
+        while number:
+            numbers.add(number)
+            number = self.follows[number] or 0
+        return numbers
+
     def add(self, state: State) -> None:
         self.follows.append(self.position if self.states else None)
         self.states.append(state)

@@ -25,6 +25,7 @@ class Exchange(BaseModel):
     asked: str
     status: Status
     output: str
+    version: int | None = None  # its number in the history, if it changed the audio
     meaning: str = ""
     changes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

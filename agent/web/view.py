@@ -16,6 +16,7 @@ from tools.registry import offered
 
 def of(work: Work) -> dict[str, Any]:
     session = work.steering.session
+    standing = {None, *session.history.lineage}
     return {
         "name": work.folder.name,
         "title": work.record.title,
@@ -27,7 +28,7 @@ def of(work: Work) -> dict[str, Any]:
         "tracks": _tracks(work),
         "parts": _parts(work),
         "steps": [_step(row, work) for row in work.steering.sheet.rows],
-        "exchanges": [exchange.model_dump() for exchange in work.record.exchanges],
+        "exchanges": [each.model_dump() | {"undone": each.version not in standing} for each in work.record.exchanges],
         "tools": list(offered(session.renderer.context.backends.capabilities)),
         "can_choose_again": session.ended_round is not None,
         "can_undo": work.steering.can_undo,

@@ -138,7 +138,9 @@ class Work:
         return spans
 
     def _note(self, asked: str, result: Result) -> None:
-        self.record.exchanges.append(Exchange(asked=asked, output=self.after.clip.sha256, **asdict(result)))
+        version = self.steering.session.history.position if result.changes else None
+        exchange = Exchange(asked=asked, output=self.after.clip.sha256, version=version, **asdict(result))
+        self.record.exchanges.append(exchange)
 
 
 def _report(job: QueuedJob, progress: Progress) -> None:

@@ -13,11 +13,11 @@ let drawn = { exchanges: "", stages: "" };
 
 const scrollDown = () => (byId("talk-scroll").scrollTop = byId("talk-scroll").scrollHeight);
 
-function exchange({ asked, status, output, meaning, changes, notes, answer, holds, left_out: isLeftOut, rivals }, number, all) {
+function exchange({ asked, status, output, meaning, changes, notes, answer, holds, left_out: isLeftOut, rivals, undone: isUndone }, number, all) {
   const part = (title, texts) => (texts.length ? [element("dt", {}, title), ...texts.map((text) => element("dd", { dir: "auto" }, typeof text === "string" ? withClocks(text) : text))] : []);
   const isOpen = state.work.can_choose_again && number === all.length - 1;
   const offer = (text, action) => element("button", { className: "offer", onclick: () => act(action) }, text);
-  const isEarlier = output !== state.work.after.hash && changes.length > 0;
+  const isEarlier = isUndone || (output !== state.work.after.hash && changes.length > 0);
   return element(
     "article",
     { className: isEarlier ? "exchange earlier" : "exchange" },
@@ -33,14 +33,14 @@ function exchange({ asked, status, output, meaning, changes, notes, answer, hold
       ...part("It could also mean", rivals.map((text, rival) => (isOpen ? offer(text, { do: "choose", rival }) : text))),
     ),
     isOpen && isLeftOut && element("p", {}, offer("Put back what was left out", { do: "keep_attempt" })),
-    element("p", {}, badge(status), isEarlier && element("small", {}, "for an earlier version")),
+    element("p", {}, badge(status), isEarlier && element("small", {}, isUndone ? "undone" : "for an earlier version")),
   );
 }
 
 function drawExchanges() {
   if (!state.work) return;
   const { exchanges, after, name } = state.work;
-  const key = `${name} ${exchanges.length} ${after.hash}`;
+  const key = `${name} ${exchanges.map(({ undone }) => undone)} ${after.hash}`;
   if (key === drawn.exchanges) return;
   drawn.exchanges = key;
   const hint = element("p", { className: "empty" }, "Try “Cut the ums”, “Make this quieter” or “How many people speak?”");

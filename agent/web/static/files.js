@@ -32,9 +32,9 @@ function savedItem({ name, title, last, saved }) {
     "li",
     {},
     element("button", { className: "plain", onclick: () => act({ do: "reopen", work: name }) }, title),
+    element("button", { className: "plain", ariaLabel: `Delete ${title}`, onclick: remove }, "Delete"),
     element("span", { className: "quiet latest", dir: "auto" }, last),
     element("span", { className: "quiet" }, new Date(saved * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })),
-    element("button", { className: "plain", ariaLabel: `Delete ${title}`, onclick: remove }, "Delete"),
   );
 }
 

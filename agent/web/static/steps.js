@@ -25,7 +25,8 @@ function draw() {
   list.replaceChildren(...(state.work.steps.length ? state.work.steps.map(row) : [empty]));
   if (focused) byId(focused)?.focus({ preventScroll: true });
   const last = state.work.steps.at(-1)?.id;
-  if (last !== newest) list.scrollTop = list.lastChild.offsetTop;
+  // The list's height is known only once the waveform has drawn any new lanes.
+  if (last !== newest) requestAnimationFrame(() => (list.scrollTop = list.lastChild.offsetTop));
   newest = last;
 }
 
