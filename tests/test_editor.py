@@ -271,6 +271,9 @@ def test_an_item_of_a_run_opens_with_its_rounds_and_the_run_stays_as_it_was(llm,
     assert studio.work.steering.session.renderer.context.defaults.keep_timeline  # as it was in the run
     assert np.array_equal(*(soundfile.read(each)[0] for each in (exported(page, "Audio as .wav"), tmp_path / "a.wav")))
     assert before == {path: path.read_bytes() for path in (tmp_path / "run").rglob("*") if path.is_file()}
+    for mark in ("verified", "verifiedundone"):
+        page.get_by_role("button", name="Undo").click()
+        see(page.locator(".exchange > p").last).to_have_text(mark)
 
 
 def test_quick_edits_wait_in_sight_keep_their_selections_and_errors_come_once(page, start, talk):

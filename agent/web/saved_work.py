@@ -60,9 +60,8 @@ def of_item(folder: Path, session: Session) -> list[Exchange]:
     if not (result and asked):
         return []
     told = {"meaning": " ".join(result.meanings), "changes": tuple(result.changes), "notes": tuple(result.notes)}
-    return [
-        Exchange.model_validate({"asked": asked, "status": result.status, "output": session.version.output, **told})
-    ]
+    made = {"output": session.version.output, "version": session.history.position if result.changes else None}
+    return [Exchange.model_validate({"asked": asked, "status": result.status, **made, **told})]
 
 
 class SavedWorks:
