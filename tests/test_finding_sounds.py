@@ -3,16 +3,21 @@
 from types import SimpleNamespace
 
 import fakes
+import harness
 import numpy as np
 import pytest
 from fakes import BandDetector, ToneSpeech, band, knock, placed, separator, summed
 from signals import chain, failures, noise, rounds, step, tone
+from test_judging import Replying
 
 from agent.plan.steps import Plan
 from agent.render import Renderer
+from tools.audio.passing_sounds import standouts
 from tools.backends.adapters.context_mask import ContextMask
+from tools.locate.finder import Finder
 from tools.locate.names import target_for
 from tools.scene import outline
+from tools.scene.target import Target
 
 SPEECH = ToneSpeech("a", "b", "c")
 TALK = SPEECH.say(*"abcabc", 3.5, *"abcabc", 3).fitted(12 * 16000)  # Nobody speaks from 2.4 to 6 s, nor after 8.4 s.
@@ -88,6 +93,64 @@ def test_a_sound_with_another_name_is_never_guessed():
     (ran,) = rounds(mix, [step("mute", target={"sound": "kettle"})], context=hearing()).runs
     assert ran.error
     assert "whistle" in ran.summary
+
+
+def test_a_sound_that_is_recognised_only_in_the_mix_is_never_guessed_to_be_another():
+    class InTheMix(BandDetector):
+        def _flags(self, clip, description):
+            return super()._flags(clip, description) & (fakes.present(clip, 1000, 1800).mean() > 0.5)
+
+    mix = summed(TUNE, placed(tone(3000, 1, peak=0.12), 3, 12))
+    scene = fakes.context(event_detector=InTheMix(music=(1000, 1800), whistle=(2900, 3100))).scene(mix)
+    assert [part.name for part in scene.parts.sounds] == ["music", "sudden sound"]
+    assert seconds(scene.heard("whistle", guess=True).spans) == at([3, 4])
+    assert scene.heard("kettle", guess=True).spans == []
+
+
+def test_what_a_separator_leaves_of_a_voice_is_no_sound():
+    def chirping(clip, _):
+        speech, rest = apart(clip, 0)
+        trace = placed(tone(3000, 1, peak=0.02), 1, clip.duration_s)
+        return speech - trace, rest + trace
+
+    detector = BandDetector(**BANDS, music=(1000, 1800))
+    context = fakes.context(event_detector=detector, speech_separator=separator(chirping), **SPEECH.adapters)
+    scene = context.scene(summed(TALK, TUNE))
+    assert scene.without_speech.detected("whistle")
+    assert scene.sound("whistle") == []
+
+
+def test_a_detector_that_smears_a_sound_does_not_take_the_speech_beside_it():
+    class Smearing(BandDetector):
+        def detect(self, clip, description):
+            flags = np.convolve(self._flags(clip, description), np.ones(220), "same") > 0
+            return {"hop_s": fakes.HOP_S, "scores": flags.astype(float).tolist()}
+
+    mix = summed(TALK, placed(tone(3000, 2, peak=0.2), 3.2, 12))
+    scene = fakes.context(event_detector=Smearing(**BANDS), **SPEECH.adapters).scene(mix)
+    assert seconds(scene.sound("whistle")) == at([3.2, 5.2])
+
+
+def test_a_sound_that_fills_most_of_a_recording_is_not_its_bed():
+    mix = summed(RAIN.fitted(10 * 16000), placed(tone(3000, 7.6, peak=0.1), 2.4, 10))
+    scene = fakes.context(event_detector=BandDetector(**BANDS, rain=(1000, 1800))).scene(mix)
+    assert seconds(Finder(scene).find(Target(sound="whistle"))) == at([2.4, 10])
+
+
+def test_two_sounds_stay_two_where_the_tail_of_one_reaches_the_other():
+    whistle = placed(chain(tone(3000, 1.5, peak=0.3), tone(3000, 1, peak=0.02)), 2, 12)
+    drill = placed(band(noise(1.5, rms=0.2), 4500, 6500), 4.5, 12)
+    one, other = sorted(standouts(summed(RAIN, whistle, drill))[:2])
+    assert np.array([one[0], other[1]]) == pytest.approx([2, 6], abs=0.3)
+    assert 3.5 <= one[1] <= other[0] <= 4.5
+
+
+@pytest.mark.parametrize(("bed", "status"), [(RAIN, "unverified"), (tone(0, 12), "verified")], ids=["rain", "alone"])
+def test_sounds_that_change_places_are_verified_only_if_silence_shows_their_edges(bed, status):
+    mix = summed(bed, placed(tone(3000, 1, peak=0.2), 2, 12), placed(band(noise(1, rms=0.3), 4500, 6500), 8, 12))
+    context = fakes.context(event_detector=BandDetector(**BANDS, rain=(1000, 1800)))
+    planner = Replying([{"swap": ["whistle", "drill"]}])
+    assert harness.edit(["As it says"], planner, Renderer({"audio1": mix}, context)).status == status
 
 
 def test_what_the_detector_misses_is_asked_of_a_separator_that_takes_a_name():

@@ -244,6 +244,12 @@ def test_the_check_for_leaks_listens_to_the_output_itself(speech_db, music_db, r
     assert heard.check().passed is passed
 
 
+def test_a_breath_in_a_pause_is_not_taken_for_music_that_stayed():
+    talk = summed(TALK, placed(band(noise(0.3, rms=0.1), 4000, 7000), 2.7, TALK.duration_s))
+    context, mix = fakes.context(event_detector=HEARS, **SPEECH.adapters), summed(talk, MUSIC)
+    assert Separation(context, mix, talk, [mix.whole], Target(each="speech"), "music", False).check().passed is None
+
+
 def test_a_leak_is_not_reported_as_a_deep_fall():
     def leaking(clip, _):
         speech, music = apart(clip, 0)

@@ -182,7 +182,7 @@ def _measured(outcome: Outcome, compared: Comparison) -> Check:
     except ToolError as error:
         is_absent = any(isinstance(value, Place) and (value.before or value.after) for _, value in outcome)
         return seen(False, str(error).rstrip("."), "target" if is_absent else "plan")
-    doubts = [part.doubt for part in parts if part.doubt]
+    doubts = [doubt for part in parts if (doubt := part.doubt or overlaps.loose_edges(outcome, part, compared))]
     return seen(None, doubts[0]) if check.passed and doubts else check
 
 

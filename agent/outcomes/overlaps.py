@@ -33,6 +33,14 @@ def is_hidden(outcome: Outcome, part: Located, compared: Comparison) -> bool:
     return bool(part.stem) or part.spans == [compared.tracks[part.track].clip.whole] or outcome.presence != "stays"
 
 
+def loose_edges(outcome: Outcome, part: Located, compared: Comparison) -> str | None:
+    """Return why a sound that was moved or copied with its background may have been cut short."""
+    is_carried = outcome.in_the_mix and {"order", "copies"} & set(outcome.frees)
+    if not (is_carried and part.stem and part.overlaps) or part.spans == [compared.tracks[part.track].clip.whole]:
+        return None
+    return f"{part.target.described} sounds together with {part.overlaps}, so only a listener can tell where it ends"
+
+
 def separated(outcome: Outcome, compared: Comparison) -> Check:
     return worst([_judged(outcome, part, compared) for part in compared.located(outcome)])
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tools.audio import spectra
 from tools.audio.clip import Clip, Samples
-from tools.audio.spans import Span, runs, touching, union, with_edges
+from tools.audio.spans import Span, hull, runs, touching, union, with_edges
 
 HOP_S = spectra.WINDOW_S / 4
 OWN_S, CONTEXT_S = 1.7, 8  # A moment is compared with those that lie between these distances from it.
@@ -18,6 +18,8 @@ CEILING_SHARES = (0.97, 0.8)
 PLAIN_DB, RIVAL_DB, EDGE_DB = -9, 10, 26  # the least score, and its distances below the best and below a peak
 BREADTH_WEIGHT = 0.7
 RUN_GAP_S, LEAD_S, TAIL_S = 0.7, 0.7, 0.8
+NEAR_HOPS = 20
+BRIEF_S = 3  # In a longer stretch of sound, one thing may happen over another, or after it.
 NEIGHBOURS, CONTEXT_HOPS, COMPARED_BINS = 8, 3, 384
 SURPLUS_COST = 0.35  # What a moment has beyond its neighbour may be the passing sound, so it counts for less.
 MOST_KNOWN_HOPS = 2000
@@ -103,7 +105,17 @@ def _peaks(scores_db: Samples) -> list[Span]:
         heard = union(runs(scores_db > scores_db[slice(*core)].max() - EDGE_DB), 4)
         start, end = with_edges(core, heard, round(LEAD_S / HOP_S), round(TAIL_S / HOP_S))
         found.append(Span(max(0, start - 4), min(len(scores_db), end + 8)))
-    return sorted(union(found, 20), key=lambda span: -np.sum(10 ** (scores_db[slice(*span)] / 10)))
+        if len(found) > 1 and (both := hull(found[-2:])).frames < found[-2].frames + found[-1].frames + NEAR_HOPS:
+            found[-2:] = [both] if both.frames * HOP_S < BRIEF_S else _parted(scores_db, *found[-2:])
+    return sorted(found, key=lambda span: -np.sum(10 ** (scores_db[slice(*span)] / 10)))
+
+
+def _parted(scores_db: Samples, one: Span, other: Span) -> list[Span]:
+    """Keep two sounds apart, though the tail of one reaches the onset of the other."""
+    if other.start >= one.end:
+        return [one, other]
+    trough = other.start + int(scores_db[other.start : one.end].argmin())
+    return [Span(one.start, trough), Span(trough, other.end)]
 
 
 def _distances(inside: Samples, around: Samples) -> Samples:

@@ -134,6 +134,8 @@ class Finder:
             if not self.counting and len(bouts) >= max(2, *map(abs, nth)):
                 return bouts
             return [part for span in found for part in scene.strokes(span)]
+        if any(set(part.spans) <= set(found) for part in scene.layers):
+            return found  # However much of the recording it fills, it is not what lies under it.
         speaks = scene.has(VOICE_DETECTOR) and scene.speech
         return self._or_everything(found, 1 if speaks else 0.4 if core(description) in BROAD else 0.75)
 

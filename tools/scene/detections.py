@@ -272,7 +272,10 @@ class Detections:
 
     @property
     def _fills_the_pauses(self) -> bool:
-        """Return whether a sound is heard right up to the speech and after it. A separator thins a faint bed."""
+        """Return whether a sound is heard right up to the speech and after it.
+
+        A separator thins a faint bed, and an uneven one may be low in the pauses, so one of the two may be fainter.
+        """
         frames = self.clip.to_frames
         near = union(span.widened(frames(0.5), self.clip.frames) for span in self.talk)
         pauses = self.clip.gathered(intersection(near, complement(self.talk, self.clip.frames)) or [Span(0, 0)])
@@ -280,8 +283,8 @@ class Detections:
             return False
         speech_db = active_level_db(self.clip.gathered(self.speech))
         behind = self.background.clip.gathered(self.speech)
-        pauses_db, behind_db = (np.median(envelope_db(band_passed(own, 70, None, 4), 0.1)) for own in (pauses, behind))
-        return bool(pauses_db > speech_db - TROUGH_DB and behind_db > speech_db - THINNED_DB)
+        levels_db = [np.median(envelope_db(band_passed(own, 70, None, 4), 0.1)) for own in (pauses, behind)]
+        return bool(max(levels_db) > speech_db - TROUGH_DB and min(levels_db) > speech_db - THINNED_DB)
 
     def _is_sustained(self, behind: Clip) -> bool:
         """Return whether the background is heard through most of the speech, allowing for the rests of music."""

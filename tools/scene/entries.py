@@ -65,6 +65,7 @@ class Part:
     under: str | None = None  # what sounds at the same time, so that it must be separated
     words: tuple[Word, ...] = ()  # filled for a sentence only
     views: tuple[Audible, ...] = field(default=(), compare=False)  # a sound that overlaps another, separated and not
+    hunches: tuple[str, ...] = ()  # the labels that some of those views give it, if it has no name
     is_bed: bool = False  # whether it is what remains of a long stretch, in which other things may go unlisted
     doubt: str | None = None  # why its label may be wrong
 

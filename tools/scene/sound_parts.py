@@ -12,6 +12,7 @@ import numpy as np
 
 from tools.audio.levels import level_db
 from tools.audio.measures import active_level_db, envelope_db, sounding
+from tools.audio.passing_sounds import BRIEF_S
 from tools.audio.spans import Span, complement, hull, intersection, shared_frames, touching, union
 from tools.backends.capabilities import EVENT_DETECTOR
 from tools.scene import layers
@@ -22,7 +23,6 @@ from tools.scene.layers import FAINT_DB, OverlaidSound
 from tools.text.descriptions import BED_LABELS, MAY_BE_SPEECH, MUSICAL
 
 MUSIC, SPEECH = "music", "speech"
-BRIEF_S = 3  # in a longer stretch of sound, one thing may happen over another
 CLICK_DB = 20  # A brief sound this far below the speech is a mouth or a chair, whatever the detector calls it.
 LASTING_S = 1.8  # A detector's label for a shorter time is often a slip.
 SURE = 0.3  # From this detector score up, a separated sound is what a label says.
@@ -148,7 +148,9 @@ class SoundLister:
         if is_bed or (not labels and (not layer.plain or is_like_bed)):
             return None
         part = _sound(labels or [UNNAMED], [layer.span])
-        return replace(part, views=layer.views, under=SPEECH if is_spoken else bed.label)
+        heard = () if labels else (label for view in layer.views for label in view.labels(view.clip.whole))
+        hunches = tuple(each for each in heard if not (MAY_BE_SPEECH.search(each) or each in bed_labels))
+        return replace(part, views=layer.views, hunches=hunches, under=SPEECH if is_spoken else bed.label)
 
     def _named_alike(self, parts: Sequence[Part], heard: Detections, stretch: Span) -> list[Part]:
         """Give a sound that the detector could not name the label of one that is like it."""

@@ -53,7 +53,8 @@ class SoundSearch:
         if _lasts(description):
             fitting = [part for part in beds if not (descriptions.is_music(description) and part.rivals)]
         else:
-            fitting = [part for part in sudden if self._score(part, description) >= FAINTLY] or sudden
+            fitting = [part for part in sudden if self._score(part, description) >= FAINTLY]
+            fitting = fitting or [part for part in sudden if len(sudden) == 1 and not part.hunches]
         if len(fitting) != 1:
             return ABSENT
         return Heard(list(fitting[0].spans), f'"{description}" was not recognised, so the {fitting[0].name} was taken')
@@ -90,7 +91,7 @@ class SoundSearch:
             share = self._share(part, scores[part])
             if scores[part] >= RECOGNISED and share >= RIVAL:
                 found.append(Heard(list(part.spans)))
-            elif share >= RIVAL / 2:
+            elif scores[part] >= RECOGNISED or share >= RIVAL / 2:
                 found.append(Heard(list(part.spans), f'the {part.name} sounds only a little like "{description}"'))
         return found
 
@@ -102,9 +103,10 @@ class SoundSearch:
         for heard, least in reversed({scene: RECOGNISED, scene.without_speech: POSSIBLE}.items()):
             # A detector's frames are long, so those that touch a listed sound say nothing about their other moments.
             sure = [span for span in heard.detected(description) if 2 * overlap(span, named) < span.frames]
-            blur = scene.clip.to_frames(LASTING_S)
-            sure = [span for span in sure if not touching([span], listed) or span.frames - overlap(span, listed) > blur]
+            blur, beside = scene.clip.to_frames(LASTING_S), intersection(sure, complement(listed, scene.clip.frames))
+            sure = [span for span in beside if span in sure or span.frames > blur]
             sure = intersection(sure, complement(named, scene.clip.frames))
+            sure = [span for span in sure if not self._is_trace(span, description)]
             scores = {span: heard.excerpt([span]).likeness(description) for span in sure}
             best = max(scores.values(), default=0)
             if not (sure := [span for span, score in scores.items() if score >= max(least, RIVAL * best)]):
@@ -168,9 +170,20 @@ class SoundSearch:
             return []
         named = [span for part in self.parts.sounds if part.is_named and not part.is_bed for span in part.spans]
         free = [layer for layer in self._unusual if 2 * overlap(layer.span, named) < layer.span.frames]
+        free = [layer for layer in free if not self._is_trace(layer.span, description)]
         doubt = f'"{description}" is only faintly recognised'
         scores = {layer.span: layer.likeness(description) for layer in free}
         return [Heard([span], None if own >= RECOGNISED else doubt) for span, own in scores.items() if own >= POSSIBLE]
+
+    def _is_trace(self, span: Span, description: str) -> bool:
+        """Return whether a sound that is faint beside the speech is heard only with it, or only without it.
+
+        A detector makes much of a voice over a note, and of what a separator leaves of a voice.
+        """
+        scene, behind = self.scene, self.scene.without_speech
+        if _lasts(description) or not touching([span], scene.talk) or layers.is_loud(scene, behind, span):
+            return False
+        return min(each.excerpt([span]).likeness(description) for each in (scene, behind)) < FAINTLY
 
     def _in_long_recording(self, description: str) -> Heard:
         """A long recording is not separated, so a bed is heard only between the words."""

@@ -102,7 +102,8 @@ class Separation:
             return False, f"{quoted(sound)} is still heard"
         if sound != "music" or fall_db is None:
             return self._doubt
-        if fall_db < LEFT_DB:
+        # A breath or a word that the voice detector missed stays in a pause, and says nothing about the music.
+        if fall_db < LEFT_DB and _most_fall_db(old, new, _pauses(new, spans)) < LEFT_DB:
             return False, f"between the words, the music fell by only {fall_db:.0f} dB"
         loud_db = [np.percentile(envelope_db(each.clip.gathered(spans), 0.05), 90) for each in (old, new)]
         is_clean = was >= HEARD and left < FAINT and fall_db >= GONE_DB and abs(loud_db[0] - loud_db[1]) < KEPT_DB
@@ -148,6 +149,12 @@ def _fall_db(old: Scene, new: Scene, spans: Sequence[Span]) -> float | None:
     if sum(span.frames for span in spans) < old.clip.to_frames(LEAST_PAUSE_S):
         return None
     return level_db(old.clip.gathered(spans)) - level_db(new.clip.gathered(spans))
+
+
+def _most_fall_db(old: Scene, new: Scene, spans: Sequence[Span]) -> float:
+    """Return the fall that a quarter of the moments reach."""
+    was_db, now_db = (envelope_db(each.clip.gathered(spans), 0.05) for each in (old, new))
+    return float(np.percentile(was_db - now_db, 75))
 
 
 def _same_words(old: Scene, new: Scene) -> bool:
