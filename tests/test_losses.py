@@ -13,7 +13,8 @@ from tools.audio.spans import Span
 from tools.backends.adapters.context_mask import ContextMask
 from tools.scene.target import Target
 from tools.sources import rehearing, separation
-from tools.sources.leaks import Separation
+from tools.sources.backdrop import backdrops
+from tools.sources.leaks import Separation, rest_kept
 
 SPEECH = ToneSpeech("a", "b", "c")
 NOTES_HZ, BELL_HZ = (1400, 2200), (2900, 3100)
@@ -47,6 +48,56 @@ def test_the_notes_under_a_removed_sound_stay(at_s):
     target = {"sound": "bell", "start_s": at_s - 0.1, "end_s": at_s + 1.1}
     output = rounds(mix, [step("remove", target=target)], context=context).output.clip
     assert db(part(output - rest, at_s, at_s + 1)) < db(notes(9).samples) - 8
+
+
+@pytest.mark.parametrize("as_voice", [False, True], ids=["taken for the bed", "taken for the voice"])
+@pytest.mark.parametrize(
+    ("tool", "sound", "staying"),
+    [
+        ("remove", "music", {"talk", "bell"}),
+        ("extract", "music", {"music"}),
+        ("remove", "speech", {"music", "bell"}),
+        ("extract", "speech", {"talk"}),
+    ],
+)
+def test_a_sound_between_the_sentences_is_neither_the_music_nor_the_speech(tool, sound, staying, as_voice):
+    def apart(clip, _):
+        return (voice := band(clip, 100, 800) + band(clip, 2700, 3300).scaled(as_voice)), clip - voice
+
+    talk = summed(*(placed(SPEECH.say(*"abcabc"), start_s, 9) for start_s in (0.7, 6)))
+    sources = {"talk": talk, "music": notes(9), "bell": placed(tone(3000, 1), 4, 9)}
+    context = listening(stems=apart, sound_separator=ContextMask())
+    made = rounds(summed(*sources.values()), [step(tool, target={"sound": sound})], context=context)
+    error = made.output.clip - summed(*(sources[name] for name in staying))
+    assert db(part(error, 4.1, 4.9)) < db(notes(9).samples) - 6
+
+
+def test_music_that_took_another_sound_with_it_is_not_vouched_for():
+    talk = summed(*(placed(SPEECH.say(*"abcabc"), start_s, 9) for start_s in (0.7, 6)))
+
+    def passes(mix):
+        return Separation(listening(), mix, talk, [mix.whole], Target(sound="music"), "speech", True).check().passed
+
+    assert passes(summed(talk, notes(9)))
+    assert passes(summed(talk, notes(9), placed(tone(3000, 1), 4, 9))) is None
+
+
+@pytest.mark.parametrize(("hole_s", "passed"), [(0, True), (0.4, None), (2, False)])
+def test_a_brief_dip_of_the_bed_is_a_doubt_and_a_long_one_a_failure(hole_s, passed):
+    bed = band(noise(9, rms=0.03), *NOTES_HZ)
+    scene = listening().scene(summed(bed, placed(SPEECH.say(*"abcabcabc"), 2, 9)))
+    after = chain(bed[Span(0, 48000)], tone(0, hole_s), bed[Span(48000 + round(hole_s * 16000), bed.frames)])
+    assert rest_kept(backdrops(scene, [scene.clip.whole], None), after, separated=True).passed is passed
+
+
+def test_a_sound_that_only_the_voice_detector_takes_for_a_word_is_no_speech():
+    class Outweighed(BandDetector):
+        def tag(self, clip):
+            return [tag for tag in super().tag(clip) if tag["label"] != "horn" or clip.duration_s < 1]
+
+    mix = summed(placed(SPEECH.say(*"abcabc"), 0.5, 8), placed(tone(750, 0.4), 6, 8))
+    scene = listening(Outweighed(speech=(200, 520), horn=(720, 780))).scene(mix)
+    assert scene.speech[-1].end < 4 * 16000
 
 
 def test_filler_in_the_place_of_faint_music_is_not_verified():

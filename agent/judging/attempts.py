@@ -16,6 +16,7 @@ from agent.trace.requirements import NOTHING_ELSE, Requirement, Standing, Verdic
 from tools.errors import ToolError
 from tools.result import Check
 from tools.scene.target import Place
+from tools.sources.leaks import REST_KEPT
 
 REST = NOTHING_ELSE.id
 
@@ -111,7 +112,7 @@ class Attempt:
         opinions = [check for about, check in self.opinions if about == own]
         if measured.passed is None and opinions and all(check.passed for check in opinions):
             checks = []  # A listener settles what cannot be measured.
-        claims = [check for run in runs if _had_effect(run) for check in run.checks if check.passed is False]
+        claims = [check for run in runs if _had_effect(run) for check in run.checks if _stands(check)]
         checks += [*(check for check in claims if check.evidence != measured.evidence), *opinions]
         if self.kept:
             checks = [_overruled(check, self.kept) if check.passed is False else check for check in checks]
@@ -126,6 +127,11 @@ class Attempt:
 
 def _had_effect(run: StepRun) -> bool:
     return not run.error and all(check.passed for check in run.checks if check.name == "changed")
+
+
+def _stands(claim: Check) -> bool:
+    """An outcome's measure settles what a tool left undecided, except whether the bed under the target was kept."""
+    return claim.passed is False or (claim.passed is None and claim.name == REST_KEPT)
 
 
 def _overruled(check: Check, reason: str) -> Check:

@@ -63,9 +63,14 @@ class Detections:
             likely = intersection(likely, self._listener.certain_speech())
         tagged, vouched = touching(found, [tag.span for tag in tags]), touching(found, likely)
         vouched = touching(found, [span.widened(self.clip.to_frames(0.4), self.clip.frames) for span in vouched])
-        doubtful = {span for span in set(tagged) - set(vouched) if span.frames <= self.clip.to_frames(3)}
-        # A bed outweighs one short word in the detector's frames, so it is asked about that word alone.
-        return [span for span in found if span not in doubtful or self.labels(span)[:1] == ["speech"]]
+        doubtful = {span for span in set(found) - set(vouched) if tags and span.frames <= self.clip.to_frames(3)}
+
+        def is_word(span: Span) -> bool:
+            """A bed outweighs one short word in the detector's frames, so it is asked about that word alone."""
+            labels = self.labels(span)
+            return labels[:1] == ["speech"] or (span not in tagged and (not labels or "speech" in labels))
+
+        return [span for span in found if span not in doubtful or is_word(span)]
 
     @cached_property
     def talk(self) -> list[Span]:

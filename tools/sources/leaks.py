@@ -30,6 +30,7 @@ KEPT_DB = 3
 SAME_WORDS = 0.75
 HEARD, FAINT = 0.2, 0.03
 LEAST_PAUSE_S = 0.25
+LOST_S = 1
 SAME_WAVEFORM = 0.95
 
 
@@ -68,6 +69,9 @@ class Separation:
             may_be_music = not sound or descriptions.is_music(sound) or descriptions.names_background(sound)
             is_music = may_be_music and old.may_be_song(spans)
             finding = self._voice_kept(old, new, spans, "music" if is_music else sound or self.other)
+        if finding[0] and all(passed for passed, _ in self._findings) and old.speech and old.layers:
+            # The listeners attend only to the voice and the music.
+            finding = None, f"only a listener can tell what became of the {old.layers[0].name}"
         self._findings.append(finding)
         return finding
 
@@ -118,13 +122,18 @@ def doubt(other: str) -> str:
 
 
 def rest_kept(around: Sequence[Backdrop], after: Clip, separated: bool) -> Check:
-    """Check that each backdrop goes on through its span. Only a separator can be asked to do better."""
+    """Check that each backdrop goes on through its span. Only a separator can be asked to do better.
+
+    A brief dip leaves a doubt, since the bed may have had a rest there.
+    """
     passed, evidence = True, "whatever was heard around it goes on"
     for each in around:
         where = describe([each.span], after.rate_hz)
         if (lost_s := each.lost_s(after)) and each.is_heard:
             evidence = f"at {where}, {lost_s:.1f} s of what goes on under it went too"
-            return Check(name=REST_KEPT, passed=False if separated else None, evidence=evidence, blames="backend")
+            if separated and lost_s >= min(LOST_S, each.span.frames / after.rate_hz / 3):
+                return Check(name=REST_KEPT, passed=False, evidence=evidence, blames="backend")
+            passed = False
         if passed and not separated and not each.is_own(after) and each.is_music:
             passed, evidence = False, f"at {where}, something else is in the place of the music under it"
     return Check(name=REST_KEPT, passed=passed or None, evidence=evidence)

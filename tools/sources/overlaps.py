@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from weakref import WeakKeyDictionary
 
-from tools.audio.spans import Span, intersection, shared_frames, tiles, touching, union
+from tools.audio.spans import Span, complement, intersection, shared_frames, tiles, touching, union
 from tools.backends.capabilities import EVENT_DETECTOR, VOICE_DETECTOR
 from tools.scene.detections import SEPARATED_WHOLE_S
 from tools.scene.entries import Part, overlap
 from tools.scene.scene import Scene
+from tools.scene.sounds import RECOGNISED
 from tools.scene.target import Target
 from tools.sources.backdrop import backdrops
 from tools.sources.rehearing import talk
@@ -98,6 +99,23 @@ def passing_over(scene: Scene, sound: str, spans: Sequence[Span]) -> list[Part]:
     over = [part for part in scene.layers if shared_frames(part.spans, spans) > 0 and part.frames < 0.8 * frames]
     over = [part for part in over if part.under != SPEECH and not scene.is_meant(part, sound)]
     return [part for part in over if part.is_named or descriptions.names_background(sound)]
+
+
+def between_words(scene: Scene, sound: str | None, spans: Sequence[Span]) -> list[Span]:
+    """Return where a third thing is heard in the pauses of speech over a bed. It belongs to neither of the two.
+
+    `sound` is the bed, or None for the speech. "The background" means such things too.
+    """
+    if sound and descriptions.names_background(sound):
+        return []
+    over = [part for part in scene.layers if part.under != SPEECH and touching(part.spans, spans)]
+    over = [part for part in over if 2 * part.frames < sum(span.frames for span in spans)]
+    if sound:
+        over = [part for part in over if not scene.is_meant(part, sound)]
+    # What the detector has no word for may be a loud chord, or a word that the voice detector missed.
+    own = sound or SPEECH
+    over = [part for part in over if part.is_named or part.hunches or part.views[0].likeness(own) < RECOGNISED]
+    return intersection((span for part in over for span in part.spans), complement(scene.speech, scene.clip.frames))
 
 
 def _with_sound(scene: Scene, sound: str, spans: Sequence[Span]) -> str | None:

@@ -38,6 +38,7 @@ from tools.sources.overlaps import (
     WINDOW_OVERLAP_S,
     WINDOW_S,
     bed_under,
+    between_words,
     by_window,
     names_speaker,
     passing_over,
@@ -82,7 +83,9 @@ def stem(context: Context, clip: Clip, target: Target, spans: Sequence[Span], ot
         return _between(context, clip, sound, spans, unwanted)
     throughout = sum(span.frames for span in spans) > 0.8 * clip.frames or descriptions.is_music(sound or "")
     calls = [call for call in _calls(context, sound, other, throughout) if context.backends.has(call.capability)]
-    if over_bed:  # All that lies behind the speech is more than the sound.
+    is_in_two = throughout and (not sound or other == SPEECH)
+    third = between_words(context.scene(clip), sound, spans) if is_in_two else []
+    if over_bed or third:  # All that lies behind the speech is more than the sound.
         calls = [call for call in calls if not call.inverse] or calls
     if not calls:
         raise Unavailable(f"{quoted(sound or SPEECH)} sounds together with {other}, and nothing here separates them")
@@ -96,6 +99,8 @@ def stem(context: Context, clip: Clip, target: Target, spans: Sequence[Span], ot
     found = _separated(ranking, clip, calls, unwanted)
     if unwanted and _is_text_queried(context, calls[-1]):
         found = _with_leftovers(ranking, found, calls[-1])
+    if third and calls[-1].capability == SPEECH_SEPARATOR:
+        found = _sparing(context, clip, found, third, spans, bool(sound), unwanted)
     return replace(found, alternatives=frozenset(alternatives))
 
 
@@ -123,6 +128,19 @@ def _between(context: Context, clip: Clip, sound: str, spans: Sequence[Span], un
     rest = noise(context, clip, [span.widened(clip.to_frames(2 * AROUND_S), clip.frames) for span in spans])
     passing = SeparatorCall(SOUND_SEPARATOR, BED if unwanted else PASSING, unwanted, tuple(spans))
     return _pooled(clip, next(_stems(context, rest, passing, spans)), named, spans)
+
+
+def _sparing(
+    context: Context, clip: Clip, found: Stem, third: list[Span], spans: Sequence[Span], is_bed: bool, unwanted: bool
+) -> Stem:
+    """Take a third thing out of a stem. A speech separator gives it to the voice or to the bed, or divides it."""
+    if not is_bed:
+        return replace(found, clip=found.clip - _gated(found.clip, third))
+    if LAYERS not in context.backends.modes(SOUND_SEPARATOR):
+        return found
+    unspoken = found.clip + _gated(clip - found.clip, third)
+    bed = SeparatorCall(SOUND_SEPARATOR, PASSING if unwanted else BED, unwanted, tuple(third))
+    return Stem(next(_stems(context, unspoken, bed, spans)).clip, "speech and sound separators")
 
 
 def _one_voice(context: Context, clip: Clip, target: Target, spans: Sequence[Span]) -> Stem:
