@@ -7,7 +7,7 @@ import harness
 import numpy as np
 import pytest
 from fakes import BandDetector, ToneSpeech, band, knock, placed, separator, summed
-from signals import chain, failures, noise, rounds, step, tone
+from signals import chain, db, failures, noise, rounds, step, tone
 from test_judging import Replying
 
 from agent.plan.steps import Plan
@@ -151,6 +151,21 @@ def test_sounds_that_change_places_are_verified_only_if_silence_shows_their_edge
     context = fakes.context(event_detector=BandDetector(**BANDS, rain=(1000, 1800)))
     planner = Replying([{"swap": ["whistle", "drill"]}])
     assert harness.edit(["As it says"], planner, Renderer({"audio1": mix}, context)).status == status
+
+
+def test_a_loud_sound_with_no_name_stays_when_the_music_goes():
+    whistle = placed(tone(3000, 1, peak=0.2), 3, 12)
+    context = hearing(detector=BandDetector(music=(1000, 1800)), sound_separator=ContextMask())
+    renderer = Renderer({"audio1": summed(TUNE, whistle)}, context)
+    outcome = harness.edit(["As it says"], Replying([{"remove": "music"}]), renderer)
+    assert db((outcome.rendering.output.clip - whistle).samples) < db(whistle.samples) - 15
+    assert outcome.status == "unverified"
+
+
+def test_a_loud_chord_is_a_part_of_its_music():
+    mix = summed(TUNE, placed(tone(1200, 1, peak=0.2), 3, 12))
+    scene = fakes.context(event_detector=BandDetector(music=(1000, 1800))).scene(mix)
+    assert target_for(scene, "music") == Target()
 
 
 def test_what_the_detector_misses_is_asked_of_a_separator_that_takes_a_name():

@@ -154,7 +154,8 @@ class ListeningChecks:
             return _words_remain([word for word in before.words if _is_among(word.span, kept)], after, only=True)
         # A voice that was buried or sung may be heard as speech once it is alone, so all its time is allowed for.
         wanted_s, allowed_s = _seconds(before, _talk(before), kept), _seconds(before, kept)
-        if (stray_s := _seconds(after, talk(after)) - allowed_s) > 0.5:
+        # Where nobody spoke, no speech can have leaked, though a voice detector may take separated notes for some.
+        if before.speech and (stray_s := _seconds(after, talk(after)) - allowed_s) > 0.5:
             return False, f"{stray_s:.1f} s of other speech is still heard"
         return _speech_remains(wanted_s, after)
 

@@ -42,8 +42,7 @@ def _listed(scene: Scene, name: str, parts: list[Part]) -> Target:
     if first.kind != "sound":
         return Target(name=name, each="speech" if first.kind == "speaker" else "sentence")
     if first.frames > 0.8 * scene.clip.frames:
-        # What has no name of its own, such as a loud chord, may be a part of it.
-        others = [part for part in scene.parts.sounds if part is not first and (part.is_named or not part.views)]
+        others = [part for part in scene.parts.sounds if part is not first and (part.is_distinct or not part.views)]
         if first.under:
             return Target(sound=first.label)
         if not others and not scene.parts.speakers:

@@ -66,12 +66,18 @@ class Part:
     words: tuple[Word, ...] = ()  # filled for a sentence only
     views: tuple[Audible, ...] = field(default=(), compare=False)  # a sound that overlaps another, separated and not
     hunches: tuple[str, ...] = ()  # the labels that some of those views give it, if it has no name
+    stands_apart: bool = False  # whether it is loud over its bed, and unlike it
     is_bed: bool = False  # whether it is what remains of a long stretch, in which other things may go unlisted
     doubt: str | None = None  # why its label may be wrong
 
     @property
     def is_named(self) -> bool:
         return self.label != UNNAMED
+
+    @property
+    def is_distinct(self) -> bool:
+        """Return whether it is a thing of its own. Otherwise it may be a part of the bed, such as a loud chord."""
+        return self.is_named or bool(self.hunches) or self.stands_apart
 
     @property
     def title(self) -> str:

@@ -17,6 +17,7 @@ LOUD_DB, EDGE_DB = 7, 26  # A sound under speech peaks within the first of the s
 CLEAR_DB = 2  # Within this of the speech, it is more than a syllable that the separator mistook.
 REACH_S = 0.6
 FAINT_DB = 16
+RECOGNISED = 0.2  # From this detector score up, a sound is what a description says.
 FAINTLY = 0.02  # Below this score, a detector hears no trace of a sound.
 MARGINS = (7, 2.7)  # The first keeps a sound clean of its bed, and the second keeps it whole.
 

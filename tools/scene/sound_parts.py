@@ -19,7 +19,7 @@ from tools.scene import layers
 from tools.scene.alike import RUN_GAP_S
 from tools.scene.detections import TROUGH_DB, Detections
 from tools.scene.entries import NOISE, UNNAMED, Part, overlap
-from tools.scene.layers import FAINT_DB, OverlaidSound
+from tools.scene.layers import FAINT_DB, RECOGNISED, OverlaidSound
 from tools.text.descriptions import BED_LABELS, MAY_BE_SPEECH, MUSICAL
 
 MUSIC, SPEECH = "music", "speech"
@@ -95,8 +95,7 @@ class SoundLister:
             bed = replace(bed, rivals=tuple(rival for rival in bed.rivals if MUSICAL.search(rival)))
         if not labels and not is_spoken:
             bed = replace(bed, label=NOISE if over else UNNAMED)
-        # What cannot be named may be part of the bed, so an edit of the bed does not leave it out.
-        under = SPEECH if is_spoken else next((part.label for part in over if part.is_named), None)
+        under = SPEECH if is_spoken else next((part.title for part in over if part.is_distinct), None)
         return [replace(bed, under=under, is_bed=True), *over]
 
     def _lasting(self, stretch: Span, heard: Detections, passing: Sequence[Span]) -> Iterator[OverlaidSound]:
@@ -147,10 +146,20 @@ class SoundLister:
         is_like_bed = not is_plainest and all(own and own[0] in bed_labels for own in apart)
         if is_bed or (not labels and (not layer.plain or is_like_bed)):
             return None
-        part = _sound(labels or [UNNAMED], [layer.span])
-        heard = () if labels else (label for view in layer.views for label in view.labels(view.clip.whole))
+        under = SPEECH if is_spoken else bed.label
+        part = replace(_sound(labels or [UNNAMED], [layer.span]), views=layer.views, under=under)
+        if labels:
+            return part
+        heard = (label for view in layer.views for label in view.labels(view.clip.whole))
         hunches = tuple(each for each in heard if not (MAY_BE_SPEECH.search(each) or each in bed_labels))
-        return replace(part, views=layer.views, hunches=hunches, under=SPEECH if is_spoken else bed.label)
+        return replace(part, hunches=hunches, stands_apart=self._stands_apart(layer, bed, bed_labels))
+
+    def _stands_apart(self, layer: OverlaidSound, bed: Part, bed_labels: Sequence[str]) -> bool:
+        clip, rest = self.scene.clip, layers.around(self.scene, hull(bed.spans), [layer.span])
+        if not rest or any(layer.views[0].likeness(label) >= RECOGNISED for label in bed_labels[:1]):
+            return False
+        bed_db = np.percentile(envelope_db(clip.gathered(rest), 0.1), 75)
+        return bool(active_level_db(clip[layer.span]) > bed_db + layers.LOUD_DB)
 
     def _named_alike(self, parts: Sequence[Part], heard: Detections, stretch: Span) -> list[Part]:
         """Give a sound that the detector could not name the label of one that is like it."""

@@ -9,12 +9,11 @@ from tools.scene import layers, names
 from tools.scene.alike import MARGIN_S
 from tools.scene.detections import Detections
 from tools.scene.entries import NOISE, Heard, Part, overlap
-from tools.scene.layers import FAINTLY, OverlaidSound
+from tools.scene.layers import FAINTLY, RECOGNISED, OverlaidSound
 from tools.scene.parts import Parts
 from tools.scene.sound_parts import LASTING_S, MUSIC
 from tools.text import descriptions
 
-RECOGNISED = 0.2  # From this detector score up, a sound is what a description says.
 POSSIBLE = 0.1  # From this score up it may be, and is taken with a doubt if nothing fits better.
 RIVAL = 0.6  # A sound fits worse than another, or another label fits it better, below this share of the better score.
 ABSENT = Heard([])

@@ -7,8 +7,8 @@ from tools.audio.spans import Span, complement, intersection, shared_frames, til
 from tools.backends.capabilities import EVENT_DETECTOR, VOICE_DETECTOR
 from tools.scene.detections import SEPARATED_WHOLE_S
 from tools.scene.entries import Part, overlap
+from tools.scene.layers import RECOGNISED
 from tools.scene.scene import Scene
-from tools.scene.sounds import RECOGNISED
 from tools.scene.target import Target
 from tools.sources.backdrop import backdrops
 from tools.sources.rehearing import talk
@@ -94,11 +94,11 @@ def by_window(scene: Scene, sound: str, spans: Sequence[Span]) -> Iterator[tuple
 
 
 def passing_over(scene: Scene, sound: str, spans: Sequence[Span]) -> list[Part]:
-    """Return the sounds that lie over a bed at `spans`. One without a name counts only against "the background"."""
+    """Return the sounds that lie over a bed at `spans`. An indistinct one counts only against "the background"."""
     frames = sum(span.frames for span in spans)
     over = [part for part in scene.layers if shared_frames(part.spans, spans) > 0 and part.frames < 0.8 * frames]
     over = [part for part in over if part.under != SPEECH and not scene.is_meant(part, sound)]
-    return [part for part in over if part.is_named or descriptions.names_background(sound)]
+    return [part for part in over if part.is_distinct or descriptions.names_background(sound)]
 
 
 def between_words(scene: Scene, sound: str | None, spans: Sequence[Span]) -> list[Span]:
@@ -111,10 +111,9 @@ def between_words(scene: Scene, sound: str | None, spans: Sequence[Span]) -> lis
     over = [part for part in scene.layers if part.under != SPEECH and touching(part.spans, spans)]
     over = [part for part in over if 2 * part.frames < sum(span.frames for span in spans)]
     if sound:
-        over = [part for part in over if not scene.is_meant(part, sound)]
-    # What the detector has no word for may be a loud chord, or a word that the voice detector missed.
-    own = sound or SPEECH
-    over = [part for part in over if part.is_named or part.hunches or part.views[0].likeness(own) < RECOGNISED]
+        over = [part for part in over if part.is_distinct and not scene.is_meant(part, sound)]
+    else:  # What the detector has no word for may be a word that the voice detector missed.
+        over = [part for part in over if part.is_named or part.hunches or part.views[0].likeness(SPEECH) < RECOGNISED]
     return intersection((span for part in over for span in part.spans), complement(scene.speech, scene.clip.frames))
 
 
