@@ -146,10 +146,11 @@ def test_two_sounds_stay_two_where_the_tail_of_one_reaches_the_other():
 
 
 @pytest.mark.parametrize(("bed", "status"), [(RAIN, "unverified"), (tone(0, 12), "verified")], ids=["rain", "alone"])
-def test_sounds_that_change_places_are_verified_only_if_silence_shows_their_edges(bed, status):
+@pytest.mark.parametrize("outcome", [{"swap": ["whistle", "drill"]}, {"quieter": {"before": "drill"}}])
+def test_a_cut_at_the_edge_of_a_sound_is_verified_only_if_silence_shows_that_edge(outcome, bed, status):
     mix = summed(bed, placed(tone(3000, 1, peak=0.2), 2, 12), placed(band(noise(1, rms=0.3), 4500, 6500), 8, 12))
     context = fakes.context(event_detector=BandDetector(**BANDS, rain=(1000, 1800)))
-    planner = Replying([{"swap": ["whistle", "drill"]}])
+    planner = Replying([outcome])
     assert harness.edit(["As it says"], planner, Renderer({"audio1": mix}, context)).status == status
 
 

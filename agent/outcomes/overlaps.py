@@ -5,12 +5,14 @@ that nothing leaked through, so other such outcomes never hold by measurement al
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from agent.outcomes.comparison import SAME_LENGTH_S, Comparison
 from agent.outcomes.kind import Outcome, seen, worst
 from agent.outcomes.located import Located
 from tools.audio.spans import Span, shared_frames
 from tools.backends.capabilities import VOICE_DETECTOR
+from tools.errors import ToolError
 from tools.result import Check
 from tools.scene.scene import Scene
 from tools.sources.leaks import Separation, doubt
@@ -34,11 +36,15 @@ def is_hidden(outcome: Outcome, part: Located, compared: Comparison) -> bool:
 
 
 def loose_edges(outcome: Outcome, part: Located, compared: Comparison) -> str | None:
-    """Return why a sound that was moved or copied with its background may have been cut short."""
-    is_carried = outcome.in_the_mix and {"order", "copies"} & set(outcome.frees)
-    if not (is_carried and part.stem and part.overlaps) or part.spans == [compared.tracks[part.track].clip.whole]:
-        return None
-    return f"{part.target.described} sounds together with {part.overlaps}, so only a listener can tell where it ends"
+    """Return why a cut at the edge of a sound may be misplaced. Under another sound, no silence shows that edge."""
+    sounds = [part] if outcome.in_the_mix and {"order", "copies"} & set(outcome.frees) else []
+    if not (part.target.content or part.target.any_of):  # It is a stretch of time, which sounds may bound.
+        with suppress(ToolError):
+            sounds = [each for member in part.target.members if member.sound for each in compared.audio.locate(member)]
+    for each in sounds:
+        if each.stem and each.overlaps and each.spans != [compared.tracks[each.track].clip.whole]:
+            return f"only a listener can tell where {each.target.described} begins and ends over the {each.overlaps}"
+    return None
 
 
 def separated(outcome: Outcome, compared: Comparison) -> Check:
