@@ -181,9 +181,9 @@ def test_what_the_detector_misses_is_asked_of_a_separator_that_takes_a_name():
     assert failures(made) == ['found: only the separator heard "kettle"']
 
 
-def two_voices(monkeypatch, *heights):
+def two_voices(monkeypatch, *heights, labels=("one", "other")):
     """Two people speak in turn, and their voices have those heights."""
-    turns = [{"label": "one", "start_s": 0, "end_s": 2.5}, {"label": "other", "start_s": 6, "end_s": 8.4}]
+    turns = [{"label": labels[0], "start_s": 0, "end_s": 2.5}, {"label": labels[1], "start_s": 6, "end_s": 8.4}]
     each = iter(heights)
     monkeypatch.setattr("tools.scene.detections.voice_height", lambda _: next(each))
     monkeypatch.setattr("tools.scene.detections.median_pitch_hz", lambda _: 150)
@@ -200,3 +200,15 @@ def test_the_woman_among_two_voices_is_plain_or_doubted_or_absent(monkeypatch, h
     (ran,) = rounds(TALK, [step("mute", target=target.model_dump())], context=context).runs
     assert (ran.product and round(ran.product.changed[0].start / 16000)) == muted_s
     assert any(check.name == "found" and check.passed is None for check in ran.checks) == is_doubted
+
+
+@pytest.mark.parametrize(("passages", "is_doubted"), [((-0.5, 0.4), True), ((0, 0.1), False)])
+def test_one_speaker_with_a_deep_and_a_high_passage_is_doubted(monkeypatch, passages, is_doubted):
+    context = two_voices(monkeypatch, 0.05, *passages, labels=("one", "one"))
+    assert bool(context.scene(TALK).named("woman").doubt) == is_doubted
+
+
+@pytest.mark.parametrize(("next_hz", "count"), [(3000, 1), (5000, 2)])
+def test_sounds_with_no_name_make_a_run_only_if_they_are_alike(next_hz, count):
+    mix = summed(TUNE, placed(chain(tone(3000, 0.3, peak=0.2), tone(0, 0.95), tone(next_hz, 0.3, peak=0.2)), 3, 12))
+    assert len(fakes.context(event_detector=BandDetector(music=(1000, 1800))).scene(mix).layers) == count

@@ -39,6 +39,8 @@ SEPARATED_WHOLE_S = 300
 SUSTAINED_S = 3
 PULSE_S = 0.16
 MISSED_DB = 14
+PLAINLY_APART = 2.5 * UNSURE  # Voices whose heights differ by this are a man's and a woman's.
+MOST_PASSAGES = 4
 PITCH_S = 30  # At most this much of a speaker's turns is used to measure their pitch.
 
 
@@ -170,14 +172,24 @@ class Detections:
             turns += [Turn(span, number, *traits) for span in own]
         heights = [turn.height for turn in turns if turn.height is not None] or [0]
         # Beside a voice that is plainly a woman's, a much deeper one on the border is more likely a man's.
-        border = np.clip((min(heights) + max(heights)) / 2, -UNSURE, UNSURE) if np.ptp(heights) > 2.5 * UNSURE else 0
+        border = np.clip((min(heights) + max(heights)) / 2, -UNSURE, UNSURE) if np.ptp(heights) > PLAINLY_APART else 0
         return sorted(turn._replace(border=float(border)) for turn in turns)
 
     def doubt_about(self, turn: Turn) -> str | None:
-        """Return why a speaker may be taken for the wrong sex, which matters only if somebody else speaks."""
-        if not turn.is_borderline or all(other.speaker == turn.speaker for other in self.turns):
+        """Return why a speaker may be taken for the wrong sex, which matters only if somebody else may speak."""
+        if not turn.is_borderline:
             return None
-        return f"the voice of speaker {turn.speaker} could be a man's or a woman's"
+        if any(other.speaker != turn.speaker for other in self.turns):
+            return f"the voice of speaker {turn.speaker} could be a man's or a woman's"
+        return "the one speaker could be two people, a man and a woman" if self._has_two_voices else None
+
+    @cached_property
+    def _has_two_voices(self) -> bool:
+        """Return whether the first passages differ in height. A diarizer may take a man and a woman for one."""
+        frames = self.clip.to_frames
+        passages = [span for span in union((turn.span for turn in self.turns), frames(1)) if span.frames > frames(1.5)]
+        heights = (voice_height(self.clip[span][Span(0, frames(PITCH_S))]) for span in passages[:MOST_PASSAGES])
+        return bool(np.ptp([height for height in heights if height is not None] or [0]) > PLAINLY_APART)
 
     def _diarized(self, clip: Clip) -> list[LabelledSpan]:
         times = [(span.start / clip.rate_hz, span.end / clip.rate_hz) for span in self.speech]

@@ -201,11 +201,18 @@ class SoundLister:
         for part in parts:
             last = joined[-1] if joined else None
             near = last and part.spans[0].start - last.spans[-1].end < self.scene.clip.to_frames(RUN_GAP_S)
-            if last and near and (last.label, last.under) == (part.label, part.under):
+            if last and near and (last.label, last.under) == (part.label, part.under) and self._are_one(last, part):
                 joined[-1] = replace(last, spans=(hull([*last.spans, *part.spans]),), views=(*part.views, *last.views))
             else:
                 joined.append(part)
         return joined
+
+    def _are_one(self, one: Part, other: Part) -> bool:
+        """Over a bed, having no name is no likeness, so two such sounds must have the same spectrum."""
+        if one.is_named or not one.views:
+            return True
+        bed = layers.around(self.scene, self.scene.clip.whole, [*one.spans, *other.spans])
+        return self.scene.without_speech.bands.are_alike(one.spans, other.spans, bed)
 
 
 def _labels(layer: OverlaidSound, over_music: bool = False) -> list[str]:
