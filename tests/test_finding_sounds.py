@@ -212,3 +212,13 @@ def test_one_speaker_with_a_deep_and_a_high_passage_is_doubted(monkeypatch, pass
 def test_sounds_with_no_name_make_a_run_only_if_they_are_alike(next_hz, count):
     mix = summed(TUNE, placed(chain(tone(3000, 0.3, peak=0.2), tone(0, 0.95), tone(next_hz, 0.3, peak=0.2)), 3, 12))
     assert len(fakes.context(event_detector=BandDetector(music=(1000, 1800))).scene(mix).layers) == count
+
+
+def test_a_sound_within_a_brief_stretch_of_another_is_not_all_of_it():
+    mix = summed(tone(200, 3, peak=0.2), placed(tone(3000, 1, peak=0.2), 1, 3))
+
+    class Untagged(BandDetector):
+        def tag(self, clip):
+            return []
+
+    assert seconds(fakes.context(event_detector=Untagged(**BANDS)).scene(mix).sound("whistle")) == at([1, 2])

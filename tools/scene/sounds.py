@@ -6,7 +6,7 @@ from functools import cached_property
 
 from tools.audio.spans import Span, complement, hull, intersection, shared_frames, touching, union
 from tools.scene import layers, names
-from tools.scene.alike import MARGIN_S
+from tools.scene.alike import MARGIN_S, RUN_GAP_S
 from tools.scene.detections import Detections
 from tools.scene.entries import NOISE, Heard, Part, overlap
 from tools.scene.layers import FAINTLY, RECOGNISED, OverlaidSound
@@ -89,10 +89,20 @@ class SoundSearch:
         for part in (part for part, score in scores.items() if score >= least and part not in sure):
             share = self._share(part, scores[part])
             if scores[part] >= RECOGNISED and share >= RIVAL:
-                found.append(Heard(list(part.spans)))
+                found.append(Heard(self._within(part, description)))
             elif scores[part] >= RECOGNISED or share >= RIVAL / 2:
                 found.append(Heard(list(part.spans), f'the {part.name} sounds only a little like "{description}"'))
         return found
+
+    def _within(self, part: Part, description: str) -> list[Span]:
+        """A brief stretch is listed as one sound. The one that is meant may pass over another that fills it."""
+        scene, whole = self.scene, hull(part.spans)
+        if part.views or not (own := intersection(scene.detected(description), part.spans)):
+            return list(part.spans)
+        rest = [Span(whole.start, own[0].start), Span(own[-1].end, whole.end)]
+        goes_on = min(span.frames for span in rest) > scene.clip.to_frames(RUN_GAP_S)
+        is_other = goes_on and scene.excerpt(rest).likeness(description) < FAINTLY
+        return own if is_other else list(part.spans)
 
     def _unlisted(self, description: str, listed: Sequence[Span]) -> list[Heard]:
         """Return what the detector hears of the sound apart from the listed ones, with and without the speech."""
