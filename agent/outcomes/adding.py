@@ -201,7 +201,7 @@ class Overlay(AddingClip):
     """An input, or a part of one, sounds together with another. As a background it is quiet, and loops to the end."""
 
     name, wording = "overlay", "be laid over the audio"
-    tools = ("mix",)
+    tools, for_inputs = ("mix",), True
     examples = (
         (
             "Mix the first file into the second, 7 s in",
@@ -244,7 +244,7 @@ class InsertClip(AddingClip):
     """An input, or a part of one, goes into another, and pushes the rest later."""
 
     name, wording = "insert_clip", "be inserted"
-    tools = ("insert",)
+    tools, for_inputs = ("insert",), True
     examples = (
         (
             "Splice clip 2 into clip 1 following the word 'go'",

@@ -46,8 +46,8 @@ class Undo(FollowUp):
 
     name, wording = "undo", "be undone"
     examples = (
-        ("Undo that edit", "The step is taken back.", {"undo": "s1"}),
-        ("Restore the original audio", "Every step is taken back.", {"undo": "all"}),
+        ("Undo that edit", "Undo s1.", {"undo": "s1"}),
+        ("Restore the original audio", "Undo every step.", {"undo": "all"}),
     )
 
     @property

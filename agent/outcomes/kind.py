@@ -50,6 +50,8 @@ class Outcome(Strict):
     stage: ClassVar[Literal["first", "last"] | None] = None  # It is done and measured before or after the others.
     in_prompt: ClassVar[bool] = True  # Otherwise a small planner meets it only in the examples near a request.
     for_files: ClassVar[bool] = False  # whether it shapes the files that a person gets, of which a manifest has one
+    for_inputs: ClassVar[bool] = False  # A small planner is offered it only where there are several inputs.
+    needs_part: ClassVar[bool] = False  # whether it makes no sense for the whole audio
     id: str = ""
 
     @classmethod

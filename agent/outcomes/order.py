@@ -76,7 +76,7 @@ class Move(Aimed):
     """It plays at another place."""
 
     name, wording, frees, in_the_mix = "move", "be moved {to}", ("order",), True
-    tools = ("move",)
+    tools, needs_part = ("move",), True
     examples = (
         (
             "Put the closing chime ahead of the talk",
@@ -151,7 +151,7 @@ class Join(Aimed):
     """The inputs or parts of a list play one after another, in the list's order."""
 
     name, wording, frees, in_the_mix, adds = "join", "play in that order", ("order", "copies"), True, True
-    tools = ("concatenate",)
+    tools, for_inputs = ("concatenate",), True
     examples = (
         ("Prepend the second file to the first", "audio2 plays, then audio1.", {"join": ["audio2", "audio1"]}),
         (

@@ -55,7 +55,7 @@ class Remove(Going):
     """It is gone. A stretch of time is cut out; for a sound or words, close_gap says whether their time goes too."""
 
     name, wording, each_alone = "remove", "be gone", True
-    tools = ("remove", "cut", "mute")
+    tools, needs_part = ("remove", "cut", "mute"), True
     examples = (
         ("Get the coughing out", "Remove the cough.", {"remove": {"sound": "coughing"}}),
         ("Karaoke mix please", "Karaoke: remove the vocals.", {"remove": "vocals"}),
@@ -118,6 +118,11 @@ class Mute(Going):
             "No sound from 2:10 until 2:15",
             "Mute from 2:10 to 2:15.",
             {"mute": {"from": ["2:10", 130, "s"], "to": ["2:15", 135, "s"]}},
+        ),
+        (
+            "Silence any mention of a colour",
+            "Mute the words red and blue.",
+            {"mute": [{"words": "red"}, {"words": "blue"}]},
         ),
         ("Blank out the latter half", "Mute the second half.", {"mute": "second half"}),
     )

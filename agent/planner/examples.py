@@ -1,5 +1,7 @@
 """Choose the examples that the planner is shown: a fixed set, and those whose requests are nearest to the item's."""
 
+import json
+import re
 import tomllib
 from collections import Counter
 from collections.abc import Mapping
@@ -20,7 +22,7 @@ LEAST_LIKENESS, ONE_WORD_LIKENESS = 0.33, 0.5
 # Among so few examples, these would pass for rare words.
 COMMON = word_stems(
     "a an the it its this that them they he she his her him i me my is be should to of in on at as for and so with by "
-    "from into out please audio sound make s one those these same"
+    "from into out please audio audio1 audio2 sound make s one those these same"
 )
 
 
@@ -38,6 +40,15 @@ def fixed(name: str) -> list[Shown]:
 def _parsed(text: str) -> list[Shown]:
     groups = tomllib.loads(text)["scenes"]
     return [Shown(request, reply, group["scene"].strip()) for group in groups for request, reply in group["examples"]]
+
+
+def openings(observation: Observation) -> list[str]:
+    """Return the first word of each fixed example's meaning, but for those whose kinds are not on offer."""
+    offered, words = {kind.name for kind in observation.kinds}, []
+    for reply in (json.loads(each.reply) for each in fixed("reading")):
+        if all(next(iter(each)) in offered for each in reply.get("outcomes", ())):
+            words += re.findall(r"^\w+ ", reply["meaning"])
+    return list(dict.fromkeys(words))
 
 
 def nearest(observation: Observation, most: int) -> list[Shown]:

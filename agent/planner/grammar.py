@@ -73,10 +73,12 @@ def schema_of(model: type[BaseModel]) -> Any:
     return _plain(model.model_json_schema())
 
 
-def reading(observation: Observation, may_inspect: bool = False) -> Schema:
+def reading(observation: Observation, may_inspect: bool = False, openings: Sequence[str] = ()) -> Schema:
+    """A small model makes a kind of the verb in its own sentence, so that must begin with one of `openings`."""
+    meaning = TEXT | ({"pattern": f'^({"|".join(openings)})[^"\\\\]*$'} if openings else {})
     measures = array({"anyOf": [obj({name: ref("Target")}) for name in answers.MEASURES]}, MAX_INSPECTIONS)
     choices = {"outcomes": ref("Outcomes"), "measure": measures, "answer": TEXT, "decline": TEXT}
-    return _reply(observation, [obj({"meaning": TEXT, key: own}) for key, own in choices.items()], may_inspect)
+    return _reply(observation, [obj({"meaning": meaning, key: own}) for key, own in choices.items()], may_inspect)
 
 
 def revision(observation: Observation, may_inspect: bool, may_correct: bool) -> Schema:
@@ -101,6 +103,23 @@ def with_quoted_descriptions(schema: Schema, instruction: str) -> Schema:
     forms = [
         each | {"properties": each["properties"] | {"said": said}} if "said" in each.get("properties", ()) else each
         for each in forms
+    ]
+    return _redefined(schema, "Target", {"anyOf": forms})
+
+
+def without_the_whole(schema: Schema) -> Schema:
+    names, *forms = schema["$defs"]["Target"]["anyOf"]
+    names = one_of(name for name in names["enum"] if name != "all") if "enum" in names else names
+    return _redefined(schema, "Target", {"anyOf": [names, *forms]})
+
+
+def without_narrowing(schema: Schema) -> Schema:
+    """Leave each form of target only the keys that it needs, and the input that it is in."""
+    forms = [
+        obj({key: own for key, own in each["properties"].items() if key in (*each["required"], "in")}, each["required"])
+        if "properties" in each
+        else each
+        for each in schema["$defs"]["Target"]["anyOf"]
     ]
     return _redefined(schema, "Target", {"anyOf": forms})
 
@@ -192,7 +211,11 @@ def _targets(observation: Observation) -> dict[str, Schema]:
     tracks = [*observation.inputs, *observation.step_ids]
     source = {"in": TEXT if in_full else one_of(tracks)} if in_full or len(observation.inputs) > 1 else {}
     source |= {"version": one_of(["original", "result", "removed", "added"])} if in_full else {}
+    # A model that begins a time as a string would otherwise be left with a name, such as "start".
+    quotations = [] if in_full else _quotations(observation.instructions).get("enum", [])
+    stated = [each for each in quotations if seconds(each) is not None]
     edge = {"anyOf": [target, time]}
+    end = {"anyOf": [target, time, one_of(stated)]} if stated else edge
     narrowing = {"nth": array({"type": "integer"}), "after": edge, "before": edge, "during": target, **source}
     narrowing |= {"without": target} if in_full else {}
     heard: list[dict[str, Schema]] = [{"sound": TEXT}, {"each": one_of(get_args(Unit))}]
@@ -213,13 +236,11 @@ def _targets(observation: Observation) -> dict[str, Schema]:
         array(target, least=1 if in_full else 2),
         *(obj(own | narrowing, own) for own in heard),
         *(obj(own | source, own) for own in stretches),
-        *map(obj, [*relations, {"between": _row(edge, edge)}, *([source] if in_full else [])]),
+        *map(obj, [*relations, {"between": _row(end, end)}, *([source] if in_full else [])]),
     ]
     series = {"times": {"type": "integer"}, "every": time}
     points = [obj({key: own} | series, [key]) for key, own in (("after", target), ("before", target), ("from", time))]
-    # A model that begins a time as a string would otherwise be left with "start".
-    stated = [each for each in _quotations(observation.instructions).get("enum", ()) if seconds(each) is not None]
-    named = one_of(["start", "middle", "end", *([] if in_full else stated)])
+    named = one_of(["start", "middle", "end", *stated])
     return {"Target": {"anyOf": forms}, "Place": {"anyOf": [named, time, *points]}}
 
 

@@ -93,6 +93,8 @@ class Observation:
     def kinds(self) -> list[type[Outcome]]:
         """Return the kinds of outcome that make sense for this item and round."""
         kinds = [kind for kind in all_kinds().values() if self.step_ids or not issubclass(kind, FollowUp)]
+        if len(self.inputs) == 1 and not self.guidance.full_manual:
+            kinds = [kind for kind in kinds if not kind.for_inputs]
         return [kind for kind in kinds if not (kind.for_files and self.context.mono_export)]
 
     @property
@@ -116,7 +118,8 @@ class Observation:
         is_stereo = any(take.clip.channels > 1 for take in (*self._originals, self.before.output))
         unusable = [] if is_stereo else ["left channel", "right channel"]
         unusable += [] if self.sections else ["vocals", "accompaniment"]
-        return [*(name for name in NAMES if name not in unusable), *self.inputs, *self.step_ids]
+        inputs = self.inputs if len(self.inputs) > 1 else []
+        return [*(name for name in NAMES if name not in unusable), *inputs, *self.step_ids]
 
     @property
     def sections(self) -> tuple[str, ...]:

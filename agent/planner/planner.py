@@ -10,7 +10,7 @@ from agent.judging.attempts import Attempt
 from agent.judging.questions import DraftedQuestions
 from agent.outcomes.reading import Reading
 from agent.plan.steps import Proposal
-from agent.planner import grammar, prompts, replies, second_opinion
+from agent.planner import examples, grammar, prompts, replies, second_opinion
 from agent.planner.conversation import Conversation, NoValidReply, Parsed, require_known
 from agent.planner.grammar import Schema
 from agent.planner.observation import Observation
@@ -67,13 +67,19 @@ class LanguagePlanner:
             """Refuse a reply that answers our objection as if that were the request."""
             is_last = reply in tries or len(tries) >= self.conversation.retries
             tries.append(reply)
+            if is_last and replies.forgets(reply):  # The outcomes that it was made to add are only padding.
+                reply = next(each for each in tries if replies.forgets(each))
             reading = replies.reading(reply, converter := Converter(observation), lenient=is_last)
             if not reading.outcomes and any(isinstance(each, dict) and each.get("outcomes") for each in tries):
                 raise ToolError('the request is for an edit, so give "outcomes"')
             return reading, converter
 
+        openings = [] if self.guidance.full_manual else examples.openings(observation)
         reading, converter = self._ask(
-            observation, lambda: prompts.for_reading(observation), lambda may: grammar.reading(observation, may), parse
+            observation,
+            lambda: prompts.for_reading(observation),
+            lambda may_inspect: grammar.reading(observation, may_inspect, openings),
+            parse,
         )
         return second_opinion.weighed(reading, converter, self.conversation) if reading.outcomes else reading
 

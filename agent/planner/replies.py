@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -20,7 +21,7 @@ from agent.planner.conversation import Preventable, compact, require_known
 from agent.planner.directives import with_ids
 from agent.planner.examples import COMMON
 from agent.planner.observation import Observation
-from agent.planner.targets import Converter
+from agent.planner.targets import Converter, Mention
 from agent.validation import explain
 from tools.errors import ToolError
 from tools.registry import ToolSpec, all_tools
@@ -79,6 +80,8 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
         wanted += [(each, steps if steps is None or not number else []) for number, each in enumerate(spelled)]
     outcomes, patch = list[Outcome](), list[Proposal]()
     wanted = _consistent(wanted)
+    if not lenient and all(each.needs_part and each.targets == [ALL] for each, _ in wanted):
+        raise Preventable(f'{wanted[0][0].name} needs a part, and not "all"', grammar.without_the_whole)
     if all(steps is None for _, steps in wanted):
         wanted = [(each, None) for each in stages.in_order([each for each, _ in wanted])]
     for number, (outcome, steps) in enumerate(wanted):
@@ -114,10 +117,20 @@ def _agreeing(written: dict[str, Any], meaning: str) -> dict[str, Any]:
 
 
 def _forgotten(given: WrittenReading) -> list[str]:
-    """Return the amounts that the planner has in its own sentence and in the outcomes nowhere."""
+    """Return the amounts and spoken words that the planner has in its own sentence and in the outcomes nowhere."""
     written = set(re.findall(r"\d+(?:\.\d+)?", compact(given.outcomes)))
     stated = re.finditer(r"(?<![\w.:])(\d+(?:\.\d+)?) ?(?:dB|%|x|s|seconds?|semitones?|BPM)(?!\w)", given.meaning)
-    return [each[0] for each in stated if each[1] not in written]
+    words = re.finditer(r"\bthe words? ['\"]?(\w+)", given.meaning)
+    return [
+        *(each[0] for each in stated if each[1] not in written),
+        *(each[0] for each in words if each[1].lower() not in compact(given.outcomes).lower()),
+    ]
+
+
+def forgets(reply: Any) -> bool:
+    with suppress(ValidationError):
+        return bool((given := WrittenReading.model_validate(reply)).outcomes and _forgotten(given))
+    return False
 
 
 def _unasked(converter: Converter) -> list[str]:
@@ -128,8 +141,18 @@ def _unasked(converter: Converter) -> list[str]:
     """
     observation = converter.observation
     known = word_stems(f"{observation.instruction} {converter.meaning if observation.round > 1 else ''}")
-    described = [(each.description, word_stems(each.description) - COMMON) for each in converter.mentions if each.names]
+    described = [
+        (each.description, word_stems(each.description) - COMMON)
+        for each in converter.mentions
+        if each.names and not _is_known_by_words(each, converter)
+    ]
     return [text for text, stems in described if stems and not stems & known and text not in observation.instruction]
+
+
+def _is_known_by_words(mention: Mention, converter: Converter) -> bool:
+    """Return whether a speaker is described by what they say, and is named in the planner's sentence too."""
+    is_spoken = word_stems(mention.description) <= word_stems(converter.observation.spoken)
+    return is_spoken and word_stems(" ".join(mention.names)) <= word_stems(converter.meaning)
 
 
 def _answer(given: WrittenReading, converter: Converter, audio: Resolver, lenient: bool) -> str | None:

@@ -49,9 +49,14 @@ def weighed(reading: Reading, converter: Converter, conversation: Conversation) 
         return reading
     other = replace(other, meaning=" ".join(f"{outcome.text}." for outcome in other.outcomes))
     # Shown the scene with the request, a model takes a listed thing for an absent one. Asked apart, it seldom does.
-    if any(not fitting for fitting in differing.values()):
+    # It also names too much, and takes a word for its speaker.
+    if any(_is_narrower(fitting, mention) for mention, fitting in differing.items()):
         reading, other = other, reading
     return replace(reading, doubts=doubts, rivals=(other,))
+
+
+def _is_narrower(fitting: list[Any], mention: Mention) -> bool:
+    return all(isinstance(each, dict) or each in mention.names for each in fitting)
 
 
 def _reread(reading: Reading, observation: Observation, meant: Mapping[Mention, Sequence[Any]]) -> Reading | None:
@@ -70,12 +75,13 @@ def _is_open(mention: Mention, reading: Reading, observation: Observation) -> bo
 
 
 def _is_spoken(mention: Mention, observation: Observation) -> bool:
-    """Return whether the description is itself a phrase of the request that the recording has too."""
+    """Return whether the description is itself a word or phrase of the request that the recording has too."""
     phrase = " ".join(re.findall(r"\w+", mention.description.lower()))
     asked, heard = (
         " ".join(re.findall(r"\w+", text.lower())) for text in (observation.instruction, observation.spoken)
     )
-    return " " in phrase and phrase in asked and f" {phrase} " in f" {heard} "
+    is_name = word_stems(phrase) - COMMON <= word_stems(" ".join(observation.names))
+    return not is_name and all(f" {phrase} " in f" {text} " for text in (asked, heard))
 
 
 def _agree(named: Sequence[str], fitting: Sequence[str], observation: Observation) -> bool:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from agent.outcomes.amounts import AMOUNTS, VAGUE, Amount, Extent, Time, states_quantity
-from agent.planner.grammar import Schema, definition_of
+from agent.planner.conversation import Preventable
+from agent.planner.grammar import Schema, definition_of, without_narrowing
 from agent.planner.observation import NAMES, Observation
 from tools.errors import ToolError
 from tools.locate.names import target_for
@@ -84,10 +85,12 @@ class Converter:
             keys["part"] = keys.pop("version")
         on = keys["input"] if isinstance(keys.get("input"), str) else on
         if isinstance(ends := keys.get("between"), list) and len(ends) == 2:
-            keys |= dict(zip(("after", "before"), keys.pop("between"), strict=True))
+            keys |= dict(zip(("after", "before"), _ends(keys.pop("between")), strict=True))
         for key, edge in (("after", "from"), ("before", "to")):
             keys |= {edge: keys.pop(key)} if _is_amount(keys.get(key)) else {}
         keys |= {key: self.target(keys[key], on) for key in RELATIONS if key in keys}
+        if len(edges := [json.dumps(keys[key]) for key in RELATIONS[:3] if key in keys]) > len(set(edges)):
+            raise Preventable("nothing is in two places beside one part; leave those keys out", without_narrowing)
         own = self._heard(keys, on) | self._times(keys) | self._relative(keys, on)
         return own | keys
 
@@ -125,6 +128,11 @@ class Converter:
         return {}
 
     def _times(self, keys: Keys) -> Keys:
+        match keys.get("from"), keys.get("to"):
+            case [first, *_], [last, int(number) | float(number), unit] if first == last:
+                # One quotation cannot give both ends, so the second is the figure itself, if the request has it.
+                if (figure := f"{number:g}") in _figures(self.observation.instruction):
+                    keys["to"] = [figure, number, unit]
         given = {key: self._amount(keys.pop(key), Extent) for key in TIMES if key in keys}
         if not given:
             return {}
@@ -209,6 +217,21 @@ class Converter:
 
 def _is_amount(given: Any) -> bool:
     return isinstance(given, list) and len(given) == 3 and isinstance(given[1], int | float)
+
+
+def _figures(text: str) -> set[str]:
+    return set(re.findall(r"(?<![\w.:])\d+(?:\.\d+)?(?![:\d])", text))
+
+
+def _ends(given: list[Any]) -> list[Any]:
+    """Turn times that are given as text into amounts. In "between 2 and 3 minutes", one unit serves both."""
+    unit = next((each for each in ("ms", "min", "h") if re.fullmatch(rf"[\d.]+ ?{each}\w*", str(given[1]))), "s")
+    ends = []
+    for each in given:
+        if isinstance(each, str) and (at_s := times.seconds(each)) is not None:
+            each = [each, at_s, unit if each in _figures(each) else "s"]
+        ends.append(each)
+    return ends
 
 
 def _any_of(members: list[Keys]) -> Keys:
