@@ -14,7 +14,7 @@ from test_judging import LISTENERS, SCENE
 from agent.config import Guidance
 from agent.outcomes.kind import all_kinds
 from agent.planner import examples, grammar, prompts, replies
-from agent.planner.conversation import compact
+from agent.planner.conversation import Preventable, compact
 from agent.planner.observation import Observation
 from agent.planner.targets import Converter
 from tools.backends import capabilities
@@ -26,7 +26,7 @@ from tools.registry import Tool, all_tools
 from tools.scene.target import Target
 
 WORKERS = {name: Worker(adapter="", port=0) for name in vars(capabilities).values() if isinstance(name, str)}
-DONE = rounds([noise(0.1)] * 3, [step("reverse"), step("volume", change="louder")])
+DONE = rounds([noise(0.1)] * 3, [step("reverse"), step("volume", change="louder"), step("reverse")])
 FULL = Observation(("one", "two"), DONE, all_tools(), inspections=inspections(WORKERS))
 BRIEF = Guidance(full_manual=False)
 
@@ -97,6 +97,8 @@ def test_a_tool_that_is_added_reaches_a_small_planner():
         {"louder": "all", "by": ["25%", 25, "semitones"]},
         {"louder": "left channel"},
         {"undo": "s1"},
+        {"reverse": "audio1"},
+        {"insert_clip": "all", "at": "end"},
     ],
 )
 def test_nonsense_cannot_be_written(outcome):
@@ -142,6 +144,9 @@ def test_nonsense_from_a_server_with_no_grammar_is_refused(outcome):
         ),
         ({"keep_only": {"first": ["500 ms", 0.5, "ms"]}}, {"keep": {"first_s": 0.5}}),
         ({"keep_only": {"first": ["2 and a half seconds", 2.5, "s"]}}, {"keep": {"first_s": 2.5}}),
+        ({"mute": {"between": ["3s", "6s"]}}, {"target": {"start_s": 3, "end_s": 6}}),
+        ({"mute": {"between": ["2", "3 minutes"]}}, {"target": {"start_s": 120, "end_s": 180}}),
+        ({"mute": {"from": ["second 2", 2, "s"], "to": ["second 2", 8, "s"]}}, {"target": {"start_s": 2, "end_s": 8}}),
         ({"repeat": {"last": ["two bars", 2, "bars"]}}, {"target": {"bars": [-2, -1]}}),
     ],
 )
@@ -149,6 +154,30 @@ def test_code_checks_a_quoted_amount_and_does_the_arithmetic(outcome, arguments)
     observation = asked(compact(outcome))
     (proposal,) = replies.reading(reads(outcome), Converter(observation)).patch
     assert {key: proposal.args.get(key) for key in arguments} == arguments
+
+
+def test_a_small_planner_begins_its_meaning_with_a_verb_that_can_be_used():
+    observation = asked("Boost it")
+    schema = grammar.reading(observation, openings=examples.openings(observation))
+    meanings = ["Make all louder, by 六 dB.", "Boost the volume.", "Undo s1.", "Join audio1, then audio2."]
+    assert [can_write(schema, reads({"louder": "all"}) | {"meaning": each}) for each in meanings] == [1, 0, 0, 0]
+    assert {"Undo ", "Join "} <= set(examples.openings(replace(FULL, guidance=BRIEF)))
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right"),
+    [
+        ({"remove": "all"}, {"remove": "pauses"}),
+        ({"move": "all", "to": "end"}, {"move": {"sound": "buzz"}, "to": "end"}),
+        ({"bleep": {"words": "red", "before": "speech", "during": "speech"}}, {"bleep": {"words": "red"}}),
+    ],
+)
+def test_nonsense_that_was_written_once_cannot_be_written_again(wrong, right):
+    observation = asked("Edit it")
+    with pytest.raises(Preventable) as refusal:
+        replies.reading(reads(wrong), Converter(observation))
+    schema = refusal.value.tighten(grammar.reading(observation))
+    assert can_write(schema, reads(right)) and not can_write(schema, reads(wrong))
 
 
 def test_the_other_replies_can_be_written():

@@ -36,6 +36,7 @@ from tools.text.descriptions import MAY_BE_SPEECH, MUSICAL
 
 BACKDROP_DB, TROUGH_DB, THINNED_DB = 19, 26, 30
 SEPARATED_WHOLE_S = 300
+RECOUNTED_S = 60  # To count the voices again without their background takes about as long as the recording lasts.
 SUSTAINED_S = 3
 PULSE_S = 0.16
 MISSED_DB = 14
@@ -156,7 +157,8 @@ class Detections:
     @cached_property
     def turns(self) -> list[Turn]:
         parts = self._diarized(self.clip)
-        if self.hears_overlaps and len({part.label for part in parts}) > 1 and self.behind_speech:
+        may_check = self.hears_overlaps and self.clip.duration_s <= RECOUNTED_S
+        if may_check and len({part.label for part in parts}) > 1 and self.behind_speech:
             # A cry or an engine is easily taken for one more voice.
             apart = self.backends.separator(SPEECH_SEPARATOR).separate(self.clip, "speech", [], 0)
             cleaned = self._diarized(stems.fitted(self.clip, apart["target"], apart["rest"])[0])
