@@ -31,3 +31,28 @@ def test_a_part_that_is_described_in_the_planners_own_words_must_be_quoted(llm):
 def test_parts_that_the_request_calls_by_their_names_need_no_second_opinion(llm):
     llm.replies += [reads({"remove": {"said": "the buzz and the whistle", "is": ["buzz", "whistle"]}})]
     assert (told(llm, "Lose the buzz and the whistle", SCENE).status, len(llm.requests)) == ("verified", 1)
+
+
+def test_an_outcome_that_is_not_the_one_in_the_planners_sentence_is_not_verified(llm):
+    llm.replies += [reads({"reverse": "all"}) | {"meaning": "Make all quieter."}]
+    assert told(llm, "Soften it", SCENE).status == "unverified"
+
+
+def test_a_spoken_word_that_has_no_outcome_is_asked_for_and_the_padding_is_not_kept(llm):
+    meaning, reverse = {"meaning": "Reverse all, and remove the word red."}, {"reverse": "all"}
+    llm.replies += [reads(reverse) | meaning, *[reads(reverse, {"louder": "all"}) | meaning] * 2]
+    outcome = told(llm, "Backwards, and without red", SCENE)
+    assert (outcome.status, [step.tool for step in outcome.rendering.plan.steps]) == ("unverified", ["reverse"])
+
+
+def test_how_a_dropped_outcome_describes_its_part_costs_no_second_try(llm):
+    buzz = {"keep_only": {"said": "the low drone", "is": ["buzz"]}}
+    llm.replies += [reads({"remove": {"said": "the whistle", "is": ["whistle"]}}, buzz)]
+    assert (told(llm, "Lose the whistle", SCENE).status, len(llm.requests)) == ("verified", 1)
+
+
+def test_a_second_opinion_that_names_fewer_of_the_parts_is_followed_with_a_doubt(llm):
+    llm.replies += [reads({"remove": {"said": "the shrill one", "is": ["buzz", "whistle"]}}), {"fits": ["whistle"]}]
+    outcome = told(llm, "Lose the shrill one", SCENE)
+    (step,) = outcome.rendering.plan.steps
+    assert (outcome.status, step.args["target"]["name"]) == ("unverified", "whistle")

@@ -66,7 +66,9 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
     wanted: list[tuple[Outcome, Any]] = []
     is_trusted = observation.guidance.review or len(given.outcomes) > 1
     agreeing = given.outcomes if is_trusted else [_agreeing(given.outcomes[0], given.meaning)]
+    mentioned: list[tuple[type[Outcome], Mention]] = []
     for written in agreeing:
+        earlier = len(converter.mentions)
         try:
             spelled = _outcome(written, converter).spelled_out(audio)
         except (ToolError, ValidationError) as error:
@@ -75,6 +77,7 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
             reason = str(error) if isinstance(error, ToolError) else explain(error).rpartition(", ")[2]
             wanted.append((Cannot(reason=f"A part of the request was not understood: {reason}"[:300]), None))
             continue
+        mentioned += [(type(each), mention) for each in spelled for mention in converter.mentions[earlier:]]
         # The planner's own steps stand for all that the outcome was spelled out into.
         steps = written.get("steps")
         wanted += [(each, steps if steps is None or not number else []) for number, each in enumerate(spelled)]
@@ -99,10 +102,14 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
     if forgotten and not lenient:
         more = partial(grammar.with_outcomes, least=len(given.outcomes) + len(forgotten))
         raise Preventable(f"the meaning has {forgotten[0]}, but no outcome does; give every outcome", more)
-    if not (lenient or observation.guidance.review) and (unasked := _unasked(converter)):
+    kinds = set(map(type, outcomes))  # It does not matter how a dropped outcome described its part.
+    mentions = [mention for kind, mention in mentioned if kind in kinds or KeepOnly in kinds]
+    if not (lenient or observation.guidance.review) and (unasked := _unasked(mentions, converter)):
         quoted = partial(grammar.with_quoted_descriptions, instruction=observation.instruction)
         raise Preventable(f'the request does not say "{unasked[0]}"; quote its own words', quoted)
     doubts = [f"The part of the request about {each} may not have been carried out." for each in forgotten]
+    if not is_trusted and _strays(given.outcomes[0], given.meaning):
+        doubts.append(f"The planner chose another kind of edit than the one that it described: {given.meaning}")
     if agreeing != given.outcomes:
         doubts.append(f"The planner contradicted itself about the direction. This was followed: {given.meaning}")
     return replace(read, outcomes=tuple(outcomes), patch=tuple(patch), doubts=tuple(doubts))
@@ -114,6 +121,13 @@ def _agreeing(written: dict[str, Any], meaning: str) -> dict[str, Any]:
     if not kind or not kind.opposite or kind.name in words or kind.opposite not in words:
         return written
     return {kind.opposite if key == kind.name else key: each for key, each in written.items()}
+
+
+def _strays(written: Mapping[str, Any], meaning: str) -> bool:
+    """Return whether the sentence has a kind with a direction, such as "quieter", and the outcome has none."""
+    words = re.findall(r"\w+", meaning.lower())
+    directed = {kind.name for kind in all_kinds().values() if kind.opposite}
+    return bool(directed & set(words)) and not directed & set(written)
 
 
 def _forgotten(given: WrittenReading) -> list[str]:
@@ -133,7 +147,7 @@ def forgets(reply: Any) -> bool:
     return False
 
 
-def _unasked(converter: Converter) -> list[str]:
+def _unasked(mentions: Sequence[Mention], converter: Converter) -> list[str]:
     """Return the descriptions of listed parts that share no word with the request.
 
     A second opinion on the planner's own words would only agree with it. A follow-up may mean what an earlier request
@@ -143,7 +157,7 @@ def _unasked(converter: Converter) -> list[str]:
     known = word_stems(f"{observation.instruction} {converter.meaning if observation.round > 1 else ''}")
     described = [
         (each.description, word_stems(each.description) - COMMON)
-        for each in converter.mentions
+        for each in mentions
         if each.names and not _is_known_by_words(each, converter)
     ]
     return [text for text, stems in described if stems and not stems & known and text not in observation.instruction]

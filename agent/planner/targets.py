@@ -178,6 +178,8 @@ class Converter:
         """Bound to quote the request, a model that makes an amount up quotes words that hold none."""
         if not _is_amount(given) or not given[0] or not str(given[0]).isascii():
             return False
+        if states_quantity(self.observation.instruction):
+            return not states_quantity(str(given[0])) and f"{given[1]:g}" not in _figures(self.meaning)
         return not states_quantity(str(given[0])) and not states_quantity(self.meaning)
 
     def _require_quoted(self, quote: str) -> None:
