@@ -38,7 +38,8 @@ def _speech(folder: Path, minutes: int) -> Path:
     if not (minute := folder / "speech.wav").exists():
         import podcast_material
 
-        samples = podcast_material.talk(60).samples[: 60 * material.RATE_HZ]
+        samples = podcast_material.talk(60, hum=False).samples[: 60 * material.RATE_HZ]
+        samples += podcast_material.mains(len(samples), drift_hz=0)  # A drifting hum would jump at each repeat.
         samples[3 * material.RATE_HZ :][:200] = 0
         soundfile.write(minute, np.stack([samples, 0.8 * samples], 1), material.RATE_HZ, "PCM_16")
     return looped(minute, minutes)

@@ -89,9 +89,11 @@ def talk(duration_s: float, tangent: bool = False, hum: bool = True, hiss_db: fl
     return Recording(samples + mains(len(samples)) * hum, lines)
 
 
-def mains(frames: int, harmonics: Sequence[float] = (1, 0.5, 0.6, 0.2, 0.3, 0.1, 0.1)) -> Samples:
+def mains(
+    frames: int, harmonics: Sequence[float] = (1, 0.5, 0.6, 0.2, 0.3, 0.1, 0.1), drift_hz: float = 0.02
+) -> Samples:
     """Return 50 Hz hum that drifts a little, as the mains does."""
-    phase = 2 * np.pi * np.cumsum(50 + 0.02 * np.sin(np.arange(frames) / RATE_HZ / 15)) / RATE_HZ
+    phase = 2 * np.pi * np.cumsum(50 + drift_hz * np.sin(np.arange(frames) / RATE_HZ / 15)) / RATE_HZ
     wave = np.sum([gain * np.sin(n * phase + n) for n, gain in enumerate(harmonics, 1)], 0)
     return np.asarray(wave / wave.std() * 10 ** (HUM_DB / 20))
 

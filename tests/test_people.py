@@ -129,10 +129,11 @@ def test_to_remove_one_part_and_keep_another_leaves_the_third(llm):
     assert (result.status, heard(result)) == ("verified", [5000])
 
 
-def test_words_that_were_taken_for_their_speaker_are_doubted_and_offered(llm):
-    llm.replies += [reads({"remove": {"said": "red green", "is": ["speaker"]}})]
-    result = told(llm, "Lose 'red green'", SCENE)
-    assert (result.status, result.rivals[0].meaning) == ("unverified", '"red green" should be gone.')
+def test_words_that_were_taken_for_their_speaker_are_edited_alone_with_a_doubt(llm):
+    llm.replies += [reads({"remove": {"said": "green", "is": ["speaker"]}})]
+    result = told(llm, "Lose 'green'", SCENE)
+    assert (result.status, result.readings[0].meaning) == ("unverified", '"green" should be gone.')
+    assert [each.outcomes[0].target.words for each in result.rivals] == [None]
 
 
 def test_an_outcome_that_is_the_opposite_of_the_planners_own_sentence_follows_the_sentence_in_doubt(llm):

@@ -103,8 +103,8 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
         more = partial(grammar.with_outcomes, least=len(given.outcomes) + len(forgotten))
         raise Preventable(f"the meaning has {forgotten[0]}, but no outcome does; give every outcome", more)
     kinds = set(map(type, outcomes))  # It does not matter how a dropped outcome described its part.
-    mentions = [mention for kind, mention in mentioned if kind in kinds or KeepOnly in kinds]
-    if not (lenient or observation.guidance.review) and (unasked := _unasked(mentions, converter)):
+    converter.mentions = [mention for kind, mention in mentioned if kind in kinds or KeepOnly in kinds]
+    if not (lenient or observation.guidance.review) and (unasked := _unasked(converter)):
         quoted = partial(grammar.with_quoted_descriptions, instruction=observation.instruction)
         raise Preventable(f'the request does not say "{unasked[0]}"; quote its own words', quoted)
     doubts = [f"The part of the request about {each} may not have been carried out." for each in forgotten]
@@ -147,7 +147,7 @@ def forgets(reply: Any) -> bool:
     return False
 
 
-def _unasked(mentions: Sequence[Mention], converter: Converter) -> list[str]:
+def _unasked(converter: Converter) -> list[str]:
     """Return the descriptions of listed parts that share no word with the request.
 
     A second opinion on the planner's own words would only agree with it. A follow-up may mean what an earlier request
@@ -157,7 +157,7 @@ def _unasked(mentions: Sequence[Mention], converter: Converter) -> list[str]:
     known = word_stems(f"{observation.instruction} {converter.meaning if observation.round > 1 else ''}")
     described = [
         (each.description, word_stems(each.description) - COMMON)
-        for each in mentions
+        for each in converter.mentions
         if each.names and not _is_known_by_words(each, converter)
     ]
     return [text for text, stems in described if stems and not stems & known and text not in observation.instruction]
