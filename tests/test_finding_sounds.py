@@ -196,7 +196,7 @@ def two_voices(monkeypatch, *heights, labels=("one", "other")):
 )
 def test_the_woman_among_two_voices_is_plain_or_doubted_or_absent(monkeypatch, heights, muted_s, is_doubted):
     context = two_voices(monkeypatch, *heights)
-    target = target_for(context.scene(TALK), "the woman")
+    target = target_for(context.scene(TALK), "woman")
     (ran,) = rounds(TALK, [step("mute", target=target.model_dump())], context=context).runs
     assert (ran.product and round(ran.product.changed[0].start / 16000)) == muted_s
     assert any(check.name == "found" and check.passed is None for check in ran.checks) == is_doubted

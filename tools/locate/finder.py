@@ -9,9 +9,9 @@ from tools.backends.capabilities import SPEECH_SEPARATOR, VOICE_DETECTOR
 from tools.errors import ToolError, Unavailable
 from tools.scene import listing, pauses, separated, topics, units
 from tools.scene.alike import RUN_GAP_S
-from tools.scene.entries import UNSURE, Heard, Turn, VoiceKind, Word, overlap
+from tools.scene.entries import UNSURE, Heard, Turn, Word, overlap
 from tools.scene.scene import Scene
-from tools.scene.target import Target, Unit
+from tools.scene.target import Target, Unit, VoiceKind
 from tools.text import phrases
 from tools.text.descriptions import SPEECH, core, names_everything, names_speech
 from tools.text.languages import code_of

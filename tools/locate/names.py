@@ -1,36 +1,26 @@
 """Turn a name into the typed target that a plan stores. From there on, the keys say what kind of thing it is."""
 
-import re
+from typing import get_args
 
 from tools.backends.capabilities import EVENT_DETECTOR
 from tools.locate.finder import Finder
 from tools.scene import names
 from tools.scene.entries import Part
 from tools.scene.scene import Scene
-from tools.scene.target import Target
+from tools.scene.target import Target, VoiceKind
 from tools.text import descriptions
-
-VOICES = {"man": "m[ae]n|male", "woman": "wom[ae]n|female", "child": "child|children|boy|girl"}
 
 
 def target_for(scene: Scene, name: str) -> Target | None:
     """Return the target for a listed name or a description, or None if nothing of the kind is heard."""
-    name = names.plain(name)
-    if descriptions.names_silence(name):
-        return Target(each="silence")
-    if descriptions.names_everything(name) and name != "sound":
-        return Target()
-    if descriptions.names_speech(name):
-        return Target(each="speech")
+    is_voice, name = name in get_args(VoiceKind), names.plain(name)
     if descriptions.names_background(name):
         return Target(sound=name)
     parts = names.parts_named(scene.parts, name)
     if parts and (names.is_numbered(name) or parts[0].kind != "sound" or parts[0].title == name):
         return _listed(scene, name, parts)
-    if voice := next(
-        (kind for kind, words in VOICES.items() if re.fullmatch(f"(?:{words})( voice| speaker)?", name)), None
-    ):
-        return Target.model_validate({"speaker": voice}) if scene.parts.speakers else None
+    if is_voice:
+        return Target.model_validate({"speaker": name}) if scene.parts.speakers else None
     if names.is_numbered(name) or not scene.has(EVENT_DETECTOR):
         return Target(sound=name) if descriptions.names_song_part(name) else None
     return Target(sound=name) if Finder(scene, guesses=True).heard(name).spans else None

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 from tools.audio.spans import Span, shared_frames
+from tools.scene.target import VoiceKind
 
-VoiceKind = Literal["man", "woman", "child"]
 CHILD_HZ = 290
 UNSURE = 0.2  # A voice whose height is this near the border may be a man's or a woman's.
 UNNAMED, NOISE = "sound", "background noise"
