@@ -169,7 +169,9 @@ def test_a_small_planner_begins_its_meaning_with_a_verb_that_can_be_used():
     [
         ({"remove": "all"}, {"remove": "pauses"}),
         ({"move": "all", "to": "end"}, {"move": {"sound": "buzz"}, "to": "end"}),
-        ({"bleep": {"words": "red", "before": "speech", "during": "speech"}}, {"bleep": {"words": "red"}}),
+        ({"bleep": {"words": "red", "before": "buzz", "during": "buzz"}}, {"bleep": {"words": "red"}}),
+        ({"bleep": {"words": "red", "before": "speech"}}, {"bleep": {"words": "red"}}),
+        ({"louder": {"all_but": ["all", "all"]}}, {"louder": "all"}),
     ],
 )
 def test_nonsense_that_was_written_once_cannot_be_written_again(wrong, right):
@@ -178,6 +180,13 @@ def test_nonsense_that_was_written_once_cannot_be_written_again(wrong, right):
         replies.reading(reads(wrong), Converter(observation))
     schema = refusal.value.tighten(grammar.reading(observation))
     assert can_write(schema, reads(right)) and not can_write(schema, reads(wrong))
+
+
+def test_a_small_planner_that_undoes_only_some_steps_of_a_request_is_doubted():
+    brief = replace(FULL, guidance=Guidance(full_manual=False, review=False))
+    readings = [replies.reading(reads({"undo": steps}), Converter(brief)) for steps in ("s2", "all")]
+    assert [bool(each.doubts) for each in readings] == [True, False]
+    assert not replies.reading(reads({"undo": "s2"}), Converter(FULL)).doubts
 
 
 def test_the_other_replies_can_be_written():

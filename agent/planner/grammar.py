@@ -113,6 +113,11 @@ def without_the_whole(schema: Schema) -> Schema:
     return _redefined(schema, "Target", {"anyOf": [names, *forms]})
 
 
+def without_exceptions(schema: Schema) -> Schema:
+    forms = [each for each in schema["$defs"]["Target"]["anyOf"] if "all_but" not in each.get("required", ())]
+    return _redefined(schema, "Target", {"anyOf": forms})
+
+
 def without_narrowing(schema: Schema) -> Schema:
     """Leave each form of target only the keys that it needs, and the input that it is in."""
     forms = [

@@ -110,6 +110,8 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
     doubts = [f"The part of the request about {each} may not have been carried out." for each in forgotten]
     if not is_trusted and _strays(given.outcomes[0], given.meaning):
         doubts.append(f"The planner chose another kind of edit than the one that it described: {given.meaning}")
+    if not observation.guidance.review and _undoes_a_part(outcomes, observation):
+        doubts.append("Only some of an earlier request was taken back, and this planner often takes the wrong part.")
     if agreeing != given.outcomes:
         doubts.append(f"The planner contradicted itself about the direction. This was followed: {given.meaning}")
     return replace(read, outcomes=tuple(outcomes), patch=tuple(patch), doubts=tuple(doubts))
@@ -128,6 +130,12 @@ def _strays(written: Mapping[str, Any], meaning: str) -> bool:
     words = re.findall(r"\w+", meaning.lower())
     directed = {kind.name for kind in all_kinds().values() if kind.opposite}
     return bool(directed & set(words)) and not directed & set(written)
+
+
+def _undoes_a_part(outcomes: Sequence[Outcome], observation: Observation) -> bool:
+    withdrawn, steps = {step for each in outcomes for step in each.withdrawn}, observation.before.plan.changes
+    rounds = {step.round for step in steps if step.id in withdrawn}
+    return any(step.round in rounds and step.id not in withdrawn for step in steps)
 
 
 def _forgotten(given: WrittenReading) -> list[str]:

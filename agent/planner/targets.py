@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from agent.outcomes.amounts import AMOUNTS, VAGUE, Amount, Extent, Time, states_quantity
 from agent.planner.conversation import Preventable
-from agent.planner.grammar import Schema, definition_of, without_narrowing
+from agent.planner.grammar import Schema, definition_of, without_exceptions, without_narrowing
 from agent.planner.observation import NAMES, Observation
 from tools.errors import ToolError
 from tools.locate.names import target_for
@@ -89,8 +89,8 @@ class Converter:
         for key, edge in (("after", "from"), ("before", "to")):
             keys |= {edge: keys.pop(key)} if _is_amount(keys.get(key)) else {}
         keys |= {key: self.target(keys[key], on) for key in RELATIONS if key in keys}
-        if len(edges := [json.dumps(keys[key]) for key in RELATIONS[:3] if key in keys]) > len(set(edges)):
-            raise Preventable("nothing is in two places beside one part; leave those keys out", without_narrowing)
+        if _is_nowhere(keys):
+            raise Preventable("nothing can be there; leave out after, before and during", without_narrowing)
         own = self._heard(keys, on) | self._times(keys) | self._relative(keys, on)
         return own | keys
 
@@ -122,7 +122,10 @@ class Converter:
 
     def _relative(self, keys: Keys, on: str | None) -> Keys:
         if "all_but" in keys:
-            return {"without": self.target(keys.pop("all_but"), on)}
+            excepted = self.target(keys.pop("all_but"), on)
+            if {} in excepted.get("any_of", [excepted]):
+                raise Preventable('all but "all" is nothing; for the whole, write "all"', without_exceptions)
+            return {"without": excepted}
         if "starting_with" in keys:
             return {"without": {"before": self.target(keys.pop("starting_with"), on)}}
         return {}
@@ -219,6 +222,13 @@ class Converter:
 
 def _is_amount(given: Any) -> bool:
     return isinstance(given, list) and len(given) == 3 and isinstance(given[1], int | float)
+
+
+def _is_nowhere(keys: Keys) -> bool:
+    """A model that puts an outcome's next key inside the target is left with the keys that narrow it."""
+    edges = [json.dumps(keys[key]) for key in ("after", "before", "during") if key in keys]
+    is_unspoken = "words" in keys and any(keys.get(key) in ({}, NAMES["speech"]) for key in ("after", "before"))
+    return is_unspoken or len(set(edges)) < len(edges)
 
 
 def _figures(text: str) -> set[str]:
