@@ -62,6 +62,17 @@ def test_a_passing_sound_and_its_bed_are_parted(bed, tool, sound, whistle_stays)
         assert np.array_equal(part(output, 0, 3), part(mix, 0, 3))
 
 
+def test_removing_everything_leaves_silence_and_removing_a_part_leaves_the_room():
+    clip = chain(noise(1, rms=0.002), tone(3000, 1), noise(1, rms=0.002, seed=1))
+    whole, middle = (
+        rounds(clip, [step("remove", target=target)], context=listening())
+        for target in ({}, {"start_s": 1, "end_s": 2})
+    )
+    assert whole.output.clip.equals(clip.silence(clip.frames))
+    assert not failures(whole)
+    assert db(part(middle.output.clip, 1.1, 1.9)) == pytest.approx(db(part(clip, 0, 1)), abs=1.5)
+
+
 def test_a_plain_sound_that_the_detector_cannot_name_is_found_but_never_verified():
     context = listening(BandDetector(music=(800, 1600)))
     target = target_for(context.scene(summed(TUNE, WHISTLE)), "kettle")

@@ -120,7 +120,8 @@ class Edit:
         return Take.of(clip, f"{self.step_id}#{number}").touched()
 
     def ambience(self, near: Span, frames: int) -> Clip:
-        if self.separated:  # The room tone stays in the rest of the mix.
+        # A separated source leaves the room tone in the rest of the mix, and the whole audio has none around it.
+        if self.separated or near == self.clip.whole:
             return self.clip.silence(frames)
         return ambience(self.clip, near, frames, self.context.seed + near.start)
 
