@@ -88,6 +88,15 @@ def test_words_are_rearranged(tool, args, expected):
     assert words(run(TALK, [step(tool, **args)])) == expected
 
 
+@pytest.mark.parametrize(("pause_s", "least_s"), [(1, 0.3), (0, 0.05)])
+def test_a_sentence_is_said_again_after_a_breath_and_without_what_follows(pause_s, least_s):
+    talk = SPEECH.say("so", "left.", pause_s, "then", "we", "left.")
+    output = run(talk, [step("repeat", target={"each": "sentence", "nth": [1]})])
+    assert words(output) == "so left. so left. then we left."
+    (_, end_s, _), (start_s, _, _) = SPEECH.heard(output)[1:3]
+    assert least_s < start_s - end_s < 0.6
+
+
 @pytest.mark.parametrize(("nth", "knocks"), [(1, (1, 2, 3)), (2, (4,)), (3, (3,)), (4, (4,))])
 def test_runs_of_knocks_are_counted_and_single_knocks_where_the_runs_are_too_few(nth, knocks):
     output = run(KNOCKS, [step("remove", target={"sound": "knock", "nth": [nth]})])

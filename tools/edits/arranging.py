@@ -17,6 +17,7 @@ from tools.result import Result
 from tools.scene.target import Place, Target
 
 _MOST_PIECES = 20_000
+BREATH_S = 0.3
 
 
 @tool(
@@ -65,6 +66,8 @@ def repeat(
     unless place is given.
     """
     spans, changes, pieces = edit.spans(target), [], 0
+    if target and _is_utterance(target):
+        spans = [_with_pause(edit, span) for span in spans]
     extra = extra_times if extra_times is not None else (times or 2) - 1
     copies = sorted((at, span) for span in spans for at in (edit.points(place) if place else [span.end]))
     if copies[-1][0] > edit.clip.frames:
@@ -96,6 +99,17 @@ def reverse(edit: Edit, target: Target | None = None) -> Result:
     take, _ = splice.replaced(edit.take, [(span, edit.take[span].backwards()) for span in spans])
     mirrors = [(span.start, edit.clip[span].backwards()) for span in spans]
     return Result(take, f"reversed: {edit.where(spans)}", [measured.holds(mirrors)], spans)
+
+
+def _is_utterance(target: Target) -> bool:
+    return bool(target.speaker or target.says or target.about or target.each in ("speech", "turn", "sentence"))
+
+
+def _with_pause(edit: Edit, span: Span) -> Span:
+    """Take in the start of the pause that follows, since nobody says a line again without drawing breath."""
+    after = Span(span.end, min(span.end + edit.clip.to_frames(BREATH_S), edit.clip.frames))
+    sounds = intersection(edit.context.scene(edit.clip).edges.islands, [after])
+    return Span(span.start, sounds[0].start if sounds else after.end)
 
 
 def _reordered(edit: Edit, order: Sequence[Span], moved: Sequence[Span], summary: str) -> Result:
