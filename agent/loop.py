@@ -11,7 +11,7 @@ from agent.judging.attempts import REST, Attempt, judge
 from agent.judging.heard import HeardQuestions
 from agent.outcomes.comparison import Comparison
 from agent.outcomes.reading import Reading
-from agent.plan.steps import Plan, Proposal
+from agent.plan.steps import CANNOT, Plan, Proposal
 from agent.planner.observation import Observation
 from agent.planner.planner import Correction, Keep, Planner
 from agent.render import Renderer, Rendering, StepDone
@@ -73,6 +73,7 @@ class Round:
         self._questions: HeardQuestions | None = None
         self._reading: Reading | None = None
         self._corrected = False
+        self._given_up: set[str] = set()  # the outcomes for which the latest revision had no step
 
     def run(self, for_person: bool, chosen: Reading | None) -> Generator[Stage, None, Assessment]:
         ending: AgentError | str
@@ -87,8 +88,11 @@ class Round:
             with suppress(AgentError):
                 best = yield from self._attempt([each for each in best.patch if each not in best.stray], best.reading)
         delivered = best
-        if best and for_person and best.wrong:
-            delivered = yield from self._without_wrong_parts(best)
+        if best and (mistaken := best.rejected_guesses & self._given_up):
+            # One thing was taken for another, which not even a manifest is given.
+            delivered = yield from self._without(best, {*mistaken, *(best.wrong if for_person else ())}, for_person)
+        elif best and for_person and best.wrong:
+            delivered = None if best.is_rejected else (yield from self._without(best, set(best.wrong), for_person))
         number = next((number for number, each in enumerate(self._attempts, 1) if each is delivered), None)
         self._emit(RoundEnded(round=self._number, chosen=number, reason=str(ending)))
         whole = self._assessed(best, ending)
@@ -119,6 +123,7 @@ class Round:
                 if not (best := self._best) or not best.faults():
                     break
                 revision = list(reading.patch)
+            self._given_up = _without_steps(reading, revision)
             if not revision or any(_same(revision, attempt.patch) for attempt in self._attempts):
                 return "the planner had nothing new to try"
             yield from self._attempt(revision, reading)
@@ -205,18 +210,16 @@ class Round:
             self._attempts[index] = self._with_opinions(self._compare(each.patch, reading, each.rendering))
         return reading
 
-    def _without_wrong_parts(self, best: Attempt) -> Generator[Stage, None, Attempt | None]:
+    def _without(self, best: Attempt, wrong: set[str], for_person: bool) -> Generator[Stage, None, Attempt | None]:
         """Leave out the outcomes that went wrong. Where something else was harmed, look for the one that did it."""
-        if any(about == REST and check.passed is False for about, check in best.opinions):
-            return None  # Nothing says which part that objection is about.
         outcomes = list(best.reading.outcomes)
-        sound = [each for each in outcomes if each.id not in best.wrong]
+        sound = [each for each in outcomes if each.id not in wrong]
         for kept in [sound, *([each for each in sound if each is not suspect] for suspect in sound)]:
             patch = [step for step in best.patch if any(step.meets == each.id for each in kept)]
             if patch and kept != outcomes:
                 with suppress(AgentError):
                     attempt = yield from self._attempt(patch, replace(best.reading, outcomes=tuple(kept)), heard=False)
-                    if not attempt.wrong:
+                    if not (for_person and attempt.wrong):
                         return attempt
         return None
 
@@ -233,6 +236,12 @@ class Round:
             assessment.verdicts = [not_carried_out(self._number, str(ending))]
             assessment.shortfalls = [assessment.verdicts[0].checks[0].evidence]
         return assessment
+
+
+def _without_steps(reading: Reading, patch: Sequence[Proposal]) -> set[str]:
+    """A step that names no outcome may serve any of them."""
+    ids, served = {each.id for each in reading.outcomes}, {step.meets for step in patch if step.tool != CANNOT}
+    return ids - served if served <= ids else set()
 
 
 def _same(patch: Sequence[Proposal], other: Sequence[Proposal]) -> bool:

@@ -8,9 +8,11 @@ from replies import expects, steps, with_steps
 from signals import chain, noise, tone, voice
 
 from agent.config import Guidance
+from agent.outcomes.located import Resolver
 from agent.planner import replies
 from agent.planner.targets import Converter
 from agent.render import Renderer
+from tools.result import Check
 
 SPEECH = ToneSpeech("red", "green", "blue")
 LISTENERS = {"event_detector": BandDetector(whistle=(2800, 3200), buzz=(4800, 5200)), **SPEECH.adapters}
@@ -65,6 +67,29 @@ FIRST, LAST, RED = {"first_s": 1}, {"last_s": 1}, {"words": "red"}
 def test_the_steps_and_the_outcomes_must_agree(clips, lines, plan, fault):
     planner = Replying(lines, plan)
     assert (edited(clips, planner).status, fault in planner.faults[0]) == ("incomplete", True)
+
+
+class Rejecting(Replying):
+    guidance = Guidance()
+
+    def review(self, observation, attempt):
+        return Check(name="review", passed=False, evidence="That is no kettle.")
+
+
+@pytest.mark.parametrize(
+    ("is_guess", "planner", "tools"),
+    [(True, Rejecting, ["volume"]), (False, Rejecting, ["remove", "volume"]), (True, Replying, ["remove", "volume"])],
+)
+def test_a_guess_that_the_planner_rejects_and_gives_up_is_left_out(monkeypatch, is_guess, planner, tools):
+    def guessed(self, track, target, plain=Resolver._located):
+        return plain(self, track, target)._replace(doubt="it is a guess" if target.sound == "whistle" else None)
+
+    if is_guess:
+        monkeypatch.setattr(Resolver, "_located", guessed)
+    outcome = edited(SCENE, planner([{"removed": {"sound": "whistle"}}, {"quieter": {"sound": "buzz"}}]), **LISTENERS)
+    assert [step.tool for step in outcome.rendering.plan.steps] == tools
+    assert outcome.status == ("incomplete" if planner is Rejecting else "unverified")
+    assert ("That is no kettle." in " ".join(outcome.doubts)) == (planner is Rejecting)
 
 
 def test_speech_that_vanished_with_the_sound_over_it_is_noticed_and_another_tool_wins():

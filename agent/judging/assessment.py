@@ -38,7 +38,9 @@ class Assessment:
     def doubts(self) -> list[str]:
         """Return the doubts about the steps as they finally ran, so a failure that a later round undid is gone."""
         checks = [check for run in self.rendering.runs if not run.error for check in self._unjudged(run)]
-        return list(dict.fromkeys([*self.shortfalls, *(check.evidence for check in checks if not check.passed)]))
+        told = "\n".join(self.shortfalls)
+        more = [check.evidence for check in checks if not check.passed and check.evidence not in told]
+        return list(dict.fromkeys([*self.shortfalls, *more]))
 
     @property
     def declined(self) -> list[str]:

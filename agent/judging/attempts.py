@@ -68,6 +68,18 @@ class Attempt:
         return self.measured[outcome_id].passed is False and self.measured[outcome_id].blames == "target"
 
     @property
+    def is_rejected(self) -> bool:
+        """Return whether there is an opinion against the whole, which does not say which part is at fault."""
+        return any(about == REST and check.passed is False for about, check in self.opinions)
+
+    @property
+    def rejected_guesses(self) -> set[str]:
+        """Return the ids of the outcomes whose target was a guess, if the attempt was rejected."""
+        if self.kept or not self.is_rejected:
+            return set()
+        return {key for key, check in self.measured.items() if check.passed is None and check.blames == "target"}
+
+    @property
     def slipped(self) -> bool:
         """Return whether an outcome about something that is there could not be carried out as it was written."""
         return any(each.standing == "not done" and not self.is_absent(each.requirement.id) for each in self.verdicts)
@@ -188,7 +200,9 @@ def _measured(outcome: Outcome, compared: Comparison) -> Check:
     except ToolError as error:
         is_absent = any(isinstance(value, Place) and (value.before or value.after) for _, value in outcome)
         return seen(False, str(error).rstrip("."), "target" if is_absent else "plan")
-    doubts = [doubt for part in parts if (doubt := part.doubt or overlaps.loose_edges(outcome, part, compared))]
+    if check.passed and (guesses := [part.doubt for part in parts if part.doubt]):
+        return seen(None, guesses[0], "target")
+    doubts = [doubt for part in parts if (doubt := overlaps.loose_edges(outcome, part, compared))]
     return seen(None, doubts[0]) if check.passed and doubts else check
 
 
