@@ -1,10 +1,8 @@
 """Turn the planner's replies into readings, patches and inspections. An invalid reply raises an error."""
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
@@ -16,17 +14,15 @@ from agent.outcomes.others import Cannot, KeepUnchanged
 from agent.outcomes.presence import KeepOnly
 from agent.outcomes.reading import Reading
 from agent.plan.steps import CANNOT, Proposal
-from agent.planner import answers, grammar
+from agent.planner import answers, grammar, slips
 from agent.planner.conversation import Preventable, compact, require_known
 from agent.planner.directives import with_ids
-from agent.planner.examples import COMMON
 from agent.planner.observation import Observation
 from agent.planner.targets import Converter, Mention
 from agent.validation import explain
 from tools.errors import ToolError
 from tools.registry import ToolSpec, all_tools
 from tools.scene.target import Target
-from tools.text.descriptions import word_stems
 
 Objects = list[dict[str, Any]]
 Sentences = Annotated[str, Field(max_length=2000)]
@@ -62,12 +58,18 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
     audio, read = Resolver.of(observation.before, observation.context), Reading(given.meaning, written=compact(reply))
     if not given.outcomes:
         return replace(read, answer=_answer(given, converter, audio, lenient), refusal=given.decline)
-    converter.meaning = given.meaning
+    converter.meaning, is_trusted = given.meaning, observation.guidance.review  # A review would find its slips too.
+    written = given.outcomes if is_trusted else slips.agreeing(given.outcomes, given.meaning)
+    outcomes, patch = _routed(_wanted(written, converter, audio, lenient), converter, audio)
+    doubts = [] if is_trusted else slips.doubts(given.outcomes, outcomes, converter, lenient)
+    return replace(read, outcomes=tuple(outcomes), patch=tuple(patch), doubts=tuple(doubts))
+
+
+def _wanted(outcomes: slips.Written, converter: Converter, audio: Resolver, lenient: bool) -> list[tuple[Outcome, Any]]:
+    """Return each outcome with the planner's own steps for it, if it wrote any."""
     wanted: list[tuple[Outcome, Any]] = []
-    is_trusted = observation.guidance.review or len(given.outcomes) > 1
-    agreeing = given.outcomes if is_trusted else [_agreeing(given.outcomes[0], given.meaning)]
     mentioned: list[tuple[type[Outcome], Mention]] = []
-    for written in agreeing:
+    for written in outcomes:
         earlier = len(converter.mentions)
         try:
             spelled = _outcome(written, converter).spelled_out(audio)
@@ -81,10 +83,19 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
         # The planner's own steps stand for all that the outcome was spelled out into.
         steps = written.get("steps")
         wanted += [(each, steps if steps is None or not number else []) for number, each in enumerate(spelled)]
-    outcomes, patch = list[Outcome](), list[Proposal]()
     wanted = _consistent(wanted)
     if not lenient and all(each.needs_part and each.targets == [ALL] for each, _ in wanted):
         raise Preventable(f'{wanted[0][0].name} needs a part, and not "all"', grammar.without_the_whole)
+    kinds = {type(each) for each, _ in wanted}  # It does not matter how a dropped outcome described its part.
+    converter.mentions = [mention for kind, mention in mentioned if kind in kinds or KeepOnly in kinds]
+    return wanted
+
+
+def _routed(
+    wanted: list[tuple[Outcome, Any]], converter: Converter, audio: Resolver
+) -> tuple[list[Outcome], list[Proposal]]:
+    """Number the outcomes, and return them with the steps of the first attempt."""
+    observation, outcomes, patch = converter.observation, list[Outcome](), list[Proposal]()
     if all(steps is None for _, steps in wanted):
         wanted = [(each, None) for each in stages.in_order([each for each, _ in wanted])]
     for number, (outcome, steps) in enumerate(wanted):
@@ -98,83 +109,14 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
         shared = {"meets": f"r{observation.round}"}
         patch = [each.model_copy(update=shared) if each.chosen_by == "planner" else each for each in patch]
     observation.before.plan.patched(patch, observation.round)
-    forgotten = [] if observation.guidance.review else _forgotten(given)  # A review would find it too.
-    if forgotten and not lenient:
-        more = partial(grammar.with_outcomes, least=len(given.outcomes) + len(forgotten))
-        raise Preventable(f"the meaning has {forgotten[0]}, but no outcome does; give every outcome", more)
-    kinds = set(map(type, outcomes))  # It does not matter how a dropped outcome described its part.
-    converter.mentions = [mention for kind, mention in mentioned if kind in kinds or KeepOnly in kinds]
-    if not (lenient or observation.guidance.review) and (unasked := _unasked(converter)):
-        quoted = partial(grammar.with_quoted_descriptions, instruction=observation.instruction)
-        raise Preventable(f'the request does not say "{unasked[0]}"; quote its own words', quoted)
-    doubts = [f"The part of the request about {each} may not have been carried out." for each in forgotten]
-    if not is_trusted and _strays(given.outcomes[0], given.meaning):
-        doubts.append(f"The planner chose another kind of edit than the one that it described: {given.meaning}")
-    if not observation.guidance.review and _undoes_a_part(outcomes, observation):
-        doubts.append("Only some of an earlier request was taken back, and this planner often takes the wrong part.")
-    if agreeing != given.outcomes:
-        doubts.append(f"The planner contradicted itself about the direction. This was followed: {given.meaning}")
-    return replace(read, outcomes=tuple(outcomes), patch=tuple(patch), doubts=tuple(doubts))
-
-
-def _agreeing(written: dict[str, Any], meaning: str) -> dict[str, Any]:
-    """A grammar can turn a near miss into its opposite, as "lower" into "louder". The planner's sentence is unbound."""
-    kind, words = all_kinds().get(next(iter(written), "")), re.findall(r"\w+", meaning.lower())
-    if not kind or not kind.opposite or kind.name in words or kind.opposite not in words:
-        return written
-    return {kind.opposite if key == kind.name else key: each for key, each in written.items()}
-
-
-def _strays(written: Mapping[str, Any], meaning: str) -> bool:
-    """Return whether the sentence has a kind with a direction, such as "quieter", and the outcome has none."""
-    words = re.findall(r"\w+", meaning.lower())
-    directed = {kind.name for kind in all_kinds().values() if kind.opposite}
-    return bool(directed & set(words)) and not directed & set(written)
-
-
-def _undoes_a_part(outcomes: Sequence[Outcome], observation: Observation) -> bool:
-    withdrawn, steps = {step for each in outcomes for step in each.withdrawn}, observation.before.plan.changes
-    rounds = {step.round for step in steps if step.id in withdrawn}
-    return any(step.round in rounds and step.id not in withdrawn for step in steps)
-
-
-def _forgotten(given: WrittenReading) -> list[str]:
-    """Return the amounts and spoken words that the planner has in its own sentence and in the outcomes nowhere."""
-    written = set(re.findall(r"\d+(?:\.\d+)?", compact(given.outcomes)))
-    stated = re.finditer(r"(?<![\w.:])(\d+(?:\.\d+)?) ?(?:dB|%|x|s|seconds?|semitones?|BPM)(?!\w)", given.meaning)
-    words = re.finditer(r"\bthe words? ['\"]?(\w+)", given.meaning)
-    return [
-        *(each[0] for each in stated if each[1] not in written),
-        *(each[0] for each in words if each[1].lower() not in compact(given.outcomes).lower()),
-    ]
+    return outcomes, patch
 
 
 def forgets(reply: Any) -> bool:
     with suppress(ValidationError):
-        return bool((given := WrittenReading.model_validate(reply)).outcomes and _forgotten(given))
+        given = WrittenReading.model_validate(reply)
+        return bool(given.outcomes and slips.forgotten(given.outcomes, given.meaning))
     return False
-
-
-def _unasked(converter: Converter) -> list[str]:
-    """Return the descriptions of listed parts that share no word with the request.
-
-    A second opinion on the planner's own words would only agree with it. A follow-up may mean what an earlier request
-    named, so there the planner's sentence need only have it.
-    """
-    observation = converter.observation
-    known = word_stems(f"{observation.instruction} {converter.meaning if observation.round > 1 else ''}")
-    described = [
-        (each.description, word_stems(each.description) - COMMON)
-        for each in converter.mentions
-        if each.names and not _is_known_by_words(each, converter)
-    ]
-    return [text for text, stems in described if stems and not stems & known and text not in observation.instruction]
-
-
-def _is_known_by_words(mention: Mention, converter: Converter) -> bool:
-    """Return whether a speaker is described by what they say, and is named in the planner's sentence too."""
-    is_spoken = word_stems(mention.description) <= word_stems(converter.observation.spoken)
-    return is_spoken and word_stems(" ".join(mention.names)) <= word_stems(converter.meaning)
 
 
 def _answer(given: WrittenReading, converter: Converter, audio: Resolver, lenient: bool) -> str | None:
