@@ -10,7 +10,7 @@ AMOUNTS |= {"lufs": ("to", "LUFS"), "peak_db": ("peak", "dB")}
 
 
 def reads(*outcomes):
-    return {"meaning": "Make it so.", "outcomes": list(outcomes)}
+    return {"meaning": "Make it so, as asked.", "outcomes": list(outcomes)}
 
 
 def expects(*lines):

@@ -19,6 +19,7 @@ LAYOUTS = {
     "5.1": "FL FR FC LFE BL BR",
     "5.1(side)": "FL FR FC LFE SL SR",
     "6.1": "FL FR FC LFE BC SL SR",
+    "6.1(back)": "FL FR FC LFE BL BR BC",
     "7.1": "FL FR FC LFE BL BR SL SR",
 }
 

@@ -69,7 +69,11 @@ def test_one_file_keeps_its_format_and_tags_and_says_what_changed(llm, tmp_path,
     before = (tmp_path / "a.flac").read_bytes()
     llm.plans(QUIETER)
     done = run("--audio", "a.flac", "--instruction", "Soften the start")
-    told = ["Wrote a.edited.flac (verified)", "  Understood: Make it so.", "  Changed: volume -6.0 dB: 0.00-1.00 s"]
+    told = [
+        "Wrote a.edited.flac (verified)",
+        "  Understood: Make it so, as asked.",
+        "  Changed: volume -6.0 dB: 0.00-1.00 s",
+    ]
     assert (done.returncode, done.stdout.splitlines()) == (0, told)
     source, output = read(tmp_path / "a.flac"), read(tmp_path / "a.edited.flac")
     assert np.array_equal(part(output, 1), part(source, 1))

@@ -194,7 +194,7 @@ def test_ctrl_c_pauses_then_interrupts_and_ctrl_d_leaves_without_writing(llm, tm
     assert asked.acquire(timeout=120)
     tty.press("\x03", "Pausing")
     release.release()
-    assert re.search(r"\[1] the requirements.*meaning: As it says", tty.read(), re.DOTALL)
+    assert re.search(r"\[1] the requirements.*meaning: Make it so, as asked", tty.read(), re.DOTALL)
     assert "round 1 ended: verified" in tty("continue")
     status, text = tty.leave("\x04")
     assert (status, "out.wav was not written" in text, (tmp_path / "out.wav").exists()) == (0, True, False)
@@ -293,9 +293,9 @@ def test_a_round_can_be_reworded_and_a_waiting_one_builds_on_a_persons_plan(llm,
     llm.plans({"tool": "reverse"})
     llm.plans(LOST)
     llm.plans(QUIETER)
-    lines = ["s", "s", "s", "again Make it softer", "s", "drop s1", "cut target.first_s=1", "c", "done"]
+    lines = ["s", "s", "s", "again Make it so, as askedfter", "s", "drop s1", "cut target.first_s=1", "c", "done"]
     folder, _ = typed(lines, "Flip it", ASKED)
-    assert "Make it softer" in llm.requests[2]["messages"][-1]["content"]
+    assert "Make it so, as askedfter" in llm.requests[2]["messages"][-1]["content"]
     output, left = read(folder.audio("a")), clip.holding(part(clip, 1, 4))
     assert (folder.result("a").status, output.duration_s) == ("verified", 3)
     assert gain_db(output, left, 2.1, 2.9) == pytest.approx(-6, abs=0.01)  # on the clock that the person left

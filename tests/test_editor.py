@@ -216,7 +216,7 @@ def test_progress_cancelling_a_question_and_a_bad_file_on_a_phone(llm, page, sta
     llm.plans({"tool": "echo"}, expect={"reversed": "all"})
     llm.replies += [lambda _: go_on.wait(PATIENCE_MS / 1000) and steps({"tool": "reverse"})]
     tell(page, "Backwards")
-    see(page.locator("#job-stages")).to_contain_text("Understood: Make it so.")
+    see(page.locator("#job-stages")).to_contain_text("Understood: Make it so, as asked.")
     tell(page, "Then louder")
     see(page.locator("#waiting")).to_have_text("Next: Then louder")
     page.get_by_role("button", name="Cancel").click()

@@ -59,7 +59,7 @@ def reading(reply: Any, converter: Converter, lenient: bool = False) -> Reading:
     if not given.outcomes:
         return replace(read, answer=_answer(given, converter, audio, lenient), refusal=given.decline)
     converter.meaning, is_trusted = given.meaning, observation.guidance.review  # A review would find its slips too.
-    written = given.outcomes if is_trusted else slips.agreeing(given.outcomes, given.meaning)
+    written = given.outcomes if is_trusted else slips.mended(given.outcomes, given.meaning)
     outcomes, patch = _routed(_wanted(written, converter, audio, lenient), converter, audio)
     doubts = [] if is_trusted else slips.doubts(given.outcomes, outcomes, converter, lenient)
     return replace(read, outcomes=tuple(outcomes), patch=tuple(patch), doubts=tuple(doubts))

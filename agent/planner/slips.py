@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 
 from agent.outcomes.kind import Outcome, all_kinds
+from agent.outcomes.others import KeepUnchanged
+from agent.outcomes.presence import Remove
 from agent.planner import grammar
 from agent.planner.conversation import Preventable, compact
 from agent.planner.examples import COMMON
@@ -30,12 +32,32 @@ def doubts(written: Written, outcomes: Sequence[Outcome], converter: Converter, 
         found.append(f"The planner chose another kind of edit than the one that it described: {meaning}")
     if _undoes_a_part(outcomes, observation):
         found.append("Only some of an earlier request was taken back, and this planner often takes the wrong part.")
-    if agreeing(written, meaning) != written:
+    if _surplus(written, meaning):
+        found.append(f"The planner listed more edits than it described. Only this was followed: {meaning}")
+    if _agreeing(_possible(written), meaning) != _possible(written):
         found.append(f"The planner contradicted itself about the direction. This was followed: {meaning}")
     return found
 
 
-def agreeing(written: Written, meaning: str) -> Written:
+def mended(written: Written, meaning: str) -> Written:
+    """Return the outcomes that go with the planner's sentence."""
+    surplus = _surplus(written, meaning)
+    return _agreeing([each for each in _possible(written) if each not in surplus], meaning)
+
+
+def _possible(written: Written) -> Written:
+    """A model that fails to end its list often goes on with "remove all", which would leave nothing."""
+    return [written[0], *(each for each in written[1:] if each.get(Remove.name) != "all")]
+
+
+def _surplus(written: Written, meaning: str) -> Written:
+    """Return the outcomes of further kinds, where the sentence has only one clause."""
+    if re.search(r"[,;&]|\. |\b(?:and|then|but|while|with)\b", meaning):
+        return []
+    return [each for each in _possible(written) if list(each)[:1] not in (list(written[0])[:1], [KeepUnchanged.name])]
+
+
+def _agreeing(written: Written, meaning: str) -> Written:
     """A grammar can turn a near miss into its opposite, as "lower" into "louder". The planner's sentence is unbound."""
     kind, words = all_kinds().get(next(iter(written[0]), "")), re.findall(r"\w+", meaning.lower())
     if len(written) > 1 or not kind or not kind.opposite or kind.name in words or kind.opposite not in words:

@@ -123,8 +123,9 @@ class Converter:
     def _relative(self, keys: Keys, on: str | None) -> Keys:
         if "all_but" in keys:
             excepted = self.target(keys.pop("all_but"), on)
-            if {} in excepted.get("any_of", [excepted]):
-                raise Preventable('all but "all" is nothing; for the whole, write "all"', without_exceptions)
+            # A model that begins {"all" is left with "all_but", and fills that with "all" or one name twice.
+            if {} in (members := excepted.get("any_of", [excepted])) or members.count(members[0]) > 1:
+                raise Preventable('all_but needs the parts to spare; for the whole, write "all"', without_exceptions)
             return {"without": excepted}
         if "starting_with" in keys:
             return {"without": {"before": self.target(keys.pop("starting_with"), on)}}

@@ -51,7 +51,7 @@ def together(paths: Sequence[Path], request: Request) -> Item:
     if len(paths) > 1 and not (request.instructions or request.has_plan):
         raise InputError("several files need an instruction that combines them, or a folder as --output")
     transcript = transcripts.read(request.transcript) if request.transcript else None
-    return replace(item, transcript=transcript, outputs=_outputs(request, item.paths, item.paths))
+    return replace(item, transcript=transcript, outputs=_outputs(request, [*paths, *request.materials], item.paths))
 
 
 def continued(run: Path, item_id: str | None, request: Request) -> Item:
