@@ -33,9 +33,11 @@ def test_parts_that_the_request_calls_by_their_names_need_no_second_opinion(llm)
     assert (told(llm, "Lose the buzz and the whistle", SCENE).status, len(llm.requests)) == ("verified", 1)
 
 
-def test_an_outcome_that_is_not_the_one_in_the_planners_sentence_is_not_verified(llm):
-    llm.replies += [reads({"reverse": "all"}) | {"meaning": "Make all quieter."}]
-    assert told(llm, "Soften it", SCENE).status == "unverified"
+def test_an_outcome_that_is_not_the_one_in_the_planners_sentence_is_asked_for_again_or_doubted(llm):
+    wrong, right = (reads({kind: "all"}) | {"meaning": "Make all quieter."} for kind in ("reverse", "quieter"))
+    llm.replies += [wrong, right, wrong, wrong]
+    assert [told(llm, "Soften it", SCENE).status for _ in range(2)] == ["verified", "unverified"]
+    assert [can_write(schema_of(llm.requests[1]), each) for each in (wrong, right)] == [False, True]
 
 
 def test_a_spoken_word_that_has_no_outcome_is_asked_for_and_the_padding_is_not_kept(llm):

@@ -107,6 +107,11 @@ def with_quoted_descriptions(schema: Schema, instruction: str) -> Schema:
     return _redefined(schema, "Target", {"anyOf": forms})
 
 
+def with_only_kind(schema: Schema, name: str) -> Schema:
+    kinds = [each for each in schema["$defs"]["Outcomes"]["items"]["anyOf"] if each["required"][0] == name]
+    return _redefined(schema, "Outcomes", array({"anyOf": kinds}, 1))
+
+
 def without_the_whole(schema: Schema) -> Schema:
     names, *forms = schema["$defs"]["Target"]["anyOf"]
     names = one_of(name for name in names["enum"] if name != "all") if "enum" in names else names

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from agent.outcomes.amounts import AMOUNTS
 from agent.outcomes.kind import Outcome, all_kinds
 from agent.outcomes.others import KeepUnchanged
 from agent.outcomes.presence import Remove
@@ -21,6 +22,11 @@ Written = Sequence[Mapping[str, Any]]
 def doubts(written: Written, outcomes: Sequence[Outcome], converter: Converter, lenient: bool) -> list[str]:
     """Return why the reading may be wrong. Without `lenient`, raise what a tighter grammar can rule out."""
     observation, meaning = converter.observation, converter.meaning
+    meant = _strayed_from(written[0], meaning) if len(written) == 1 else None
+    # A kind that takes an amount may be the better choice, as "equalise" is for louder bass.
+    if meant and not (lenient or any(map(_takes_amount, outcomes))):
+        only = partial(grammar.with_only_kind, name=meant)
+        raise Preventable(f'the meaning has "{meant}", but the outcome is of another kind', only)
     if (missing := forgotten(written, meaning)) and not lenient:
         more = partial(grammar.with_outcomes, least=len(written) + len(missing))
         raise Preventable(f"the meaning has {missing[0]}, but no outcome does; give every outcome", more)
@@ -28,7 +34,7 @@ def doubts(written: Written, outcomes: Sequence[Outcome], converter: Converter, 
         quoted = partial(grammar.with_quoted_descriptions, instruction=observation.instruction)
         raise Preventable(f'the request does not say "{unasked[0]}"; quote its own words', quoted)
     found = [f"The part of the request about {each} may not have been carried out." for each in missing]
-    if len(written) == 1 and _strays(written[0], meaning):
+    if meant:
         found.append(f"The planner chose another kind of edit than the one that it described: {meaning}")
     if _undoes_a_part(outcomes, observation):
         found.append("Only some of an earlier request was taken back, and this planner often takes the wrong part.")
@@ -65,11 +71,16 @@ def _agreeing(written: Written, meaning: str) -> Written:
     return [{kind.opposite if key == kind.name else key: each for key, each in written[0].items()}]
 
 
-def _strays(written: Mapping[str, Any], meaning: str) -> bool:
-    """Return whether the sentence has a kind with a direction, such as "quieter", and the outcome has none."""
-    words = re.findall(r"\w+", meaning.lower())
+def _strayed_from(written: Mapping[str, Any], meaning: str) -> str | None:
+    """Return the kind in a sentence such as "Make it quieter", if the outcome is of no such kind."""
     directed = {kind.name for kind in all_kinds().values() if kind.opposite}
-    return bool(directed & set(words)) and not directed & set(written)
+    if not meaning.startswith("Make ") or directed & set(written):
+        return None
+    return next((word for word in re.findall(r"\w+", meaning) if word in directed), None)
+
+
+def _takes_amount(outcome: Outcome) -> bool:
+    return any(grammar.definition_of(each) in AMOUNTS for each in grammar.written(type(outcome))["properties"].values())
 
 
 def _undoes_a_part(outcomes: Sequence[Outcome], observation: Observation) -> bool:
