@@ -137,6 +137,7 @@ def test_nonsense_from_a_server_with_no_grammar_is_refused(outcome):
         ({"quieter": "all", "to": ["50%", 50, "%"]}, {"change": "quieter", "db": 6.02}),
         ({"quieter": "all", "by": ["a touch", "a little"]}, {"strength": "slight"}),
         ({"pitch_up": "all", "by": ["a perfect fifth", 5, "semitones"]}, {"semitones": 7}),
+        ({"pitch_up": "all", "by": ["three half steps", 3, "tones"]}, {"semitones": 3}),
         ({"pitch_down": "all", "by": ["two octaves", 2, "octaves"]}, {"change": "lower", "semitones": 24}),
         (
             {"mute": {"from": ["1:05", 1.05, "min"], "to": ["00:01:07,500", 7.5, "s"]}},
@@ -147,6 +148,7 @@ def test_nonsense_from_a_server_with_no_grammar_is_refused(outcome):
         ({"mute": {"between": ["3s", "6s"]}}, {"target": {"start_s": 3, "end_s": 6}}),
         ({"mute": {"between": ["2", "3 minutes"]}}, {"target": {"start_s": 120, "end_s": 180}}),
         ({"mute": {"from": ["second 2", 2, "s"], "to": ["second 2", 8, "s"]}}, {"target": {"start_s": 2, "end_s": 8}}),
+        ({"add_sound": "beep", "at": ["1.5 s", 1.5, "s"], "during": "speech"}, {"during": None}),
         ({"repeat": {"last": ["two bars", 2, "bars"]}}, {"target": {"bars": [-2, -1]}}),
     ],
 )

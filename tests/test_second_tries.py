@@ -26,6 +26,7 @@ def test_a_part_that_is_described_in_the_planners_own_words_must_be_quoted(llm):
     llm.replies += [own, quoted, {"fits": ["whistle"]}]
     assert told(llm, "Lose what a referee blows", SCENE).status == "verified"
     assert [can_write(schema_of(llm.requests[1]), each) for each in (own, quoted)] == [False, True]
+    assert not can_write(schema_of(llm.requests[1]), reads({"remove": {"said": "a referee blows", "is": ["buzz"]}}))
 
 
 def test_parts_that_the_request_calls_by_their_names_need_no_second_opinion(llm):

@@ -60,6 +60,8 @@ class AddSound(Adding):
     def spelled_out(self, audio: Resolver) -> list[Outcome]:
         if self.sound in audio.inputs:
             return [Overlay(clip=Target(input=self.sound), at=self.at, background=self.background)]
+        if self.at and self.at.at_s is not None:  # A stated time is more exact than what goes on then.
+            return [self.model_copy(update={"during": None})]
         return [self]
 
     def route(self, audio: Resolver) -> list[Call]:

@@ -55,6 +55,7 @@ class Shift(Amount):
 
     @classmethod
     def quoted(cls, quote: str, number: float, unit: str) -> Self:
+        unit = "semitones" if re.search(r"half[- ]?(?:step|tone)|semi-?tone", quote.lower()) else unit
         sizes = enumerate(get_args(Interval), 1)
         named = [size for size, name in sizes if name in quote.lower() and name.split()[-1] not in ("step", "octave")]
         is_plain = len(named) == 1 and not re.search("augmented|diminished|octave|tone", quote.lower())

@@ -97,12 +97,12 @@ def with_outcomes(schema: Schema, least: int) -> Schema:
     return _redefined(schema, "Outcomes", outcomes | {"minItems": min(least, outcomes["maxItems"])})
 
 
-def with_quoted_descriptions(schema: Schema, instruction: str) -> Schema:
-    """Let a listed part be described only in words that the request has."""
-    said, forms = _quotations([instruction], DESCRIBING_TOKENS), schema["$defs"]["Target"]["anyOf"]
+def with_quoted_descriptions(schema: Schema, instruction: str, names: Sequence[str]) -> Schema:
+    """Let those parts be described only in words that the request has. Another part would be chosen to fit them."""
+    own = {"said": _quotations([instruction], DESCRIBING_TOKENS), "is": array(one_of(names))}
     forms = [
-        each | {"properties": each["properties"] | {"said": said}} if "said" in each.get("properties", ()) else each
-        for each in forms
+        each | {"properties": each["properties"] | own} if "said" in each.get("properties", ()) else each
+        for each in schema["$defs"]["Target"]["anyOf"]
     ]
     return _redefined(schema, "Target", {"anyOf": forms})
 

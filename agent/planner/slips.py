@@ -14,7 +14,7 @@ from agent.planner.conversation import Preventable, compact
 from agent.planner.examples import COMMON
 from agent.planner.observation import Observation
 from agent.planner.targets import Converter, Mention
-from tools.text.descriptions import word_stems
+from tools.text.descriptions import core, word_stems
 
 Written = Sequence[Mapping[str, Any]]
 
@@ -31,7 +31,8 @@ def doubts(written: Written, outcomes: Sequence[Outcome], converter: Converter, 
         more = partial(grammar.with_outcomes, least=len(written) + len(missing))
         raise Preventable(f"the meaning has {missing[0]}, but no outcome does; give every outcome", more)
     if not lenient and (unasked := _unasked(converter)):
-        quoted = partial(grammar.with_quoted_descriptions, instruction=observation.instruction)
+        names = [name for each in converter.mentions for name in each.names]
+        quoted = partial(grammar.with_quoted_descriptions, instruction=observation.instruction, names=names)
         raise Preventable(f'the request does not say "{unasked[0]}"; quote its own words', quoted)
     found = [f"The part of the request about {each} may not have been carried out." for each in missing]
     if meant:
@@ -109,7 +110,7 @@ def _unasked(converter: Converter) -> list[str]:
     observation = converter.observation
     known = word_stems(f"{observation.instruction} {converter.meaning if observation.round > 1 else ''}")
     described = [
-        (each.description, word_stems(each.description) - COMMON)
+        (each.description, word_stems(core(each.description)) - COMMON)
         for each in converter.mentions
         if each.names and not _is_known_by_words(each, converter)
     ]
