@@ -62,7 +62,8 @@ def test_a_second_opinion_that_names_fewer_of_the_parts_is_followed_with_a_doubt
 
 
 def test_outcomes_that_a_sentence_of_one_clause_does_not_have_are_left_out(llm):
-    for padding, status in (({"remove": "all"}, "verified"), ({"louder": "all"}, "unverified")):
-        llm.replies += [reads({"reverse": "all"}, padding) | {"meaning": "Reverse all."}]
-        outcome = told(llm, "Backwards", SCENE)
-        assert (outcome.status, [step.tool for step in outcome.rendering.plan.steps]) == (status, ["reverse"])
+    paddings = [{"remove": "all"}, {"louder": "all"}, {"remove": "pauses"}]
+    for padding, status in zip(paddings, ["verified", "unverified", "unverified"], strict=True):
+        llm.replies += [reads({"remove": "buzz"}, padding) | {"meaning": "Remove the buzz."}]
+        outcome = told(llm, "Lose the buzz", SCENE)
+        assert (outcome.status, [step.tool for step in outcome.rendering.plan.steps]) == (status, ["remove"])

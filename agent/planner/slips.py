@@ -12,7 +12,7 @@ from agent.outcomes.presence import Remove
 from agent.planner import grammar
 from agent.planner.conversation import Preventable, compact
 from agent.planner.examples import COMMON
-from agent.planner.observation import Observation
+from agent.planner.observation import NAMES, Observation
 from agent.planner.targets import Converter, Mention
 from tools.text.descriptions import core, word_stems
 
@@ -58,10 +58,11 @@ def _possible(written: Written) -> Written:
 
 
 def _surplus(written: Written, meaning: str) -> Written:
-    """Return the outcomes of further kinds, where the sentence has only one clause."""
+    """Return the outcomes of further kinds, or about such things as "pauses", where the sentence has only one clause."""
     if re.search(r"[,;&]|\. |\b(?:and|then|but|while|with)\b", meaning):
         return []
-    return [each for each in _possible(written) if list(each)[:1] not in (list(written[0])[:1], [KeepUnchanged.name])]
+    kind, later = next(iter(written[0]), ""), [each for each in _possible(written) if each != written[0]]
+    return [each for each in later if KeepUnchanged.name not in each and (kind not in each or each[kind] in [*NAMES])]
 
 
 def _agreeing(written: Written, meaning: str) -> Written:
