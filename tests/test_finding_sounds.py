@@ -154,11 +154,12 @@ def test_a_cut_at_the_edge_of_a_sound_is_verified_only_if_silence_shows_that_edg
     assert harness.edit(["As it says"], planner, Renderer({"audio1": mix}, context)).status == status
 
 
-def test_a_loud_sound_with_no_name_stays_when_the_music_goes():
+@pytest.mark.parametrize("close_gap", [None, True])
+def test_a_loud_sound_with_no_name_stays_when_the_music_goes(close_gap):
     whistle = placed(tone(3000, 1, peak=0.2), 3, 12)
     context = hearing(detector=BandDetector(music=(1000, 1800)), sound_separator=ContextMask())
     renderer = Renderer({"audio1": summed(TUNE, whistle)}, context)
-    outcome = harness.edit(["As it says"], Replying([{"remove": "music"}]), renderer)
+    outcome = harness.edit(["As it says"], Replying([{"remove": "music", "close_gap": close_gap}]), renderer)
     assert db((outcome.rendering.output.clip - whistle).samples) < db(whistle.samples) - 15
     assert outcome.status == "unverified"
 

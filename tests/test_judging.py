@@ -161,7 +161,7 @@ def test_what_is_left_of_a_part_that_is_nearly_gone_is_stated():
 @pytest.mark.parametrize(
     ("target", "left"),
     [
-        ({"all_but": "buzz"}, "buzz"),
+        ({"except": "buzz"}, "buzz"),
         ({"starting_with": "speech"}, "whistle"),
         ({"between": ["whistle", "buzz"]}, "whistle buzz"),
         ({"before": "buzz"}, "buzz"),

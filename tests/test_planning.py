@@ -170,10 +170,10 @@ def test_a_small_planner_begins_its_meaning_with_a_verb_that_can_be_used():
     ("wrong", "right"),
     [
         ({"remove": "all"}, {"remove": "pauses"}),
+        ({"louder": {"from": ["it", 1, "s"]}}, {"louder": "all"}),
         ({"move": "all", "to": "end"}, {"move": {"sound": "buzz"}, "to": "end"}),
         ({"bleep": {"words": "red", "before": "buzz", "during": "buzz"}}, {"bleep": {"words": "red"}}),
         ({"bleep": {"words": "red", "before": "speech"}}, {"bleep": {"words": "red"}}),
-        ({"louder": {"all_but": ["all", "all"]}}, {"louder": "all"}),
     ],
 )
 def test_nonsense_that_was_written_once_cannot_be_written_again(wrong, right):

@@ -113,7 +113,7 @@ class Quieter(LevelChange):
         (
             "Everything but the speech 3 dB down",
             "Make all but the speech quieter by 3 dB.",
-            {"quieter": {"all_but": "speech"}, "by": ["3 dB", 3, "dB"]},
+            {"quieter": {"except": "speech"}, "by": ["3 dB", 3, "dB"]},
         ),
     )
 

@@ -1,5 +1,6 @@
 """A part is gone, silent, covered, or all that is left."""
 
+from contextlib import suppress
 from typing import ClassVar
 
 from agent.outcomes import additions
@@ -8,10 +9,11 @@ from agent.outcomes.comparison import SAME_LENGTH_S, Comparison
 from agent.outcomes.fates import EVERYTHING
 from agent.outcomes.finish import TightenPauses
 from agent.outcomes.follow_ups import Undo
-from agent.outcomes.kind import Aimed, Call, Outcome, Presence, call, is_time, seen, worst
+from agent.outcomes.kind import ALL, Aimed, Call, Outcome, Presence, call, is_time, seen, worst
 from agent.outcomes.located import Located, Resolver, spans_in
 from tools.audio.levels import level_db
 from tools.audio.spans import complement, union
+from tools.errors import ToolError
 from tools.result import Cause, Check
 from tools.scene.target import Target, Text
 
@@ -89,6 +91,8 @@ class Remove(Going):
         made = products.get(target.step or "")
         if made and target == Target(step=str(target.step)) and made.added and not made.removed:
             return [Undo(target=target)]
+        if self.close_gap and target.sound and _is_throughout(target, audio):
+            return Remove(target=target).spelled_out(audio)  # It leaves no gap, and the other sounds stay.
         return super().spelled_out(audio)
 
     def route(self, audio: Resolver) -> list[Call]:
@@ -106,6 +110,12 @@ class Remove(Going):
         if is_time(part.target):
             return True
         return False if part.stem and compared.context.defaults.keep_timeline else None
+
+
+def _is_throughout(target: Target, audio: Resolver) -> bool:
+    with suppress(ToolError):  # The measure reports a part that is not there.
+        return audio.length_s(target) > audio.length_s(ALL) - SAME_LENGTH_S
+    return False
 
 
 class Mute(Going):

@@ -118,8 +118,9 @@ def without_the_whole(schema: Schema) -> Schema:
     return _redefined(schema, "Target", {"anyOf": [names, *forms]})
 
 
-def without_exceptions(schema: Schema) -> Schema:
-    forms = [each for each in schema["$defs"]["Target"]["anyOf"] if "all_but" not in each.get("required", ())]
+def without_times(schema: Schema) -> Schema:
+    forms = schema["$defs"]["Target"]["anyOf"]
+    forms = [each for each in forms if ref("Extent") not in each.get("properties", {}).values()]
     return _redefined(schema, "Target", {"anyOf": forms})
 
 
@@ -240,7 +241,8 @@ def _targets(observation: Observation) -> dict[str, Schema]:
         heard.append({"section": one_of(observation.sections)})
     stretches: list[dict[str, Schema]] = [{"from": ref("Extent"), "to": ref("Extent")}, {"from": time, "for": time}]
     stretches += [{key: ref("Extent")} for key in ("from", "to", "first", "last", "middle")]
-    relations = [{"after": edge}, {"before": edge}, {"starting_with": target}, {"all_but": target}]
+    # No key begins like "all", since a model that tries that as a key would be led into it.
+    relations = [{"after": edge}, {"before": edge}, {"starting_with": target}, {"except": target}]
     forms = [
         TEXT if in_full else one_of(observation.plain_names),
         array(target, least=1 if in_full else 2),

@@ -58,7 +58,7 @@ def _possible(written: Written) -> Written:
 
 
 def _surplus(written: Written, meaning: str) -> Written:
-    """Return the outcomes of further kinds, or about such things as "pauses", where the sentence has only one clause."""
+    """After a sentence of one clause, return the outcomes of further kinds, or about such things as "pauses"."""
     if re.search(r"[,;&]|\. |\b(?:and|then|but|while|with)\b", meaning):
         return []
     kind, later = next(iter(written[0]), ""), [each for each in _possible(written) if each != written[0]]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from agent.outcomes.amounts import AMOUNTS, VAGUE, Amount, Extent, Time, states_quantity
 from agent.planner.conversation import Preventable
-from agent.planner.grammar import Schema, definition_of, without_exceptions, without_narrowing
+from agent.planner.grammar import Schema, definition_of, without_narrowing, without_times
 from agent.planner.observation import NAMES, Observation
 from tools.errors import ToolError
 from tools.locate.names import target_for
@@ -33,7 +33,7 @@ FORMS = (
     "first",
     "last",
     "middle",
-    "all_but",
+    "except",
     "between",
 )
 
@@ -121,17 +121,16 @@ class Converter:
         return own
 
     def _relative(self, keys: Keys, on: str | None) -> Keys:
-        if "all_but" in keys:
-            excepted = self.target(keys.pop("all_but"), on)
-            # A model that begins {"all" is left with "all_but", and fills that with "all" or one name twice.
-            if {} in (members := excepted.get("any_of", [excepted])) or members.count(members[0]) > 1:
-                raise Preventable('all_but needs the parts to spare; for the whole, write "all"', without_exceptions)
-            return {"without": excepted}
+        if "except" in keys:
+            return {"without": self.target(keys.pop("except"), on)}
         if "starting_with" in keys:
             return {"without": {"before": self.target(keys.pop("starting_with"), on)}}
         return {}
 
     def _times(self, keys: Keys) -> Keys:
+        stated = [keys[key] for key in TIMES if key in keys]
+        if stated and all(map(self._is_invented, stated)):
+            raise Preventable("the request does not state that time; aim at a part, or at all", without_times)
         match keys.get("from"), keys.get("to"):
             case [first, *_], [last, int(number) | float(number), unit] if first == last:
                 # One quotation cannot give both ends, so the second is the figure itself, if the request has it.
