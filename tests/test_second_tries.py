@@ -67,3 +67,15 @@ def test_outcomes_that_a_sentence_of_one_clause_does_not_have_are_left_out(llm):
         llm.replies += [reads({"remove": "buzz"}, padding) | {"meaning": "Remove the buzz."}]
         outcome = told(llm, "Lose the buzz", SCENE)
         assert (outcome.status, [step.tool for step in outcome.rendering.plan.steps]) == (status, ["remove"])
+
+
+def test_a_condition_that_the_planners_sentence_leaves_open_is_doubted(llm):
+    meanings = ["Remove the buzz if it comes first.", "Remove the buzz as if it had never been."]
+    llm.replies += [reads({"remove": "buzz"}) | {"meaning": each} for each in meanings]
+    assert [told(llm, "Lose the buzz", SCENE).status for _ in meanings] == ["unverified", "verified"]
+
+
+def test_a_second_opinion_that_nothing_fits_is_followed_for_a_name_and_not_for_a_riddle(llm):
+    for said, status in (("the kettle", "failed"), ("what every referee blows during matches", "unverified")):
+        llm.replies += [reads({"remove": {"said": said, "is": ["whistle"]}}), {"fits": []}]
+        assert told(llm, f"Lose {said}", SCENE).status == status

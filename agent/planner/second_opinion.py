@@ -19,7 +19,7 @@ from agent.trace.events import SecondOpinion
 from tools.errors import ToolError
 from tools.text.descriptions import core, word_stems
 
-MOST_ASKED = 4
+MOST_ASKED, NAME_WORDS = 4, 3
 
 
 class Fitting(BaseModel):
@@ -56,6 +56,9 @@ def weighed(reading: Reading, converter: Converter, conversation: Conversation) 
 
 
 def _is_narrower(fitting: list[Any], mention: Mention) -> bool:
+    """A small model also answers "none" to a riddle, so that is believed only of a short name."""
+    if not fitting:
+        return len(word_stems(core(mention.description)) - COMMON) <= NAME_WORDS
     return all(isinstance(each, dict) or each in mention.names for each in fitting)
 
 

@@ -39,6 +39,8 @@ def doubts(written: Written, outcomes: Sequence[Outcome], converter: Converter, 
         found.append(f"The planner chose another kind of edit than the one that it described: {meaning}")
     if _undoes_a_part(outcomes, observation):
         found.append("Only some of an earlier request was taken back, and this planner often takes the wrong part.")
+    if re.search(r"\b(?:(?<!as )if|unless|otherwise)\b", meaning):
+        found.append(f"The planner did not settle a condition: {meaning}")
     if _surplus(written, meaning):
         found.append(f"The planner listed more edits than it described. Only this was followed: {meaning}")
     if _agreeing(_possible(written), meaning) != _possible(written):
